@@ -1,0 +1,99 @@
+"""The project's speed and cost targets, as data: what is measured, against whom, and what must hold."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+KIB, MIB = 1 << 10, 1 << 20
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One number from one benchmark."""
+
+    benchmark: str
+    case: int | str  # a size, or the name of a case
+    metric: str = "us"
+    ranks: int = 2
+    tcp: bool = False  # each rank is a pretend node, with TCP on loopback between them
+
+
+@dataclass(frozen=True)
+class Peer:
+    """What our figure is set against. Of the MPIs that can run it, the fastest counts."""
+
+    impl: str
+    figure: Figure | None = None  # where it is not the row's own
+    same_mpi: bool = False  # count only the MPI that ours ran on
+    label: str = ""
+
+
+class Goal(Enum):
+    """How a row's bound is read."""
+
+    SPEEDUP = "speedup"  # the peer's figure over ours is at least the bound
+    WITHIN = "within"  # our figure over the peer's is at most the bound
+    UNDER = "under"  # our figure itself is below the bound
+
+
+@dataclass(frozen=True)
+class Row:
+    """One target. With no bound, the row is shown only for reference."""
+
+    name: str
+    figure: Figure
+    peer: Peer | None
+    bound: float | None
+    goal: Goal = Goal.SPEEDUP
+
+
+MPI4PY = Peer("mpi4py")
+MPI4PY_ALIKE = Peer("mpi4py", same_mpi=True)
+SHMEM4PY = Peer("shmem4py")
+BARE = Peer("bare", same_mpi=True)
+WINDOW = Peer("mpi4py", Figure("window_put", 8), label="mpi4py window")
+JOB_OF_2 = Peer("ours", Figure("latency", 8), same_mpi=True, label="job of 2")
+FEW_PENDING = Peer("ours", Figure("matching", 1_000), same_mpi=True, label="1,000 pending")
+
+
+def _limits(name: str, figure: Figure, bound: float, peer: Peer | None = None) -> tuple[Row, Row]:
+    """Return a limit that holds on one node and across nodes."""
+    return (
+        Row(f"{name}, one node", figure, peer, bound, Goal.UNDER),
+        Row(f"{name}, across nodes", replace(figure, tcp=True), None, bound, Goal.UNDER),
+    )
+
+
+ROWS = (
+    Row("Send/Recv 8 B", Figure("latency", 8), MPI4PY, 3),
+    Row("Send/Recv 4 KiB", Figure("latency", 4 * KIB), MPI4PY, 3),
+    Row("Send/Recv 64 KiB", Figure("latency", 64 * KIB), MPI4PY, 2.2),
+    Row("Send/Recv 1 MiB", Figure("latency", MIB), MPI4PY, 1.7),
+    Row("Send/Recv 16 MiB", Figure("latency", 16 * MIB), MPI4PY, 1.15),
+    Row("64 Isend/Irecv 8 B, per message", Figure("bw", 8), MPI4PY, 3),
+    Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
+    Row("Allreduce 8 B", Figure("allreduce", 8), MPI4PY, 5),
+    Row("Allreduce 1 MiB", Figure("allreduce", MIB), MPI4PY, 1.5),
+    Row("Between nodes over TCP, 8 B", Figure("latency", 8, tcp=True), MPI4PY_ALIKE, 0.9),
+    Row("Between nodes over TCP, 1 MiB", Figure("latency", MIB, tcp=True), MPI4PY_ALIKE, 0.9),
+    Row("put and quiet 8 B", Figure("oshm_put", 8), SHMEM4PY, 30),
+    Row("put and quiet 8 B, against bare", Figure("oshm_put", 8), BARE, 2, Goal.WITHIN),
+    Row("put and quiet 8 B, against a window", Figure("oshm_put", 8), WINDOW, None),
+    Row("put and quiet 1 MiB", Figure("oshm_put", MIB), SHMEM4PY, 0.95),
+    Row("get 8 B", Figure("oshm_get", 8), SHMEM4PY, 30),
+    Row("atomic_fetch_add", Figure("oshm_atomics", "fetch_add"), SHMEM4PY, 25),
+    Row("atomic_set/wait_until ping-pong", Figure("oshm_ping_pong", "set_wait"), SHMEM4PY, 8),
+    Row("barrier_all", Figure("oshm_barrier", "barrier"), SHMEM4PY, 1.5),
+    Row("sum_reduce 8 B", Figure("oshm_reduce", 8), SHMEM4PY, 10),
+    Row("sum_reduce 1 MiB", Figure("oshm_reduce", MIB), SHMEM4PY, 4),
+    *_limits("Response asleep, median", Figure("oshm_response_asleep", "slowest", "median_ms"), 10),
+    *_limits("Response asleep, worst", Figure("oshm_response_asleep", "slowest", "worst_ms"), 10),
+    *_limits("Response busy, median", Figure("oshm_response_busy", "slowest", "median_ms"), 10),
+    *_limits("Response busy, worst", Figure("oshm_response_busy", "slowest", "worst_ms"), 10),
+    *_limits("CPU waiting in Recv", Figure("wait_cpu", "recv", "cpu_percent"), 3, MPI4PY),
+    *_limits("CPU of an idle job", Figure("idle_cpu", "sleep", "cpu_percent"), 3),
+    Row("Allreduce 8 B, 8 ranks", Figure("allreduce", 8, ranks=8), MPI4PY, 1.5),
+    Row("Ping-pong in a job of 32", Figure("latency", 8, ranks=32), JOB_OF_2, 1.3, Goal.WITHIN),
+    Row("Matching against 100,000 pending", Figure("matching", 100_000), FEW_PENDING, 3, Goal.WITHIN),
+    Row("Start-up, MPI", Figure("startup", "MPI", "ms"), None, 60, Goal.UNDER),
+    Row("Start-up, MPI and shmem", Figure("startup", "both", "ms"), None, 60, Goal.UNDER),
+)

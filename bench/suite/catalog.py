@@ -1,0 +1,86 @@
+"""The table of benchmarks: what each is called, who can run it, and what it sweeps and prints."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from . import collectives, messages, one_sided, progress
+from .impls import MpiJob, ShmemJob
+from .sizes import doubling
+from .timing import Options, Results
+
+Job = TypeVar("Job", MpiJob, ShmemJob)
+
+MIB = 1 << 20
+MPI = ("ours", "mpi4py")
+SHMEM = ("ours", "shmem4py")
+RESPONSE = ("median_ms", "worst_ms")
+
+
+@dataclass(frozen=True)
+class Benchmark(Generic[Job]):
+    """A function, named and described by its own name and docstring, and how to run it."""
+
+    run: Callable[[Job, Options], Results]
+    start: Callable[[str], Job]
+    impls: tuple[str, ...]
+    sizes: tuple[int, ...] = ()  # the default sweep; empty where size has no meaning
+    element: int = 1  # sizes are multiples of this
+    columns: tuple[str, ...] = ("us",)
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    @property
+    def summary(self) -> str:
+        return self.run.__doc__ or ""
+
+    def begin(self, impl: str, options: Options) -> tuple[Job, Results]:
+        """Start the implementation. The results are measured as they are drawn, which every rank must do."""
+        job = self.start(impl)
+        if job.ranks < 2:
+            raise SystemExit(f"{self.name} needs two ranks or more; start it under mpiexec -n 2")
+        return job, self.run(job, options)
+
+
+AnyBenchmark = Benchmark[MpiJob] | Benchmark[ShmemJob]
+
+_ALL: tuple[AnyBenchmark, ...] = (
+    Benchmark(messages.latency, MpiJob, MPI, doubling(1, 4 * MIB)),
+    Benchmark(messages.bw, MpiJob, MPI, doubling(1, 4 * MIB), columns=("mb_per_s",)),
+    Benchmark(messages.bibw, MpiJob, MPI, doubling(1, 4 * MIB), columns=("mb_per_s",)),
+    Benchmark(messages.matching, MpiJob, MPI, (1_000, 100_000)),
+    Benchmark(collectives.barrier, MpiJob, MPI),
+    Benchmark(collectives.allreduce, MpiJob, MPI, doubling(8, MIB), element=8),
+    Benchmark(one_sided.window_put, MpiJob, ("mpi4py",), doubling(1, MIB)),
+    Benchmark(progress.wait_cpu, MpiJob, MPI, columns=("cpu_percent",)),
+    Benchmark(progress.idle_cpu, MpiJob, MPI, columns=("cpu_percent",)),
+    Benchmark(one_sided.oshm_put, ShmemJob, (*SHMEM, "bare"), doubling(1, MIB)),
+    Benchmark(one_sided.oshm_get, ShmemJob, SHMEM, doubling(1, MIB)),
+    Benchmark(one_sided.oshm_atomics, ShmemJob, SHMEM),
+    Benchmark(one_sided.oshm_ping_pong, ShmemJob, SHMEM),
+    Benchmark(collectives.oshm_barrier, ShmemJob, SHMEM),
+    Benchmark(collectives.oshm_reduce, ShmemJob, SHMEM, doubling(8, MIB), element=8),
+    Benchmark(progress.oshm_response_asleep, ShmemJob, SHMEM, columns=RESPONSE),
+    Benchmark(progress.oshm_response_busy, ShmemJob, SHMEM, columns=RESPONSE),
+)
+BENCHMARKS = {benchmark.name: benchmark for benchmark in _ALL}
+
+# The same measurement through another interface, for an implementation that lacks this one.
+_COUNTERPARTS = {"oshm_put": "window_put", "barrier": "oshm_barrier", "allreduce": "oshm_reduce"}
+
+
+def find(name: str, impl: str) -> AnyBenchmark:
+    """Look a benchmark up. The prefixes osu_ and oshm_ are optional."""
+    short = name.removeprefix("osu_")
+    benchmark = BENCHMARKS.get(short) or BENCHMARKS.get(f"oshm_{short}")
+    if benchmark is None:
+        nearest = difflib.get_close_matches(short, BENCHMARKS, n=1)
+        advice = f"did you mean {nearest[0]}?" if nearest else "--help lists them"
+        raise ValueError(f"there is no benchmark {name!r}; {advice}")
+    for candidate in (benchmark, BENCHMARKS[_COUNTERPARTS.get(benchmark.name, benchmark.name)]):
+        if impl in candidate.impls:
+            return candidate
+    raise ValueError(f"{benchmark.name} does not run on {impl}; use --impl {' or '.join(benchmark.impls)}")

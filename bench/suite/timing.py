@@ -1,0 +1,82 @@
+"""Timing a loop on several ranks at once, and the form in which benchmarks report."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+GOAL_SECONDS = 0.15
+
+Largest = Callable[[float], float]
+"""Gives every rank taking part the largest of their values, and so also lines them up."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for. With `iterations` None, each benchmark chooses."""
+
+    sizes: tuple[int, ...]
+    iterations: int | None
+    warmup: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """One line of output: a size or a named case, and its figures by metric."""
+
+    case: int | str
+    metrics: dict[str, float]
+
+
+Results = Iterator[Result]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The slowest rank's time for the run that counts."""
+
+    iterations: int
+    seconds: float
+
+    def result(self, case: int | str, operations: int = 1) -> Result:
+        """Report the time of one operation, of which an iteration holds `operations`."""
+        microseconds = self.seconds * 1e6 / (self.iterations * operations)
+        return Result(case, {"us": microseconds, "iterations": self.iterations})
+
+
+def stand_by(iterations: int) -> None:
+    """The loop of a rank that is only a target, or a bystander."""
+
+
+def measure(
+    loop: Callable[[int], None],
+    largest: Largest,
+    options: Options,
+    reset: Callable[[], None] = lambda: None,
+) -> Timing:
+    """Time `loop(iterations)`, collectively.
+
+    `reset` clears the destination before each run, so that a check afterwards sees only the work of the
+    run that counts. Every decision rests on the agreed time, so all ranks make the same number of runs.
+    """
+
+    def run(iterations: int) -> Timing:
+        reset()
+        largest(0.0)
+        start = time.perf_counter()
+        loop(iterations)
+        return Timing(iterations, largest(time.perf_counter() - start))
+
+    if options.warmup:
+        run(options.warmup)
+    if options.iterations:
+        return run(options.iterations)
+
+    # Grow from 1, since an oversubscribed peer can take many milliseconds an iteration. Only a run that
+    # was planned from an earlier one counts: stopping at the first long run would pick out the stalls.
+    iterations, planned = 1, False
+    while True:
+        timing = run(iterations)
+        if planned and timing.seconds >= GOAL_SECONDS / 2:
+            return timing
+        planned = timing.seconds >= GOAL_SECONDS / 10
+        iterations = max(1, round(iterations * GOAL_SECONDS / timing.seconds)) if planned else 4 * iterations
