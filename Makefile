@@ -1,0 +1,100 @@
+# Everything here sets itself up from Python, make and a C compiler. `make help` lists the targets.
+
+PYTHON ?= python3
+MPI ?= mpich
+
+MPIS := mpich openmpi
+ifeq ($(filter $(MPI),$(MPIS)),)
+$(error MPI must be one of: $(MPIS))
+endif
+
+BIN := $(CURDIR)/.venv/$(MPI)/bin
+BUILDER := .venv/build
+PIP := -m pip --disable-pip-version-check --quiet
+WHEEL = $$(echo build/wheel/*.whl)
+SOURCES := pyproject.toml $(wildcard meson.*) \
+	$(sort $(shell find ompi_py oshmem_py -name __pycache__ -prune -o -type f -print))
+
+MPIEXEC_mpich := "$(BIN)/mpiexec"
+MPIEXEC_openmpi := "$(BIN)/mpiexec" --oversubscribe --mca btl self,sm
+ifeq ($(shell id -u),0)
+MPIEXEC_openmpi += --allow-run-as-root
+endif
+
+.PHONY: help install demo test lint bench clean FORCE
+.SECONDARY: $(MPIS:%=.venv/%/.dependencies)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, PYTEST_ARGS, BENCH_ARGS"
+
+install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
+
+demo: install ## Run the demo on two ranks
+	$(MPIEXEC_$(MPI)) -n 2 "$(BIN)/python" examples/demo.py
+
+test: install ## Run the tests
+	"$(BIN)/pytest" $(PYTEST_ARGS)
+
+# stubtest runs outside the checkout's root so that it imports the compiled packages.
+lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/cython-lint" $(filter %.pyx %.pxd,$(SOURCES))
+	"$(BIN)/mypy"
+	cd build && "$(BIN)/stubtest" --allowlist ../tools/stubtest-allowlist.txt ompi_py oshmem_py
+	"$(BIN)/python" tools/check_layers.py
+
+bench: $(MPIS:%=.venv/%/.installed) ## Measure beside mpi4py, on both MPIs
+	.venv/mpich/bin/python bench/compare.py $(MPIS:%=--env .venv/%) $(BENCH_ARGS)
+
+clean: ## Remove the build, the virtual environments and the caches
+	rm -rf build .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find . -name __pycache__ -prune -exec rm -rf {} +
+
+# These two files are touched only when their text changes: another interpreter, a source added or removed.
+build/interpreter: FORCE
+	@mkdir -p build
+	@$(PYTHON) -c 'import sys; print(sys.base_prefix, sys.version)' > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+build/sources: FORCE
+	@mkdir -p build
+	@echo $(SOURCES) > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+.PRECIOUS: .venv/%/pyvenv.cfg
+.venv/%/pyvenv.cfg: build/interpreter
+	$(PYTHON) -m venv --clear $(@D)
+
+# The build tools stay installed, because Meson's build folder is reusable only while their paths hold.
+# The `build` package reads pyproject.toml on any Python, then asks the back end what else it needs.
+REQUIREMENTS = $(BUILDER)/bin/python -I -c \
+	'import build, sys; print(*build.ProjectBuilder(".").$(1), sep="\n", file=open(sys.argv[1], "w"))'
+$(BUILDER)/.tools: $(BUILDER)/pyvenv.cfg pyproject.toml
+	$(BUILDER)/bin/python $(PIP) install build ninja
+	$(call REQUIREMENTS,build_system_requires) $(BUILDER)/requirements.txt
+	$(BUILDER)/bin/python $(PIP) install -r $(BUILDER)/requirements.txt
+	$(call REQUIREMENTS,get_requires_for_build("wheel")) $(BUILDER)/requirements.txt
+	$(BUILDER)/bin/python $(PIP) install build -r $(BUILDER)/requirements.txt
+	touch $@
+
+# One wheel serves every MPI.
+build/wheel/.built: $(BUILDER)/.tools build/sources $(SOURCES)
+	rm -rf $(@D)
+	PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH" pyproject-build --wheel --no-isolation --outdir $(@D) \
+		-Cbuild-dir=build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implementation.cache_tag)')
+	touch $@
+
+.venv/%/.dependencies: .venv/%/pyvenv.cfg pyproject.toml | build/wheel/.built
+	$(@D)/bin/python $(PIP) uninstall --quiet --yes ompi-py
+	$(@D)/bin/python $(PIP) install "$(WHEEL)[$*,test]"
+	touch $@
+
+.venv/%/.installed: .venv/%/.dependencies build/wheel/.built
+	$(@D)/bin/python $(PIP) install --force-reinstall --no-deps "$(WHEEL)"
+	touch $@
+
+.venv/$(MPI)/.linters: .venv/$(MPI)/.dependencies | install
+	$(@D)/bin/python $(PIP) install "$(WHEEL)[lint]"
+	touch $@

@@ -1,0 +1,129 @@
+"""What OpenSHMEM leaves undefined raises here, names the call and the PE, and writes nothing."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from harness import ACTIVE_MESSAGES, THREE_LAYOUTS
+from harness.data import neighbours
+
+from oshmem_py import shmem
+
+LAYOUTS = (*THREE_LAYOUTS, ACTIVE_MESSAGES)
+ME, PES = shmem.my_pe(), shmem.n_pes()
+_, PE = neighbours(ME, PES)
+
+
+@pytest.fixture(scope="module")
+def arrays():
+    """Every array that a bad call might write is zero, and every one that it might read from is not."""
+    memory = shmem.zeros(256, np.uint8)
+    made = SimpleNamespace(memory=memory, ones=shmem.ones(4, np.int64), private=np.zeros(4, np.int64))
+    made.target, made.word = memory[:32].view(np.int64), memory[:8].view(np.int64)
+    made.read_only = made.target.view()
+    made.read_only.flags.writeable = False
+    made.freed = shmem.zeros(4, np.int64)
+    shmem.free(made.freed)
+    return made
+
+
+def typed(arrays, dtype, offset=0):
+    return arrays.memory[offset : offset + np.dtype(dtype).itemsize].view(dtype)
+
+
+def reaching_past(array):
+    return np.lib.stride_tricks.as_strided(array, (1 << 30,), array.strides)
+
+
+# Each gives the name of the call, then its arguments.
+TYPE_ERRORS = {
+    "target_is_a_list": lambda a: ("put", [0, 0], a.ones, PE),
+    "source_is_bytes": lambda a: ("put", a.memory, b"\1" * 8, PE),
+    "get_into_a_bytearray": lambda a: ("get", bytearray(32), a.ones, PE),
+    "put_of_another_dtype": lambda a: ("put", a.target, np.ones(4), PE),
+    "get_of_another_dtype": lambda a: ("get", a.private.view(np.int32), a.ones, PE),
+    "another_byte_order": lambda a: ("put", a.target, np.ones(4, a.target.dtype.newbyteorder()), PE),
+    "put_of_objects": lambda a: ("put", a.target, np.ones(4, object), PE),
+    "allocation_of_objects": lambda a: ("zeros", 4, object),
+    "atomic_on_a_number": lambda a: ("atomic_set", 0, 1, PE),
+    "atomic_on_one_byte": lambda a: ("atomic_add", typed(a, "b"), 1, PE),
+    "atomic_on_complex": lambda a: ("atomic_set", typed(a, "D"), 1, PE),
+    "atomic_in_another_byte_order": lambda a: ("atomic_inc", typed(a, a.word.dtype.newbyteorder()), PE),
+    "bitwise_atomic_on_float": lambda a: ("atomic_or", typed(a, "d"), 1, PE),
+    "float_operand": lambda a: ("atomic_fetch_add", a.word, 1.5, PE),
+    "wait_on_complex": lambda a: ("wait_until", typed(a, "D"), "==", 0),
+    "bitwise_reduction_of_floats": lambda a: ("or_reduce", a.target.view(float), a.ones.view(float)),
+    "maximum_of_complex": lambda a: ("max_reduce", a.target.view(complex), a.ones.view(complex)),
+    "reduction_of_another_dtype": lambda a: ("sum_reduce", a.target.view(float), a.ones),
+    "broadcast_of_another_dtype": lambda a: ("broadcast", a.target.view(float), a.ones, 0),
+}
+VALUE_ERRORS = {
+    "private_target": lambda a: ("put", a.private, a.ones, PE),
+    "private_source": lambda a: ("get", a.private, np.ones(4, np.int64), PE),
+    "freed_target": lambda a: ("put", a.freed, a.ones, PE),
+    "freed_source": lambda a: ("get", a.private, a.freed, PE),
+    "view_past_the_heap": lambda a: ("put", reaching_past(a.target), reaching_past(a.ones), PE),
+    "strided_target": lambda a: ("put", a.target[::2], a.ones, PE),
+    "strided_source": lambda a: ("put", a.target, a.ones[::2], PE),
+    "reversed_target": lambda a: ("get", a.private[::-1], a.ones, PE),
+    "put_to_read_only": lambda a: ("put", a.read_only, a.ones, PE),
+    "get_to_read_only": lambda a: ("get", a.read_only, a.ones, PE),
+    "pe_too_large": lambda a: ("put", a.target, a.ones, PES),
+    "pe_negative": lambda a: ("get", a.private, a.ones, -1),
+    "size_past_the_target": lambda a: ("put", a.target[:2], a.ones, PE, 3),
+    "size_past_the_source": lambda a: ("get", a.private, a.ones[:2], PE, 3),
+    "size_negative": lambda a: ("put", a.target, a.ones, PE, -1),
+    "atomic_on_private": lambda a: ("atomic_set", a.private[:1], 1, PE),
+    "atomic_on_freed": lambda a: ("atomic_inc", a.freed[:1], PE),
+    "atomic_on_read_only": lambda a: ("atomic_inc", a.read_only[:1], PE),
+    "atomic_on_many": lambda a: ("atomic_set", a.target, 1, PE),
+    "atomic_on_none": lambda a: ("atomic_fetch", a.target[:0], PE),
+    "atomic_misaligned": lambda a: ("atomic_add", typed(a, np.int64, offset=4), 1, PE),
+    "atomic_pe_too_large": lambda a: ("atomic_fetch_inc", a.word, PES),
+    "wait_on_private": lambda a: ("wait_until", a.private[:1], "==", 0),
+    "wait_on_many": lambda a: ("wait_until", a.target, "==", 0),
+    "unknown_comparison": lambda a: ("test", a.word, "=<", 0),
+    "unknown_comparison_number": lambda a: ("wait_until", a.word, 99, 0),
+    "unknown_operator": lambda a: ("reduce", a.target, a.ones, "mean"),
+    "reduction_into_private": lambda a: ("sum_reduce", a.private, a.ones),
+    "reduction_size_too_large": lambda a: ("sum_reduce", a.target, a.ones, 5),
+    "root_too_large": lambda a: ("broadcast", a.target, a.ones, PES),
+    "fcollect_without_room": lambda a: ("fcollect", a.target, a.ones),
+    "collect_without_room": lambda a: ("collect", a.target[:2], a.ones),
+}
+OVERFLOW_ERRORS = {
+    "operand_too_large": lambda a: ("atomic_set", typed(a, np.int32), (1 << 31) + 1, PE),
+    "operand_beyond_64_bits": lambda a: ("atomic_add", typed(a, np.uint64), (1 << 64) + 1, PE),
+    "operand_negative_for_unsigned": lambda a: ("atomic_add", typed(a, np.uint32), -1, PE),
+    "condition_too_large": lambda a: ("atomic_compare_swap", typed(a, np.int32), 1 << 32, 1, PE),
+}
+
+
+@pytest.mark.parametrize(
+    ("error", "make_call"),
+    [
+        pytest.param(error, make_call, id=name)
+        for error, calls in (
+            (TypeError, TYPE_ERRORS),
+            (ValueError, VALUE_ERRORS),
+            (OverflowError, OVERFLOW_ERRORS),
+        )
+        for name, make_call in calls.items()
+    ],
+)
+def test_a_bad_call(arrays, error, make_call):
+    name, *arguments = make_call(arrays)
+    with pytest.raises(error, match=rf"^{name}\(\) on PE {ME}: "):
+        getattr(shmem, name)(*arguments)
+    shmem.barrier_all()
+    assert not arrays.memory.any()
+    assert not arrays.private.any()
+
+
+def test_the_error_for_private_memory_says_what_to_do(arrays):
+    with pytest.raises(ValueError, match=r"target is not symmetric memory; .*shmem\.zeros"):
+        shmem.put(arrays.private, arrays.ones, PE)
+
+
+def test_an_atomic_may_read_a_read_only_array(arrays):
+    assert shmem.atomic_fetch(arrays.read_only[:1], PE) == 0

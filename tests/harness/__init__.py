@@ -1,0 +1,34 @@
+"""Runs tests under mpiexec.
+
+A test that needs a job of its own calls `run_script`. Tests that can share a job go in a file under
+tests/cases/, an ordinary pytest module that every rank runs:
+
+    LAYOUTS = [*EVERY_LAYOUT, Layout(3, btl="^shm")]  # optional; the file is launched once for each
+
+    @pytest.mark.min_ranks(2)
+    @pytest.mark.parametrize("size", [1, 4096])
+    def test_something(comm, size): ...
+"""
+
+from harness.jobs import Job, Result, run_python, run_script
+from harness.layouts import (
+    ACTIVE_MESSAGES,
+    EVERY_LAYOUT,
+    FOUR_LAYOUTS,
+    MESSAGE_VARIANTS,
+    THREE_LAYOUTS,
+    Layout,
+)
+
+__all__ = [
+    "ACTIVE_MESSAGES",
+    "EVERY_LAYOUT",
+    "FOUR_LAYOUTS",
+    "MESSAGE_VARIANTS",
+    "THREE_LAYOUTS",
+    "Job",
+    "Layout",
+    "Result",
+    "run_python",
+    "run_script",
+]

@@ -1,0 +1,34 @@
+"""How many ranks a job has, how they are split into pretend nodes, and what other parameters they get."""
+
+
+class Layout:
+    def __init__(self, ranks, **mca):
+        self.ranks = ranks
+        self.mca = mca
+
+    def __str__(self):
+        return "-".join([f"n{self.ranks}", *(f"{name}={value}" for name, value in self.mca.items())])
+
+    def node_of(self, rank):
+        return rank // self.mca.get("ranks_per_node", self.ranks)
+
+
+EVERY_LAYOUT = (
+    *(Layout(ranks) for ranks in (1, 2, 3, 5)),
+    *(Layout(ranks, ranks_per_node=1) for ranks in (2, 3, 5)),
+    *(Layout(ranks, ranks_per_node=2) for ranks in (3, 5)),
+)
+
+# Each number of ranks and each kind of layout once, for cases that gain little from the other combinations.
+FOUR_LAYOUTS = (Layout(1), Layout(2), Layout(3, ranks_per_node=1), Layout(5, ranks_per_node=2))
+
+# The smallest job of each kind: one node, one rank per node, uneven nodes.
+THREE_LAYOUTS = (Layout(2), Layout(2, ranks_per_node=1), Layout(3, ranks_per_node=2))
+
+# The other ways for a message or a one-sided operation to travel inside a node.
+MESSAGE_VARIANTS = (
+    Layout(3, btl="^shm"),
+    Layout(2, btl_shm_single_copy="always"),
+    Layout(2, btl_shm_single_copy="never"),
+)
+ACTIVE_MESSAGES = Layout(3, spml="am", atomic="am")

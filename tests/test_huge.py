@@ -1,0 +1,30 @@
+"""A buffer of 2.1 GiB, where `int` counts and a single `process_vm_readv` both stop short."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import Layout, run_script
+
+SCRIPT = """
+    import numpy as np
+    from ompi_py import MPI
+
+    words = int(2.1 * 2**30) // 8
+    if MPI.COMM_WORLD.rank == 0:
+        MPI.COMM_WORLD.Send(np.arange(words, dtype=np.int64).view(np.uint8), 1)
+    else:
+        incoming, status, step = np.zeros(words, np.int64), MPI.Status(), 1 << 16
+        MPI.COMM_WORLD.Recv(incoming.view(np.uint8), 0, status=status)
+        for start in range(0, words, step):
+            assert (incoming[start : start + step] == np.arange(start, min(start + step, words))).all(), start
+        print(status.Get_count(MPI.INT64_T) == words)
+"""
+
+
+@pytest.mark.parametrize("layout", [Layout(2), Layout(2, ranks_per_node=1)], ids=str)
+def test_it_arrives_whole(layout):
+    available_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
+    if available_kib < 5 << 20:
+        pytest.skip("needs 5 GiB of free memory")
+    assert run_script(SCRIPT, layout.ranks, mca=layout.mca, time_limit=180).check().stdout[1] == "True\n"
