@@ -135,6 +135,7 @@ def test_a_killed_job_leaves_no_segment(layout):
         import json, os, signal
         from pathlib import Path
         from mpi4py import MPI
+        from harness.jobs import note_library_files
 
         def shared_mappings():
             rows = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text().splitlines()]
@@ -152,6 +153,7 @@ def test_a_killed_job_leaves_no_segment(layout):
         for peer in range(native.size):
             MPI.COMM_WORLD.Recv(bytearray(5), peer)
         print(json.dumps(sorted(shared_mappings() - before)))
+        note_library_files()
         native.Barrier()
         os.kill(os.getpid(), signal.SIGKILL)
     """

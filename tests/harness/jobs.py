@@ -5,6 +5,7 @@ A job works in an empty folder of its own, so it imports the installed packages 
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -20,6 +21,7 @@ from harness import launchers
 TESTS = Path(__file__).resolve().parents[1]
 TIME_LIMIT = float(os.environ.get("OMPI_PY_TEST_TIME_LIMIT", "60"))
 MCA_PREFIX = "OMPI_PY_MCA_"
+LIBRARY_FILES = "library-files"
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Job:
 
     def __exit__(self, *exception):
         self._end()
+        for path in self.read(LIBRARY_FILES).split():
+            Path(path).unlink(missing_ok=True)
         self._temporary.cleanup()
 
     def wait(self, time_limit=TIME_LIMIT, progress=lambda: None):
@@ -129,6 +133,13 @@ class Job:
             if not self._ends_within(3):
                 os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
+
+
+def note_library_files():
+    """For a rank that may be killed: the MPI library would leave these, so the `Job` removes them."""
+    paths = re.findall(r"/dev/shm/(?:mpich_shm_|sm_segment)\S+", Path("/proc/self/maps").read_text())
+    with open(LIBRARY_FILES, "a") as notes:
+        notes.write(" ".join(paths) + "\n")
 
 
 def _inherited_env():

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.jobs import note_library_files
 from harness.layouts import EVERY_LAYOUT, Layout
 
 LISTING = "listing.json"
@@ -57,6 +58,7 @@ class Runner:
         from mpi4py import MPI
 
         self._comm = MPI.COMM_WORLD.Dup()
+        note_library_files()
 
     def pytest_runtest_logstart(self):
         self._skip_reason = None
