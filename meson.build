@@ -1,0 +1,58 @@
+project(
+  'ompi-py',
+  'c',
+  'cython',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'optimization=2', 'c_std=gnu11'],
+)
+
+if host_machine.system() != 'linux'
+  error('ompi-py needs Linux: it waits on futexes and shares memory through memfd.')
+endif
+
+py = import('python').find_installation(pure: false)
+cc = meson.get_compiler('c')
+
+checked = get_option('checked') ? 'True' : 'False'
+add_project_arguments(
+  '-3',
+  '-I' + meson.project_source_root(),
+  '-Xboundscheck=' + checked,
+  '-Xnonecheck=' + checked,
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+  '-Xauto_pickle=False',
+  # Annotations describe the API; they must not turn into exact-type checks.
+  '-Xannotation_typing=False',
+  language: 'cython',
+)
+add_project_arguments(
+  '-D_GNU_SOURCE=1',
+  '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
+  # Integer reductions wrap, and shared words are read through several types.
+  '-fwrapv',
+  '-fno-strict-aliasing',
+  cc.get_supported_arguments('-fno-plt'),
+  language: 'c',
+)
+
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+engine_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  compile_args: ['-I' + numpy_include],
+  dependencies: [
+    dependency('threads'),
+    cc.find_library('dl', required: false),
+    cc.find_library('rt', required: false),
+  ],
+)
+
+compiled = {'dependencies': engine_dep, 'install': true}
+
+subdir('ompi_py')
+subdir('oshmem_py')
+
+# The folders are installed whole, so a traceback can show Cython source too.
+foreach package : ['ompi_py', 'oshmem_py']
+  install_subdir(package, install_dir: py.get_install_dir(), install_tag: 'python-runtime')
+endforeach

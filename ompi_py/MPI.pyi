@@ -1,0 +1,1 @@
+from mpi4py.MPI import *  # noqa: F403

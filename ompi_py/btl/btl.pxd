@@ -1,0 +1,72 @@
+"""What a transport offers to the messaging layer, and what it calls in return.
+
+A transport carries frames to a peer reliably and in order. Unless noted, its functions are called with the
+engine's lock held, and never wait.
+"""
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from ompi_py.channel.layout cimport Frame
+from ompi_py.channel.vc cimport VC
+from ompi_py.system.caller cimport Caller, Lock
+from ompi_py.system.links cimport Link
+
+
+cdef enum:
+    # `reserve` grants all that was asked for, or a multiple of FRAGMENT_UNIT that is at least LEAST_FRAGMENT.
+    FRAGMENT_UNIT = 32
+    LEAST_FRAGMENT = 256
+    # Frame.flags: the peer should act on this frame even if its program is busy elsewhere.
+    NEEDS_ANSWER = 1
+
+
+cdef enum Pulled:
+    PULLED
+    PULL_FAILED  # It may work next time.
+    PULL_REFUSED
+
+
+cdef struct Direct:
+    # A payload that goes straight between two users' buffers, beside the frames.
+    Link link
+    VC* vc
+    char* data
+    uint64_t size
+    uint32_t tag  # The same on both sides, and unique among the sender's transfers.
+    bint is_send
+    uint32_t pieces_left  # The transport's.
+
+
+cdef struct Sink:
+    # The messaging layer, as a transport sees it.
+    Lock lock
+    # The polling thread has what it waits for. Looking for a further frame would cost it a cache miss.
+    bint satisfied
+    # The VC of a rank, wired if need be; NULL if there is no memory for it.
+    VC* (*connection)(Sink* sink, int rank) noexcept nogil
+    # False if the frame cannot be taken now. The transport keeps it, and offers it again later.
+    bint (*deliver)(Sink* sink, VC* vc, const Frame* frame, const char* payload, size_t size) noexcept nogil
+    void (*direct_done)(Sink* sink, Direct* direct) noexcept nogil
+    void (*fail)(Sink* sink, int mpi_error) noexcept nogil
+
+
+cdef struct Btl:
+    Sink* sink
+    bint (*wire)(Btl* btl, VC* vc) noexcept nogil
+
+    # Room for the payload of one frame, or NULL if there is none now. May lower `size`.
+    char* (*reserve)(Btl* btl, VC* vc, size_t* size) noexcept nogil
+    # Send the frame whose payload was just reserved and filled.
+    void (*commit)(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t size) noexcept nogil
+
+    # A transport inside the node has these two. `has_news` needs no lock, and is a hint.
+    bint (*has_news)(Btl* btl) noexcept nogil
+    int (*poll)(Btl* btl) noexcept nogil  # Delivers frames, and counts them.
+    # Optional: copy from an address in the peer's memory.
+    Pulled (*pull)(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil
+
+    # A transport between nodes has these instead. `flush` and `exchange` are called without the lock.
+    void (*flush)(Btl* btl, Caller* caller) noexcept nogil  # Sends what was committed or started.
+    int (*exchange)(Btl* btl, Caller* caller) noexcept nogil  # Also delivers and completes; counts both.
+    bint (*can_send_direct)(Btl* btl, VC* vc, uint32_t tag) noexcept nogil
+    void (*start_direct)(Btl* btl, Direct* direct) noexcept nogil

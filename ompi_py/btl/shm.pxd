@@ -1,0 +1,18 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+from ompi_py.btl.btl cimport Btl, Sink
+from ompi_py.channel.cells cimport CellPool
+from ompi_py.channel.doorbell cimport WatchList
+from ompi_py.channel.node cimport Node
+
+
+cdef struct Shm:
+    Btl btl
+    Node* node
+    uint32_t packets_since_sweep
+    uint64_t cookie
+    WatchList watched
+    CellPool cells
+
+
+cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t cookie) noexcept nogil

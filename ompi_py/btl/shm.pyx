@@ -1,0 +1,215 @@
+"""btl shm: frames through the node's shared memory.
+
+A short payload travels in the ring, a longer one in the sender's cells. A peer that can get no cell, because
+slow receivers hold them all, is served through its ring alone, so nobody starves.
+"""
+
+from libc.errno cimport EACCES, ENOSYS, EPERM, ESRCH, errno
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport calloc, free
+from posix.unistd cimport getpid
+
+from ompi_py.btl.btl cimport NEEDS_ANSWER, PULL_FAILED, PULL_REFUSED, PULLED, Pulled
+from ompi_py.channel.cells cimport borrow, open_cells, open_loan
+from ompi_py.channel.doorbell cimport Watch, aim, any_news, forget_quiet_rings, ring_doorbell
+from ompi_py.channel.doorbell cimport start_watching, watch_has_news
+from ompi_py.channel.layout cimport CELL_SIZE, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
+from ompi_py.channel.node cimport cells_offset, mailbox_of, ring_between
+from ompi_py.channel.queue cimport consume, has_room, packet_at, peek, publish
+from ompi_py.channel.segment cimport reserve_pages
+from ompi_py.channel.vc cimport SINGLE_COPY_REFUSED, SINGLE_COPY_UNTRIED, SINGLE_COPY_WORKS, VC, SharedPath
+from ompi_py.channel.waiting cimport nudge_helper, wake
+from ompi_py.system.atomics cimport exchange, exchange64, full_fence, load_relaxed, load_relaxed64, lowest_bit
+from ompi_py.system.linux cimport read_process
+
+
+cdef enum:
+    PREFER_INLINE = 224  # Four lines. Longer payloads would leave the ring too few packets.
+    # The receiver copies one fragment out while the sender copies the next one in.
+    FRAGMENT = CELL_SIZE // 2
+    PACKETS_PER_TURN = 64  # From one ring, so that one sender cannot hold up the rest.
+    PACKETS_PER_SWEEP = 512
+
+
+cdef bint wire(Btl* btl, VC* vc) noexcept nogil:
+    cdef Node* node = (<Shm*>btl).node
+    cdef uint32_t peer = node.node_ranks[vc.rank]
+    cdef Ring* outgoing = ring_between(node, node.rank, peer)
+    cdef SharedPath* path = <SharedPath*>calloc(1, sizeof(SharedPath))
+    # Each ring is reserved by its sender. The receiver stays away from it until the doorbell has rung.
+    if path == NULL or reserve_pages(<char*>outgoing, sizeof(Ring)) != 0:
+        free(path)
+        return False
+    path.writer.cursor.ring = outgoing
+    path.reader.ring = ring_between(node, peer, node.rank)
+    path.mailbox = mailbox_of(node, peer)
+    path.peer_cells = node.base + cells_offset(node, peer)
+    path.node_rank = peer
+    open_loan(&path.loan, &path.writer)
+    vc.shared = path
+    return True
+
+
+cdef inline char* find_room(Shm* shm, SharedPath* path, size_t* size) noexcept nogil:
+    cdef char* room
+    cdef size_t granted = size[0]
+    if granted > PREFER_INLINE:
+        if not has_room(&path.writer, 0):
+            return NULL
+        granted = min(granted, <size_t>FRAGMENT)
+        room = borrow(&shm.cells, &path.loan, granted)
+        if room != NULL:
+            size[0] = granted
+            return room
+        if path.loan.count:
+            return NULL  # This peer will give cells back.
+        granted = min(granted, <size_t>MOST_INLINE_PAYLOAD)
+    if not has_room(&path.writer, granted):
+        return NULL
+    size[0] = granted
+    return packet_at(&path.writer.cursor).payload
+
+
+cdef char* reserve(Btl* btl, VC* vc, size_t* size) noexcept nogil:
+    cdef SharedPath* path = vc.shared
+    cdef char* room = find_room(<Shm*>btl, path, size)
+    if room != NULL or load_relaxed(&path.writer.cursor.ring.wants_room):
+        return room
+    exchange(&path.writer.cursor.ring.wants_room, 1)
+    full_fence()  # Pairs with the one in `drain`: either it sees our wish, or we see the room it made.
+    nudge_helper(path.mailbox)
+    return find_room(<Shm*>btl, path, size)
+
+
+cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t size) noexcept nogil:
+    cdef Shm* shm = <Shm*>btl
+    cdef SharedPath* path = vc.shared
+    cdef Packet* packet = packet_at(&path.writer.cursor)
+    cdef bint in_cell = payload != packet.payload
+    if in_cell:
+        (<uint32_t*>packet.payload)[0] = payload - shm.cells.memory
+    packet.size = size
+    packet.in_cell = in_cell
+    packet.frame = frame[0]
+    publish(&path.writer, 0 if in_cell else size)
+
+    full_fence()  # Pairs with those of a receiver that stops watching or goes to sleep.
+    if not load_relaxed(&path.writer.cursor.ring.polled):
+        ring_doorbell(path.mailbox, shm.node.rank)
+    wake(&path.mailbox.sleepers)
+    if frame.flags & NEEDS_ANSWER:
+        nudge_helper(path.mailbox)
+
+
+cdef inline int drain(Shm* shm, VC* vc) noexcept nogil:
+    cdef Sink* sink = shm.btl.sink
+    cdef SharedPath* path = vc.shared
+    cdef Packet* packet = peek(&path.reader)
+    cdef const char* payload
+    cdef int delivered = 0
+    while packet != NULL:
+        payload = path.peer_cells + (<uint32_t*>packet.payload)[0] if packet.in_cell else packet.payload
+        if not sink.deliver(sink, vc, &packet.frame, payload, packet.size):
+            break
+        consume(&path.reader, 0 if packet.in_cell else packet.size)
+        delivered += 1
+        packet = peek(&path.reader) if delivered < PACKETS_PER_TURN and not sink.satisfied else NULL
+    full_fence()
+    if delivered and load_relaxed(&path.reader.ring.wants_room):
+        exchange(&path.reader.ring.wants_room, 0)
+        full_fence()
+        wake(&path.mailbox.sleepers)
+        nudge_helper(path.mailbox)
+    return delivered
+
+
+cdef int answer_doorbell(Shm* shm) noexcept nogil:
+    cdef Mailbox* mailbox = shm.watched.mailbox
+    cdef uint64_t senders, words = exchange64(&mailbox.doorbell_summary, 0)
+    cdef uint32_t word, sender
+    cdef VC* vc
+    cdef int delivered = 0
+    while words:
+        word = lowest_bit(words)
+        words &= words - 1
+        senders = exchange64(&mailbox.doorbell[word], 0)
+        while senders:
+            sender = 64 * word + lowest_bit(senders)
+            senders &= senders - 1
+            vc = shm.btl.sink.connection(shm.btl.sink, shm.node.world_ranks[sender])
+            if vc != NULL and start_watching(&shm.watched, vc):
+                continue
+            if vc != NULL:
+                delivered += drain(shm, vc)
+            if vc == NULL or peek(&vc.shared.reader) != NULL:
+                ring_doorbell(mailbox, sender)
+    return delivered
+
+
+cdef bint has_news(Btl* btl) noexcept nogil:
+    return any_news(&(<Shm*>btl).watched)
+
+
+cdef int poll(Btl* btl) noexcept nogil:
+    cdef Shm* shm = <Shm*>btl
+    cdef Watch* watch
+    cdef uint32_t index
+    cdef int delivered = 0
+    if load_relaxed64(&shm.watched.mailbox.doorbell_summary):
+        delivered = answer_doorbell(shm)
+    for index in range(shm.watched.count):
+        watch = &shm.watched.watches[index]
+        if watch_has_news(watch):
+            delivered += drain(shm, watch.vc)
+            watch.was_used = True
+            aim(watch, watch.vc)
+    shm.packets_since_sweep += delivered
+    if shm.packets_since_sweep >= PACKETS_PER_SWEEP:
+        shm.packets_since_sweep = 0
+        forget_quiet_rings(&shm.watched)
+    return delivered
+
+
+cdef Pulled read_peer(Mailbox* peer, char* target, uint64_t source, size_t size) noexcept nogil:
+    cdef ssize_t count = read_process(peer.pid, target, source, size)
+    if count == <ssize_t>size:
+        return PULLED
+    return PULL_REFUSED if count < 0 and errno in (EPERM, EACCES, ENOSYS, ESRCH) else PULL_FAILED
+
+
+cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
+    cdef SharedPath* path = vc.shared
+    cdef uint64_t cookie = 0
+    if path.single_copy == SINGLE_COPY_UNTRIED:
+        # Across PID namespaces the peer's number names some other process, or none.
+        read_peer(path.mailbox, <char*>&cookie, path.mailbox.cookie_address, sizeof(cookie))
+        path.single_copy = SINGLE_COPY_WORKS if cookie == path.mailbox.cookie else SINGLE_COPY_REFUSED
+    if path.single_copy == SINGLE_COPY_REFUSED:
+        return PULL_REFUSED
+    cdef Pulled result = read_peer(path.mailbox, target, source, size)
+    if result == PULL_REFUSED:
+        path.single_copy = SINGLE_COPY_REFUSED
+    return result
+
+
+cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t cookie) noexcept nogil:
+    """`cookie` is random and not zero."""
+    cdef Shm* shm = <Shm*>calloc(1, sizeof(Shm))
+    cdef char* cells = node.base + cells_offset(node, node.rank)
+    if shm == NULL or not open_cells(&shm.cells, cells, node.cells_per_rank, cells_per_peer):
+        free(shm)
+        return NULL
+    cdef Mailbox* mailbox = mailbox_of(node, node.rank)
+    mailbox.pid = getpid()
+    mailbox.cookie = shm.cookie = cookie
+    mailbox.cookie_address = <uintptr_t>&shm.cookie
+    shm.node = node
+    shm.watched.mailbox = mailbox
+    shm.btl.sink = sink
+    shm.btl.wire = wire
+    shm.btl.reserve = reserve
+    shm.btl.commit = commit
+    shm.btl.has_news = has_news
+    shm.btl.poll = poll
+    shm.btl.pull = pull
+    return shm

@@ -1,0 +1,1 @@
+"""Shared segments, packet queues, the table of virtual connections (VCs), and waiting."""

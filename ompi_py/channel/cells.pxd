@@ -1,0 +1,36 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+from ompi_py.channel.queue cimport Writer
+from ompi_py.system.links cimport Link
+
+
+cdef struct Cell:
+    Cell* next
+    uint32_t offset  # From the start of the pool.
+    uint32_t used
+    uint32_t last_packet  # The ring position of the last packet that points into this cell.
+
+
+cdef struct Loan:
+    # The cells that one peer holds, oldest first.
+    Link borrowers
+    Writer* writer
+    Cell* oldest
+    Cell* newest
+    uint32_t count
+
+
+cdef struct CellPool:
+    char* memory
+    Cell* cells
+    uint32_t size
+    uint32_t touched  # Cells whose pages are reserved.
+    uint32_t most_per_peer
+    Cell* free_cells
+    Link borrowers
+    uint64_t most_lent  # To one peer at once, so far.
+
+
+cdef bint open_cells(CellPool* pool, char* memory, uint32_t size, uint32_t most_per_peer) noexcept nogil
+cdef void open_loan(Loan* loan, Writer* writer) noexcept nogil
+cdef char* borrow(CellPool* pool, Loan* loan, size_t size) noexcept nogil

@@ -1,0 +1,98 @@
+"""The `ompi-py` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from . import __version__
+from .errors import ParameterError, StartupError
+from .mca import settings as parameters
+from .mca.table import FRAMEWORKS, PARAMETERS
+
+
+def _describe_mpi() -> dict[str, Any]:
+    """What mpi4py loads. MPI is not started, so this works on a login node too."""
+    import mpi4py
+
+    from .runtime.library import load_mpi
+
+    os.environ.pop("MPI4PY_RC_INITIALIZE", None)
+    mpi4py.rc.initialize = False
+    try:
+        mpi = load_mpi()
+    except StartupError as error:
+        return {"mpi4py": mpi4py.__version__, "error": str(error)}
+    vendor, version = mpi.get_vendor()
+    return {
+        "mpi4py": mpi4py.__version__,
+        "vendor": vendor,
+        "version": ".".join(map(str, version)),
+        "standard": ".".join(map(str, mpi.Get_version())),
+        "module": mpi.__file__,
+    }
+
+
+def gather_info() -> dict[str, Any]:
+    settings = parameters.current()
+    return {
+        "version": __version__,
+        "mpi": _describe_mpi(),
+        "components": {
+            name: [
+                {**component._asdict(), "enabled": component.name in settings.components(name)}
+                for component in framework.components
+            ]
+            for name, framework in FRAMEWORKS.items()
+        },
+        "parameters": {
+            name: {
+                "value": settings[name].value,
+                "source": settings[name].source,
+                "default": parameter.default,
+                "accepts": parameter.kind.describe(),
+                "must_match": parameter.must_match,
+                "help": parameter.help,
+            }
+            for name, parameter in PARAMETERS.items()
+        },
+    }
+
+
+def format_info(info: dict[str, Any]) -> str:
+    mpi = info["mpi"]
+    library = mpi.get("error") or f"{mpi['vendor']} {mpi['version']} (MPI {mpi['standard']})"
+    lines = [f"ompi-py {info['version']}, mpi4py {mpi['mpi4py']}", f"MPI: {library}", "", "Components, by priority"]
+    for name, components in info["components"].items():
+        lines.append(f"  {name}: {FRAMEWORKS[name].help}")
+        for component in components:
+            note = "" if component["enabled"] else " (left out)"
+            lines.append(f"    {component['name']:<8}{component['priority']:>4}  {component['help']}{note}")
+    lines += ["", f"Parameters (set with {parameters.ENVIRONMENT_PREFIX}<name> or ompi_py.configure)"]
+    for name, parameter in info["parameters"].items():
+        lines.append(f"  {name} = {PARAMETERS[name].kind.show(parameter['value'])}  [{parameter['source']}]")
+        lines.append(f"      {parameter['help']}")
+    return "\n".join(lines)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="ompi-py", description="Fast messages between Python processes.")
+    parser.add_argument("--version", action="version", version=f"ompi-py {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    info_command = commands.add_parser("info", help="show the MPI in use, the components and the parameters")
+    info_command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    options = parser.parse_args(arguments)
+    try:
+        info = gather_info()
+    except ParameterError as error:
+        print(f"ompi-py: {error}", file=sys.stderr)
+        return 2
+    try:
+        print(json.dumps(info, indent=2) if options.json else format_info(info), flush=True)
+    except BrokenPipeError:  # The reader, `head` say, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 1 if "error" in info["mpi"] else 0

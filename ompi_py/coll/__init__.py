@@ -1,0 +1,1 @@
+"""Collectives (coll), for communicators and for OpenSHMEM teams alike."""

@@ -1,0 +1,59 @@
+"""A group of ranks laid over the nodes, and the collective modules that can serve it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..pml.assembly import Pml
+from .coll import Collectives
+from .hierarchy import Hierarchy
+from .p2p import MessageCollectives
+from .shm import SharedCollectives
+
+
+class Group:
+    """`world_ranks` are the members in order, `node_of` gives each world rank's node, and `rank` is ours."""
+
+    def __init__(
+        self, pml: Pml, rank: int, world_ranks: Sequence[int], node_of: Sequence[int], context: int
+    ) -> None:
+        self.pml = pml
+        self.rank = rank
+        self.world_ranks = world_ranks
+        self.context = context
+        by_node: dict[int, list[int]] = {}
+        for member, world_rank in enumerate(world_ranks):
+            by_node.setdefault(node_of[world_rank], []).append(member)
+        self.nodes = list(by_node.values())
+        self.neighbours = by_node[node_of[world_ranks[rank]]]
+        """The members on our node, ourselves among them."""
+
+    @property
+    def can_share_memory(self) -> bool:
+        """False only if the members all lie on different nodes, and so need messages for everything."""
+        return len(self.nodes) == 1 or len(self.nodes) < len(self.world_ranks)
+
+    def by_messages(self) -> Collectives:
+        return self._over_nodes(self._messages_among(self.neighbours))
+
+    def by_shared_memory(self, desks: Sequence[int], memory: object) -> Collectives:
+        """`desks` are the neighbours' places on the board, which `memory` keeps mapped."""
+        if len(self.neighbours) == 1:
+            return self.by_messages()
+        world_ranks = [self.world_ranks[member] for member in self.neighbours]
+        own = self.neighbours.index(self.rank)
+        return self._over_nodes(SharedCollectives(self.pml, own, world_ranks, desks, memory))
+
+    def _messages_among(self, members: Sequence[int]) -> Collectives:
+        if len(members) == 1 or self.rank not in members:
+            return Collectives(self.pml)
+        world_ranks = [self.world_ranks[member] for member in members]
+        return MessageCollectives(self.pml, members.index(self.rank), world_ranks, self.context)
+
+    def _over_nodes(self, local: Collectives) -> Collectives:
+        if len(self.nodes) == 1:
+            return local
+        leaders = self._messages_among([members[0] for members in self.nodes])
+        if len(self.nodes) == len(self.world_ranks):
+            return leaders
+        return Hierarchy(self.pml, self.rank, self.nodes, local, leaders)

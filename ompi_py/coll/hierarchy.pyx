@@ -1,0 +1,114 @@
+"""Collectives over several nodes: inside each node first, then among one leader per node."""
+
+from libc.stdlib cimport calloc, free, malloc
+
+from ompi_py.coll.coll cimport Collectives
+from ompi_py.kernels.copy cimport copy_bytes
+from ompi_py.kernels.elements cimport Reduction
+from ompi_py.pml.assembly cimport Pml
+from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
+
+cimport cython
+
+
+cdef struct Seat:
+    int node
+    int place  # In the order of members by node, then by rank.
+
+
+@cython.final
+cdef class Hierarchy(Collectives):
+    """`nodes` lists each node's members, its leader first. On the others, `leaders` is a group of one."""
+
+    cdef Collectives local
+    cdef Collectives leaders
+    cdef Seat* seats  # By rank.
+    cdef int* first_places  # By node, and one more.
+    cdef int node_count
+    cdef bint is_in_node_order
+    cdef size_t* place_offsets
+    cdef size_t* node_offsets
+
+    def __init__(self, Pml pml not None, int rank, nodes, Collectives local not None, Collectives leaders not None):
+        cdef int place = 0
+        Collectives.__init__(self, pml, rank, sum(map(len, nodes)))
+        self.local = local
+        self.leaders = leaders
+        self.node_count = len(nodes)
+        self.seats = <Seat*>calloc(self.size, sizeof(Seat))
+        self.first_places = <int*>calloc(self.node_count + 1, sizeof(int))
+        self.place_offsets = <size_t*>calloc(self.size + 1, sizeof(size_t))
+        self.node_offsets = <size_t*>calloc(self.node_count + 1, sizeof(size_t))
+        if not (self.seats and self.first_places and self.place_offsets and self.node_offsets):
+            raise MemoryError
+        self.is_in_node_order = True
+        for node, members in enumerate(nodes):
+            for member in members:
+                self.seats[member] = Seat(node, place)
+                self.is_in_node_order &= member == place
+                place += 1
+            self.first_places[node + 1] = place
+
+    def __dealloc__(self):
+        free(self.seats)
+        free(self.first_places)
+        free(self.place_offsets)
+        free(self.node_offsets)
+
+    cdef Outcome barrier(self, Caller* caller) noexcept nogil:
+        cdef Outcome outcome = self.local.barrier(caller)
+        if outcome == OK:
+            outcome = self.leaders.barrier(caller)
+        return self.local.barrier(caller) if outcome == OK else outcome
+
+    cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
+        cdef Seat origin = self.seats[root]
+        cdef bint starts_here = origin.node == self.seats[self.rank].node
+        cdef Outcome outcome = OK
+        if starts_here:
+            outcome = self.local.broadcast(caller, data, size, origin.place - self.first_places[origin.node])
+        if outcome == OK and self.local.rank == 0:
+            outcome = self.leaders.broadcast(caller, data, size, origin.node)
+        if outcome == OK and not starts_here:
+            outcome = self.local.broadcast(caller, data, size, 0)
+        return outcome
+
+    cdef Outcome allreduce(
+        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
+    ) noexcept nogil:
+        cdef Outcome outcome = self.local.allreduce(caller, source, target, size, reduction)
+        if outcome == OK:
+            outcome = self.leaders.allreduce(caller, target, target, size, reduction)
+        return self.local.broadcast(caller, target, size, 0) if outcome == OK else outcome
+
+    cdef Outcome gather_in_node_order(self, Caller* caller, char* parts) noexcept nogil:
+        cdef int node, own_first_place = self.first_places[self.seats[self.rank].node]
+        for node in range(self.node_count + 1):
+            self.node_offsets[node] = self.place_offsets[self.first_places[node]]
+        cdef Outcome outcome = self.local.allgather(caller, parts, self.place_offsets + own_first_place)
+        if outcome == OK:
+            outcome = self.leaders.allgather(caller, parts, self.node_offsets)
+        return self.local.broadcast(caller, parts, self.place_offsets[self.size], 0) if outcome == OK else outcome
+
+    cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
+        cdef int member
+        for member in range(self.size):
+            self.place_offsets[self.seats[member].place + 1] = offsets[member + 1] - offsets[member]
+        for member in range(self.size):
+            self.place_offsets[member + 1] += self.place_offsets[member]
+        if self.is_in_node_order:
+            return self.gather_in_node_order(caller, target + offsets[0])
+
+        cdef char* parts = <char*>malloc(self.place_offsets[self.size] + 1)
+        if parts == NULL:
+            return NO_MEMORY
+        cdef char* part = parts + self.place_offsets[self.seats[self.rank].place]
+        copy_bytes(part, target + offsets[self.rank], offsets[self.rank + 1] - offsets[self.rank])
+        cdef Outcome outcome = self.gather_in_node_order(caller, parts)
+        if outcome != OK:
+            return outcome  # A transfer that was given up may still use `parts`, so it stays.
+        for member in range(self.size):
+            part = parts + self.place_offsets[self.seats[member].place]
+            copy_bytes(target + offsets[member], part, offsets[member + 1] - offsets[member])
+        free(parts)
+        return OK

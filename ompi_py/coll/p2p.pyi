@@ -1,0 +1,7 @@
+from collections.abc import Sequence
+
+from ..pml.assembly import Pml
+from .coll import Collectives
+
+class MessageCollectives(Collectives):
+    def __init__(self, pml: Pml, rank: int, world_ranks: Sequence[int], context: int) -> None: ...

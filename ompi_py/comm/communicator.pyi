@@ -1,0 +1,12 @@
+from collections.abc import Sequence
+
+from mpi4py import MPI
+
+from ..coll.coll import Collectives
+from ..pml.assembly import Pml
+
+def is_accelerated(comm: MPI.Comm) -> bool: ...
+def register(
+    comm: MPI.Intracomm, pml: Pml, world_ranks: Sequence[int], context: int, collectives: Collectives | None
+) -> None: ...
+def unregister(comm: MPI.Comm) -> None: ...

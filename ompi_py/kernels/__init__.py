@@ -1,0 +1,1 @@
+"""Copy and reduction kernels, for both packages."""

@@ -1,0 +1,115 @@
+"""Elementwise reduction loops, written so that the C compiler vectorises them.
+
+This file is built once for any processor and, on x86-64, once more for AVX2; `elements` picks at run
+time. Neither build fuses multiplies with adds, so both give the same bits. MAX and MIN pass a NaN on, as
+NumPy's do.
+"""
+
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+
+from ompi_py.kernels.elements cimport Operator
+
+ctypedef long double long_double
+
+ctypedef fused integer:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused real:
+    float
+    double
+    long_double
+
+ctypedef fused number:
+    integer
+    real
+
+
+cdef inline void combine_ordered(
+    Operator op, number* result, number* left, number* right, size_t count
+) noexcept nogil:
+    cdef size_t i
+    cdef number a, b
+    if op == Operator.SUM:
+        for i in range(count):
+            result[i] = left[i] + right[i]
+    elif op == Operator.PROD:
+        for i in range(count):
+            result[i] = left[i] * right[i]
+    elif op == Operator.MAX:
+        for i in range(count):
+            a, b = left[i], right[i]
+            result[i] = a if (a > b) | (a != a) else b
+    else:
+        for i in range(count):
+            a, b = left[i], right[i]
+            result[i] = a if (a < b) | (a != a) else b
+
+
+cdef void combine_reals(Operator op, real* result, real* left, real* right, size_t size) noexcept nogil:
+    combine_ordered(op, result, left, right, size // sizeof(real))
+
+
+cdef void combine_integers(
+    Operator op, integer* result, integer* left, integer* right, size_t size
+) noexcept nogil:
+    cdef size_t i, count = size // sizeof(integer)
+    if op == Operator.BIT_AND:
+        for i in range(count):
+            result[i] = left[i] & right[i]
+    elif op == Operator.BIT_OR:
+        for i in range(count):
+            result[i] = left[i] | right[i]
+    elif op == Operator.BIT_XOR:
+        for i in range(count):
+            result[i] = left[i] ^ right[i]
+    elif op == Operator.LOGICAL_AND:
+        for i in range(count):
+            result[i] = (left[i] != 0) & (right[i] != 0)
+    elif op == Operator.LOGICAL_OR:
+        for i in range(count):
+            result[i] = (left[i] != 0) | (right[i] != 0)
+    elif op == Operator.LOGICAL_XOR:
+        for i in range(count):
+            result[i] = (left[i] != 0) ^ (right[i] != 0)
+    else:
+        combine_ordered(op, result, left, right, count)
+
+
+cdef void combine_complex(Operator op, real* result, real* left, real* right, size_t size) noexcept nogil:
+    cdef size_t i
+    cdef real real_part
+    if op == Operator.SUM:
+        combine_reals(op, result, left, right, size)
+        return
+    for i in range(size // (2 * sizeof(real))):
+        real_part = left[2 * i] * right[2 * i] - left[2 * i + 1] * right[2 * i + 1]
+        result[2 * i + 1] = left[2 * i] * right[2 * i + 1] + left[2 * i + 1] * right[2 * i]
+        result[2 * i] = real_part
+
+
+def addresses() -> tuple[int, ...]:
+    """The kernel of each Element, in order."""
+    return (
+        <uintptr_t>&combine_integers[int8_t],
+        <uintptr_t>&combine_integers[int16_t],
+        <uintptr_t>&combine_integers[int32_t],
+        <uintptr_t>&combine_integers[int64_t],
+        <uintptr_t>&combine_integers[uint8_t],
+        <uintptr_t>&combine_integers[uint16_t],
+        <uintptr_t>&combine_integers[uint32_t],
+        <uintptr_t>&combine_integers[uint64_t],
+        <uintptr_t>&combine_reals[float],
+        <uintptr_t>&combine_reals[double],
+        <uintptr_t>&combine_reals[long_double],
+        <uintptr_t>&combine_complex[float],
+        <uintptr_t>&combine_complex[double],
+        <uintptr_t>&combine_complex[long_double],
+        <uintptr_t>&combine_integers[uint8_t],
+    )

@@ -1,0 +1,1 @@
+"""Modular component architecture (MCA): the table of parameters, and the choice of components."""

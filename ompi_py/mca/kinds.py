@@ -1,0 +1,137 @@
+"""The kinds of value that a parameter can have, and their spellings.
+
+`parse` takes text or a Python value and raises ValueError with the reason; the caller adds the name.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+Value = bool | int | str
+
+_SWITCH_WORDS = {
+    **dict.fromkeys(("1", "on", "true", "t", "yes", "y", "enable", "enabled"), True),
+    **dict.fromkeys(("0", "off", "false", "f", "no", "n", "disable", "disabled"), False),
+}
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """The tail of an error message that offers the valid word nearest to `word`."""
+    import difflib  # Slow to import, and needed only on the way to an error.
+
+    nearest = difflib.get_close_matches(word, list(valid), n=1, cutoff=0.5)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def format_size(size: int) -> str:
+    """A byte count in the largest unit that divides it."""
+    for unit in "tgmk":
+        if size > 0 and size % _UNITS[unit] == 0:
+            return f"{size // _UNITS[unit]} {unit.upper()}iB"
+    return f"{size} B"
+
+
+def _clean(value: object) -> str:
+    return str(value).strip().strip("'\"").strip().lower()
+
+
+class Switch:
+    """On or off."""
+
+    def parse(self, value: object) -> bool:
+        text = _clean(value)
+        if text not in _SWITCH_WORDS:
+            raise ValueError(f"expected on or off{suggestion(text, ('on', 'off', 'true', 'false'))}")
+        return _SWITCH_WORDS[text]
+
+    def show(self, value: Value) -> str:
+        return "on" if value else "off"
+
+    def describe(self) -> str:
+        return "on, off"
+
+
+class Number(NamedTuple):
+    """A whole number in a range. `k`, `M`, `G` and `T` are powers of 1024, however they are spelled."""
+
+    lowest: int
+    highest: int
+    in_bytes: bool = False
+
+    def parse(self, value: object) -> int:
+        text = _clean(value).replace("_", "")
+        match = re.fullmatch(r"([+-]?)(\d*)(?:\.(\d*))?\s*(?:([kmgt])i?)?(b|bytes?)?", text)
+        if match is None or not (match[2] or match[3]) or (match[5] and not self.in_bytes):
+            example = "a size such as 4096, 64k or 1.5MiB" if self.in_bytes else "a whole number"
+            raise ValueError(f"expected {example}")
+        decimals = match[3] or ""
+        scaled = int(match[1] + match[2] + decimals) * _UNITS[match[4] or ""]
+        number, rest = divmod(scaled, int(10 ** len(decimals)))
+        if rest and not (self.in_bytes and match[4]):
+            raise ValueError("expected a whole number")
+        number += rest > 0
+        if not self.lowest <= number <= self.highest:
+            raise ValueError(f"expected {self.describe()}")
+        return number
+
+    def show(self, value: Value) -> str:
+        return format_size(int(value)) if self.in_bytes else str(value)
+
+    def describe(self) -> str:
+        return f"{self.show(self.lowest)} to {self.show(self.highest)}"
+
+
+class Choice(NamedTuple):
+    """One of a few words. Where `on` and `off` are given, the spellings of a switch stand for them."""
+
+    words: tuple[str, ...]
+    on: str = ""
+    off: str = ""
+
+    def parse(self, value: object) -> str:
+        text = _clean(value)
+        if self.on and text in _SWITCH_WORDS:
+            return self.on if _SWITCH_WORDS[text] else self.off
+        if text not in self.words:
+            raise ValueError(f"expected one of {self.describe()}{suggestion(text, self.words)}")
+        return text
+
+    def show(self, value: Value) -> str:
+        return str(value)
+
+    def describe(self) -> str:
+        return ", ".join(self.words)
+
+
+class ComponentList(NamedTuple):
+    """Components to use (`a,b`) or to leave out (`^a,b`). The value is those that remain, as `a,b`."""
+
+    names: tuple[str, ...]
+
+    def parse(self, value: object) -> str:
+        text = _clean(",".join(map(str, value)) if isinstance(value, list | tuple) else value)
+        excluding = text.startswith("^")
+        listed = text.replace(",", " ").split()
+        if not excluding and "^" in text:
+            raise ValueError("^ goes before the whole list: components are either all named or all left out")
+        listed = [word.lstrip("^") for word in listed if word != "^"]
+        for word in listed:
+            if word not in self.names:
+                known = ", ".join(self.names)
+                raise ValueError(f"no component {word!r} among {known}{suggestion(word, self.names)}")
+        remaining = [name for name in self.names if not listed or (name in listed) != excluding]
+        if not remaining:
+            raise ValueError("that leaves no component")
+        return ",".join(remaining)
+
+    def show(self, value: Value) -> str:
+        return str(value)
+
+    def describe(self) -> str:
+        return f"a list of {', '.join(self.names)}; ^ first to leave them out"
+
+
+Kind = Switch | Number | Choice | ComponentList

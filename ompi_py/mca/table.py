@@ -1,0 +1,189 @@
+"""The one table of frameworks, components and parameters."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .kinds import Choice, ComponentList, Kind, Number, Switch, Value
+
+KIB = 2**10
+MIB = 2**20
+INT_MAX = 2**31 - 1
+
+
+class Component(NamedTuple):
+    name: str
+    priority: int
+    help: str
+
+
+class Framework(NamedTuple):
+    help: str
+    components: tuple[Component, ...]
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind
+    default: Value
+    help: str
+    must_match: bool = False
+    """Whether all ranks need the same value."""
+
+
+FRAMEWORKS = {
+    "segment": Framework(
+        "Where shared memory comes from",
+        (
+            Component("memfd", 50, "anonymous files: no name, no /dev/shm quota"),
+            Component("posix", 40, "files in /dev/shm, removed once all have attached"),
+            Component("sysv", 30, "System V segments, removed once all have detached"),
+        ),
+    ),
+    "btl": Framework(
+        "Byte transfer layer: carries frames to one peer",
+        (
+            Component("self", 100, "from a rank to itself"),
+            Component("shm", 50, "shared memory, inside a node"),
+            Component("mpi", 10, "the MPI library, to any rank"),
+        ),
+    ),
+    "pml": Framework(
+        "Point-to-point messaging layer: matching and protocols",
+        (Component("ob1", 20, "eager and rendezvous messages"),),
+    ),
+    "coll": Framework(
+        "Collectives of a communicator, chosen per operation",
+        (
+            Component("shm", 60, "through shared memory; with p2p between nodes"),
+            Component("p2p", 30, "by our own messages"),
+            Component("native", 10, "the MPI library's"),
+        ),
+    ),
+    "spml": Framework(
+        "OpenSHMEM put and get, chosen per peer",
+        (
+            Component("shm", 50, "a copy into or out of the peer's mapped heap"),
+            Component("am", 10, "active messages that the target applies"),
+        ),
+    ),
+    "atomic": Framework(
+        "OpenSHMEM atomics, chosen per peer",
+        (
+            Component("cpu", 50, "one instruction on the peer's mapped heap"),
+            Component("am", 10, "active messages that the word's owner applies"),
+        ),
+    ),
+    "scoll": Framework(
+        "OpenSHMEM collectives, chosen per team",
+        (
+            Component("shm", 60, "through shared memory; with basic between nodes"),
+            Component("basic", 30, "dissemination, binomial trees and recursive doubling"),
+            Component("mpi", 10, "the MPI library's"),
+        ),
+    ),
+}
+
+
+def _component_parameter(name: str, framework: Framework) -> Parameter:
+    names = tuple(component.name for component in framework.components)
+    return Parameter(name, ComponentList(names), ",".join(names), f"{framework.help}.", must_match=True)
+
+
+_TUNING = (
+    Parameter(
+        "ranks_per_node",
+        Number(0, INT_MAX),
+        0,
+        "Split each machine into pretend nodes of this many ranks, for testing. 0: do not split.",
+        must_match=True,
+    ),
+    Parameter(
+        "preconnect",
+        Switch(),
+        False,
+        "Wire every pair of ranks at start instead of on first use.",
+        must_match=True,
+    ),
+    Parameter("timing", Switch(), False, "Print the time of each start-up step, from rank 0."),
+    Parameter(
+        "pml_eager_limit",
+        Number(0, 1024 * MIB, in_bytes=True),
+        64 * KIB,
+        "The longest message that is sent without waiting for its receive.",
+    ),
+    Parameter(
+        "pml_rndv_eager_limit",
+        Number(0, 16 * KIB, in_bytes=True),
+        8 * KIB,
+        "Bytes of a longer message that travel with its announcement, inside a node.",
+    ),
+    Parameter(
+        "pml_free_list_num",
+        Number(0, 2**20),
+        4,
+        "First size of the pools of requests and of unexpected messages.",
+    ),
+    Parameter(
+        "pml_free_list_max",
+        Number(-1, INT_MAX),
+        -1,
+        "Cap on each of those pools; reaching it raises. -1: none.",
+    ),
+    Parameter("pml_free_list_inc", Number(1, 2**20), 64, "Items by which a pool grows."),
+    Parameter(
+        "pml_send_pipeline_depth",
+        Number(1, 1024),
+        8,
+        "Shared-memory cells that may be in flight to one peer.",
+    ),
+    Parameter(
+        "pml_recv_pipeline_depth",
+        Number(1, 1024),
+        4,
+        "Pieces of 256 KiB that a receive takes in one single-copy transfer.",
+    ),
+    Parameter(
+        "pml_rdma_put_retries_limit",
+        Number(1, 1000),
+        5,
+        "Failed single-copy transfers before a message falls back to fragments.",
+    ),
+    Parameter(
+        "pml_unexpected_limit",
+        Number(0, 64 * KIB, in_bytes=True),
+        128,
+        "Bytes of an unexpected message kept in its pool item; longer ones go to the allocator.",
+    ),
+    Parameter(
+        "pml_allocator",
+        Choice(("bucket", "malloc")),
+        "bucket",
+        "Where message buffers come from: size classes that keep freed blocks, or plain malloc.",
+    ),
+    Parameter(
+        "btl_shm_single_copy",
+        Choice(("auto", "always", "never"), on="always", off="never"),
+        "auto",
+        "When a receiver reads a long message from the sender's memory. auto: while the sender is busy.",
+    ),
+    Parameter(
+        "btl_shm_cells",
+        Number(0, 4096),
+        48,
+        "Cells of 32 KiB in each rank's pool. With none free, data goes through the small rings.",
+        must_match=True,
+    ),
+    Parameter(
+        "memheap_size",
+        Number(64 * KIB, 2**44, in_bytes=True),
+        64 * MIB,
+        "Bytes per PE in the symmetric heap's first segment. The heap grows when it is full.",
+        must_match=True,
+    ),
+)
+
+PARAMETERS = {
+    parameter.name: parameter
+    for parameter in (*(_component_parameter(*item) for item in FRAMEWORKS.items()), *_TUNING)
+}

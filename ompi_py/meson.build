@@ -1,0 +1,8 @@
+subdir('btl')
+subdir('channel')
+subdir('coll')
+subdir('comm')
+subdir('kernels')
+subdir('pml')
+subdir('runtime')
+subdir('system')

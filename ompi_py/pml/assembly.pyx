@@ -1,0 +1,251 @@
+"""Putting an engine together from its parameters and transports, and reading its counters.
+
+An engine is never taken apart: its helper thread, and MPI's finalization, may outlive the interpreter.
+"""
+
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+
+from ompi_py.btl.btl cimport Btl, Sink
+from ompi_py.btl.mpi cimport open_mpi
+from ompi_py.btl.self cimport open_self
+from ompi_py.btl.shm cimport Shm, open_shm
+from ompi_py.channel.layout cimport LAYOUT_VERSION, MOST_NODE_RANKS, Mailbox
+from ompi_py.channel.node cimport Node, cells_offset, mailbox_of
+from ompi_py.channel.segment cimport Segment
+from ompi_py.channel.vc cimport SEND_QUEUES, VC
+from ompi_py.channel.waiting cimport patience_for
+from ompi_py.pml.engine cimport ALWAYS, NEVER, WHEN_SENDER_IS_BUSY, Request, Unexpected, fail
+from ompi_py.pml.matching cimport Key, open_queue
+from ompi_py.pml.ob1 cimport Transfer, exchange
+from ompi_py.pml.receiving cimport deliver
+from ompi_py.pml.rendezvous cimport direct_done
+from ompi_py.system.atomics cimport fetch_add, load_relaxed, store_relaxed
+from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, TRANSPORT_FAILED, Caller, Outcome
+from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
+from ompi_py.system.libmpi cimport handle_of
+from ompi_py.system.links cimport make_empty
+from ompi_py.system.memory cimport open_pool
+
+import os
+
+SEGMENT_LAYOUT = LAYOUT_VERSION
+MOST_RANKS_PER_NODE = MOST_NODE_RANKS
+
+
+cdef enum:
+    PULL_PIECE = 256 << 10
+    PRECONNECT_CONTEXT = 0
+
+
+def segment_size(uint32_t ranks, uint32_t cells_per_rank) -> int:
+    """The bytes of a node's segment. Most are never touched."""
+    cdef Node node = Node(NULL, ranks, 0, cells_per_rank, NULL, NULL)
+    return cells_offset(&node, ranks)
+
+
+cdef Btl* transport_to(Engine* engine, int rank) noexcept nogil:
+    if rank == engine.rank and engine.loopback != NULL:
+        return engine.loopback
+    return engine.shm if engine.shm != NULL and engine.node.node_ranks[rank] >= 0 else engine.remote
+
+
+cdef VC* connect(Sink* sink, int rank) noexcept nogil:
+    cdef Engine* engine = <Engine*>sink
+    cdef int queue
+    if not 0 <= rank < engine.size:
+        fail(engine, TRANSPORT_FAILED)
+        return NULL
+    cdef VC* vc = engine.connections[rank]
+    if vc != NULL:
+        return vc
+    cdef Btl* btl = transport_to(engine, rank)
+    vc = <VC*>calloc(1, sizeof(VC))
+    if vc != NULL:
+        vc.rank = rank
+        vc.transport = btl
+        make_empty(&vc.stalled)
+        for queue in range(<int>SEND_QUEUES):
+            make_empty(&vc.pending[queue])
+        if btl.wire(btl, vc):
+            engine.connections[rank] = vc
+            return vc
+    free(vc)
+    store_relaxed(&engine.trouble, NO_MEMORY)
+    return NULL
+
+
+cdef void fail_transport(Sink* sink, int mpi_error) noexcept nogil:
+    (<Engine*>sink).mpi_error = mpi_error
+    fail(<Engine*>sink, TRANSPORT_FAILED if mpi_error > 0 else NO_MEMORY)
+
+
+cdef void* checked(void* memory) except NULL:
+    if memory == NULL:
+        raise MemoryError("no memory for the messaging engine")
+    return memory
+
+
+cdef set_limits(Engine* engine, settings):
+    engine.limits.eager = settings.number("pml_eager_limit")
+    engine.limits.announced_bytes = settings.number("pml_rndv_eager_limit")
+    engine.limits.unexpected_inline = settings.number("pml_unexpected_limit")
+    engine.limits.pull_size = settings.number("pml_recv_pipeline_depth") * PULL_PIECE
+    engine.limits.pull_failures = settings.number("pml_rdma_put_retries_limit")
+    policy = settings.word("btl_shm_single_copy")
+    engine.limits.single_copy = ALWAYS if policy == "always" else NEVER if policy == "never" else WHEN_SENDER_IS_BUSY
+    engine.allocator.keeps_blocks = settings.word("pml_allocator") == "bucket"
+    first, cap, growth = (settings.number(f"pml_free_list_{name}") for name in ("num", "max", "inc"))
+    cdef size_t unexpected_size = sizeof(Unexpected) + engine.limits.unexpected_inline
+    if not (
+        open_pool(&engine.requests, sizeof(Request), first, cap, growth)
+        and open_pool(&engine.unexpected_items, unexpected_size, first, cap, growth)
+    ):
+        checked(NULL)
+
+
+cdef set_node(Engine* engine, Segment segment, members, uint32_t cells_per_rank):
+    cdef Node* node = &engine.node
+    node.base = segment.base
+    node.size = len(members)
+    node.rank = members.index(engine.rank)
+    node.cells_per_rank = cells_per_rank
+    node.world_ranks = <int32_t*>checked(calloc(node.size, sizeof(int32_t)))
+    node.node_ranks = <int32_t*>checked(calloc(engine.size, sizeof(int32_t)))
+    for rank in range(engine.size):
+        node.node_ranks[rank] = -1
+    for index, member in enumerate(members):
+        node.world_ranks[index] = member
+        node.node_ranks[member] = index
+    segment.reserve(node.rank * sizeof(Mailbox), sizeof(Mailbox))
+    engine.mailbox = mailbox_of(node, node.rank)
+
+
+cdef class Pml:
+    """One rank's engine. No peer may send to it before every rank has made its own.
+
+    `wire` is a private duplicate of the world. `members` are the world ranks that share `segment`.
+    `transports` names the btl components that some peer needs.
+    """
+
+    def __cinit__(self, settings, wire, int tag_limit, Segment segment not None, members, transports, bint crowded):
+        cdef Engine* engine = <Engine*>checked(calloc(1, sizeof(Engine)))
+        self.engine = engine
+        self.segment = segment
+        Py_INCREF(self)
+        engine.rank = wire.Get_rank()
+        engine.size = wire.Get_size()
+        engine.idle_comm = handle_of(wire)
+        engine.patience = patience_for(crowded)
+        engine.connections = <VC**>checked(calloc(engine.size, sizeof(VC*)))
+        engine.sink.connection = connect
+        engine.sink.deliver = deliver
+        engine.sink.direct_done = direct_done
+        engine.sink.fail = fail_transport
+        open_queue(&engine.posted)
+        open_queue(&engine.unexpected)
+        make_empty(&engine.stalled)
+        make_empty(&engine.pulls)
+        make_empty(&engine.orphans)
+        set_limits(engine, settings)
+        set_node(engine, segment, members, settings.number("btl_shm_cells"))
+
+        cdef uint64_t cookie = int.from_bytes(os.urandom(8), "little") | 1
+        cdef uint32_t depth = settings.number("pml_send_pipeline_depth")
+        if "self" in transports:
+            engine.loopback = <Btl*>checked(open_self(&engine.sink, &engine.allocator, engine.mailbox))
+        if "shm" in transports:
+            engine.shm = <Btl*>checked(open_shm(&engine.sink, &engine.node, depth, cookie))
+        if "mpi" in transports:
+            engine.remote = <Btl*>checked(
+                open_mpi(&engine.sink, &engine.allocator, engine.idle_comm, engine.rank, tag_limit)
+            )
+
+    @property
+    def mpi_error(self) -> int:
+        """The code with which an MPI call of ours failed, or 0."""
+        return self.engine.mpi_error
+
+    def count_native_window(self, int change) -> None:
+        fetch_add(&self.engine.native_windows, change)
+
+    def preconnect(self) -> int:
+        """Collective. Trade an empty message with every rank, which makes MPI connect too. Gives the Outcome."""
+        cdef Engine* engine = self.engine
+        cdef Caller caller = python_caller()
+        cdef Transfer outgoing, incoming
+        cdef Outcome outcome = OK
+        cdef int distance, source
+        for distance in range(engine.size):
+            source = (engine.rank + engine.size - distance) % engine.size
+            outgoing = Transfer(Key(PRECONNECT_CONTEXT, engine.rank, 0), (engine.rank + distance) % engine.size, NULL, 0)
+            incoming = Transfer(Key(PRECONNECT_CONTEXT, source, 0), source, NULL, 0)
+            outcome = exchange(engine, &caller, &outgoing, &incoming, NULL)
+            if outcome != OK:
+                break
+            lock(&engine.sink.lock, &caller)  # These are not the program's messages.
+            engine.connections[outgoing.peer].traffic.messages_sent -= 1
+            engine.connections[source].traffic.messages_received -= 1
+            unlock(&engine.sink.lock)
+        retake_gil(&caller)
+        return outcome
+
+    def traffic(self) -> dict[int, tuple[str, dict[str, int]]]:
+        """For each wired peer, its transport and counters."""
+        cdef Engine* engine = self.engine
+        cdef VC vc
+        peers = {}
+        for rank in range(engine.size):
+            if copy_connection(engine, rank, &vc):
+                name = "self" if vc.transport == engine.loopback else "shm" if vc.transport == engine.shm else "mpi"
+                peers[rank] = name, vc.traffic
+        return peers
+
+    def counters(self) -> dict[str, int]:
+        cdef Engine engine
+        cdef Caller caller = python_caller()
+        lock_to_read(self.engine, &caller)
+        engine = self.engine[0]
+        cdef uint64_t cells_touched = (<Shm*>engine.shm).cells.touched if engine.shm != NULL else 0
+        cdef uint64_t most_lent = (<Shm*>engine.shm).cells.most_lent if engine.shm != NULL else 0
+        unlock(&self.engine.sink.lock)
+        retake_gil(&caller)
+        return dict(
+            engine.counters,
+            request_pool_size=engine.requests.size,
+            requests_in_use=engine.requests.in_use,
+            unexpected_pool_size=engine.unexpected_items.size,
+            unexpected_in_use=engine.unexpected_items.in_use,
+            allocations=engine.allocator.allocations,
+            allocations_reused=engine.allocator.reuses,
+            cells_touched=cells_touched,
+            most_cells_to_one_peer=most_lent,
+        )
+
+
+cdef inline void lock_to_read(Engine* engine, Caller* caller) noexcept nogil:
+    if load_relaxed(&engine.failure) != FORKED:  # There the holder may be gone, and nothing changes.
+        lock(&engine.sink.lock, caller)
+
+
+cdef bint copy_connection(Engine* engine, int rank, VC* copy) noexcept:
+    cdef Caller caller = python_caller()
+    lock_to_read(engine, &caller)
+    cdef VC* vc = engine.connections[rank]
+    if vc != NULL:
+        copy[0] = vc[0]
+    unlock(&engine.sink.lock)
+    retake_gil(&caller)
+    return vc != NULL
+
+
+cdef list buffers_of_given_up = []
+
+
+cdef void keep_while_given_up(Pml pml, object buffers) noexcept:
+    """A blocking call has failed. Keep its buffers alive if a transfer of its may still be using them."""
+    if load_relaxed(&pml.engine.given_up):
+        buffers_of_given_up.append(buffers)
+    else:
+        buffers_of_given_up.clear()

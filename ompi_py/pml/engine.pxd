@@ -1,0 +1,266 @@
+"""The state of pml ob1: its frames, its requests, and the engine that owns them.
+
+One lock, `sink.lock`, guards all of it. The few fields that are read without it say so.
+"""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+from ompi_py.btl.btl cimport Btl, Direct, Sink
+from ompi_py.channel.layout cimport Mailbox
+from ompi_py.channel.node cimport Node
+from ompi_py.channel.vc cimport VC
+from ompi_py.channel.waiting cimport Patience, nudge_helper, wake
+from ompi_py.pml.matching cimport Entry, MatchQueue
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_release
+from ompi_py.system.caller cimport OK, Caller, Outcome, unlock
+from ompi_py.system.libmpi cimport Handle
+from ompi_py.system.links cimport Link, make_empty
+from ompi_py.system.memory cimport Allocator, Pool, PoolItem, return_item, take_item
+
+
+cdef enum FrameKind:
+    # `context`, `source` and `tag` are the key to match. `length` is the whole message's.
+    EAGER = 1
+    # The next bytes of the VC's latest EAGER message.
+    MORE
+    # A long message's key. The payload is an Announcement, then the message's first bytes.
+    ANNOUNCE
+    # The receiver's answer to that. The payload is a Clearance.
+    CLEAR
+    # The next bytes that a Clearance asked for. `tag` is the receiver's request.
+    BODY
+    # An active message: a header of ACTIVE_HEADER bytes, then the part of its data at offset `context`.
+    # `tag` is a verb for the handler.
+    ACTIVE
+
+
+cdef enum:
+    # Frame.flags of an ANNOUNCE, beside the transport's NEEDS_ANSWER.
+    SENDER_WAITS = 2
+    SENT_DIRECT = 4
+    ACTIVE_HEADER = 32
+
+
+cdef struct Announcement:
+    uint64_t length
+    uint64_t address
+    uint64_t request
+    uint64_t padding  # To a whole FRAGMENT_UNIT.
+
+
+cdef struct Clearance:
+    uint32_t sender_request
+    uint32_t receiver_request
+    # The bytes to send as BODY frames. If there are none, the receiver has all that it wants.
+    uint64_t start
+    uint64_t end
+
+
+cdef enum Stage:
+    # A request in one of these waits in a queue of its VC for room to send that kind of frame.
+    SENDING_EAGER
+    SENDING_MORE
+    SENDING_ANNOUNCE
+    SENDING_CLEAR
+    SENDING_BODY
+    SENDING_ACTIVE
+
+    POSTED
+    AWAITING_MORE
+    AWAITING_CLEAR
+    AWAITING_BODY
+    PULLING
+    MOVING_DIRECT
+    DONE
+
+
+cdef struct Engine
+cdef struct Request
+
+ctypedef void (*Continuation)(Engine* engine, Request* request) noexcept nogil
+
+
+cdef struct Request:
+    PoolItem item
+    uint32_t is_done  # Read without the lock; after it, the request belongs to its owner alone.
+    Stage stage
+    Outcome outcome
+    uint8_t is_awaited
+    uint8_t flags  # Of the ANNOUNCE, sent or received.
+    VC* vc  # NULL for a wildcard receive that has not matched.
+    char* data
+    uint64_t size  # Of `data`.
+    uint64_t length  # Of the message.
+    uint64_t moved
+    uint64_t end  # Where `moved` stops.
+    Continuation on_done  # If set, nobody waits for the request: this disposes of it.
+    void* keepsake  # The continuation's.
+    Link queued
+    Entry entry  # Its key becomes the message's once it has matched.
+    uint32_t peer_request
+    uint32_t failed_pulls
+    uint64_t peer_address
+    int64_t pull_after_ns
+    Direct direct
+    char header[ACTIVE_HEADER]
+
+
+cdef struct Unexpected:
+    PoolItem item
+    Entry entry
+    VC* vc
+    uint8_t kind
+    uint8_t flags
+    char* data  # The frame's payload, in the bytes after this struct or from the allocator.
+    uint64_t size  # Of `data`.
+    uint64_t stored
+
+
+# Applies an active message. False if it changed nothing and is to be offered again later.
+ctypedef bint (*ActiveHandler)(
+    void* state, VC* vc, int verb, const char* header, uint64_t offset, const char* data, size_t size
+) noexcept nogil
+
+
+cdef enum SingleCopyPolicy:
+    WHEN_SENDER_IS_BUSY
+    ALWAYS
+    NEVER
+
+
+cdef struct Limits:
+    uint64_t eager
+    uint64_t announced_bytes
+    uint64_t unexpected_inline
+    uint64_t pull_size
+    uint32_t pull_failures
+    SingleCopyPolicy single_copy
+
+
+cdef struct Counters:
+    uint64_t frames_sent
+    uint64_t frames_received
+    uint64_t rendezvous_sends
+    uint64_t direct_sends
+    uint64_t unexpected_messages
+    uint64_t single_copies
+    uint64_t single_copy_bytes
+    uint64_t single_copy_failures
+
+
+cdef struct Engine:
+    Sink sink
+
+    # Read without the lock.
+    uint32_t has_backlog  # `stalled` or `pulls` is not empty.
+    uint32_t has_orphans
+    uint32_t directs_in_flight
+    uint32_t given_up  # Transfers that go on after their blocking call has failed.
+    uint32_t failure  # An Outcome. Once set, every call fails with it.
+    uint32_t trouble  # An Outcome: why the latest poll had to leave a frame where it was.
+    uint32_t turns  # Changes while a program's thread drives the engine.
+    uint32_t native_windows
+
+    # Fixed at start.
+    int rank
+    int size
+    Mailbox* mailbox
+    Btl* loopback
+    Btl* shm
+    Btl* remote  # Any of the three may be NULL.
+    Node node
+    Handle idle_comm  # A native communicator on which no message ever arrives.
+    Patience patience
+    Limits limits
+
+    VC** connections
+    MatchQueue posted
+    MatchQueue unexpected
+    Link stalled  # VCs with pending sends.
+    Link pulls  # Requests that are PULLING.
+    Link orphans  # Finished requests whose buffers a thread with the GIL is to release.
+    Pool requests
+    Pool unexpected_items
+    Allocator allocator
+    ActiveHandler active_handler
+    void* active_state
+    int mpi_error
+    Counters counters
+
+
+cdef inline Request* request_of_link(Link* queued) noexcept nogil:
+    return <Request*>(<char*>queued - <size_t>&(<Request*>NULL).queued)
+
+
+cdef inline Btl* transport(const VC* vc) noexcept nogil:
+    return <Btl*>vc.transport
+
+
+cdef inline VC* connection(Engine* engine, int rank) noexcept nogil:
+    cdef VC* vc = engine.connections[rank]
+    return vc if vc != NULL else engine.sink.connection(&engine.sink, rank)
+
+
+cdef inline Request* new_request(Engine* engine) noexcept nogil:
+    """A blank request, or NULL with the reason in `engine.requests.failure`."""
+    cdef Request* request = <Request*>take_item(&engine.requests)
+    if request != NULL:
+        reset_request(request)
+    return request
+
+
+cdef inline void reset_request(Request* request) noexcept nogil:
+    request.is_done = False
+    request.outcome = OK
+    request.is_awaited = False
+    request.flags = 0
+    request.moved = 0
+    request.on_done = NULL
+    make_empty(&request.queued)
+
+
+cdef inline void free_request(Engine* engine, Request* request) noexcept nogil:
+    return_item(&engine.requests, request)
+
+
+cdef inline void complete(Engine* engine, Request* request) noexcept nogil:
+    request.stage = DONE
+    if request.on_done != NULL:
+        request.on_done(engine, request)
+        return
+    if request.is_awaited:
+        engine.sink.satisfied = True
+    store_release(&request.is_done, True)  # Pairs with the acquire in `is_done`.
+    wake(&engine.mailbox.sleepers)  # The lock stands in for the fence: a sleeper takes it for its last look.
+
+
+cdef inline void start_direct(
+    Engine* engine, Request* request, char* data, uint32_t tag, bint is_send
+) noexcept nogil:
+    request.stage = MOVING_DIRECT
+    request.direct.vc = request.vc
+    request.direct.data = data
+    request.direct.size = request.length
+    request.direct.tag = tag
+    request.direct.is_send = is_send
+    store_relaxed(&engine.directs_in_flight, engine.directs_in_flight + 1)
+    transport(request.vc).start_direct(transport(request.vc), &request.direct)
+
+
+cdef inline void leave_work_behind(Engine* engine) noexcept nogil:
+    """There is work that no peer will remind us of, and this thread may not come back for it."""
+    store_relaxed(&engine.has_backlog, True)
+    wake(&engine.mailbox.sleepers)
+    nudge_helper(engine.mailbox)
+
+
+cdef inline void fail(Engine* engine, Outcome failure) noexcept nogil:
+    if not load_relaxed(&engine.failure):
+        store_relaxed(&engine.failure, failure)
+
+
+cdef inline void leave(Engine* engine, Caller* caller) noexcept nogil:
+    """Unlock, then make the MPI calls that had to wait for that."""
+    unlock(&engine.sink.lock)
+    if engine.remote != NULL and caller.may_call_mpi:
+        engine.remote.flush(engine.remote, caller)

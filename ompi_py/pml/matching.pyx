@@ -1,0 +1,180 @@
+"""Queues of posted receives and of unexpected messages, searched in constant time.
+
+Entries stand in one list, oldest first, and most searches end within its first few. Only a search that goes
+further builds a hash index, over the entries that the index lacks; so traffic that arrives in order never
+hashes. Messages have an index per shape of pattern. Receives have one, under their own keys, which is
+probed once per shape. Without memory for an index, the list is searched to its end.
+"""
+
+from libc.stdlib cimport calloc, free
+
+from ompi_py.system.links cimport make_empty
+
+
+cdef enum:
+    SHORT_SEARCH = 8
+    FIRST_CAPACITY = 64
+
+
+cdef void open_queue(MatchQueue* queue) noexcept nogil:
+    """`queue` is zeroed memory."""
+    make_empty(&queue.entries)
+
+
+cdef void close_queue(MatchQueue* queue) noexcept nogil:
+    cdef int shape
+    for shape in range(SHAPES):
+        free(queue.indexes[shape].slots)
+
+
+cdef inline Key blur(const Key* key, int shape) noexcept nogil:
+    return Key(key.context, ANY if shape & 1 else key.source, ANY if shape & 2 else key.tag)
+
+
+cdef inline uint64_t hash_of(const Key* key) noexcept nogil:
+    cdef uint64_t mixed = key.context * 0xD6E8FEB86659FD93ULL
+    mixed = (mixed ^ (<uint64_t><uint32_t>key.source << 32 | <uint32_t>key.tag)) * 0x9E3779B97F4A7C15ULL
+    mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL
+    return mixed ^ mixed >> 32
+
+
+cdef Slot* find_slot(const Index* index, int shape, const Key* key) noexcept nogil:
+    """The slot that holds the key, or else the empty one where it belongs, with its hash filled in."""
+    cdef uint64_t hash = hash_of(key)
+    cdef size_t place = hash & (index.capacity - 1)
+    cdef Slot* slot = &index.slots[place]
+    cdef Key filed
+    while slot.oldest != NULL:
+        if slot.hash == hash:
+            filed = blur(&slot.oldest.key, shape)
+            if filed.context == key.context and filed.source == key.source and filed.tag == key.tag:
+                return slot
+        place = (place + 1) & (index.capacity - 1)
+        slot = &index.slots[place]
+    slot.hash = hash
+    return slot
+
+
+cdef bint grow(Index* index) noexcept nogil:
+    cdef size_t old, place, capacity = max(2 * index.capacity, <size_t>FIRST_CAPACITY)
+    cdef Slot* slots = <Slot*>calloc(capacity, sizeof(Slot))
+    if slots == NULL:
+        return False
+    for old in range(index.capacity):
+        if index.slots[old].oldest != NULL:
+            place = index.slots[old].hash & (capacity - 1)
+            while slots[place].oldest != NULL:
+                place = (place + 1) & (capacity - 1)
+            slots[place] = index.slots[old]
+    free(index.slots)
+    index.slots = slots
+    index.capacity = capacity
+    return True
+
+
+cdef void vacate(Index* index, Slot* slot) noexcept nogil:
+    """Empty a slot, moving back the later ones that a probe could no longer reach."""
+    cdef size_t mask = index.capacity - 1, hole = slot - index.slots, place = (hole + 1) & mask
+    while index.slots[place].oldest != NULL:
+        if (place - index.slots[place].hash) & mask >= (place - hole) & mask:
+            index.slots[hole] = index.slots[place]
+            hole = place
+        place = (place + 1) & mask
+    index.slots[hole].oldest = NULL
+    index.used -= 1
+
+
+cdef bint file_newcomers(MatchQueue* queue, int shape) noexcept nogil:
+    """Bring an index up to date. The queue is not empty."""
+    cdef Index* index = &queue.indexes[shape]
+    cdef Link* link = &queue.entries
+    cdef Entry* entry
+    cdef Slot* slot
+    cdef Key key
+    while link.previous != &queue.entries and (<Entry*>link.previous).serial >= index.filed_below:
+        link = link.previous
+    while link != &queue.entries:
+        if 2 * index.used >= index.capacity and not grow(index):
+            return False
+        entry = <Entry*>link
+        key = blur(&entry.key, shape)
+        slot = find_slot(index, shape, &key)
+        if slot.oldest == NULL:
+            make_empty(&entry.twins[shape])
+            slot.oldest = entry
+            index.used += 1
+        else:
+            append(&slot.oldest.twins[shape], &entry.twins[shape])
+        index.filed_below = entry.serial + 1
+        queue.filed_below = max(queue.filed_below, index.filed_below)
+        link = link.next
+    return True
+
+
+cdef void unfile(MatchQueue* queue, Entry* entry) noexcept nogil:
+    cdef int shape
+    cdef Key key
+    cdef Slot* slot
+    cdef Link* twins
+    for shape in range(SHAPES):
+        if entry.serial >= queue.indexes[shape].filed_below:
+            continue
+        key = blur(&entry.key, shape)
+        slot = find_slot(&queue.indexes[shape], shape, &key)
+        twins = &entry.twins[shape]
+        if is_empty(twins):
+            vacate(&queue.indexes[shape], slot)
+        elif slot.oldest == entry:
+            slot.oldest = <Entry*>(<char*>twins.next - (<char*>twins - <char*>entry))
+        unlink(twins)
+
+
+cdef Link* scan(MatchQueue* queue, const Key* key, bint key_is_pattern, size_t most) noexcept nogil:
+    """The first match, the list's head if there is none, or NULL if `most` entries did not settle it."""
+    cdef Link* link = queue.entries.next
+    cdef const Key* other
+    while link != &queue.entries:
+        other = &(<Entry*>link).key
+        if matches(key, other) if key_is_pattern else matches(other, key):
+            break
+        most -= 1
+        if most == 0:
+            return NULL
+        link = link.next
+    return link
+
+
+cdef bint settle_by_scan(
+    MatchQueue* queue, const Key* key, bint key_is_pattern, int shape, Entry** found
+) noexcept nogil:
+    """False if the answer is to be looked up in the shape's index, which is then up to date."""
+    cdef Link* link = scan(queue, key, key_is_pattern, SHORT_SEARCH)
+    if link == NULL:
+        if file_newcomers(queue, shape):
+            return False
+        link = scan(queue, key, key_is_pattern, <size_t>-1)
+    found[0] = NULL if link == &queue.entries else <Entry*>link
+    return True
+
+
+cdef Entry* search_messages(MatchQueue* queue, const Key* pattern) noexcept nogil:
+    cdef Entry* found = NULL
+    cdef int shape = (pattern.source == ANY) + 2 * (pattern.tag == ANY)
+    if settle_by_scan(queue, pattern, True, shape, &found):
+        return found
+    return find_slot(&queue.indexes[shape], shape, pattern).oldest
+
+
+cdef Entry* search_receives(MatchQueue* queue, const Key* message) noexcept nogil:
+    cdef Entry* found = NULL
+    cdef Entry* candidate
+    cdef Key pattern
+    cdef int shape
+    if settle_by_scan(queue, message, False, 0, &found):
+        return found
+    for shape in range(SHAPES):
+        pattern = blur(message, shape)
+        candidate = find_slot(&queue.indexes[0], 0, &pattern).oldest
+        if candidate != NULL and (found == NULL or candidate.serial < found.serial):
+            found = candidate
+    return found

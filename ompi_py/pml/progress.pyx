@@ -1,0 +1,218 @@
+"""Driving the engine, and waiting while doing so.
+
+Every wait in both packages is `wait_until`. It polls for a few microseconds with the GIL still held, then
+drops it and spins, yields and naps. Once the spin is over it also gives native MPI its turns.
+"""
+
+from libc.stdint cimport int64_t, uint32_t
+
+from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
+from ompi_py.pml.engine cimport leave
+from ompi_py.pml.rendezvous cimport advance_pulls
+from ompi_py.pml.sending cimport resume_stalled
+from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_relaxed, store_relaxed
+from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock, signal_handler_raised
+from ompi_py.system.libmpi cimport mpi_poke
+from ompi_py.system.links cimport is_empty
+from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
+
+
+cdef enum:
+    BRISK_POLLS = 96
+    SIGNAL_INTERVAL = 50 * MILLISECOND
+    POKE_INTERVAL = 30 * MICROSECOND
+    SUMMON_AFTER = 50 * MICROSECOND
+    # A library may look at some of its transports only every few calls.
+    TURNS_PER_NAP = 8
+    # Woken for nothing, a sleeper stays up this long, so that a stream of puts pays for few wake-ups.
+    STAY_UP = 200 * MICROSECOND
+
+
+cdef struct Wait:
+    Engine* engine
+    Caller* caller
+    Condition condition
+    void* subject
+    Awaiting awaiting
+    int64_t idle_since
+    int64_t stay_up_until
+
+
+cdef inline bint has_local_news(Engine* engine) noexcept nogil:
+    return (
+        (engine.shm != NULL and engine.shm.has_news(engine.shm))
+        or load_relaxed(&engine.has_backlog)
+        or (engine.loopback != NULL and engine.loopback.has_news(engine.loopback))
+    )
+
+
+cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
+    cdef int work = 0
+    lock(&engine.sink.lock, caller)
+    engine.sink.satisfied = False
+    if engine.shm != NULL:
+        work += engine.shm.poll(engine.shm)
+    if engine.loopback != NULL and engine.loopback.has_news(engine.loopback):
+        work += engine.loopback.poll(engine.loopback)
+    if engine.has_backlog:
+        work += resume_stalled(engine) + advance_pulls(engine)
+        store_relaxed(&engine.has_backlog, not (is_empty(&engine.stalled) and is_empty(&engine.pulls)))
+    leave(engine, caller)
+    return work
+
+
+cdef inline int progress_remotely(Engine* engine, Caller* caller) noexcept nogil:
+    if engine.remote == NULL or not caller.may_call_mpi:
+        return 0
+    return engine.remote.exchange(engine.remote, caller)
+
+
+cdef int progress(Engine* engine, Caller* caller) noexcept nogil:
+    """One turn for every transport. Nonzero if anything moved."""
+    cdef int work = progress_remotely(engine, caller)
+    return work + progress_locally(engine, caller) if has_local_news(engine) else work
+
+
+cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil:
+    """The last look before sleeping. It takes the lock, so it sees all that other threads have done."""
+    cdef int work = 0, _turn
+    for _turn in range(TURNS_PER_NAP if engine.remote != NULL else 0):
+        work += progress_remotely(engine, caller)
+        if work:
+            break
+    return work + progress_locally(engine, caller)
+
+
+cdef inline void note_turn(Engine* engine) noexcept nogil:
+    store_relaxed(&engine.turns, load_relaxed(&engine.turns) + 1)
+
+
+cdef inline void poke_native(Engine* engine, Caller* caller, int turns) noexcept nogil:
+    """Keep the program's own MPI operations moving. Polling btl mpi does that already."""
+    cdef int _turn
+    if engine.remote == NULL and not load_relaxed(&engine.failure):
+        drop_gil(caller)
+        for _turn in range(turns):
+            mpi_poke(engine.idle_comm)
+
+
+cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
+    """One turn for a call that does not wait. A loop of such calls keeps native MPI moving too."""
+    if load_relaxed(&engine.failure):
+        return <Outcome>load_relaxed(&engine.failure)
+    note_turn(engine)
+    store_relaxed(&engine.trouble, OK)
+    if progress(engine, caller):
+        return OK
+    if load_relaxed(&engine.turns) % 16 == 0:
+        poke_native(engine, caller, 1)
+        if engine.patience.spin_ns == 0:
+            drop_gil(caller)
+            sched_yield()  # The peer that the program is polling for may need this CPU.
+    return <Outcome>load_relaxed(&engine.trouble)
+
+
+cdef Outcome nap(Wait* wait) noexcept nogil:
+    cdef Engine* engine = wait.engine
+    cdef int64_t now = now_ns()
+    store_relaxed(&engine.trouble, OK)
+    cdef uint32_t ticket = prepare_to_sleep(&engine.mailbox.sleepers)
+    poke_native(engine, wait.caller, TURNS_PER_NAP)
+    if progress_thoroughly(engine, wait.caller):
+        wait.idle_since = now_ns()
+    elif wait.condition(wait.subject):
+        pass
+    elif load_relaxed(&engine.trouble):
+        return <Outcome>load_relaxed(&engine.trouble)
+    elif now_ns() - now > BUSY_TURN:
+        pass
+    elif sleep(&engine.mailbox.sleepers, ticket, nap_length(now - wait.idle_since)):
+        wait.stay_up_until = now_ns() + STAY_UP
+    return OK
+
+
+cdef Outcome nap_watching_memory(Wait* wait) noexcept nogil:
+    fetch_add(&wait.engine.mailbox.memory_watchers, 1)
+    cdef Outcome outcome = nap(wait)
+    fetch_add(&wait.engine.mailbox.memory_watchers, <uint32_t>-1)
+    return outcome
+
+
+cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
+    cdef Engine* engine = wait.engine
+    cdef Caller* caller = wait.caller
+    cdef int64_t idle, now = now_ns(), next_signals = now + SIGNAL_INTERVAL, next_poke = now + POKE_INTERVAL
+    cdef bint has_summoned = False
+    cdef Outcome outcome = OK
+    cdef int work
+    wait.idle_since = wait.stay_up_until = now
+    drop_gil(caller)
+    while outcome == OK:
+        note_turn(engine)
+        work = progress(engine, caller)
+        if wait.condition(wait.subject):
+            return OK
+        now = now_ns()
+        if work:
+            wait.idle_since = now
+            has_summoned = False
+        idle = now - wait.idle_since
+        if now >= next_signals:
+            if signal_handler_raised(caller):
+                return PYTHON_RAISED
+            next_signals = now + SIGNAL_INTERVAL
+        if now >= next_poke or load_relaxed(&engine.native_windows):
+            poke_native(engine, caller, 1)
+            next_poke = now + POKE_INTERVAL
+        if idle >= SUMMON_AFTER and not has_summoned and peer != NULL and peer.shared != NULL:
+            summon_helper(peer.shared.mailbox)
+            has_summoned = True
+
+        if work or idle < engine.patience.spin_ns:
+            cpu_relax()
+        elif idle < engine.patience.yield_ns or now < wait.stay_up_until:
+            sched_yield()
+        elif load_relaxed(&engine.native_windows) and not load_relaxed(&engine.trouble):
+            sched_yield()  # Each operation of a peer on such a window needs several turns from us.
+        else:
+            outcome = nap_watching_memory(wait) if wait.awaiting == MEMORY else nap(wait)
+        if outcome == OK:
+            outcome = <Outcome>load_relaxed(&engine.failure)
+    return outcome
+
+
+cdef inline bint poll_briskly(Engine* engine, Caller* caller, Condition condition, void* subject) noexcept nogil:
+    cdef int _poll
+    for _poll in range(BRISK_POLLS):
+        if has_local_news(engine):
+            progress_locally(engine, caller)
+        if condition(subject):
+            return True
+        if load_relaxed(&engine.has_backlog):
+            break  # Long copies lie ahead, and should not keep the GIL.
+        cpu_relax()
+    return False
+
+
+cdef Outcome wait_until(
+    Engine* engine, Caller* caller, Condition condition, void* subject, Awaiting awaiting, VC* peer
+) noexcept nogil:
+    """Drive the engine until `condition(subject)` holds.
+
+    The condition is called without the lock. Whoever makes it true wakes this rank's sleepers; failing that,
+    it is seen when a nap ends. If the wait needs an answer from a peer's engine, `peer` says whose.
+    """
+    if condition(subject):
+        return OK
+    if load_relaxed(&engine.failure):
+        return <Outcome>load_relaxed(&engine.failure)
+    cdef Wait wait
+    cdef Outcome outcome = OK
+    cdef bint is_local = engine.remote == NULL or awaiting == NODE_PEER
+    if is_local and poll_briskly(engine, caller, condition, subject):
+        return OK
+    wait = Wait(engine, caller, condition, subject, awaiting, 0, 0)
+    fetch_add(&engine.mailbox.waiting_threads, 1)
+    outcome = wait_patiently(&wait, peer)
+    fetch_add(&engine.mailbox.waiting_threads, <uint32_t>-1)
+    return outcome

@@ -1,0 +1,166 @@
+"""Turning requests into frames, as far as each transport has room. The engine's lock is held throughout."""
+
+from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
+
+from ompi_py.btl.btl cimport NEEDS_ANSWER, Btl
+from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
+from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MORE, SENDER_WAITS, SENT_DIRECT
+from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
+from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
+from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
+from ompi_py.system.atomics cimport store_relaxed
+from ompi_py.system.links cimport Link, append, unlink
+
+
+cdef inline bint send_frame(
+    Engine* engine, Request* request, Frame* frame, const void* prefix, size_t prefix_size, uint64_t wanted
+) noexcept nogil:
+    """Send `prefix` and as many of the request's next `wanted` bytes as fit. False if there is no room."""
+    cdef VC* vc = request.vc
+    cdef size_t size = prefix_size + wanted
+    cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
+    if payload == NULL:
+        return False
+    memcpy(payload, prefix, prefix_size)
+    copy_bytes(payload + prefix_size, request.data + request.moved, size - prefix_size)
+    commit(engine, vc, frame, payload, size)
+    request.moved += size - prefix_size
+    return True
+
+
+cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nogil:
+    cdef size_t prefix_size = ACTIVE_HEADER if frame.kind == ACTIVE else 0
+    if not send_frame(engine, request, frame, request.header, prefix_size, request.end - request.moved):
+        return False
+    if request.moved == request.end:
+        request.stage = DONE
+    elif request.stage == SENDING_EAGER:
+        request.stage = SENDING_MORE
+    return True
+
+
+cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogil:
+    cdef Btl* btl = transport(request.vc)
+    cdef Announcement announcement = Announcement(request.size, <uintptr_t>request.data, request.item.id, 0)
+    cdef bint direct = (
+        btl.can_send_direct != NULL and request.size > 0 and btl.can_send_direct(btl, request.vc, request.item.id)
+    )
+    frame.kind = ANNOUNCE
+    frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
+    cdef uint64_t first_bytes = 0 if direct else min(request.size, engine.limits.announced_bytes)
+    if not send_frame(engine, request, frame, &announcement, sizeof(announcement), first_bytes):
+        return False
+    engine.counters.rendezvous_sends += 1
+    engine.counters.direct_sends += direct
+    if direct:
+        start_direct(engine, request, request.data, request.item.id, True)
+    else:
+        request.stage = AWAITING_CLEAR
+    return True
+
+
+cdef bint clear_to_send(Engine* engine, Request* request, Frame* frame) noexcept nogil:
+    cdef Clearance clearance = Clearance(request.peer_request, request.item.id, request.moved, request.end)
+    frame.kind = CLEAR
+    frame.flags = NEEDS_ANSWER if request.moved < request.end else 0
+    if not send_frame(engine, request, frame, &clearance, sizeof(clearance), 0):
+        return False
+    request.stage = AWAITING_BODY if request.moved < request.end else DONE
+    return True
+
+
+cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
+    cdef Key* key = &request.entry.key
+    cdef Frame frame = Frame(key.context, key.source, key.tag, request.size, 0, EAGER, 0)
+    if request.stage == SENDING_ANNOUNCE:
+        return announce(engine, request, &frame)
+    if request.stage == SENDING_CLEAR:
+        return clear_to_send(engine, request, &frame)
+    if request.stage == SENDING_MORE:
+        frame.kind = MORE
+    elif request.stage == SENDING_BODY:
+        frame.kind = BODY
+        frame.tag = request.peer_request
+    elif request.stage == SENDING_ACTIVE:
+        frame.kind = ACTIVE
+        frame.flags = NEEDS_ANSWER
+        frame.context = request.moved
+    return send_data(engine, request, &frame)
+
+
+cdef enum:
+    FRAMES_PER_TURN = 256  # A peer that keeps up must not keep the lock from our other threads for good.
+
+
+cdef int send_pending(Engine* engine, VC* vc) noexcept nogil:
+    """Send what the VC has pending, and take it off the stalled list if that was all. Counts the frames."""
+    cdef Request* request
+    cdef int queue = 0, sent = 0
+    while queue < SEND_QUEUES:
+        if is_empty(&vc.pending[queue]):
+            queue += 1
+            continue
+        request = request_of_link(vc.pending[queue].next)
+        if sent == FRAMES_PER_TURN:
+            leave_work_behind(engine)
+            return sent
+        if not send_next_frame(engine, request):
+            return sent
+        sent += 1
+        if request.stage > SENDING_ACTIVE:
+            unlink(&request.queued)
+        if request.stage == DONE:
+            complete(engine, request)
+            queue = 0  # A continuation may have queued more.
+    unlink(&vc.stalled)
+    return sent
+
+
+cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil:
+    """Queue a request on its VC, and send at once unless the VC is stalled or is being served."""
+    cdef VC* vc = request.vc
+    append(&vc.pending[<int>queue], &request.queued)
+    if is_empty(&vc.stalled):
+        append(&engine.stalled, &vc.stalled)
+        send_pending(engine, vc)
+        if not is_empty(&vc.stalled):
+            store_relaxed(&engine.has_backlog, True)
+
+
+cdef int resume_stalled(Engine* engine) noexcept nogil:
+    cdef Link* link = engine.stalled.next
+    cdef VC* vc
+    cdef int sent = 0
+    while link != &engine.stalled:
+        vc = <VC*>link
+        link = link.next
+        sent += send_pending(engine, vc)
+    return sent
+
+
+cdef inline void set_source(Request* request, VC* vc, const char* data, uint64_t size) noexcept nogil:
+    request.vc = vc
+    request.data = <char*>data
+    request.size = request.length = request.end = size
+    count_sent(vc, size)
+
+
+cdef void begin_send(
+    Engine* engine, Request* request, VC* vc, const Key* key, const char* data, uint64_t size
+) noexcept nogil:
+    set_source(request, vc, data, size)
+    request.entry.key = key[0]
+    request.stage = SENDING_EAGER if size <= engine.limits.eager else SENDING_ANNOUNCE
+    enqueue(engine, request, MESSAGES)
+
+
+cdef void begin_active(
+    Engine* engine, Request* request, VC* vc, int verb, const void* header, const char* data, uint64_t size
+) noexcept nogil:
+    """Send an active message, in order with the VC's other messages. It completes once it is on its way."""
+    set_source(request, vc, data, size)
+    memcpy(request.header, header, ACTIVE_HEADER)
+    request.entry.key = Key(0, 0, verb)
+    request.stage = SENDING_ACTIVE
+    enqueue(engine, request, MESSAGES)

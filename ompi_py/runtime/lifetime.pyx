@@ -1,0 +1,147 @@
+"""Running the engine from start to finish: its helper, its shutdown, and what a forked child may not touch.
+
+Shutdown is the first thing that MPI_Finalize does, whoever calls it, so the engine serves the program's exit
+handlers and finalizers to the last. It needs no interpreter.
+"""
+
+from libc.stdint cimport int64_t
+from libc.stdlib cimport atexit
+from libc.string cimport memcmp, memcpy
+from posix.types cimport pid_t
+from posix.unistd cimport getpid
+
+from ompi_py.btl.mpi cimport close_mpi
+from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.engine cimport Engine, fail, leave
+from ompi_py.pml.progress cimport ANY_PEER, look_around, wait_until
+from ompi_py.pml.receiving cimport discard_unexpected
+from ompi_py.runtime.helper cimport start_helper, stop_helper
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed
+from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, lock, native_caller
+from ompi_py.system.libmpi cimport MpiRequest, call_on_finalize, mpi_finalize_if_running, mpi_isum, mpi_test
+from ompi_py.system.links cimport is_empty
+
+import os
+
+
+cdef extern from "Python.h":
+    int Py_AtExit(void (*function)() noexcept nogil)
+
+
+cdef extern from "<pthread.h>" nogil:
+    int pthread_atfork(void* before, void* in_parent, void (*in_child)() noexcept nogil)
+
+
+cdef enum Tally:
+    FRAMES_SENT
+    FRAMES_RECEIVED
+    RANKS_AT_WORK
+    TALLIES
+
+
+cdef struct Census:
+    MpiRequest request
+    bint is_done
+    int64_t own[<int>TALLIES]
+    int64_t sums[<int>TALLIES]
+
+
+cdef Engine* engine = NULL
+cdef pid_t finalizing_process = 0
+
+
+cdef bint census_is_done(void* subject) noexcept nogil:
+    cdef Census* census = <Census*>subject
+    if not census.is_done and mpi_test(&census.request, &census.is_done) != 0:
+        fail(engine, STOPPED)
+    return census.is_done
+
+
+cdef bint take_census(Caller* caller, Census* census) noexcept nogil:
+    """Add up every rank's tallies, serving the peers meanwhile. False if the engine has failed."""
+    lock(&engine.sink.lock, caller)
+    discard_unexpected(engine)
+    census.own[<int>FRAMES_SENT] = engine.counters.frames_sent
+    census.own[<int>FRAMES_RECEIVED] = engine.counters.frames_received
+    census.own[<int>RANKS_AT_WORK] = (
+        engine.directs_in_flight != 0 or not is_empty(&engine.stalled) or not is_empty(&engine.pulls)
+    )
+    leave(engine, caller)
+    look_around(engine, caller)
+    census.is_done = False
+    if mpi_isum(census.own, census.sums, <int>TALLIES, engine.idle_comm, &census.request) != 0:
+        return False
+    return wait_until(engine, caller, census_is_done, census, ANY_PEER, NULL) == OK
+
+
+cdef void drain(Caller* caller) noexcept nogil:
+    """Return when no rank has a frame in flight or left to send.
+
+    One census could miss a frame that is sent after its sender has counted, so two in a row must agree.
+    """
+    cdef Census census
+    cdef int64_t previous[<int>TALLIES]
+    previous[<int>RANKS_AT_WORK] = -1
+    while not load_relaxed(&engine.failure) and take_census(caller, &census):
+        if (
+            census.sums[<int>FRAMES_SENT] == census.sums[<int>FRAMES_RECEIVED]
+            and census.sums[<int>RANKS_AT_WORK] == 0
+            and memcmp(previous, census.sums, sizeof(previous)) == 0
+        ):
+            return
+        memcpy(previous, census.sums, sizeof(previous))
+
+
+cdef void shut_down() noexcept nogil:
+    cdef Caller caller = native_caller(True)
+    if load_relaxed(&engine.failure) == FORKED:
+        return
+    stop_helper()  # This thread takes its place.
+    drain(&caller)
+    if engine.remote != NULL and not load_relaxed(&engine.failure):
+        close_mpi(engine.remote, &caller)
+    fail(engine, STOPPED)
+
+
+cdef void stop_helper_at_exit() noexcept nogil:
+    """If nobody finalized MPI, the helper must still not run on while the library is torn down."""
+    if load_relaxed(&engine.failure) != FORKED:
+        stop_helper()
+
+
+cdef void disown_in_child() noexcept nogil:
+    store_relaxed(&engine.failure, FORKED)
+
+
+def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
+    """Start the helper, and have the engine shut down when MPI is finalized."""
+    global engine
+    engine = pml.engine
+    cdef int failure = pthread_atfork(NULL, NULL, disown_in_child) or start_helper(engine, helper_may_call_mpi)
+    if failure:
+        raise OSError(failure, f"cannot start the helper thread: {os.strerror(failure)}")
+    atexit(stop_helper_at_exit)
+    call_on_finalize(shut_down)
+
+
+def abandon_start() -> None:
+    """Start-up has failed on some rank, so there is nobody to drain with."""
+    if engine != NULL:
+        stop_helper()
+        fail(engine, STOPPED)
+
+
+cdef void finalize_if_ours() noexcept nogil:
+    if getpid() == finalizing_process:
+        mpi_finalize_if_running()
+
+
+def finalize_mpi_at_exit() -> bool:
+    """Finalize MPI after the interpreter has gone, but not in a forked child. False if Python has no room.
+
+    Call this before mpi4py.MPI is imported. Exit functions run in reverse, and mpi4py's, which may have to
+    abort the job instead, must come first.
+    """
+    global finalizing_process
+    finalizing_process = getpid()
+    return Py_AtExit(finalize_if_ours) == 0

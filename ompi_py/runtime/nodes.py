@@ -1,0 +1,64 @@
+"""The map of nodes. A node is a set of ranks that have proved that they share a segment."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import NamedTuple
+
+from mpi4py import MPI
+
+from ..channel.segment import Segment
+from ..channel.sharing import share
+from ..mca.settings import Settings
+from ..pml.assembly import MOST_RANKS_PER_NODE, segment_size
+from ..system.limits import cpu_quota
+
+
+class Node(NamedTuple):
+    comm: MPI.Intracomm
+    members: list[int]
+    """World ranks, ascending."""
+    segment: Segment | None
+    """None if not even private memory could be had."""
+    component: str
+    failure: str
+    machine: MPI.Intracomm
+    """The ranks that share our CPUs and memory, whether or not they are on our node."""
+    crowded: bool
+    """Whether those outnumber the CPUs that they may use together."""
+
+
+def split(comm: MPI.Intracomm, color: int) -> MPI.Intracomm:
+    return MPI.Intracomm(comm.Split(color, comm.rank))
+
+
+def _pretend_node(machine: MPI.Intracomm, settings: Settings) -> MPI.Intracomm:
+    most = settings.number("ranks_per_node") or MOST_RANKS_PER_NODE
+    most = min(most, MOST_RANKS_PER_NODE) if "shm" in settings.components("btl") else 1
+    return machine if machine.size <= most else split(machine, machine.rank // most)
+
+
+def find_node(world: MPI.Intracomm, settings: Settings) -> Node:
+    """Collective."""
+    machine = MPI.Intracomm(world.Split_type(MPI.COMM_TYPE_SHARED, world.rank))
+    cpus = set().union(*machine.allgather(os.sched_getaffinity(0)))
+    crowded = machine.size > min(len(cpus), cpu_quota())
+
+    comm = _pretend_node(machine, settings)
+    while True:
+        size = segment_size(comm.size, settings.number("btl_shm_cells") if comm.size > 1 else 0)
+        segment, component, failures = share(comm, size, settings.components("segment"))
+        if comm.size == 1 or not any(failures):
+            members = comm.allgather(world.rank)
+            return Node(comm, members, segment, component, failures[0], machine, crowded)
+        if comm.rank == 0:
+            reason = next(filter(None, failures))
+            warnings.warn(
+                f"ompi-py: {len(failures) - failures.count('')} ranks on the machine of rank {world.rank} "
+                f"cannot share memory with it, and will be reached through MPI, which is slower ({reason})",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        # Those that attached try again among themselves, and so do the rest. If nobody could, each is alone.
+        comm = split(comm, comm.rank if failures[0] else int(bool(failures[comm.rank])))

@@ -1,0 +1,3 @@
+from ..pml.assembly import Pml
+
+def describe(outcome: int, pml: Pml) -> str: ...

@@ -1,0 +1,139 @@
+"""Starting the engine, once per process, for whichever package asks first."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..errors import ParameterError, StartupError
+from ..mca import settings as parameters
+from ..mca.selection import choose
+from ..mca.settings import Settings
+from ..pml.assembly import SEGMENT_LAYOUT, Pml
+from . import lifetime
+from .library import load_mpi
+from .outcomes import describe
+from .steps import Steps, together
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+    from .nodes import Node
+
+
+class Runtime(NamedTuple):
+    settings: Settings
+    pml: Pml
+    world: Intracomm
+    """A private, native duplicate."""
+    rank: int
+    size: int
+    node: Node
+    node_of: list[int]
+    """For each world rank, the lowest world rank on its node."""
+
+
+_runtime: Runtime | None = None
+_failure: Exception | None = None
+
+
+def running() -> Runtime | None:
+    return _runtime
+
+
+def new_context(comm: Intracomm) -> int:
+    """Collective. An even number that keeps a group's messages apart; it and the next one are the group's."""
+    return int(comm.bcast(int.from_bytes(os.urandom(8), "little") & ~1 | 1 << 63))
+
+
+def start_mpi() -> None:
+    mpi = load_mpi()
+    if mpi.Is_finalized():
+        raise StartupError("MPI has been finalized")
+    if not mpi.Is_initialized():
+        mpi.Init_thread()
+
+
+def _agree(world: Intracomm, settings: Settings) -> None:
+    own = {**settings.shared(), "segment layout": str(SEGMENT_LAYOUT), "byte order": sys.byteorder}
+    first = world.bcast(own)
+
+    def compare() -> None:
+        for name in sorted(own.keys() | first.keys()):
+            if own.get(name) != first.get(name):
+                difference = f"{name} is {own.get(name)}, but {first.get(name)} on rank 0"
+                if name in settings:
+                    raise ParameterError(f"{difference}; all ranks need the same value")
+                raise StartupError(f"{difference}; all ranks need the same ompi-py and kind of machine")
+
+    together(world, compare)
+
+
+def _select_transports(settings: Settings, node: Node, world_size: int) -> set[str]:
+    needs = {"from a rank to itself": {"self": True, "shm": True, "mpi": True}}
+    if len(node.members) > 1:
+        needs["inside a node"] = {"self": False, "shm": True, "mpi": True}
+    if len(node.members) < world_size:
+        needs["that reaches other nodes"] = {"self": False, "shm": False, "mpi": True}
+    return {choose(settings, "btl", accepts, purpose) for purpose, accepts in needs.items()}
+
+
+def _open_pml(settings: Settings, wire: Intracomm, node: Node) -> Pml:
+    from mpi4py import MPI
+
+    if node.segment is None:
+        raise StartupError(f"no memory for the channel: {node.failure}")
+    choose(settings, "pml", {"ob1": True}, "for messages")
+    transports = _select_transports(settings, node, wire.size)
+    tag_limit = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+    assert tag_limit is not None
+    return Pml(settings, wire, tag_limit, node.segment, node.members, transports, node.crowded)
+
+
+def _start(step: Steps) -> Runtime:
+    with step("start MPI"):
+        start_mpi()
+    from mpi4py import MPI
+
+    from .nodes import find_node
+
+    with step("duplicate the world"):
+        world = MPI.COMM_WORLD.Dup()
+        world.Set_errhandler(MPI.ERRORS_RETURN)
+    with step("parameters"):
+        settings = together(world, parameters.current)
+        _agree(world, settings)
+    with step("nodes and segments"):
+        node = find_node(world, settings)
+        node_of = world.allgather(node.members[0])
+    with step("btl and pml"):
+        # Set-up is over on `world` before a frame is sent, and mpi4py's collectives never match a message.
+        pml = together(world, lambda: _open_pml(settings, world, node))
+    with step("progress thread"):
+        may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi))
+    if settings.is_on("preconnect"):
+        with step("preconnect"):
+            outcome = pml.preconnect()
+            if outcome:
+                raise StartupError(describe(outcome, pml))
+    parameters.fix(settings)
+    return Runtime(settings, pml, world, world.rank, world.size, node, node_of)
+
+
+def start(step: Steps) -> Runtime:
+    """Collective the first time. Its steps are recorded in `step`."""
+    global _runtime, _failure
+    if _failure is not None:
+        raise StartupError(f"an earlier start failed: {_failure}") from _failure
+    if _runtime is None:
+        try:
+            _runtime = _start(step)
+        except ParameterError:
+            raise  # Found before anything was running, so the program may mend it and try again.
+        except StartupError as error:
+            _failure = error
+            lifetime.abandon_start()
+            raise
+    return _runtime

@@ -1,0 +1,29 @@
+"""This rank's counters."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from ..mca.table import FRAMEWORKS
+from .startup import running
+
+TRAFFIC = ("messages_sent", "bytes_sent", "messages_received", "bytes_received")
+
+native_calls: Counter[str] = Counter()
+"""Calls on accelerated communicators that were passed to native MPI, by name."""
+
+
+def stats() -> dict[str, Any]:
+    runtime = running()
+    peers = runtime.pml.traffic() if runtime else {}
+    transports = {component.name: dict.fromkeys(TRAFFIC, 0) for component in FRAMEWORKS["btl"].components}
+    for transport, counts in peers.values():
+        for name in TRAFFIC:
+            transports[transport][name] += counts[name]
+    return {
+        "transports": transports,
+        "peers": {rank: {"transport": transport, **counts} for rank, (transport, counts) in peers.items()},
+        "native_calls": dict(native_calls),
+        "engine": {**runtime.pml.counters(), "segment": runtime.node.component} if runtime else {},
+    }

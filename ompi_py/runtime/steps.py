@@ -1,0 +1,57 @@
+"""Start-up as named steps: each is timed, and a failure on any rank is raised on all, naming its step."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from ..errors import ParameterError, StartupError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+Result = TypeVar("Result")
+
+
+def together(comm: Intracomm, action: Callable[[], Result]) -> Result:
+    """Collective. Do something local, and raise on every rank if it fails on any, so that none is left waiting."""
+    from mpi4py import MPI
+
+    cause = None
+    try:
+        result = action()
+    except Exception as error:
+        cause = error
+    first_failed = memoryview(bytearray(4)).cast("i")
+    first_failed[0] = comm.size if cause is None else comm.rank
+    comm.Allreduce(MPI.IN_PLACE, first_failed, MPI.MIN)
+    rank = first_failed[0]
+    if rank == comm.size:
+        return result
+    is_parameter, text = comm.bcast((isinstance(cause, ParameterError), str(cause) or repr(cause)), rank)
+    raise (ParameterError if is_parameter else StartupError)(f"on rank {rank}: {text}") from cause
+
+
+class Steps:
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        except Exception as error:
+            kind = ParameterError if isinstance(error, ParameterError) else StartupError
+            cause = error.__cause__ if isinstance(error, ParameterError | StartupError) else error
+            raise kind(f"{self._package} could not start, in the step {name!r}: {error}") from cause
+        self._seconds[name] = time.perf_counter() - started
+
+    def print_times(self) -> None:
+        rows = [*self._seconds.items(), ("total", sum(self._seconds.values()))]
+        sys.stderr.write("".join(f"{self._package} start-up: {name:<24}{1e3 * s:9.2f} ms\n" for name, s in rows))
+        sys.stderr.flush()

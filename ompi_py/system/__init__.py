@@ -1,0 +1,1 @@
+"""What the engine needs from the processor, the kernel, the interpreter and the MPI library."""

@@ -1,0 +1,104 @@
+"""The thread that calls the engine, and whether it holds the GIL.
+
+Engine functions are `nogil` and take a Caller, so one body serves Python, compiled loops and the helper
+thread. A short operation never pays for dropping the GIL: the engine calls `drop_gil` only when it is
+about to block, copy for long, or enter MPI. Whoever made a `python_caller` calls `retake_gil` before it
+touches a Python object again.
+"""
+
+from libc.stdint cimport uint32_t
+
+from ompi_py.system.atomics cimport cpu_relax, exchange, load_relaxed, store_release
+from ompi_py.system.linux cimport MICROSECOND, futex_wait, sched_yield
+
+
+cdef extern from "Python.h" nogil:
+    ctypedef struct PyThreadState
+    PyThreadState* PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState* state)
+    int run_signal_handlers "PyErr_CheckSignals"()
+
+
+cdef enum Outcome:
+    # How an engine call ended. `ompi_py.runtime.outcomes` words them.
+    OK = 0
+    TRUNCATED
+    NO_MEMORY
+    POOL_EXHAUSTED
+    TRANSPORT_FAILED
+    REFUSED_BY_TARGET
+    STOPPED
+    FORKED
+    OUT_OF_STEP
+    COLLECTIVE_IN_PROGRESS
+    COLLECTIVE_BROKEN
+    PYTHON_RAISED  # The thread has an exception set, from a signal handler for instance.
+
+
+cdef struct Caller:
+    bint holds_gil
+    bint may_call_mpi
+    PyThreadState* saved  # Set while the engine has dropped this thread's GIL.
+
+
+cdef inline Caller python_caller() noexcept nogil:
+    return Caller(True, True, NULL)
+
+
+cdef inline Caller native_caller(bint may_call_mpi) noexcept nogil:
+    return Caller(False, may_call_mpi, NULL)
+
+
+cdef inline void drop_gil(Caller* caller) noexcept nogil:
+    if caller.holds_gil:
+        caller.saved = PyEval_SaveThread()
+        caller.holds_gil = False
+
+
+cdef inline void retake_gil(Caller* caller) noexcept nogil:
+    if caller.saved != NULL:
+        PyEval_RestoreThread(caller.saved)
+        caller.saved = NULL
+        caller.holds_gil = True
+
+
+cdef inline bint signal_handler_raised(Caller* caller) noexcept nogil:
+    """Give Python's signal handlers their turn, if the caller came from Python and has dropped the GIL."""
+    if caller.saved == NULL:
+        return False
+    retake_gil(caller)
+    cdef bint raised = run_signal_handlers() != 0
+    drop_gil(caller)
+    return raised
+
+
+cdef struct Lock:
+    # Held briefly, and never across an MPI call, a wait, or an attempt to take the GIL.
+    uint32_t taken
+
+
+cdef inline bint try_lock(Lock* mutex) noexcept nogil:
+    return exchange(&mutex.taken, 1) == 0  # Pairs with the release in unlock.
+
+
+cdef inline void unlock(Lock* mutex) noexcept nogil:
+    store_release(&mutex.taken, 0)
+
+
+cdef inline void lock(Lock* mutex, Caller* caller) noexcept nogil:
+    if not try_lock(mutex):
+        lock_slowly(mutex, caller)
+
+
+cdef inline void lock_slowly(Lock* mutex, Caller* caller) noexcept nogil:
+    cdef unsigned attempts = 0
+    drop_gil(caller)
+    while load_relaxed(&mutex.taken) or not try_lock(mutex):
+        attempts += 1
+        if attempts < 64:
+            cpu_relax()
+        elif attempts < 256:
+            sched_yield()
+        else:
+            # A nap, since unlock wakes nobody: the holder has lost its CPU and yielding did not return it.
+            futex_wait(&mutex.taken, 1, 50 * MICROSECOND)

@@ -1,0 +1,51 @@
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+
+
+ctypedef uintptr_t Handle  # Any MPI handle: an int in MPICH, a pointer in Open MPI and the standard ABI.
+
+
+cdef struct MpiRequest:
+    uint64_t storage  # MPI writes its handle into the first bytes.
+
+
+cdef struct MpiStatus:
+    # Never read. The value of MPI_STATUS_IGNORE differs between libraries, so we lend room instead.
+    uint64_t storage[8]
+
+
+cdef bint handles_are_narrow
+
+
+cdef inline MpiRequest* request_slot(void* handles, size_t index) noexcept nogil:
+    """An element of an array of request handles. Only the handle's own width may be touched."""
+    return <MpiRequest*>(<char*>handles + index * (4 if handles_are_narrow else 8))
+
+
+cdef inline void move_request(MpiRequest* target, const MpiRequest* source) noexcept nogil:
+    if handles_are_narrow:
+        (<int*>target)[0] = (<const int*>source)[0]
+    else:
+        target[0] = source[0]
+
+
+cdef inline Handle read_handle(const void* stored) noexcept nogil:
+    return <Handle>(<const int*>stored)[0] if handles_are_narrow else (<const Handle*>stored)[0]
+
+
+cdef Handle handle_of(object mpi_object) except? 0
+
+# Each returns MPI's error code. Call them with neither the GIL nor an engine lock.
+cdef int mpi_isend(const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_issend(const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_irecv(void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_irecv_any(void* data, int size, int tag, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_isum(const int64_t* terms, int64_t* sums, int count, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil
+cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil
+cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
+cdef int mpi_poke(Handle comm) noexcept nogil
+cdef int mpi_finalize_if_running() noexcept nogil
+
+ctypedef void (*FinalizeHook)() noexcept nogil
+
+cdef int call_on_finalize(FinalizeHook hook) except -1

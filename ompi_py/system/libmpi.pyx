@@ -1,0 +1,169 @@
+"""The few MPI calls that the engine makes itself, found at run time in the library that mpi4py loaded.
+
+Nothing here needs mpi.h. Handles and constants come from mpi4py. Every handle is passed as a word, which
+the 64-bit calling conventions make the same as passing an int: each argument has a register or a word of
+stack to itself. Only a handle that MPI stores needs its true width.
+"""
+
+from posix.dlfcn cimport dlopen, dlsym
+
+import os
+
+ctypedef int (*StartTransfer)(const void*, int, Handle, int, int, Handle, MpiRequest*) noexcept nogil
+ctypedef int (*DeleteAttribute)(Handle, int, void*, void*) noexcept nogil
+
+
+cdef struct Library:
+    StartTransfer Isend
+    StartTransfer Issend
+    StartTransfer Irecv
+    int (*Iallreduce)(const void*, void*, int, Handle, Handle, Handle, MpiRequest*) noexcept nogil
+    int (*Test)(MpiRequest*, int*, void*) noexcept nogil
+    int (*Testsome)(int, void*, int*, int*, void*) noexcept nogil
+    int (*Wait)(MpiRequest*, void*) noexcept nogil
+    int (*Cancel)(MpiRequest*) noexcept nogil
+    int (*Iprobe)(int, int, Handle, int*, void*) noexcept nogil
+    int (*Initialized)(int*) noexcept nogil
+    int (*Finalized)(int*) noexcept nogil
+    int (*Finalize)() noexcept nogil
+    int (*Comm_create_keyval)(void*, DeleteAttribute, int*, void*) noexcept nogil
+    int (*Comm_set_attr)(Handle, int, void*) noexcept nogil
+    Handle BYTE
+    Handle INT64_T
+    Handle SUM
+    Handle COMM_SELF
+    int ANY_SOURCE
+    int ANY_TAG
+
+
+cdef Library mpi
+
+
+cdef void* find(void* module, bytes name) except NULL:
+    cdef void* function = dlsym(module, name)
+    if function == NULL:
+        raise OSError(f"the MPI library that mpi4py loaded has no {name.decode()}; ompi-py needs MPI 3")
+    return function
+
+
+def load(MPI) -> None:
+    """Look up the calls and constants through the module `mpi4py.MPI`. MPI need not have started."""
+    global handles_are_narrow
+    width = MPI._sizeof(MPI.Comm)
+    if sizeof(void*) != 8 or width not in (4, 8) or MPI._sizeof(MPI.Status) > sizeof(MpiStatus):
+        raise OSError(f"ompi-py needs a 64-bit machine and MPI handles of 4 or 8 bytes, not {width}")
+    handles_are_narrow = width == 4
+
+    cdef void* module = NULL  # RTLD_DEFAULT, which is right when mpi4py is linked into the interpreter.
+    if getattr(MPI, "__file__", None):
+        path = os.fsencode(MPI.__file__)
+        module = dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
+    mpi.Isend = <StartTransfer>find(module, b"MPI_Isend")
+    mpi.Issend = <StartTransfer>find(module, b"MPI_Issend")
+    mpi.Irecv = <StartTransfer>find(module, b"MPI_Irecv")
+    (<void**>&mpi.Iallreduce)[0] = find(module, b"MPI_Iallreduce")
+    (<void**>&mpi.Test)[0] = find(module, b"MPI_Test")
+    (<void**>&mpi.Testsome)[0] = find(module, b"MPI_Testsome")
+    (<void**>&mpi.Wait)[0] = find(module, b"MPI_Wait")
+    (<void**>&mpi.Cancel)[0] = find(module, b"MPI_Cancel")
+    (<void**>&mpi.Iprobe)[0] = find(module, b"MPI_Iprobe")
+    (<void**>&mpi.Initialized)[0] = find(module, b"MPI_Initialized")
+    (<void**>&mpi.Finalized)[0] = find(module, b"MPI_Finalized")
+    (<void**>&mpi.Comm_create_keyval)[0] = find(module, b"MPI_Comm_create_keyval")
+    (<void**>&mpi.Comm_set_attr)[0] = find(module, b"MPI_Comm_set_attr")
+    mpi.BYTE = handle_of(MPI.BYTE)
+    mpi.INT64_T = handle_of(MPI.INT64_T)
+    mpi.SUM = handle_of(MPI.SUM)
+    mpi.COMM_SELF = handle_of(MPI.COMM_SELF)
+    mpi.ANY_SOURCE = MPI.ANY_SOURCE
+    mpi.ANY_TAG = MPI.ANY_TAG
+    (<void**>&mpi.Finalize)[0] = find(module, b"MPI_Finalize")  # Last: it marks the table as whole.
+
+
+cdef Handle handle_of(object mpi_object) except? 0:
+    """The handle as `read_handle` gives it."""
+    cdef Handle handle = mpi_object.handle
+    return <Handle><int>handle if handles_are_narrow else handle
+
+
+cdef int mpi_isend(
+    const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request
+) noexcept nogil:
+    return mpi.Isend(data, size, mpi.BYTE, rank, tag, comm, request)
+
+
+cdef int mpi_issend(
+    const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request
+) noexcept nogil:
+    return mpi.Issend(data, size, mpi.BYTE, rank, tag, comm, request)
+
+
+cdef int mpi_irecv(void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil:
+    return mpi.Irecv(data, size, mpi.BYTE, rank, tag, comm, request)
+
+
+cdef int mpi_irecv_any(void* data, int size, int tag, Handle comm, MpiRequest* request) noexcept nogil:
+    return mpi.Irecv(data, size, mpi.BYTE, mpi.ANY_SOURCE, tag, comm, request)
+
+
+cdef int mpi_isum(
+    const int64_t* terms, int64_t* sums, int count, Handle comm, MpiRequest* request
+) noexcept nogil:
+    return mpi.Iallreduce(terms, sums, count, mpi.INT64_T, mpi.SUM, comm, request)
+
+
+cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil:
+    cdef MpiStatus status
+    return mpi.Test(request, <int*>done, &status)
+
+
+cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil:
+    cdef int error = mpi.Testsome(count, handles, done_count, indices, statuses)
+    done_count[0] = max(done_count[0], 0)  # MPI_UNDEFINED is negative.
+    return error
+
+
+cdef int mpi_withdraw(MpiRequest* request) noexcept nogil:
+    """Cancel a receive and wait until MPI has let go of its buffer."""
+    cdef MpiStatus status
+    return mpi.Cancel(request) or mpi.Wait(request, &status)
+
+
+cdef int mpi_poke(Handle comm) noexcept nogil:
+    """Give the library one turn. No message may be waiting on `comm`: a probe that hits does no work."""
+    cdef MpiStatus status
+    cdef int found = 0
+    return mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
+
+
+cdef int mpi_finalize_if_running() noexcept nogil:
+    cdef int started = 0, finished = 0
+    if mpi.Finalize == NULL:
+        return 0
+    mpi.Initialized(&started)
+    mpi.Finalized(&finished)
+    return mpi.Finalize() if started and not finished else 0
+
+
+cdef int copy_no_attribute(
+    Handle comm, int key, void* state, void* value, void* copy, int* copied
+) noexcept nogil:
+    copied[0] = 0
+    return 0
+
+
+cdef int run_hook(Handle comm, int key, void* hook, void* state) noexcept nogil:
+    (<FinalizeHook>hook)()
+    return 0
+
+
+cdef int call_on_finalize(FinalizeHook hook) except -1:
+    """Have MPI_Finalize call `hook` first, whoever calls it, even after the interpreter has gone."""
+    cdef int key = 0, error
+    with nogil:
+        error = mpi.Comm_create_keyval(<void*>copy_no_attribute, run_hook, &key, NULL)
+        if error == 0:
+            error = mpi.Comm_set_attr(mpi.COMM_SELF, key, <void*>hook)
+    if error:
+        raise OSError(f"MPI would not set an attribute on COMM_SELF (error code {error})")
+    return 0

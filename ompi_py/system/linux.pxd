@@ -1,0 +1,22 @@
+"""The clock, futexes, scheduling and reads from another process."""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+
+cdef extern from "ompi_py/system/linux.h" nogil:
+    enum: MADV_POPULATE_WRITE
+
+    int getpagesize()
+    int64_t now_ns "ompi_py_now_ns"()
+    void futex_wait "ompi_py_futex_wait"(uint32_t* word, uint32_t expected, int64_t ns)
+    void futex_wake_all "ompi_py_futex_wake_all"(uint32_t* word)
+    ssize_t read_process "ompi_py_read_process"(int pid, void* target, uint64_t source, size_t size)
+
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+
+cdef enum:
+    MICROSECOND = 1000
+    MILLISECOND = 1000000

@@ -1,0 +1,6 @@
+from typing import Any, SupportsIndex
+
+from numpy.typing import NDArray
+
+def wait_until(ivar: NDArray[Any], cmp: SupportsIndex | str, value: Any) -> None: ...
+def test(ivar: NDArray[Any], cmp: SupportsIndex | str, value: Any) -> bool: ...

@@ -1,0 +1,28 @@
+"""atomic am: the word's owner applies the operation, with the instructions that its neighbours use.
+
+So PEs on and off the node exclude one another, whatever operators they mix. MPI's own atomics promise neither.
+"""
+
+from libc.stdint cimport uint64_t
+
+from ompi_py.system.caller cimport Caller, Outcome
+from oshmem_py.atomic cimport cpu
+from oshmem_py.atomic.cpu cimport Amo
+from oshmem_py.memheap.blocks cimport Place
+from oshmem_py.spml.am cimport ask, tell
+from oshmem_py.spml.am_protocol cimport FIRST_ATOMIC, Header, Messenger, atomic_verb, atomic_width, header_for
+
+
+cdef inline uint64_t apply_for_peer(int verb, char* word, const Header* header) noexcept nogil:
+    return cpu.apply(<Amo>(verb % FIRST_ATOMIC), word, atomic_width(verb), header.operand, header.comparand)
+
+
+cdef inline Outcome request(
+    Messenger* messenger, Caller* caller, int pe, Amo amo, const Place* word, size_t width, uint64_t operand,
+    uint64_t comparand, uint64_t* old
+) noexcept nogil:
+    """With `old` NULL nothing is fetched, and the operation is complete by the next quiet."""
+    cdef Header header = header_for(word, pe, operand, comparand)
+    if old == NULL:
+        return tell(messenger, caller, pe, atomic_verb(amo, width), &header, NULL, 0)
+    return ask(messenger, caller, pe, atomic_verb(amo, width), &header, <char*>old, sizeof(uint64_t))

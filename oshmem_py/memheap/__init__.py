@@ -1,0 +1,1 @@
+"""The symmetric heap: its segments, their memory keys, and the allocator."""

@@ -1,0 +1,5 @@
+subdir('api')
+subdir('memheap')
+subdir('runtime')
+subdir('scoll')
+subdir('spml')

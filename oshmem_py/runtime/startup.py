@@ -1,0 +1,98 @@
+"""Starting and stopping OpenSHMEM, in order. Starts are counted, and the last finalize stops.
+
+A program need not finalize: the heap stays mapped and served until the engine has drained, at MPI's
+finalization.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ompi_py.mca.selection import choose
+from ompi_py.runtime import startup as engine
+from ompi_py.runtime.steps import Steps, together
+
+from ..spml.am import ActiveMessages
+from .world import World, running_world, set_current
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+    from ..memheap.heap import Heap
+
+
+@dataclass
+class Job:
+    comm: Intracomm
+    heap: Heap
+    messages: ActiveMessages
+    starts: int = 1
+
+
+_job: Job | None = None
+
+
+def current_job(call: str) -> tuple[World, Job]:
+    world = running_world(call)
+    assert _job is not None
+    return world, _job
+
+
+def _reaches_node_directly(runtime: engine.Runtime, framework: str, direct: str) -> bool:
+    """Select a per-peer framework, whose other component is `am`."""
+    if len(runtime.node.members) < runtime.size:
+        choose(runtime.settings, framework, {direct: False, "am": True}, "that reaches other nodes")
+    return choose(runtime.settings, framework, {direct: True, "am": True}, "inside a node") == direct
+
+
+def _start(step: Steps) -> Job:
+    runtime = engine.start(step)
+    # These import mpi4py.MPI, which the engine has to be the first to do.
+    from ..memheap.heap import Heap
+    from ..scoll.selection import SYNC_AREA_SIZE, select_for_world
+
+    with step("world communicator"):
+        comm = runtime.world.Dup()
+    with step("memheap"):
+        heap = Heap(runtime, comm, SYNC_AREA_SIZE)
+    with step("spml"):
+        copies = _reaches_node_directly(runtime, "spml", "shm")
+        context = engine.new_context(comm)
+        messages = together(comm, lambda: ActiveMessages(runtime.pml, context))
+    with step("atomic"):
+        applies = _reaches_node_directly(runtime, "atomic", "cpu")
+    with step("scoll"):
+        collectives = select_for_world(runtime, comm, heap)
+        world = together(comm, lambda: World(runtime.pml, messages, collectives, copies, applies))
+    with step("memory keys"):
+        together(comm, lambda: heap.expose_through(messages.expose))
+    set_current(world)
+    if runtime.rank == 0 and runtime.settings.is_on("timing"):
+        step.print_times()
+    return Job(comm, heap, messages)
+
+
+def init() -> None:
+    """Start OpenSHMEM, or count one more start. Collective."""
+    global _job
+    if _job is None:
+        _job = _start(Steps("oshmem-py"))
+    else:
+        _job.starts += 1
+
+
+def finalize() -> None:
+    """Balance one start, with a barrier. The last one releases the heap. Collective."""
+    global _job
+    if _job is None:
+        return
+    world, job = current_job("finalize")
+    world.maxima("finalize", 0)
+    job.starts -= 1
+    if job.starts == 0:
+        _job = None
+        set_current(None)
+        job.messages.close()
+        job.heap.close()
+        job.comm.Free()

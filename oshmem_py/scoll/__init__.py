@@ -1,0 +1,1 @@
+"""OpenSHMEM collectives (scoll), chosen per team."""

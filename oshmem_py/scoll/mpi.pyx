@@ -1,0 +1,128 @@
+"""scoll mpi: the MPI library's collectives.
+
+They are started in their nonblocking form and awaited in our own way, so that this PE goes on serving its
+peers' puts, gets and atomics at any thread level.
+"""
+
+from libc.stdint cimport uintptr_t
+cimport cython
+
+from ompi_py.coll.coll cimport Collectives
+from ompi_py.kernels.copy cimport move_bytes
+from ompi_py.kernels.elements cimport Reduction
+from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.progress cimport ANY_PEER, wait_until
+from ompi_py.system.caller cimport OK, TRANSPORT_FAILED, Caller, Outcome, drop_gil
+from ompi_py.system.libmpi cimport MpiRequest, mpi_test
+
+from mpi4py import MPI
+
+
+cdef enum:
+    PIECE = 1 << 30  # MPI counts may be ints.
+
+
+cdef enum Kind:
+    BARRIER
+    BROADCAST
+    ALLREDUCE
+    ALLGATHER
+
+
+cdef struct Call:
+    Kind kind
+    char* data
+    size_t size
+    int root
+    const Reduction* reduction
+    const size_t* offsets
+    MpiRequest* request
+    bint is_done
+    int error
+
+
+# In the order of Element and of Operator.
+DATATYPES = (
+    MPI.INT8_T, MPI.INT16_T, MPI.INT32_T, MPI.INT64_T, MPI.UINT8_T, MPI.UINT16_T, MPI.UINT32_T, MPI.UINT64_T,
+    MPI.FLOAT, MPI.DOUBLE, MPI.LONG_DOUBLE, MPI.C_FLOAT_COMPLEX, MPI.C_DOUBLE_COMPLEX, MPI.C_LONG_DOUBLE_COMPLEX,
+)
+OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR)
+
+
+cdef bint call_is_over(void* subject) noexcept nogil:
+    cdef Call* call = <Call*>subject
+    if not call.is_done and not call.error:
+        call.error = mpi_test(call.request, &call.is_done)
+    return call.is_done or call.error
+
+
+@cython.final
+cdef class NativeCollectives(Collectives):
+    cdef object comm
+    cdef object request
+
+    def __init__(self, Pml pml not None, comm):
+        Collectives.__init__(self, pml, comm.Get_rank(), comm.Get_size())
+        self.comm = comm
+
+    cdef begin(self, const Call* call):
+        if call.kind == BARRIER:
+            return self.comm.Ibarrier()
+        memory = MPI.buffer.fromaddress(<uintptr_t>call.data, call.size)
+        if call.kind == BROADCAST:
+            return self.comm.Ibcast([memory, MPI.BYTE], call.root)
+        if call.kind == ALLREDUCE:
+            operands = [memory, DATATYPES[<int>call.reduction.element]]
+            return self.comm.Iallreduce(MPI.IN_PLACE, operands, OPERATORS[<int>call.reduction.op])
+        starts = [call.offsets[member] for member in range(self.size)]
+        sizes = [call.offsets[member + 1] - call.offsets[member] for member in range(self.size)]
+        return self.comm.Iallgatherv(MPI.IN_PLACE, [memory, sizes, starts, MPI.BYTE])
+
+    cdef void start(self, Call* call) noexcept with gil:
+        try:
+            self.request = self.begin(call)
+            call.request = <MpiRequest*><uintptr_t>MPI._addressof(self.request)
+        except Exception as error:
+            call.error = error.Get_error_code() if isinstance(error, MPI.Exception) else MPI.ERR_OTHER
+
+    cdef Outcome run(self, Caller* caller, Call call) noexcept nogil:
+        drop_gil(caller)
+        self.start(&call)
+        cdef Outcome outcome = wait_until(self.engine, caller, call_is_over, &call, ANY_PEER, NULL)
+        if call.error:
+            self.engine.mpi_error = call.error
+            return TRANSPORT_FAILED
+        return outcome
+
+    cdef Outcome run_in_pieces(self, Caller* caller, Call call) noexcept nogil:
+        cdef size_t left = call.size
+        cdef Outcome outcome
+        while True:
+            call.size = min(left, <size_t>PIECE)
+            outcome = self.run(caller, call)
+            call.data += call.size
+            left -= call.size
+            if outcome != OK or left == 0:
+                return outcome
+
+    cdef Outcome barrier(self, Caller* caller) noexcept nogil:
+        return self.run(caller, Call(BARRIER, NULL, 0, 0, NULL, NULL, NULL, False, 0))
+
+    cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
+        return self.run_in_pieces(caller, Call(BROADCAST, data, size, root, NULL, NULL, NULL, False, 0))
+
+    cdef Outcome allreduce(
+        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
+    ) noexcept nogil:
+        move_bytes(target, source, size)
+        return self.run_in_pieces(caller, Call(ALLREDUCE, target, size, 0, reduction, NULL, NULL, False, 0))
+
+    cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
+        cdef Outcome outcome = OK
+        cdef int member
+        if offsets[self.size] <= PIECE:
+            return self.run(caller, Call(ALLGATHER, target, offsets[self.size], 0, NULL, offsets, NULL, False, 0))
+        for member in range(self.size):
+            if outcome == OK:
+                outcome = self.broadcast(caller, target + offsets[member], offsets[member + 1] - offsets[member], member)
+        return outcome

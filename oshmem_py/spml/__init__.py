@@ -1,0 +1,1 @@
+"""Put and get (spml, the SHMEM point-to-point messaging layer), chosen per peer."""

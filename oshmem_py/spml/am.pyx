@@ -1,0 +1,201 @@
+"""spml am at the origin: puts and gets as active messages (am), which the target applies.
+
+All operations on one PE travel in order on its VC, so a fence needs nothing. The data of a long put goes
+beside that stream, so the put waits until it has landed. Replies are ordinary messages under a fresh tag.
+"""
+
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc
+cimport cython
+
+from ompi_py.channel.vc cimport VC
+from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.engine cimport DONE, Engine, Request, connection, free_request, leave, new_request
+from ompi_py.pml.matching cimport Key
+from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange, give_up, settle, start_receive
+from ompi_py.pml.progress cimport ANY_PEER, wait_until
+from ompi_py.pml.sending cimport begin_active
+from ompi_py.system.atomics cimport fetch_add, load_acquire, load_relaxed, store_relaxed
+from ompi_py.system.caller cimport NO_MEMORY, OK, REFUSED_BY_TARGET, lock, python_caller, retake_gil, unlock
+from oshmem_py.memheap.blocks cimport Region
+from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, Window, header_for
+from oshmem_py.spml.am_target cimport handle
+
+
+cdef struct Quieting:
+    Messenger* messenger
+    uint32_t quiet_times
+
+
+cdef Outcome tell(
+    Messenger* messenger, Caller* caller, int pe, int verb, const Header* header, const char* data, size_t size
+) noexcept nogil:
+    """Send an active message. One that expects no reply is left for `quiet` to confirm."""
+    cdef Engine* engine = messenger.engine
+    cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
+    if outcome != OK:
+        return outcome
+    lock(&engine.sink.lock, caller)
+    cdef VC* vc = connection(engine, pe)
+    cdef Request* request = new_request(engine) if vc != NULL else NULL
+    if request == NULL:
+        outcome = engine.requests.failure if vc != NULL else NO_MEMORY
+    else:
+        begin_active(engine, request, vc, verb, header, data, size)
+        if request.stage == DONE:
+            free_request(engine, request)
+            request = NULL
+        if header.reply_tag == NO_REPLY and not messenger.flags[pe] & UNFLUSHED:
+            messenger.flags[pe] |= UNFLUSHED
+            messenger.unflushed[messenger.unflushed_count] = pe
+            messenger.unflushed_count += 1
+            store_relaxed(&messenger.needs_quiet, True)
+    leave(engine, caller)
+    return settle(engine, caller, request, NULL) if outcome == OK else outcome
+
+
+cdef Outcome converse(
+    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, Transfer* data, char* reply, size_t size
+) noexcept nogil:
+    cdef Engine* engine = messenger.engine
+    # Tags are not reused soon, so the late reply to an interrupted call is not taken for another's.
+    header.reply_tag = fetch_add(&messenger.last_tag, 1) % 0x7FFFFFFF + 1
+    cdef Transfer incoming = Transfer(Key(messenger.context, pe, header.reply_tag), pe, reply, size)
+    cdef Request* receiving = NULL
+    cdef Receipt receipt
+    cdef Outcome outcome = start_receive(engine, caller, &incoming, True, &receiving)
+    if outcome == OK:
+        outcome = tell(messenger, caller, pe, verb, header, NULL, 0)
+    if outcome == OK and data != NULL:
+        data.key = Key(messenger.context + 1, engine.rank, header.reply_tag)
+        outcome = exchange(engine, caller, data, NULL, NULL)
+    if outcome != OK:
+        give_up(engine, caller, receiving)
+        return outcome
+    outcome = settle(engine, caller, receiving, &receipt)
+    return REFUSED_BY_TARGET if outcome == OK and receipt.length != size else outcome
+
+
+cdef Outcome ask(
+    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size
+) noexcept nogil:
+    """Send an active message, and wait for a reply of exactly `size` bytes."""
+    return converse(messenger, caller, pe, verb, header, NULL, reply, size)
+
+
+cdef Outcome put(
+    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size
+) noexcept nogil:
+    cdef Header header = header_for(target, pe, size, 0)
+    if size <= messenger.engine.limits.eager:
+        return tell(messenger, caller, pe, PUT, &header, source, size)
+    cdef Transfer data = Transfer(Key(0, 0, 0), pe, <char*>source, size)
+    return converse(messenger, caller, pe, LONG_PUT, &header, &data, <char*>&messenger.confirmation, 1)
+
+
+cdef Outcome get(
+    Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, size_t size
+) noexcept nogil:
+    cdef Header header = header_for(source, pe, size, 0)
+    return ask(messenger, caller, pe, GET, &header, target, size)
+
+
+cdef bint has_been_quiet(void* subject) noexcept nogil:
+    cdef Quieting* quieting = <Quieting*>subject
+    return load_acquire(&quieting.messenger.quiet_times) != quieting.quiet_times
+
+
+cdef Outcome send_flushes(Messenger* messenger) noexcept nogil:
+    cdef Engine* engine = messenger.engine
+    cdef Header header = Header(0, NO_REPLY, 0, 0, 0)
+    cdef Request* request
+    cdef int pe
+    while messenger.unflushed_count:
+        request = new_request(engine)
+        if request == NULL:
+            return engine.requests.failure
+        messenger.unflushed_count -= 1
+        pe = messenger.unflushed[messenger.unflushed_count]
+        messenger.flags[pe] &= ~UNFLUSHED
+        messenger.flushes_in_flight += 1
+        request.on_done = free_request
+        begin_active(engine, request, engine.connections[pe], FLUSH, &header, NULL, 0)
+    return OK
+
+
+cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil:
+    """Wait until the targets have applied all that was sent. Another thread's flushes may be covering ours."""
+    cdef Engine* engine = messenger.engine
+    cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
+    if outcome != OK:
+        return outcome
+    lock(&engine.sink.lock, caller)
+    outcome = send_flushes(messenger)
+    cdef Quieting quieting = Quieting(messenger, messenger.quiet_times - (messenger.flushes_in_flight == 0))
+    leave(engine, caller)
+    if outcome == OK:
+        outcome = wait_until(engine, caller, has_been_quiet, &quieting, ANY_PEER, NULL)
+    if outcome == OK:
+        lock(&engine.sink.lock, caller)
+        outcome = REFUSED_BY_TARGET if messenger.was_refused else OK
+        messenger.was_refused = False
+        unlock(&engine.sink.lock)
+    return outcome
+
+
+@cython.final
+cdef class ActiveMessages:
+    """Serves this PE's heap to the others, until `close` or until the process ends.
+
+    Its state is never freed: the engine goes on serving peers after the interpreter has gone.
+    """
+
+    def __cinit__(self, Pml pml not None, uint64_t context):
+        cdef Messenger* messenger = <Messenger*>calloc(1, sizeof(Messenger))
+        cdef uint8_t* flags = <uint8_t*>calloc(pml.engine.size, sizeof(uint8_t))
+        cdef int* unflushed = <int*>calloc(pml.engine.size, sizeof(int))
+        if messenger == NULL or flags == NULL or unflushed == NULL:
+            free(messenger)
+            free(flags)
+            free(unflushed)
+            raise MemoryError
+        messenger.engine = pml.engine
+        messenger.context = context
+        messenger.flags = flags
+        messenger.unflushed = unflushed
+        self.messenger = messenger
+        self.regions = []
+        Py_INCREF(self)
+
+    def expose(self, Region region not None) -> None:
+        """Let peers reach a region by its key. Regions come in the order of their keys."""
+        cdef Messenger* messenger = self.messenger
+        cdef Engine* engine = messenger.engine
+        cdef Caller caller = python_caller()
+        cdef Window window = Window(region.base, region.size, region.keys[engine.rank])
+        self.regions.append(region)
+        lock(&engine.sink.lock, &caller)
+        cdef Window* windows = <Window*>realloc(messenger.windows, (messenger.window_count + 1) * sizeof(Window))
+        if windows != NULL:
+            messenger.windows = windows
+            windows[messenger.window_count] = window
+            messenger.window_count += 1
+            engine.active_state = messenger
+            engine.active_handler = handle
+        unlock(&engine.sink.lock)
+        retake_gil(&caller)
+        if windows == NULL:
+            raise MemoryError
+
+    def close(self) -> None:
+        """Every PE has finished all its operations. Refuse any more, and let go of the regions."""
+        cdef Engine* engine = self.messenger.engine
+        cdef Caller caller = python_caller()
+        lock(&engine.sink.lock, &caller)
+        self.messenger.window_count = 0
+        cdef bint is_idle = engine.requests.in_use == 0
+        unlock(&engine.sink.lock)
+        retake_gil(&caller)
+        if is_idle:  # Otherwise the reply to a get that was interrupted may still be reading one.
+            self.regions.clear()

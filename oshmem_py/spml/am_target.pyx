@@ -1,0 +1,117 @@
+"""spml am at the target: applying a peer's operations to our heap, in the order sent.
+
+This runs under the engine's lock, on whichever thread drives it. Every key and range is checked here, whatever
+the origin has checked. A refusal is an empty reply, or is reported with the next flush.
+"""
+
+from libc.stdint cimport uint32_t, uintptr_t
+
+from ompi_py.channel.waiting cimport wake, wake_memory_watchers
+from ompi_py.kernels.copy cimport move_bytes
+from ompi_py.pml.engine cimport Engine, Request, free_request, new_request, reset_request
+from ompi_py.pml.matching cimport Key
+from ompi_py.pml.receiving cimport begin_receive
+from ompi_py.pml.sending cimport begin_active, begin_send
+from ompi_py.system.atomics cimport release_fence, store_relaxed, store_release
+from ompi_py.system.caller cimport OK
+from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, NO_REPLY, PUT, REFUSED
+from oshmem_py.spml.am_protocol cimport Header, Messenger, Window, atomic_width
+
+
+cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t size) noexcept nogil:
+    """The address that the header names, or NULL unless `size` bytes there lie inside a region of ours."""
+    cdef uint32_t index = header.key & 0xFFFF
+    if index >= messenger.window_count:
+        return NULL
+    cdef const Window* window = &messenger.windows[index]
+    if window.key != header.key or header.offset > window.size or size > window.size - header.offset:
+        return NULL
+    return window.base + header.offset
+
+
+cdef void reply(
+    Engine* engine, Request* request, VC* vc, uint64_t context, int tag, const char* data, uint64_t size
+) noexcept nogil:
+    cdef Key key = Key(context, engine.rank, tag)
+    request.on_done = free_request
+    begin_send(engine, request, vc, &key, data, size)
+
+
+cdef void confirm_long_put(Engine* engine, Request* request) noexcept nogil:
+    cdef uint64_t size = request.outcome == OK
+    cdef Key key = request.entry.key
+    wake_memory_watchers(engine.mailbox)
+    reset_request(request)
+    reply(engine, request, request.vc, key.context - 1, key.tag, request.header, size)
+
+
+cdef void apply_put(
+    Messenger* messenger, VC* vc, const Header* header, uint64_t offset, const char* data, size_t size
+) noexcept nogil:
+    cdef char* target = resolve(messenger, header, header.operand)
+    if target == NULL or offset > header.operand or size > header.operand - offset:
+        messenger.flags[vc.rank] |= REFUSED
+        return
+    release_fence()  # The origin's fence is free because of this one: a flag never shows before its data.
+    move_bytes(target + offset, data, size)
+    wake_memory_watchers(messenger.engine.mailbox)
+
+
+cdef void apply_atomic(Messenger* messenger, VC* vc, int verb, const Header* header, Request* request) noexcept nogil:
+    """`request` carries the old value back, if the origin wants it."""
+    cdef size_t width = atomic_width(verb)
+    cdef char* word = resolve(messenger, header, width) if width == 4 or width == 8 else NULL
+    cdef bint is_valid = word != NULL and <uintptr_t>word % width == 0
+    cdef uint64_t old = messenger.apply_atomic(verb, word, header) if is_valid else 0
+    wake_memory_watchers(messenger.engine.mailbox)
+    if request != NULL:
+        (<uint64_t*>request.header)[0] = old
+        reply(messenger.engine, request, vc, messenger.context, header.reply_tag, request.header, 8 * is_valid)
+    elif not is_valid:
+        messenger.flags[vc.rank] |= REFUSED
+
+
+cdef void note_flushed(Messenger* messenger, const Header* header) noexcept nogil:
+    messenger.was_refused |= header.operand != 0
+    messenger.flushes_in_flight -= 1
+    if messenger.flushes_in_flight == 0:
+        store_relaxed(&messenger.needs_quiet, messenger.unflushed_count != 0 or messenger.was_refused)
+        store_release(&messenger.quiet_times, messenger.quiet_times + 1)
+        wake(&messenger.engine.mailbox.sleepers)
+
+
+cdef bint handle(
+    void* state, VC* vc, int verb, const char* raw_header, uint64_t offset, const char* data, size_t size
+) noexcept nogil:
+    cdef Messenger* messenger = <Messenger*>state
+    cdef Engine* engine = messenger.engine
+    cdef Header header = (<const Header*>raw_header)[0]
+    cdef Request* request = NULL
+    cdef char* place
+    cdef Key key
+    if header.reply_tag != NO_REPLY or verb == FLUSH or verb == GET or verb == LONG_PUT:
+        request = new_request(engine)
+        if request == NULL:
+            return False
+
+    if verb == GET:
+        place = resolve(messenger, &header, header.operand)
+        reply(engine, request, vc, messenger.context, header.reply_tag, place, header.operand if place else 0)
+    elif verb == LONG_PUT:
+        place = resolve(messenger, &header, header.operand)
+        key = Key(messenger.context + 1, vc.rank, header.reply_tag)
+        request.on_done = confirm_long_put
+        release_fence()
+        begin_receive(engine, request, &key, place, header.operand if place else 0)
+    elif verb == FLUSH:
+        header.operand = messenger.flags[vc.rank] & REFUSED
+        messenger.flags[vc.rank] &= ~REFUSED
+        request.on_done = free_request
+        begin_active(engine, request, vc, FLUSHED, &header, NULL, 0)
+    elif verb == FLUSHED:
+        note_flushed(messenger, &header)
+    elif verb == PUT:
+        apply_put(messenger, vc, &header, offset, data, size)
+    else:
+        apply_atomic(messenger, vc, verb, &header, request)
+    return True

@@ -1,0 +1,3 @@
+foreach name : ['am', 'am_target']
+  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'oshmem_py/spml')
+endforeach

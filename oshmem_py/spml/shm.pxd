@@ -1,0 +1,24 @@
+"""spml shm: every PE maps the heaps of its node, so a put or a get is a copy."""
+
+from ompi_py.channel.layout cimport Mailbox
+from ompi_py.channel.waiting cimport wake_memory_watchers
+from ompi_py.kernels.copy cimport move_bytes
+from oshmem_py.memheap.blocks cimport Place
+
+
+cdef struct Neighbour:
+    Mailbox* mailbox
+    Py_ssize_t distance  # In regions, from ours.
+
+
+cdef inline char* address_on(const Neighbour* neighbour, const Place* place) noexcept nogil:
+    return place.address + neighbour.distance * <Py_ssize_t>place.region_size
+
+
+cdef inline void put(const Neighbour* neighbour, const Place* target, const char* source, size_t size) noexcept nogil:
+    move_bytes(address_on(neighbour, target), source, size)
+    wake_memory_watchers(neighbour.mailbox)
+
+
+cdef inline void get(const Neighbour* neighbour, char* target, const Place* source, size_t size) noexcept nogil:
+    move_bytes(target, address_on(neighbour, source), size)
