@@ -134,7 +134,11 @@ cdef object parse_spec(Communicator comm, str call, object spec, bint writable, 
             refuse_spec(call)
         if buffer is spec:
             raise TypeError("message: expecting buffer or list/tuple")
-    cdef Export exported = export(buffer, writable, datatype is None)
+    cdef Export exported
+    try:
+        exported = export(buffer, writable, datatype is None)
+    except ValueError as error:  # NumPy's way to say BufferError, which is what mpi4py raises.
+        raise BufferError(f"{call}() on rank {comm.rank}: {error}") from None
     if datatype is None:
         datatype = datatype_of_format(exported.view.format if exported.view.format != NULL else b"B")
     elif not isinstance(datatype, Datatype):

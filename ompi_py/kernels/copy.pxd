@@ -3,6 +3,10 @@
 from libc.string cimport memcpy, memmove
 
 
+cdef extern from "ompi_py/kernels/copy.h" nogil:
+    void copy_block "ompi_py_copy_block"(char* target, const char* source, size_t size)
+
+
 cdef enum:
     # A caller drops the GIL before it moves more than this: some microseconds of copying.
     LONG_COPY = 128 << 10
@@ -11,7 +15,7 @@ cdef enum:
 cdef inline void copy_bytes(char* target, const char* source, size_t size) noexcept nogil:
     """memcpy, without the call for the few bytes that latency is made of. Nothing is read if size is 0."""
     if size > 16:
-        memcpy(target, source, size)
+        copy_block(target, source, size)
     elif size == 8:
         memcpy(target, source, 8)
     elif size > 8:
@@ -29,5 +33,7 @@ cdef inline void move_bytes(char* target, const char* source, size_t size) noexc
         memmove(target, source, 8)
     elif size == 4:
         memmove(target, source, 4)
-    elif size > 0:
+    elif <size_t>(target - source) >= size and <size_t>(source - target) >= size:
+        copy_bytes(target, source, size)
+    else:
         memmove(target, source, size)

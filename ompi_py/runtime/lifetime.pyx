@@ -5,7 +5,6 @@ handlers and finalizers to the last. It needs no interpreter.
 """
 
 from libc.stdint cimport int64_t
-from libc.stdlib cimport atexit
 from libc.string cimport memcmp, memcpy
 from posix.types cimport pid_t
 from posix.unistd cimport getpid
@@ -18,7 +17,7 @@ from ompi_py.pml.receiving cimport discard_unexpected
 from ompi_py.runtime.helper cimport start_helper, stop_helper
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, lock, native_caller
-from ompi_py.system.libmpi cimport MpiRequest, call_on_finalize, mpi_finalize_if_running, mpi_isum, mpi_test
+from ompi_py.system.libmpi cimport MpiRequest, call_when_freed, mpi_finalize_if_running, mpi_isum, mpi_test
 from ompi_py.system.links cimport is_empty
 
 import os
@@ -96,15 +95,14 @@ cdef void shut_down() noexcept nogil:
     cdef Caller caller = native_caller(True)
     if load_relaxed(&engine.failure) == FORKED:
         return
-    stop_helper()  # This thread takes its place.
+    stop_helper()
     drain(&caller)
     if engine.remote != NULL and not load_relaxed(&engine.failure):
         close_mpi(engine.remote, &caller)
     fail(engine, STOPPED)
 
 
-cdef void stop_helper_at_exit() noexcept nogil:
-    """If nobody finalized MPI, the helper must still not run on while the library is torn down."""
+cdef void before_finalize() noexcept nogil:
     if load_relaxed(&engine.failure) != FORKED:
         stop_helper()
 
@@ -115,13 +113,18 @@ cdef void disown_in_child() noexcept nogil:
 
 def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
     """Start the helper, and have the engine shut down when MPI is finalized."""
+    from mpi4py import MPI
+
     global engine
     engine = pml.engine
     cdef int failure = pthread_atfork(NULL, NULL, disown_in_child) or start_helper(engine, helper_may_call_mpi)
     if failure:
         raise OSError(failure, f"cannot start the helper thread: {os.strerror(failure)}")
-    atexit(stop_helper_at_exit)
-    call_on_finalize(shut_down)
+    # MPI_Finalize frees COMM_SELF first. By then MPICH has already turned its locks off, and a call that the
+    # helper is in would leave one held. So the helper stops earlier, on the one signal that mpi4py gives on
+    # every way to MPI_Finalize: it frees its hidden duplicate of COMM_SELF.
+    call_when_freed(MPI._commctx_intra(MPI.COMM_SELF)[0], before_finalize)
+    call_when_freed(MPI.COMM_SELF, shut_down)
 
 
 def abandon_start() -> None:

@@ -46,6 +46,6 @@ cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
 cdef int mpi_poke(Handle comm) noexcept nogil
 cdef int mpi_finalize_if_running() noexcept nogil
 
-ctypedef void (*FinalizeHook)() noexcept nogil
+ctypedef void (*Hook)() noexcept nogil
 
-cdef int call_on_finalize(FinalizeHook hook) except -1
+cdef int call_when_freed(object comm, Hook hook) except -1

@@ -31,7 +31,6 @@ cdef struct Library:
     Handle BYTE
     Handle INT64_T
     Handle SUM
-    Handle COMM_SELF
     int ANY_SOURCE
     int ANY_TAG
 
@@ -74,7 +73,6 @@ def load(MPI) -> None:
     mpi.BYTE = handle_of(MPI.BYTE)
     mpi.INT64_T = handle_of(MPI.INT64_T)
     mpi.SUM = handle_of(MPI.SUM)
-    mpi.COMM_SELF = handle_of(MPI.COMM_SELF)
     mpi.ANY_SOURCE = MPI.ANY_SOURCE
     mpi.ANY_TAG = MPI.ANY_TAG
     (<void**>&mpi.Finalize)[0] = find(module, b"MPI_Finalize")  # Last: it marks the table as whole.
@@ -153,17 +151,18 @@ cdef int copy_no_attribute(
 
 
 cdef int run_hook(Handle comm, int key, void* hook, void* state) noexcept nogil:
-    (<FinalizeHook>hook)()
+    (<Hook>hook)()
     return 0
 
 
-cdef int call_on_finalize(FinalizeHook hook) except -1:
-    """Have MPI_Finalize call `hook` first, whoever calls it, even after the interpreter has gone."""
+cdef int call_when_freed(object comm, Hook hook) except -1:
+    """Have MPI call `hook` as it frees the communicator, even after the interpreter has gone."""
+    cdef Handle handle = handle_of(comm)
     cdef int key = 0, error
     with nogil:
         error = mpi.Comm_create_keyval(<void*>copy_no_attribute, run_hook, &key, NULL)
         if error == 0:
-            error = mpi.Comm_set_attr(mpi.COMM_SELF, key, <void*>hook)
+            error = mpi.Comm_set_attr(handle, key, <void*>hook)
     if error:
-        raise OSError(f"MPI would not set an attribute on COMM_SELF (error code {error})")
+        raise OSError(f"MPI would not set an attribute on a communicator (error code {error})")
     return 0

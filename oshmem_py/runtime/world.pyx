@@ -55,10 +55,8 @@ cdef class World:
         keep_while_given_up(self.pml, (self, buffers))
         if outcome == PYTHON_RAISED:
             raise_pending()
-        kind = MemoryError if outcome in (NO_MEMORY, POOL_EXHAUSTED) else RuntimeError
-        raise (ValueError if outcome == OUT_OF_STEP else kind)(
-            f"{call}() on PE {self.my_pe}: {describe(outcome, self.pml)}"
-        )
+        kinds = {NO_MEMORY: MemoryError, POOL_EXHAUSTED: MemoryError, OUT_OF_STEP: ValueError}
+        raise kinds.get(outcome, RuntimeError)(f"{call}() on PE {self.my_pe}: {describe(outcome, self.pml)}")
 
     def maxima(self, str call, *numbers) -> list[int]:
         """Collective, and a barrier_all. The greatest of each of a few numbers over all PEs."""
