@@ -40,7 +40,7 @@ test: install ## Run the tests
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(SOURCES))
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(SOURCES)) $(wildcard bench/*/*.pyx tests/*/*.pyx)
 	"$(BIN)/mypy"
 	cd build && "$(BIN)/stubtest" --allowlist ../tools/stubtest-allowlist.txt ompi_py oshmem_py
 	"$(BIN)/python" tools/check_layers.py

@@ -2,6 +2,7 @@ project(
   'ompi-py',
   'c',
   'cython',
+  version: run_command('sed', '-n', 's/^__version__ = "\\(.*\\)"/\\1/p', 'ompi_py/__init__.py', check: true).stdout().strip(),
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'optimization=2', 'c_std=gnu11'],
 )

@@ -27,6 +27,7 @@ cdef struct CellPool:
     uint32_t touched  # Cells whose pages are reserved.
     uint32_t most_per_peer
     Cell* free_cells
+    Cell* last_free
     Link borrowers
     uint64_t most_lent  # To one peer at once, so far.
 

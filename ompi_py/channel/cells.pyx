@@ -37,16 +37,21 @@ cdef void reclaim(CellPool* pool, Loan* loan) noexcept nogil:
         cell = loan.oldest
         loan.oldest = cell.next
         loan.count -= 1
-        cell.next = pool.free_cells
-        pool.free_cells = cell
+        cell.next = NULL
+        if pool.free_cells == NULL:
+            pool.free_cells = cell
+        else:
+            pool.last_free.next = cell
+        pool.last_free = cell
     if loan.count == 0:
         unlink(&loan.borrowers)
 
 
 cdef Cell* take_cell(CellPool* pool) noexcept nogil:
+    """The cell that has rested longest: by now it has left the reader's cache, and is quicker to write."""
     cdef Cell* cell
     cdef Link* borrower = pool.borrowers.next
-    if pool.free_cells == NULL and pool.touched < pool.size:
+    if pool.touched < pool.size:
         cell = &pool.cells[pool.touched]
         cell.offset = pool.touched * CELL_SIZE
         if reserve_pages(pool.memory + cell.offset, CELL_SIZE) == 0:

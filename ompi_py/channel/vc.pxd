@@ -6,6 +6,7 @@ A rank that we never talk to costs one pointer. Its VC is made, and wired to a t
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 from ompi_py.channel.cells cimport Loan
+from ompi_py.channel.handover cimport Handover
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.queue cimport Cursor, Writer
 from ompi_py.system.links cimport Link
@@ -22,6 +23,7 @@ cdef struct SharedPath:
     Writer writer
     Cursor reader
     Loan loan
+    Handover handover
     Mailbox* mailbox
     const char* peer_cells
     uint32_t node_rank

@@ -8,6 +8,7 @@ reading step n. Reductions combine in rank order, so all members get the same bi
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
+from ompi_py.channel.handover cimport Handover, hand_over
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.channel.waiting cimport wake
@@ -25,8 +26,9 @@ cimport cython
 cdef enum:
     NOTICE_DATA = 48
     TRAY = 64 << 10
-    # Above this, with more than two members, each reduces a slice instead of everything.
-    MOST_REDUCED_BY_ALL = 2 << 10
+    TRAYS = 4  # Two would do. With more, a tray has left its readers' caches before it is filled again.
+    # When the members' data adds up to more, each reduces a slice instead of everything.
+    MOST_REDUCED_BY_ALL = 16 << 10
     SLICE_UNIT = 64  # Holds whole elements of any type.
 
 
@@ -48,13 +50,14 @@ cdef struct Notice:
 
 cdef struct Desk:
     Notice notices[2]
-    char trays[2][TRAY]
+    char trays[TRAYS][TRAY]
 
 
 cdef struct Board:
     int size
     int arrived
     uint32_t step
+    Handover handover
     Desk** desks
     Mailbox** mailboxes
 
@@ -70,7 +73,7 @@ cdef inline char* data_of(const Board* board, int member, uint32_t step, size_t 
     """Where a member keeps the data of a step in an operation over `size` bytes."""
     if size <= NOTICE_DATA:
         return notice_of(board, member, step).data
-    return board.desks[member].trays[step & 1]
+    return board.desks[member].trays[step % TRAYS]
 
 
 cdef inline bint all_arrived(void* subject) noexcept nogil:
@@ -83,14 +86,8 @@ cdef inline bint all_arrived(void* subject) noexcept nogil:
     return True
 
 
-cdef inline void reduce_desks(
-    const Board* board, const Reduction* reduction, char* result, size_t start, size_t count, size_t size
-) noexcept nogil:
-    cdef int member
-    cdef const char* left = data_of(board, 0, board.step, size) + start
-    for member in range(1, board.size):
-        combine(reduction, result, left, data_of(board, member, board.step, size) + start, count)
-        left = result
+cdef inline uint32_t purpose_of(const Reduction* reduction) noexcept nogil:
+    return ALLREDUCE | reduction.op << 8 | reduction.element << 16
 
 
 @cython.final
@@ -152,7 +149,7 @@ cdef class SharedCollectives(Collectives):
         while True:
             count = min(size - done, <size_t>TRAY)
             if self.rank == root:
-                copy_bytes(self.next_data(size), data + done, count)
+                hand_over(&self.board.handover, self.next_data(size), data + done, count)
             outcome = self.meet(caller, BROADCAST | root << 8, size)
             if outcome == OK and self.rank != root:
                 copy_bytes(data + done, data_of(&self.board, root, self.board.step, size), count)
@@ -160,35 +157,72 @@ cdef class SharedCollectives(Collectives):
             if outcome != OK or done == size:
                 return outcome
 
-    cdef Outcome reduce_by_slices(
-        self, Caller* caller, char* target, size_t count, size_t size, uint32_t purpose, const Reduction* reduction
+    cdef inline void reduce_desks(
+        self, const Reduction* reduction, char* result, const char* own, size_t start, size_t count, size_t size
     ) noexcept nogil:
-        cdef size_t start, width = (count + self.size * SLICE_UNIT - 1) // (self.size * SLICE_UNIT) * SLICE_UNIT
+        """Combine `count` bytes from `start` of every desk, with `own` in place of ours."""
         cdef int member
-        start = min(self.rank * width, count)
-        reduce_desks(&self.board, reduction, self.next_data(size), start, min(width, count - start), size)
-        cdef Outcome outcome = self.meet(caller, purpose, size)
+        cdef const char* left = NULL
+        cdef const char* right
+        for member in range(self.size):
+            right = own
+            if member != self.rank:
+                right = data_of(&self.board, member, self.board.step, size) + start
+            if member:
+                combine(reduction, result, left, right, count)
+                right = result
+            left = right
+
+    cdef inline Outcome reduce_whole(
+        self, Caller* caller, const char* source, char* target, size_t count, size_t size,
+        const Reduction* reduction
+    ) noexcept nogil:
+        cdef char* own = self.next_data(size)
+        copy_bytes(own, source, count)
+        cdef Outcome outcome = self.meet(caller, purpose_of(reduction), size)
+        if outcome == OK:
+            self.reduce_desks(reduction, target, own if source == target else <char*>source, 0, count, size)
+        return outcome
+
+    cdef Outcome reduce_by_slices(
+        self, Caller* caller, const char* source, char* target, size_t count, size_t size,
+        const Reduction* reduction
+    ) noexcept nogil:
+        cdef size_t width = (count + self.size * SLICE_UNIT - 1) // (self.size * SLICE_UNIT) * SLICE_UNIT
+        cdef size_t start = min(self.rank * width, count), end = min(start + width, count)
+        cdef char* tray = self.next_data(size)
+        cdef int member
+        hand_over(&self.board.handover, tray, source, start)
+        hand_over(&self.board.handover, tray + end, source + end, count - end)
+        cdef Outcome outcome = self.meet(caller, purpose_of(reduction), size)
+        if outcome != OK:
+            return outcome
+
+        cdef const char* own = source + start
+        if source == target and self.rank > 1:  # The sum of the lower ranks would overwrite it.
+            copy_bytes(tray + start, own, end - start)
+            own = tray + start
+        self.reduce_desks(reduction, target + start, own, start, end - start, size)
+        hand_over(&self.board.handover, self.next_data(size), target + start, end - start)
+        outcome = self.meet(caller, purpose_of(reduction), size)
         for member in range(self.size if outcome == OK else 0):
             start = min(member * width, count)
-            copy_bytes(target + start, data_of(&self.board, member, self.board.step, size), min(width, count - start))
+            if member != self.rank:
+                tray = data_of(&self.board, member, self.board.step, size)
+                copy_bytes(target + start, tray, min(width, count - start))
         return outcome
 
     cdef Outcome allreduce(
         self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
     ) noexcept nogil:
-        cdef uint32_t purpose = ALLREDUCE | reduction.op << 8 | reduction.element << 16
         cdef size_t count, done = 0
         cdef Outcome outcome
         while True:
             count = min(size - done, <size_t>TRAY)
-            copy_bytes(self.next_data(size), source + done, count)
-            outcome = self.meet(caller, purpose, size)
-            if outcome != OK:
-                return outcome
-            if self.size == 2 or count <= MOST_REDUCED_BY_ALL:
-                reduce_desks(&self.board, reduction, target + done, 0, count, size)
+            if count * self.size <= MOST_REDUCED_BY_ALL or count <= SLICE_UNIT:
+                outcome = self.reduce_whole(caller, source + done, target + done, count, size, reduction)
             else:
-                outcome = self.reduce_by_slices(caller, target + done, count, size, purpose, reduction)
+                outcome = self.reduce_by_slices(caller, source + done, target + done, count, size, reduction)
             done += count
             if outcome != OK or done == size:
                 return outcome

@@ -4,6 +4,8 @@ from libc.string cimport memcpy, memmove
 
 
 cdef extern from "ompi_py/kernels/copy.h" nogil:
+    const bint CAN_BYPASS_CACHES "OMPI_PY_CAN_BYPASS_CACHES"
+    void copy_bypassing_caches "ompi_py_copy_bypassing_caches"(char* target, const char* source, size_t size)
     void copy_block "ompi_py_copy_block"(char* target, const char* source, size_t size)
 
 

@@ -165,7 +165,7 @@ _TUNING = (
         "btl_shm_single_copy",
         Choice(("auto", "always", "never"), on="always", off="never"),
         "auto",
-        "When a receiver reads a long message from the sender's memory. auto: while the sender is busy.",
+        "When a receiver reads a long message from the sender's memory. auto: where that is faster.",
     ),
     Parameter(
         "btl_shm_cells",

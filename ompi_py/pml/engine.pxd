@@ -178,6 +178,7 @@ cdef struct Engine:
     MatchQueue unexpected
     Link stalled  # VCs with pending sends.
     Link pulls  # Requests that are PULLING.
+    uint64_t long_sends  # Announced inside the node, and not done.
     Link orphans  # Finished requests whose buffers a thread with the GIL is to release.
     Pool requests
     Pool unexpected_items
@@ -221,6 +222,14 @@ cdef inline void reset_request(Request* request) noexcept nogil:
 
 cdef inline void free_request(Engine* engine, Request* request) noexcept nogil:
     return_item(&engine.requests, request)
+
+
+cdef inline Request* unless_done(Engine* engine, Request* request) noexcept nogil:
+    """A send that has just begun; or NULL, with the request freed, if it went out whole."""
+    if request.stage != DONE:
+        return request
+    free_request(engine, request)
+    return NULL
 
 
 cdef inline void complete(Engine* engine, Request* request) noexcept nogil:

@@ -9,6 +9,7 @@ from libc.stdint cimport uint32_t
 from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.engine cimport DONE, POSTED, connection, free_request, leave, new_request, request_of_link
+from ompi_py.pml.engine cimport unless_done
 from ompi_py.pml.matching cimport ANY, remove
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, wait_until
 from ompi_py.pml.receiving cimport begin_receive
@@ -16,6 +17,21 @@ from ompi_py.pml.sending cimport begin_send, send_at_once
 from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, drop_gil, lock, unlock
 from ompi_py.system.links cimport append, is_empty, unlink
+
+
+cdef inline void post_receive(Engine* engine, Request* request, const Transfer* transfer, bint will_wait) noexcept nogil:
+    request.is_awaited = will_wait
+    request.vc = NULL if transfer.peer == ANY else engine.connections[transfer.peer]
+    begin_receive(engine, request, &transfer.key, transfer.data, transfer.size)
+
+
+cdef inline Request* post_send(
+    Engine* engine, Request* request, VC* vc, const Transfer* transfer, bint will_wait
+) noexcept nogil:
+    """The request, or NULL if it is done and freed already."""
+    request.is_awaited = will_wait
+    begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
+    return unless_done(engine, request)
 
 
 cdef Outcome start_send(
@@ -35,25 +51,9 @@ cdef Outcome start_send(
         if request[0] == NULL:
             outcome = engine.requests.failure
         else:
-            request[0].is_awaited = will_wait
-            begin_send(engine, request[0], vc, &transfer.key, transfer.data, transfer.size)
-            if request[0].stage == DONE:
-                free_request(engine, request[0])
-                request[0] = NULL
+            request[0] = post_send(engine, request[0], vc, transfer, will_wait)
     leave(engine, caller)
     return outcome
-
-
-cdef inline Outcome post_receive(
-    Engine* engine, const Transfer* transfer, bint will_wait, Request** request
-) noexcept nogil:
-    request[0] = new_request(engine)
-    if request[0] == NULL:
-        return engine.requests.failure
-    request[0].is_awaited = will_wait
-    request[0].vc = NULL if transfer.peer == ANY else engine.connections[transfer.peer]
-    begin_receive(engine, request[0], &transfer.key, transfer.data, transfer.size)
-    return OK
 
 
 cdef Outcome start_receive(
@@ -64,7 +64,11 @@ cdef Outcome start_receive(
     request[0] = NULL
     if outcome == OK:
         lock(&engine.sink.lock, caller)
-        outcome = post_receive(engine, transfer, will_wait, request)
+        request[0] = new_request(engine)
+        if request[0] == NULL:
+            outcome = engine.requests.failure
+        else:
+            post_receive(engine, request[0], transfer, will_wait)
         leave(engine, caller)
     return outcome
 
@@ -136,17 +140,15 @@ cdef Outcome start_both(
         return outcome
     lock(&engine.sink.lock, caller)
     cdef VC* vc = connection(engine, outgoing.peer)
-    sending[0] = new_request(engine) if vc != NULL else NULL
-    if sending[0] == NULL:
-        outcome = engine.requests.failure if vc != NULL else NO_MEMORY
+    cdef Request* first = new_request(engine) if vc != NULL else NULL
+    receiving[0] = new_request(engine) if first != NULL else NULL
+    if receiving[0] != NULL:
+        sending[0] = post_send(engine, first, vc, outgoing, True)
+        post_receive(engine, receiving[0], incoming, True)
     else:
-        outcome = post_receive(engine, incoming, True, receiving)
-        if outcome == OK:
-            sending[0].is_awaited = True
-            begin_send(engine, sending[0], vc, &outgoing.key, outgoing.data, outgoing.size)
-        if outcome != OK or sending[0].stage == DONE:
-            free_request(engine, sending[0])
-            sending[0] = NULL
+        outcome = engine.requests.failure if vc != NULL else NO_MEMORY
+        if first != NULL:
+            free_request(engine, first)
     leave(engine, caller)
     return outcome
 

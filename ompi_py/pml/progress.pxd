@@ -7,7 +7,7 @@ ctypedef bint (*Condition)(void* subject) noexcept nogil
 
 
 cdef enum:
-    # MPI does not tell when it has moved part of a long transfer, but a turn this slow must have.
+    # MPI does not tell when it has moved part of a long transfer, but a turn that took this much CPU has.
     BUSY_TURN = 100 * MICROSECOND
 
 

@@ -14,7 +14,7 @@ from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_relaxed, store_re
 from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock, signal_handler_raised
 from ompi_py.system.libmpi cimport mpi_poke
 from ompi_py.system.links cimport is_empty
-from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
+from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_yield
 
 
 cdef enum:
@@ -22,8 +22,8 @@ cdef enum:
     SIGNAL_INTERVAL = 50 * MILLISECOND
     POKE_INTERVAL = 30 * MICROSECOND
     SUMMON_AFTER = 50 * MICROSECOND
-    # A library may look at some of its transports only every few calls.
-    TURNS_PER_NAP = 8
+    # A library may need one call to notice a message, and another to finish with it.
+    TURNS_PER_NAP = 3
     # Woken for nothing, a sleeper stays up this long, so that a stream of puts pays for few wake-ups.
     STAY_UP = 200 * MICROSECOND
 
@@ -114,7 +114,7 @@ cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
 
 cdef Outcome nap(Wait* wait) noexcept nogil:
     cdef Engine* engine = wait.engine
-    cdef int64_t now = now_ns()
+    cdef int64_t cpu_before = cpu_ns()
     store_relaxed(&engine.trouble, OK)
     cdef uint32_t ticket = prepare_to_sleep(&engine.mailbox.sleepers)
     poke_native(engine, wait.caller, TURNS_PER_NAP)
@@ -124,9 +124,9 @@ cdef Outcome nap(Wait* wait) noexcept nogil:
         pass
     elif load_relaxed(&engine.trouble):
         return <Outcome>load_relaxed(&engine.trouble)
-    elif now_ns() - now > BUSY_TURN:
+    elif cpu_ns() - cpu_before > BUSY_TURN:
         pass
-    elif sleep(&engine.mailbox.sleepers, ticket, nap_length(now - wait.idle_since)):
+    elif sleep(&engine.mailbox.sleepers, ticket, nap_length(now_ns() - wait.idle_since)):
         wait.stay_up_until = now_ns() + STAY_UP
     return OK
 

@@ -25,6 +25,17 @@ from ompi_py.system.memory cimport find_item
 cdef enum:
     # A sender that has just called Isend is likely to call Wait next.
     SENDER_GRACE = 10 * MICROSECOND
+    LEAST_CROSSING_PULL = 256 << 10  # Below this the system call costs more than the copy that it saves.
+
+
+cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
+    """Even from a sender that is waiting.
+
+    While we send too, no core is spare. Between cores that share no cache, one copy then beats two.
+    """
+    if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL:
+        return True
+    return engine.long_sends and request.vc.shared.handover.bypasses and request.end >= LEAST_CROSSING_PULL
 
 
 cdef inline bint should_pull(const Engine* engine, const Request* request) noexcept nogil:
@@ -37,9 +48,7 @@ cdef inline bint should_pull(const Engine* engine, const Request* request) noexc
         return False
     if request.failed_pulls >= engine.limits.pull_failures:
         return False
-    if engine.limits.single_copy == ALWAYS:
-        return True
-    return not (request.flags & SENDER_WAITS or load_relaxed(&vc.shared.mailbox.waiting_threads))
+    return prefers_pull(engine, request) or not (request.flags & SENDER_WAITS or load_relaxed(&vc.shared.mailbox.waiting_threads))
 
 
 cdef inline void ask_for_rest(Engine* engine, Request* request) noexcept nogil:
@@ -78,7 +87,7 @@ cdef void fetch_body(
         claim_direct(engine, request)
     elif should_pull(engine, request):
         request.stage = PULLING
-        request.pull_after_ns = now_ns() + SENDER_GRACE if request.vc.shared != NULL else 0
+        request.pull_after_ns = now_ns() + SENDER_GRACE
         append(&engine.pulls, &request.queued)
         leave_work_behind(engine)
     else:
@@ -105,9 +114,7 @@ cdef int advance_pulls(Engine* engine) noexcept nogil:
     if is_empty(&engine.pulls):
         return 0
     cdef Request* request = request_of_link(engine.pulls.next)
-    if should_pull(engine, request) and (
-        engine.limits.single_copy == ALWAYS or now_ns() >= request.pull_after_ns
-    ):
+    if should_pull(engine, request) and (prefers_pull(engine, request) or now_ns() >= request.pull_after_ns):
         pull_piece(engine, request)
     if not should_pull(engine, request):
         unlink(&request.queued)
@@ -123,6 +130,7 @@ cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance) noe
     if not clearance.start <= clearance.end <= request.size:
         return False
     if clearance.start == clearance.end:
+        engine.long_sends -= 1
         complete(engine, request)
         return True
     request.peer_request = clearance.receiver_request

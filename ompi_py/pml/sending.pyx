@@ -4,6 +4,7 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
 from ompi_py.btl.btl cimport NEEDS_ANSWER, Btl
+from ompi_py.channel.handover cimport hand_over
 from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MORE, SENDER_WAITS, SENT_DIRECT
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
@@ -23,7 +24,10 @@ cdef inline bint send_frame(
     if payload == NULL:
         return False
     memcpy(payload, prefix, prefix_size)
-    copy_bytes(payload + prefix_size, request.data + request.moved, size - prefix_size)
+    if vc.shared != NULL:
+        hand_over(&vc.shared.handover, payload + prefix_size, request.data + request.moved, size - prefix_size)
+    else:
+        copy_bytes(payload + prefix_size, request.data + request.moved, size - prefix_size)
     commit(engine, vc, frame, payload, size)
     request.moved += size - prefix_size
     return True
@@ -34,6 +38,7 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
     if not send_frame(engine, request, frame, request.header, prefix_size, request.end - request.moved):
         return False
     if request.moved == request.end:
+        engine.long_sends -= request.stage == SENDING_BODY
         request.stage = DONE
     elif request.stage == SENDING_EAGER:
         request.stage = SENDING_MORE
@@ -57,6 +62,7 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
         start_direct(engine, request, request.data, request.item.id, True)
     else:
         request.stage = AWAITING_CLEAR
+        engine.long_sends += 1
     return True
 
 

@@ -14,7 +14,7 @@ from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
 from ompi_py.pml.progress cimport BUSY_TURN, progress, progress_thoroughly
 from ompi_py.system.atomics cimport exchange, full_fence, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport Caller, native_caller
-from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
+from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_yield
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -51,9 +51,9 @@ cdef inline bint program_took_over() noexcept nogil:
 
 cdef bint serve() noexcept nogil:
     """Work until nothing has moved for a moment, or the program is back. True if there was work."""
-    cdef int64_t started = now_ns()
+    cdef int64_t cpu_before = cpu_ns()
     if not progress_thoroughly(helper.engine, &helper.caller):
-        return load_relaxed(&helper.engine.directs_in_flight) and now_ns() - started > BUSY_TURN
+        return load_relaxed(&helper.engine.directs_in_flight) and cpu_ns() - cpu_before > BUSY_TURN
     cdef int64_t worked_at = now_ns()
     while load_relaxed(&helper.is_running) and not program_took_over():
         if progress(helper.engine, &helper.caller):

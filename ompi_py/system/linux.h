@@ -15,12 +15,15 @@
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels answer EINVAL. */
 #endif
 
-static inline int64_t ompi_py_now_ns(void)
+static inline int64_t ompi_py_clock_ns(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+#define ompi_py_now_ns() ompi_py_clock_ns(CLOCK_MONOTONIC)
+#define ompi_py_cpu_ns() ompi_py_clock_ns(CLOCK_THREAD_CPUTIME_ID)
 
 /* Sleeps while *word == expected; a negative time means no limit. Not FUTEX_PRIVATE: peers wake us. */
 static inline void ompi_py_futex_wait(uint32_t *word, uint32_t expected, int64_t ns)

@@ -8,6 +8,7 @@ cdef extern from "ompi_py/system/linux.h" nogil:
 
     int getpagesize()
     int64_t now_ns "ompi_py_now_ns"()
+    int64_t cpu_ns "ompi_py_cpu_ns"()  # What this thread has used. A system call, unlike now_ns.
     void futex_wait "ompi_py_futex_wait"(uint32_t* word, uint32_t expected, int64_t ns)
     void futex_wake_all "ompi_py_futex_wake_all"(uint32_t* word)
     ssize_t read_process "ompi_py_read_process"(int pid, void* target, uint64_t source, size_t size)

@@ -1,3 +1,6 @@
+# Built-in functions, which the interpreter calls fastest, with their signatures in their docstrings.
+builtins = ['-Xbinding=False', '-Xembedsignature=True', '-Xembedsignature.format=clinic']
+
 foreach name : ['atomics', 'checks', 'collectives', 'rma', 'waits']
-  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'oshmem_py/api')
+  py.extension_module(name, name + '.pyx', cython_args: builtins, kwargs: compiled, subdir: 'oshmem_py/api')
 endforeach

@@ -11,7 +11,7 @@ cimport cython
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.engine cimport DONE, Engine, Request, connection, free_request, leave, new_request
+from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave, new_request, unless_done
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange, give_up, settle, start_receive
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
@@ -43,9 +43,7 @@ cdef Outcome tell(
         outcome = engine.requests.failure if vc != NULL else NO_MEMORY
     else:
         begin_active(engine, request, vc, verb, header, data, size)
-        if request.stage == DONE:
-            free_request(engine, request)
-            request = NULL
+        request = unless_done(engine, request)
         if header.reply_tag == NO_REPLY and not messenger.flags[pe] & UNFLUSHED:
             messenger.flags[pe] |= UNFLUSHED
             messenger.unflushed[messenger.unflushed_count] = pe
