@@ -2,7 +2,9 @@ project(
   'ompi-py',
   'c',
   'cython',
-  version: run_command('sed', '-n', 's/^__version__ = "\\(.*\\)"/\\1/p', 'ompi_py/__init__.py', check: true).stdout().strip(),
+  version: run_command(
+    'sed', '-n', 's/^__version__ = "\\(.*\\)"/\\1/p', 'ompi_py/__init__.py', check: true,
+  ).stdout().strip(),
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'optimization=2', 'c_std=gnu11'],
 )
@@ -37,7 +39,9 @@ add_project_arguments(
   language: 'c',
 )
 
-numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+numpy_include = run_command(
+  py, '-c', 'import numpy; print(numpy.get_include())', check: true,
+).stdout().strip()
 engine_dep = declare_dependency(
   include_directories: include_directories('.'),
   compile_args: ['-I' + numpy_include],

@@ -37,9 +37,9 @@ def install() -> None:
     runtime = start(step)
     from mpi4py import MPI
 
-    from .comm import acceleration
+    from .comm import acceleration, communicator
 
-    if not acceleration.is_accelerated(MPI.COMM_WORLD):
+    if not communicator.is_accelerated(MPI.COMM_WORLD):
         with step("routing and coll"):
             acceleration.accelerate(runtime, MPI.COMM_WORLD)
             acceleration.accelerate(runtime, MPI.COMM_SELF)

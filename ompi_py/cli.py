@@ -66,7 +66,12 @@ def gather_info() -> dict[str, Any]:
 def format_info(info: dict[str, Any]) -> str:
     mpi = info["mpi"]
     library = mpi.get("error") or f"{mpi['vendor']} {mpi['version']} (MPI {mpi['standard']})"
-    lines = [f"ompi-py {info['version']}, mpi4py {mpi['mpi4py']}", f"MPI: {library}", "", "Components, by priority"]
+    lines = [
+        f"ompi-py {info['version']}, mpi4py {mpi['mpi4py']}",
+        f"MPI: {library}",
+        "",
+        "Components, by priority",
+    ]
     for name, components in info["components"].items():
         lines.append(f"  {name}: {FRAMEWORKS[name].help}")
         for component in components:

@@ -17,7 +17,8 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport Lock, drop_gil, lock, try_lock, unlock
 from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, move_request, request_slot
-from ompi_py.system.libmpi cimport mpi_irecv, mpi_irecv_any, mpi_isend, mpi_issend, mpi_test_some, mpi_withdraw
+from ompi_py.system.libmpi cimport mpi_irecv, mpi_irecv_any, mpi_isend
+from ompi_py.system.libmpi cimport mpi_issend, mpi_test_some, mpi_withdraw
 from ompi_py.system.links cimport Link, append, is_empty, make_empty, move_all, unlink
 from ompi_py.system.memory cimport allocate, deallocate
 
@@ -200,7 +201,9 @@ cdef void post_inboxes(Wire* wire) noexcept nogil:
         request = track(wire, RECEIVE_FRAME, inbox)
         if request == NULL:
             return
-        wire.error = mpi_irecv_any(inbox.envelope, sizeof(Envelope) + MOST_PAYLOAD, FRAME_TAG, wire.comm, request)
+        wire.error = mpi_irecv_any(
+            inbox.envelope, sizeof(Envelope) + MOST_PAYLOAD, FRAME_TAG, wire.comm, request
+        )
         wire.posted_inboxes += 1
 
 
@@ -298,7 +301,9 @@ cdef int exchange(Btl* btl, Caller* caller) noexcept nogil:
     return work
 
 
-cdef Btl* open_mpi(Sink* sink, Allocator* allocator, Handle comm, int rank, uint32_t tag_limit) noexcept nogil:
+cdef Btl* open_mpi(
+    Sink* sink, Allocator* allocator, Handle comm, int rank, uint32_t tag_limit
+) noexcept nogil:
     cdef size_t index, inbox_size = sizeof(Envelope) + MOST_PAYLOAD
     cdef Wire* wire = <Wire*>calloc(1, sizeof(Wire))
     cdef char* buffers = <char*>malloc(INBOXES * inbox_size)

@@ -32,7 +32,8 @@ def whole_pages(size: int) -> int:
 def _share_through(component: str, comm: Intracomm, size: int) -> Sharing:
     """Rank 0 writes random bytes past the end of the segment's contents; the others must find them."""
     backing = BACKINGS[component]
-    segment, offer, failure = None, None, ""
+    segment, failure = None, ""
+    offer: tuple[str, bytes] | str = ""  # The locator and the proof, or why there is no segment.
     proof_at = slice(size, size + _PROOF_SIZE)
     with ExitStack() as creation:
         if comm.rank == 0:
@@ -57,7 +58,7 @@ def _share_through(component: str, comm: Intracomm, size: int) -> Sharing:
 
 
 def share(comm: Intracomm, size: int, components: Sequence[str]) -> Sharing:
-    """Collective. A segment of `size` bytes, none of them reserved, by the component that reaches most ranks."""
+    """Collective. `size` bytes, none reserved, from the component that reaches the most ranks."""
     if comm.size == 1:
         try:
             return Sharing(map_anonymous(size), "private", [""])

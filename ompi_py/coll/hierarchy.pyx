@@ -29,7 +29,9 @@ cdef class Hierarchy(Collectives):
     cdef size_t* place_offsets
     cdef size_t* node_offsets
 
-    def __init__(self, Pml pml not None, int rank, nodes, Collectives local not None, Collectives leaders not None):
+    def __init__(
+        self, Pml pml not None, int rank, nodes, Collectives local not None, Collectives leaders not None
+    ):
         cdef int place = 0
         Collectives.__init__(self, pml, rank, sum(map(len, nodes)))
         self.local = local
@@ -88,7 +90,9 @@ cdef class Hierarchy(Collectives):
         cdef Outcome outcome = self.local.allgather(caller, parts, self.place_offsets + own_first_place)
         if outcome == OK:
             outcome = self.leaders.allgather(caller, parts, self.node_offsets)
-        return self.local.broadcast(caller, parts, self.place_offsets[self.size], 0) if outcome == OK else outcome
+        return self.local.broadcast(
+            caller, parts, self.place_offsets[self.size], 0
+        ) if outcome == OK else outcome
 
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
         cdef int member

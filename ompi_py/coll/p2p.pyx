@@ -53,18 +53,22 @@ cdef class MessageCollectives(Collectives):
             free(self.scratch)
 
     cdef Outcome trade(
-        self, Caller* caller, int to, const char* sent, size_t sent_size, int source, char* received, size_t size
+        self, Caller* caller, int to, const char* sent, size_t sent_size,
+        int source, char* received, size_t size
     ) noexcept nogil:
         cdef Transfer outgoing, incoming
         cdef Receipt receipt
         if to != NOBODY:
-            outgoing = Transfer(Key(self.context, self.engine.rank, 0), self.world_ranks[to], <char*>sent, sent_size)
+            outgoing = Transfer(
+                Key(self.context, self.engine.rank, 0), self.world_ranks[to], <char*>sent, sent_size
+            )
         if source != NOBODY:
             source = self.world_ranks[source]
             incoming = Transfer(Key(self.context, source, 0), source, received, size)
         receipt.length = size
         cdef Outcome outcome = exchange(
-            self.engine, caller, &outgoing if to != NOBODY else NULL, &incoming if source != NOBODY else NULL, &receipt
+            self.engine, caller, &outgoing if to != NOBODY else NULL, &incoming if source != NOBODY else NULL,
+            &receipt
         )
         return OUT_OF_STEP if outcome == TRUNCATED or receipt.length != size else outcome
 
@@ -163,6 +167,8 @@ cdef class MessageCollectives(Collectives):
             partner = self.first_rank((stand_in ^ distance) + 1) - 1
             sent, sent_end = offsets[self.first_rank(ours)], offsets[self.first_rank(ours + distance)]
             start, end = offsets[self.first_rank(theirs)], offsets[self.first_rank(theirs + distance)]
-            outcome = self.trade(caller, partner, target + sent, sent_end - sent, partner, target + start, end - start)
+            outcome = self.trade(
+                caller, partner, target + sent, sent_end - sent, partner, target + start, end - start
+            )
             distance *= 2
         return self.send(caller, mate, target + offsets[0], total) if is_paired and outcome == OK else outcome

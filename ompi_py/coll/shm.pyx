@@ -92,7 +92,7 @@ cdef inline uint32_t purpose_of(const Reduction* reduction) noexcept nogil:
 
 @cython.final
 cdef class SharedCollectives(Collectives):
-    """`desks` are the addresses of DESK_SIZE zeroed bytes for each of two or more members, kept by `memory`."""
+    """For two or more members. Each desk is the address of DESK_SIZE zeroed bytes, which `memory` keeps."""
 
     cdef Board board
     cdef object memory
@@ -108,7 +108,9 @@ cdef class SharedCollectives(Collectives):
             raise MemoryError
         for member, (world_rank, desk) in enumerate(zip(world_ranks, desks)):
             self.board.desks[member] = <Desk*><uintptr_t>desk
-            self.board.mailboxes[member] = mailbox_of(&self.engine.node, self.engine.node.node_ranks[world_rank])
+            self.board.mailboxes[member] = mailbox_of(
+                &self.engine.node, self.engine.node.node_ranks[world_rank]
+            )
 
     def __dealloc__(self):
         free(self.board.desks)
@@ -158,7 +160,8 @@ cdef class SharedCollectives(Collectives):
                 return outcome
 
     cdef inline void reduce_desks(
-        self, const Reduction* reduction, char* result, const char* own, size_t start, size_t count, size_t size
+        self, const Reduction* reduction, char* result, const char* own,
+        size_t start, size_t count, size_t size
     ) noexcept nogil:
         """Combine `count` bytes from `start` of every desk, with `own` in place of ours."""
         cdef int member
@@ -235,7 +238,9 @@ cdef class SharedCollectives(Collectives):
             longest = max(longest, offsets[member + 1] - offsets[member])
         while True:
             start = min(offsets[self.rank] + done, offsets[self.rank + 1])
-            copy_bytes(self.next_data(longest), target + start, min(offsets[self.rank + 1] - start, <size_t>TRAY))
+            copy_bytes(
+                self.next_data(longest), target + start, min(offsets[self.rank + 1] - start, <size_t>TRAY)
+            )
             outcome = self.meet(caller, ALLGATHER, longest)
             for member in range(self.size if outcome == OK else 0):
                 start = min(offsets[member] + done, offsets[member + 1])

@@ -34,7 +34,9 @@ def _shared_collectives(runtime: Runtime, comm: MPI.Intracomm, group: Group) -> 
         local.Free()
     if not _all(comm, board is not None) or board is None:
         return None
-    return group.by_shared_memory([board.address + i * DESK_SIZE for i in range(len(group.neighbours))], board)
+    return group.by_shared_memory(
+        [board.address + i * DESK_SIZE for i in range(len(group.neighbours))], board
+    )
 
 
 def _select_collectives(runtime: Runtime, comm: MPI.Intracomm, group: Group) -> Collectives | None:
@@ -67,7 +69,9 @@ def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
         return
     world_ranks = _world_ranks(comm)
     if MPI.UNDEFINED in world_ranks:
-        raise ValueError("accelerate(): the communicator reaches outside COMM_WORLD, so it has to stay native")
+        raise ValueError(
+            "accelerate(): the communicator reaches outside COMM_WORLD, so it has to stay native"
+        )
     context = new_context(comm)
     group = Group(runtime.pml, comm.rank, world_ranks, runtime.node_of, context + 1)
     register(comm, runtime.pml, world_ranks, context, _select_collectives(runtime, comm, group))

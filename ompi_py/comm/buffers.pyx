@@ -93,13 +93,17 @@ cdef datatype_of_format(bytes format):
 
 cdef Export export(buffer, bint writable, bint with_format):
     cdef Export exported = Export.__new__(Export)
-    cdef int flags = PyBUF_ANY_CONTIGUOUS | (PyBUF_WRITABLE if writable else 0) | (PyBUF_FORMAT if with_format else 0)
+    cdef int flags = PyBUF_ANY_CONTIGUOUS | (PyBUF_WRITABLE if writable else 0) | (
+        PyBUF_FORMAT if with_format else 0
+    )
     if buffer is not None and buffer is not BOTTOM:
         PyObject_GetBuffer(buffer, &exported.view, flags)
     return exported
 
 
-cdef int select_items(Communicator comm, str call, Span* span, size_t item_size, count, displacement) except -1:
+cdef int select_items(
+    Communicator comm, str call, Span* span, size_t item_size, count, displacement
+) except -1:
     if displacement is not None:
         displacement = PyNumber_Index(displacement)
         if displacement < 0:
@@ -121,8 +125,9 @@ cdef int select_items(Communicator comm, str call, Span* span, size_t item_size,
     count = PyNumber_Index(count)
     if count < 0:
         raise ValueError(f"message: negative count {count}")
-    if count > span.size // item_size:
-        comm.fail(call, MPI.ERR_COUNT, f"count {count} is more than the {span.size // item_size} that the buffer holds")
+    room = span.size // item_size
+    if count > room:
+        comm.fail(call, MPI.ERR_COUNT, f"count {count} is more than the {room} that the buffer holds")
     span.size = <size_t>count * item_size
     return 0
 

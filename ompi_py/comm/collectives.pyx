@@ -24,7 +24,9 @@ cdef object native_barrier = original(MPI.Comm, "Barrier")
 cdef object native_allreduce = original(MPI.Comm, "Allreduce")
 cdef object IN_PLACE = MPI.IN_PLACE
 # In the order of Operator.
-cdef tuple OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR, MPI.LAND, MPI.LOR, MPI.LXOR)
+cdef tuple OPERATORS = (
+    MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR, MPI.LAND, MPI.LOR, MPI.LXOR
+)
 
 
 cdef inline Operator operator_of(op) except <Operator>-1:
@@ -32,8 +34,9 @@ cdef inline Operator operator_of(op) except <Operator>-1:
     for index in range(<int>OTHER_OPERATOR):
         if op is OPERATORS[index]:
             return <Operator>index
-    # Another object may stand for the same operator.
-    return <Operator><int>OPERATORS.index(op) if isinstance(op, MPI.Op) and op in OPERATORS else OTHER_OPERATOR
+    if isinstance(op, MPI.Op) and op in OPERATORS:  # Another object may stand for the same operator.
+        return <Operator><int>OPERATORS.index(op)
+    return OTHER_OPERATOR
 
 
 def Barrier(self):

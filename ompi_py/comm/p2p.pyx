@@ -24,7 +24,9 @@ cdef object native_irecv = original(MPI.Comm, "Irecv")
 
 
 cdef int refuse_rank(Communicator comm, str call, str role, int rank) except -1:
-    return comm.fail(call, MPI.ERR_RANK, f"{role} {rank} is not a rank of this communicator (0 to {comm.size - 1})")
+    return comm.fail(
+        call, MPI.ERR_RANK, f"{role} {rank} is not a rank of this communicator (0 to {comm.size - 1})"
+    )
 
 
 cdef int refuse_tag(Communicator comm, str call, int tag) except -1:
@@ -81,7 +83,8 @@ cdef inline int run_blocking(
         check_status(status)
         receipt = null_receipt()
     cdef Outcome outcome = exchange(
-        comm.engine, &caller, NULL if sent is None else outgoing, NULL if received is None else incoming, &receipt
+        comm.engine, &caller, NULL if sent is None else outgoing, NULL if received is None else incoming,
+        &receipt
     )
     retake_gil(&caller)
     if outcome != OK and outcome != TRUNCATED:
@@ -116,7 +119,8 @@ def Send(self, buf, int dest, int tag=0):
     cdef Transfer outgoing
     if comm is None:
         return native_send(self, buf, dest, tag)
-    run_blocking(comm, "Send", prepare_send(comm, "Send", buf, dest, tag, &outgoing), &outgoing, None, NULL, None)
+    sent = prepare_send(comm, "Send", buf, dest, tag, &outgoing)
+    run_blocking(comm, "Send", sent, &outgoing, None, NULL, None)
 
 
 def Recv(self, buf, int source=MPI.ANY_SOURCE, int tag=MPI.ANY_TAG, status=None):
@@ -124,7 +128,8 @@ def Recv(self, buf, int source=MPI.ANY_SOURCE, int tag=MPI.ANY_TAG, status=None)
     cdef Transfer incoming
     if comm is None:
         return native_recv(self, buf, source, tag, status)
-    run_blocking(comm, "Recv", None, NULL, prepare_receive(comm, "Recv", buf, source, tag, &incoming), &incoming, status)
+    received = prepare_receive(comm, "Recv", buf, source, tag, &incoming)
+    run_blocking(comm, "Recv", None, NULL, received, &incoming, status)
 
 
 def Sendrecv(

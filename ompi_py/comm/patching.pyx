@@ -1,8 +1,8 @@
 """Replacing methods of mpi4py's compiled classes in place.
 
 This is the one place that steps outside CPython's documented API: it writes into the dict of an immutable
-type. Subclasses, or a module of our own, would be missed by `Intracomm(comm)`, `f2py` and compiled extensions,
-and one side of a message would silently go native.
+type. Subclasses, or a module of our own, would be missed by `Intracomm(comm)`, `f2py` and compiled
+extensions, and one side of a message would silently go native.
 """
 
 from cpython.object cimport PyObject

@@ -81,7 +81,9 @@ cdef class Request:
 
     cdef int claim(self, str call) except -1:
         if self.is_claimed:
-            self.comm.fail(call, MPI.ERR_REQUEST, "the request is listed twice, or another thread is completing it")
+            self.comm.fail(
+                call, MPI.ERR_REQUEST, "the request is listed twice, or another thread is completing it"
+            )
         self.is_claimed = True
         return 0
 
@@ -108,7 +110,9 @@ cdef class Request:
         if comm is not None:
             self.claim(call)
         if self.pending != NULL and not is_done(self.pending):
-            outcome = wait_for(comm.engine, &caller, self.pending) if blocking else look_around(comm.engine, &caller)
+            outcome = wait_for(
+                comm.engine, &caller, self.pending
+            ) if blocking else look_around(comm.engine, &caller)
             if (blocking and outcome != OK) or not is_done(self.pending):
                 retake_gil(&caller)
                 self.is_claimed = False

@@ -30,7 +30,18 @@ _UNCARRIED_ON_REQUEST_LISTS = """
     Waitany Testany Testall Waitsome Testsome Get_status_any Get_status_all Get_status_some
     waitany testany waitall testall waitsome testsome get_status_any get_status_all get_status_some
 """.split()  # noqa: SIM905
-_ON_ONE_REQUEST = ("Wait", "Test", "wait", "test", "Free", "free", "Cancel", "cancel", "Get_status", "get_status")
+_ON_ONE_REQUEST = (
+    "Wait",
+    "Test",
+    "wait",
+    "test",
+    "Free",
+    "free",
+    "Cancel",
+    "cancel",
+    "Get_status",
+    "get_status",
+)
 _WINDOW_CONSTRUCTORS = ("Create", "Allocate", "Allocate_shared", "Create_dynamic")
 
 
@@ -62,7 +73,9 @@ def _forwarding(name: str) -> Method:
     native = original(MPI.Request, name)
 
     def method(self: object, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self, name)(*args, **kwargs) if type(self) is Request else native(self, *args, **kwargs)
+        return (
+            getattr(self, name)(*args, **kwargs) if type(self) is Request else native(self, *args, **kwargs)
+        )
 
     return method
 

@@ -36,6 +36,6 @@ cdef Receipt null_receipt() noexcept:
 
 cdef str describe_truncation(const Receipt* receipt):
     return (
-        f"message truncated: rank {receipt.key.source} sent {receipt.length} bytes with tag {receipt.key.tag}, "
-        f"but the buffer holds {receipt.capacity}"
+        f"message truncated: rank {receipt.key.source} sent {receipt.length} bytes "
+        f"with tag {receipt.key.tag}, but the buffer holds {receipt.capacity}"
     )

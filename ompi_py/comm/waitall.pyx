@@ -64,7 +64,7 @@ def Waitall(cls, requests, statuses=None):
             raise TypeError(f"Waitall(): item {place} is a {type(items[place]).__name__}, not an MPI.Request")
     cdef list reports = None if statuses is None else statuses_for(statuses, len(items))
 
-    # Ours first: waiting for them keeps the native ones moving, and the helper thread is slower at the converse.
+    # Ours first: our wait keeps the native ones moving, while a native wait leaves ours to the helper.
     wait_for_ours(items)
     cdef Caller caller = python_caller()
     cdef Communicator failed = None

@@ -1,8 +1,8 @@
 /* Copying kilobytes.
  *
  * glibc copies those sizes with `rep movsb`. On AMD's Zen 3 that is several times slower when source and
- * target lie a few bytes apart within their pages, as a NumPy array and a page-aligned cell do. A plain vector
- * loop has no such cliff.
+ * target lie a few bytes apart within their pages, as a NumPy array and a page-aligned cell do. A plain
+ * vector loop has no such cliff.
  */
 #ifndef OMPI_PY_COPY_H
 #define OMPI_PY_COPY_H
@@ -16,7 +16,8 @@
 typedef char ompi_py_vector __attribute__((vector_size(32), aligned(1), may_alias));
 
 /* `size` is at least 160. Stores are aligned, but for a head and a tail that overlap the rest. */
-__attribute__((target("avx2,prfchw"), unused)) static void ompi_py_copy_avx2(char *target, const char *source, size_t size)
+__attribute__((target("avx2,prfchw"), unused))
+static void ompi_py_copy_avx2(char *target, const char *source, size_t size)
 {
     typedef ompi_py_vector vector;
     size_t done = 32 - (uintptr_t)target % 32, last = size - 128;

@@ -35,7 +35,9 @@ cdef enum Operator:
 
 
 # result[i] = left[i] OP right[i] over `size` bytes. `result` may be exactly `left` or `right`.
-ctypedef void (*Combine)(Operator op, char* result, const char* left, const char* right, size_t size) noexcept nogil
+ctypedef void (*Combine)(
+    Operator op, char* result, const char* left, const char* right, size_t size
+) noexcept nogil
 
 
 cdef struct Reduction:

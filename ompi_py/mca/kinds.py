@@ -131,7 +131,7 @@ class ComponentList(NamedTuple):
         return str(value)
 
     def describe(self) -> str:
-        return f"a list of {', '.join(self.names)}; ^ first to leave them out"
+        return f"a list of {', '.join(self.names)}"
 
 
 Kind = Switch | Number | Choice | ComponentList

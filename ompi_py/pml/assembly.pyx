@@ -16,7 +16,7 @@ from ompi_py.channel.node cimport Node, cells_offset, mailbox_of
 from ompi_py.channel.segment cimport Segment
 from ompi_py.channel.vc cimport SEND_QUEUES, VC
 from ompi_py.channel.waiting cimport patience_for
-from ompi_py.pml.engine cimport ALWAYS, NEVER, WHEN_SENDER_IS_BUSY, Request, Unexpected, fail
+from ompi_py.pml.engine cimport ALWAYS, NEVER, WHERE_FASTER, Request, Unexpected, fail
 from ompi_py.pml.matching cimport Key, open_queue
 from ompi_py.pml.ob1 cimport Transfer, exchange
 from ompi_py.pml.receiving cimport deliver
@@ -93,8 +93,8 @@ cdef set_limits(Engine* engine, settings):
     engine.limits.unexpected_inline = settings.number("pml_unexpected_limit")
     engine.limits.pull_size = settings.number("pml_recv_pipeline_depth") * PULL_PIECE
     engine.limits.pull_failures = settings.number("pml_rdma_put_retries_limit")
-    policy = settings.word("btl_shm_single_copy")
-    engine.limits.single_copy = ALWAYS if policy == "always" else NEVER if policy == "never" else WHEN_SENDER_IS_BUSY
+    policies = {"auto": WHERE_FASTER, "always": ALWAYS, "never": NEVER}
+    engine.limits.single_copy = policies[settings.word("btl_shm_single_copy")]
     engine.allocator.keeps_blocks = settings.word("pml_allocator") == "bucket"
     first, cap, growth = (settings.number(f"pml_free_list_{name}") for name in ("num", "max", "inc"))
     cdef size_t unexpected_size = sizeof(Unexpected) + engine.limits.unexpected_inline
@@ -129,7 +129,9 @@ cdef class Pml:
     `transports` names the btl components that some peer needs.
     """
 
-    def __cinit__(self, settings, wire, int tag_limit, Segment segment not None, members, transports, bint crowded):
+    def __cinit__(
+        self, settings, wire, int tag_limit, Segment segment not None, members, transports, bint crowded
+    ):
         cdef Engine* engine = <Engine*>checked(calloc(1, sizeof(Engine)))
         self.engine = engine
         self.segment = segment
@@ -171,7 +173,7 @@ cdef class Pml:
         fetch_add(&self.engine.native_windows, change)
 
     def preconnect(self) -> int:
-        """Collective. Trade an empty message with every rank, which makes MPI connect too. Gives the Outcome."""
+        """Collective. Trade an empty message with every rank, so MPI connects too. Gives the Outcome."""
         cdef Engine* engine = self.engine
         cdef Caller caller = python_caller()
         cdef Transfer outgoing, incoming
@@ -179,7 +181,9 @@ cdef class Pml:
         cdef int distance, source
         for distance in range(engine.size):
             source = (engine.rank + engine.size - distance) % engine.size
-            outgoing = Transfer(Key(PRECONNECT_CONTEXT, engine.rank, 0), (engine.rank + distance) % engine.size, NULL, 0)
+            outgoing = Transfer(
+                Key(PRECONNECT_CONTEXT, engine.rank, 0), (engine.rank + distance) % engine.size, NULL, 0
+            )
             incoming = Transfer(Key(PRECONNECT_CONTEXT, source, 0), source, NULL, 0)
             outcome = exchange(engine, &caller, &outgoing, &incoming, NULL)
             if outcome != OK:
@@ -198,7 +202,7 @@ cdef class Pml:
         peers = {}
         for rank in range(engine.size):
             if copy_connection(engine, rank, &vc):
-                name = "self" if vc.transport == engine.loopback else "shm" if vc.transport == engine.shm else "mpi"
+                name = "mpi" if vc.transport == engine.remote else "shm" if vc.shared != NULL else "self"
                 peers[rank] = name, vc.traffic
         return peers
 

@@ -123,7 +123,7 @@ ctypedef bint (*ActiveHandler)(
 
 
 cdef enum SingleCopyPolicy:
-    WHEN_SENDER_IS_BUSY
+    WHERE_FASTER
     ALWAYS
     NEVER
 

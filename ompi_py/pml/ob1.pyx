@@ -19,7 +19,9 @@ from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, drop_gil, lock, unlock
 from ompi_py.system.links cimport append, is_empty, unlink
 
 
-cdef inline void post_receive(Engine* engine, Request* request, const Transfer* transfer, bint will_wait) noexcept nogil:
+cdef inline void post_receive(
+    Engine* engine, Request* request, const Transfer* transfer, bint will_wait
+) noexcept nogil:
     request.is_awaited = will_wait
     request.vc = NULL if transfer.peer == ANY else engine.connections[transfer.peer]
     begin_receive(engine, request, &transfer.key, transfer.data, transfer.size)

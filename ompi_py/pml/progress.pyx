@@ -181,7 +181,9 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     return outcome
 
 
-cdef inline bint poll_briskly(Engine* engine, Caller* caller, Condition condition, void* subject) noexcept nogil:
+cdef inline bint poll_briskly(
+    Engine* engine, Caller* caller, Condition condition, void* subject
+) noexcept nogil:
     cdef int _poll
     for _poll in range(BRISK_POLLS):
         if has_local_news(engine):

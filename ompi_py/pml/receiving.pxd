@@ -7,6 +7,8 @@ from ompi_py.pml.engine cimport Engine, Request
 from ompi_py.pml.matching cimport Key
 
 
-cdef void begin_receive(Engine* engine, Request* request, const Key* pattern, char* data, uint64_t size) noexcept nogil
+cdef void begin_receive(
+    Engine* engine, Request* request, const Key* pattern, char* data, uint64_t size
+) noexcept nogil
 cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* payload, size_t size) noexcept nogil
 cdef void discard_unexpected(Engine* engine) noexcept nogil

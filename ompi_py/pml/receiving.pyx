@@ -42,7 +42,8 @@ cdef inline void pair(Request* request, VC* vc, const Key* key, uint64_t length)
 
 
 cdef inline void accept_eager(
-    Engine* engine, Request* request, VC* vc, const Key* key, uint64_t length, const char* payload, size_t size
+    Engine* engine, Request* request, VC* vc, const Key* key, uint64_t length,
+    const char* payload, size_t size
 ) noexcept nogil:
     pair(request, vc, key, length)
     store(request, payload, size)

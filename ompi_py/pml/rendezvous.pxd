@@ -5,7 +5,9 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Announcement, Clearance, Engine, Request
 
 
-cdef void fetch_body(Engine* engine, Request* request, const Announcement* announcement, uint8_t flags) noexcept nogil
+cdef void fetch_body(
+    Engine* engine, Request* request, const Announcement* announcement, uint8_t flags
+) noexcept nogil
 cdef int advance_pulls(Engine* engine) noexcept nogil
 cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance) noexcept nogil
 cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil

@@ -48,7 +48,9 @@ cdef inline bint should_pull(const Engine* engine, const Request* request) noexc
         return False
     if request.failed_pulls >= engine.limits.pull_failures:
         return False
-    return prefers_pull(engine, request) or not (request.flags & SENDER_WAITS or load_relaxed(&vc.shared.mailbox.waiting_threads))
+    return prefers_pull(engine, request) or not (
+        request.flags & SENDER_WAITS or load_relaxed(&vc.shared.mailbox.waiting_threads)
+    )
 
 
 cdef inline void ask_for_rest(Engine* engine, Request* request) noexcept nogil:

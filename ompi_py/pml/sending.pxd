@@ -9,7 +9,9 @@ from ompi_py.pml.matching cimport Key
 from ompi_py.system.links cimport is_empty
 
 
-cdef void begin_send(Engine* engine, Request* request, VC* vc, const Key* key, const char* data, uint64_t size) noexcept nogil
+cdef void begin_send(
+    Engine* engine, Request* request, VC* vc, const Key* key, const char* data, uint64_t size
+) noexcept nogil
 cdef void begin_active(
     Engine* engine, Request* request, VC* vc, int verb, const void* header, const char* data, uint64_t size
 ) noexcept nogil

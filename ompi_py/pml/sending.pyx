@@ -25,7 +25,9 @@ cdef inline bint send_frame(
         return False
     memcpy(payload, prefix, prefix_size)
     if vc.shared != NULL:
-        hand_over(&vc.shared.handover, payload + prefix_size, request.data + request.moved, size - prefix_size)
+        hand_over(
+            &vc.shared.handover, payload + prefix_size, request.data + request.moved, size - prefix_size
+        )
     else:
         copy_bytes(payload + prefix_size, request.data + request.moved, size - prefix_size)
     commit(engine, vc, frame, payload, size)
@@ -49,7 +51,9 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
     cdef Btl* btl = transport(request.vc)
     cdef Announcement announcement = Announcement(request.size, <uintptr_t>request.data, request.item.id, 0)
     cdef bint direct = (
-        btl.can_send_direct != NULL and request.size > 0 and btl.can_send_direct(btl, request.vc, request.item.id)
+        btl.can_send_direct != NULL and request.size > 0 and btl.can_send_direct(
+            btl, request.vc, request.item.id
+        )
     )
     frame.kind = ANNOUNCE
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)

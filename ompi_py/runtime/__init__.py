@@ -4,6 +4,6 @@ import importlib.util
 
 if importlib.util.find_spec("ompi_py.system.libmpi") is None:
     raise ImportError(
-        f"ompi_py was found in its source folder, {__path__[0].removesuffix('/ompi_py/runtime')}, where nothing "
-        "is compiled. Install it, and start Python from another folder or with a script's path."
+        f"ompi_py was found in its source folder, {__path__[0].removesuffix('/runtime')}, where nothing is "
+        "compiled. Install it, and start Python from another folder or with a script's path."
     )

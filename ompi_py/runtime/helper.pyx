@@ -19,7 +19,9 @@ from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sche
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef unsigned long pthread_t
-    int pthread_create(pthread_t* thread, const void* attributes, void* (*run)(void*) noexcept nogil, void* argument)
+    int pthread_create(
+        pthread_t* thread, const void* attributes, void* (*run)(void*) noexcept nogil, void* argument
+    )
     int pthread_join(pthread_t thread, void** result)
     int pthread_setname_np(pthread_t thread, const char* name)
     int pthread_sigmask(int how, const sigset_t* mask, sigset_t* previous)

@@ -117,7 +117,8 @@ def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
 
     global engine
     engine = pml.engine
-    cdef int failure = pthread_atfork(NULL, NULL, disown_in_child) or start_helper(engine, helper_may_call_mpi)
+    cdef int failure = pthread_atfork(NULL, NULL, disown_in_child)
+    failure = failure or start_helper(engine, helper_may_call_mpi)
     if failure:
         raise OSError(failure, f"cannot start the helper thread: {os.strerror(failure)}")
     # MPI_Finalize frees COMM_SELF first. By then MPICH has already turned its locks off, and a call that the

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 def together(comm: Intracomm, action: Callable[[], Result]) -> Result:
-    """Collective. Do something local, and raise on every rank if it fails on any, so that none is left waiting."""
+    """Collective. Do something local. If it fails on any rank, all raise, so none is left waiting."""
     from mpi4py import MPI
 
     cause = None
@@ -53,5 +53,7 @@ class Steps:
 
     def print_times(self) -> None:
         rows = [*self._seconds.items(), ("total", sum(self._seconds.values()))]
-        sys.stderr.write("".join(f"{self._package} start-up: {name:<24}{1e3 * s:9.2f} ms\n" for name, s in rows))
+        sys.stderr.write(
+            "".join(f"{self._package} start-up: {name:<24}{1e3 * s:9.2f} ms\n" for name, s in rows)
+        )
         sys.stderr.flush()

@@ -1,4 +1,4 @@
-"""Atomic operations. A name without a width is for 32 bits; read-modify-writes are sequentially consistent."""
+"""Atomic operations. Unmarked names are for 32 bits. Read-modify-writes are sequentially consistent."""
 
 from libc.stdint cimport uint32_t, uint64_t
 

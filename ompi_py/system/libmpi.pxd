@@ -35,11 +35,17 @@ cdef inline Handle read_handle(const void* stored) noexcept nogil:
 cdef Handle handle_of(object mpi_object) except? 0
 
 # Each returns MPI's error code. Call them with neither the GIL nor an engine lock.
-cdef int mpi_isend(const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
-cdef int mpi_issend(const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_isend(
+    const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request
+) noexcept nogil
+cdef int mpi_issend(
+    const void* data, int size, int rank, int tag, Handle comm, MpiRequest* request
+) noexcept nogil
 cdef int mpi_irecv(void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
 cdef int mpi_irecv_any(void* data, int size, int tag, Handle comm, MpiRequest* request) noexcept nogil
-cdef int mpi_isum(const int64_t* terms, int64_t* sums, int count, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_isum(
+    const int64_t* terms, int64_t* sums, int count, Handle comm, MpiRequest* request
+) noexcept nogil
 cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil
 cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil

@@ -115,7 +115,9 @@ cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil:
     return mpi.Test(request, <int*>done, &status)
 
 
-cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil:
+cdef int mpi_test_some(
+    int count, void* handles, int* done_count, int* indices, void* statuses
+) noexcept nogil:
     cdef int error = mpi.Testsome(count, handles, done_count, indices, statuses)
     done_count[0] = max(done_count[0], 0)  # MPI_UNDEFINED is negative.
     return error

@@ -36,7 +36,9 @@ cdef inline int check_pe(World world, str call, str role, int pe) except -1:
 
 cdef inline int check_default(World world, str call, str name, object value) except -1:
     if value is not None:
-        refuse(world, call, TypeError, f"{name} must be None, which stands for the default one, not {value!r}")
+        refuse(
+            world, call, TypeError, f"{name} must be None, which stands for the default one, not {value!r}"
+        )
     return 0
 
 
@@ -103,9 +105,12 @@ cdef inline int check_word(
         or (takes_floats and element in (Element.FLOAT64, Element.FLOAT32))
     ):
         kinds = "integer or float" if takes_floats else "integer"
-        refuse(world, call, TypeError, f"{role} has dtype {array.dtype}, but must be a native {kinds} of 32 or 64 bits")
+        problem = f"{role} has dtype {array.dtype}, but must be a native {kinds} of 32 or 64 bits"
+        refuse(world, call, TypeError, problem)
     if operand.count != 1:
-        refuse(world, call, ValueError, f"{role} has {operand.count} elements, but must have one; pass a[i:i+1]")
+        refuse(
+            world, call, ValueError, f"{role} has {operand.count} elements, but must have one; pass a[i:i+1]"
+        )
     if <uintptr_t>operand.place.address & (operand.item_size - 1):
         refuse(world, call, ValueError, f"{role} is not aligned to its {operand.item_size} bytes")
     return element
@@ -115,7 +120,9 @@ cdef extern from "Python.h":
     long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
 
 
-cdef inline int convert(World world, str call, object value, object word, int element, uint64_t* bits) except -1:
+cdef inline int convert(
+    World world, str call, object value, object word, int element, uint64_t* bits
+) except -1:
     """The bits of a scalar in the word's dtype, zero-extended."""
     cdef int overflow = 0
     cdef long long number

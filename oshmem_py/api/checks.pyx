@@ -52,7 +52,9 @@ cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndar
     if target_dtype.hasobject or source_dtype.hasobject:
         refuse(world, call, TypeError, "an object dtype holds pointers, which mean nothing to another PE")
     if target_dtype != source_dtype:
-        refuse(world, call, TypeError, f"target has dtype {target_dtype}, but source has dtype {source_dtype}")
+        refuse(
+            world, call, TypeError, f"target has dtype {target_dtype}, but source has dtype {source_dtype}"
+        )
     return 0
 
 
@@ -62,7 +64,9 @@ cdef Py_ssize_t check_size(World world, str call, object size, size_t most) exce
     except TypeError:
         refuse(world, call, TypeError, f"size must be an integer or None, not {type(size).__name__}")
     if not 0 <= size <= most:
-        refuse(world, call, ValueError, f"size {size} is out of range; the arrays have room for {most} elements")
+        refuse(
+            world, call, ValueError, f"size {size} is out of range; the arrays have room for {most} elements"
+        )
     return size
 
 
@@ -75,7 +79,9 @@ cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, u
         value = value.item()
     if dtype.kind == "f":
         if not isinstance(value, (float, numbers.Real)):
-            refuse(world, call, TypeError, f"the value must be a real number for dtype {dtype}, not {value!r}")
+            refuse(
+                world, call, TypeError, f"the value must be a real number for dtype {dtype}, not {value!r}"
+            )
         wide = value
         narrow = wide
         bits[0] = (<uint64_t*>&wide)[0] if width == 64 else (<uint32_t*>&narrow)[0]

@@ -48,7 +48,9 @@ def sync_all():
     meet("sync_all", False)
 
 
-cdef inline int check_arrays(World world, str call, target, source, team, Operand* into, Operand* out_of) except -1:
+cdef inline int check_arrays(
+    World world, str call, target, source, team, Operand* into, Operand* out_of
+) except -1:
     check_symmetric(world, call, "target", target, True, into)
     check_symmetric(world, call, "source", source, False, out_of)
     check_dtypes(world, call, target, source)
@@ -61,14 +63,18 @@ def broadcast(target, source, int root, size=None, team=None):
     cdef Operand into, out_of
     check_arrays(world, "broadcast", target, source, team, &into, &out_of)
     check_pe(world, "broadcast", "root", root)
-    cdef size_t total = count_to_move(world, "broadcast", size, min(into.count, out_of.count)) * into.item_size
+    cdef size_t total = count_to_move(
+        world, "broadcast", size, min(into.count, out_of.count)
+    ) * into.item_size
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome = enter(world.collectives, &caller, total)
     if outcome == OK:
         if root == world.my_pe:
             move_bytes(into.place.address, out_of.place.address, total)
-        outcome = conclude(world.collectives, world.collectives.broadcast(&caller, into.place.address, total, root))
+        outcome = conclude(
+            world.collectives, world.collectives.broadcast(&caller, into.place.address, total, root)
+        )
     retake_gil(&caller)
     world.check("broadcast", outcome, target)
 
@@ -111,7 +117,7 @@ cdef int concatenate(str call, bint sizes_vary, target, source, size, team) exce
     else:
         offsets = even_offsets(world, own[0] * into.item_size)
     if needed > room:
-        refuse(world, call, ValueError, f"target has room for {room} elements, but the PEs' sizes add up to {needed}")
+        refuse(world, call, ValueError, f"the sizes add up to {needed}, but target has room for {room}")
     return gather(world, call, target, out_of.place.address, offsets)
 
 
@@ -140,7 +146,9 @@ cdef int run_reduction(str call, Operator op, target, source, size, team) except
     cdef Caller caller = python_caller()
     cdef Outcome outcome = enter(world.collectives, &caller, total)
     if outcome == OK:
-        outcome = world.collectives.allreduce(&caller, out_of.place.address, into.place.address, total, reduction)
+        outcome = world.collectives.allreduce(
+            &caller, out_of.place.address, into.place.address, total, reduction
+        )
         conclude(world.collectives, outcome)
     retake_gil(&caller)
     return 0 if outcome == OK else world.check(call, outcome, (target, source))
@@ -150,7 +158,9 @@ def reduce(target, source, op=OP.SUM, size=None, team=None):
     """Combine every PE's `source` elementwise into `target` on every PE. `op` is an OP member or its name."""
     operator = OPERATORS.get(op.strip().lower()) if isinstance(op, str) else None
     if operator is None:
-        refuse(running("reduce"), "reduce", ValueError, f"unknown op {op!r}; use one of {', '.join(OPERATORS)}")
+        refuse(
+            running("reduce"), "reduce", ValueError, f"unknown op {op!r}; use one of {', '.join(OPERATORS)}"
+        )
     run_reduction("reduce", <Operator><int>operator, target, source, size, team)
 
 

@@ -56,7 +56,9 @@ def _alignment(align: SupportsIndex | None) -> int:
     return alignment
 
 
-def _allocate(call: str, make_plan: Callable[[], _Plan], align: SupportsIndex | None, clear: bool) -> NDArray[Any]:
+def _allocate(
+    call: str, make_plan: Callable[[], _Plan], align: SupportsIndex | None, clear: bool
+) -> NDArray[Any]:
     world, job = current_job(call)
     where = f"{call}() on PE {world.my_pe}"
     mistake, size, alignment = None, 0, 1
@@ -69,7 +71,9 @@ def _allocate(call: str, make_plan: Callable[[], _Plan], align: SupportsIndex | 
     too_large = not job.heap.machine_can_hold(size)
     agreed = world.maxima(call, mistaken_pe, too_large, size, -size, alignment, -alignment)
     if mistake is not None:
-        kind = next(kind for kind in (TypeError, ValueError, OverflowError, MemoryError) if isinstance(mistake, kind))
+        kind = next(
+            kind for kind in (TypeError, ValueError, OverflowError, MemoryError) if isinstance(mistake, kind)
+        )
         raise kind(f"{where}: {mistake}") from None
     if agreed[0] >= 0:
         raise ValueError(f"{where}: nothing was allocated, since PE {agreed[0]} passed bad arguments")
@@ -78,7 +82,9 @@ def _allocate(call: str, make_plan: Callable[[], _Plan], align: SupportsIndex | 
     if agreed[4] != -agreed[5]:
         raise ValueError(f"{where}: the PEs asked for different alignments: {job.comm.allgather(alignment)}")
     if agreed[1]:
-        raise MemoryError(f"{where}: {plan.size} bytes for each PE is more than a machine of this job has free")
+        raise MemoryError(
+            f"{where}: {plan.size} bytes for each PE is more than a machine of this job has free"
+        )
 
     try:
         block = job.heap.place(size, alignment)
@@ -120,7 +126,9 @@ def fromalloc(
     if shape is None:
         plan = _plan(mem.nbytes // numpy.dtype(dtype).itemsize, dtype, order)
     if plan.size != mem.nbytes:
-        raise ValueError(f"{where}: shape {plan.shape} of {plan.dtype} takes {plan.size} bytes, not {mem.nbytes}")
+        raise ValueError(
+            f"{where}: shape {plan.shape} of {plan.dtype} takes {plan.size} bytes, not {mem.nbytes}"
+        )
     return array_over(mem, plan.shape, plan.dtype, plan.order)
 
 

@@ -49,7 +49,9 @@ cdef dict ACCEPTED = {
 cdef inline bint holds(void* subject) noexcept nogil:
     cdef const Comparison* test = <Comparison*>subject
     # An acquire, so that what was put ahead of the flag is seen after it.
-    cdef uint64_t found = load_acquire64(<uint64_t*>test.word) if test.is_wide else load_acquire(<uint32_t*>test.word)
+    cdef uint64_t found = (
+        load_acquire64(<uint64_t*>test.word) if test.is_wide else load_acquire(<uint32_t*>test.word)
+    )
     found ^= test.sign
     return test.accepted & (BELOW if found < test.value else EQUAL if found == test.value else ABOVE)
 
@@ -61,7 +63,7 @@ cdef inline int prepare(World world, str call, ivar, cmp, value, Comparison* tes
     if accepted is None:
         accepted = ACCEPTED.get(cmp.strip().upper() if isinstance(cmp, str) else index_or_none(cmp))
     if accepted is None:
-        refuse(world, call, ValueError, f"unknown cmp {cmp!r}; use shmem.CMP_EQ and its like, or '==', '<=' and so on")
+        refuse(world, call, ValueError, f"unknown cmp {cmp!r}; use a shmem.CMP member, or '==', '<=' etc.")
     convert(world, call, value, ivar, element, &test.value)
     test.word = word.place.address
     test.is_wide = word.item_size == 8

@@ -1,6 +1,6 @@
 """atomic am: the word's owner applies the operation, with the instructions that its neighbours use.
 
-So PEs on and off the node exclude one another, whatever operators they mix. MPI's own atomics promise neither.
+So PEs on and off the node exclude one another, whatever operators they mix. MPI's atomics would not.
 """
 
 from libc.stdint cimport uint64_t

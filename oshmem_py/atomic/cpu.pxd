@@ -31,7 +31,9 @@ cdef inline uint32_t apply32(Amo amo, uint32_t* word, uint32_t operand, uint32_t
     return atomics.load_acquire(word)
 
 
-cdef inline uint64_t apply(Amo amo, char* address, size_t width, uint64_t operand, uint64_t comparand) noexcept nogil:
+cdef inline uint64_t apply(
+    Amo amo, char* address, size_t width, uint64_t operand, uint64_t comparand
+) noexcept nogil:
     """Returns the old value. `width` is 4 or 8, and the word is aligned."""
     cdef uint64_t* word = <uint64_t*>address
     if width == 4:

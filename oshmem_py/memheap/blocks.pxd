@@ -11,7 +11,8 @@ cdef extern from "Python.h":
     /* A released view still holds a pointer to its exporter, which may be gone. */
     static inline PyObject *oshmem_py_exporter(PyObject *view)
     {
-        return ((PyMemoryViewObject *)view)->flags & _Py_MEMORYVIEW_RELEASED ? NULL : PyMemoryView_GET_BASE(view);
+        int is_released = ((PyMemoryViewObject *)view)->flags & _Py_MEMORYVIEW_RELEASED;
+        return is_released ? NULL : PyMemoryView_GET_BASE(view);
     }
     """
     PyObject* exporter_of "oshmem_py_exporter"(PyObject* view)
@@ -50,7 +51,7 @@ cpdef Block find_block(object holder)
 cdef inline Block block_of(cnp.ndarray array):
     """The block that the array is a view of, live or not; or None."""
     cdef PyObject* base = cnp.PyArray_BASE(array)
-    if base != NULL and type(<object>base) is cnp.ndarray:  # NumPy points a view of a view at the first array.
+    if base != NULL and type(<object>base) is cnp.ndarray:  # A view, however deep, points at the first.
         base = cnp.PyArray_BASE(<cnp.ndarray>base)
     if base != NULL and is_memoryview(base):
         base = exporter_of(base)

@@ -31,7 +31,7 @@ cdef enum:
 
 @cython.final
 cdef class Region:
-    """This PE's part of one segment of the heap. `keys` are the numbers by which each PE knows its own part."""
+    """This PE's part of one segment of the heap. By `keys`, each PE knows its own part."""
 
     def __cinit__(self, Segment segment not None, size_t own_start, size_t size, keys):
         self.segment = segment

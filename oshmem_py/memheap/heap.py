@@ -70,18 +70,20 @@ class Heap:
             failure = str(error)
         # The key's random part tells this segment from that of an earlier heap, or from a damaged key.
         key = int.from_bytes(os.urandom(2), "little") << 16 | len(self._arenas)
-        keys, failures = zip(*self._world.allgather((key, failure)), strict=True)
-        for pe, failure in enumerate(failures):
+        reports = self._world.allgather((key, failure))
+        for pe, (_, failure) in enumerate(reports):
             if failure:
-                raise MemoryError(f"PE {pe} cannot map {size} more bytes of symmetric memory per PE: {failure}")
+                raise MemoryError(f"PE {pe} cannot map {size} bytes of symmetric memory per PE: {failure}")
         assert segment is not None
-        region = Region(segment, node.rank * size, size, keys)
+        region = Region(segment, node.rank * size, size, [key for key, _ in reports])
         self._arenas.append(Arena(region, Allocator(private_size, size), private_size))
         self._expose(region)
 
     def machine_can_hold(self, size: int) -> bool:
-        """Whether every PE of this machine can have `size` more bytes. Ask before any of them takes its own."""
-        if size < _SMALLEST_CHECKED or any(arena.allocator.fits(size, arena.touched) for arena in self._arenas):
+        """Whether each PE of this machine can have `size` more bytes. Ask before any has taken them."""
+        if size < _SMALLEST_CHECKED or any(
+            arena.allocator.fits(size, arena.touched) for arena in self._arenas
+        ):
             return True
         return size * self._runtime.node.machine.size <= available_memory()
 
@@ -102,7 +104,9 @@ class Heap:
         region = arena.region
         region.segment.reserve(region.own_start + block.offset, block.size)
         if clear:
-            region.segment.clear(region.own_start + block.offset, min(block.size, max(arena.touched - block.offset, 0)))
+            region.segment.clear(
+                region.own_start + block.offset, min(block.size, max(arena.touched - block.offset, 0))
+            )
         arena.touched = max(arena.touched, block.offset + block.size)
 
     def number_of(self, block: Block) -> int:

@@ -44,7 +44,8 @@ cdef struct Call:
 # In the order of Element and of Operator.
 DATATYPES = (
     MPI.INT8_T, MPI.INT16_T, MPI.INT32_T, MPI.INT64_T, MPI.UINT8_T, MPI.UINT16_T, MPI.UINT32_T, MPI.UINT64_T,
-    MPI.FLOAT, MPI.DOUBLE, MPI.LONG_DOUBLE, MPI.C_FLOAT_COMPLEX, MPI.C_DOUBLE_COMPLEX, MPI.C_LONG_DOUBLE_COMPLEX,
+    MPI.FLOAT, MPI.DOUBLE, MPI.LONG_DOUBLE,
+    MPI.C_FLOAT_COMPLEX, MPI.C_DOUBLE_COMPLEX, MPI.C_LONG_DOUBLE_COMPLEX,
 )
 OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR)
 
@@ -121,8 +122,12 @@ cdef class NativeCollectives(Collectives):
         cdef Outcome outcome = OK
         cdef int member
         if offsets[self.size] <= PIECE:
-            return self.run(caller, Call(ALLGATHER, target, offsets[self.size], 0, NULL, offsets, NULL, False, 0))
+            return self.run(
+                caller, Call(ALLGATHER, target, offsets[self.size], 0, NULL, offsets, NULL, False, 0)
+            )
         for member in range(self.size):
             if outcome == OK:
-                outcome = self.broadcast(caller, target + offsets[member], offsets[member + 1] - offsets[member], member)
+                outcome = self.broadcast(
+                    caller, target + offsets[member], offsets[member + 1] - offsets[member], member
+                )
         return outcome

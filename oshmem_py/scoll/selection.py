@@ -1,4 +1,4 @@
-"""The scoll components. `shm` and `basic` are the algorithms of `ompi_py.coll`, which exist once for both packages."""
+"""Choosing a scoll component. `shm` and `basic` are the modules of `ompi_py.coll`."""
 
 from __future__ import annotations
 

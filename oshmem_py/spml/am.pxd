@@ -12,7 +12,8 @@ cdef class ActiveMessages:
 
 
 cdef Outcome tell(
-    Messenger* messenger, Caller* caller, int pe, int verb, const Header* header, const char* data, size_t size
+    Messenger* messenger, Caller* caller, int pe, int verb, const Header* header,
+    const char* data, size_t size
 ) noexcept nogil
 cdef Outcome ask(
     Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size

@@ -29,7 +29,8 @@ cdef struct Quieting:
 
 
 cdef Outcome tell(
-    Messenger* messenger, Caller* caller, int pe, int verb, const Header* header, const char* data, size_t size
+    Messenger* messenger, Caller* caller, int pe, int verb, const Header* header,
+    const char* data, size_t size
 ) noexcept nogil:
     """Send an active message. One that expects no reply is left for `quiet` to confirm."""
     cdef Engine* engine = messenger.engine
@@ -54,7 +55,8 @@ cdef Outcome tell(
 
 
 cdef Outcome converse(
-    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, Transfer* data, char* reply, size_t size
+    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, Transfer* data,
+    char* reply, size_t size
 ) noexcept nogil:
     cdef Engine* engine = messenger.engine
     # Tags are not reused soon, so the late reply to an interrupted call is not taken for another's.
@@ -123,7 +125,7 @@ cdef Outcome send_flushes(Messenger* messenger) noexcept nogil:
 
 
 cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil:
-    """Wait until the targets have applied all that was sent. Another thread's flushes may be covering ours."""
+    """Wait until the targets have applied all that was sent. Another thread's flushes may cover ours."""
     cdef Engine* engine = messenger.engine
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     if outcome != OK:
@@ -174,7 +176,9 @@ cdef class ActiveMessages:
         cdef Window window = Window(region.base, region.size, region.keys[engine.rank])
         self.regions.append(region)
         lock(&engine.sink.lock, &caller)
-        cdef Window* windows = <Window*>realloc(messenger.windows, (messenger.window_count + 1) * sizeof(Window))
+        cdef Window* windows = <Window*>realloc(
+            messenger.windows, (messenger.window_count + 1) * sizeof(Window)
+        )
         if windows != NULL:
             messenger.windows = windows
             windows[messenger.window_count] = window

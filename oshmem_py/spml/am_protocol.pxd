@@ -71,5 +71,7 @@ cdef inline size_t atomic_width(int verb) noexcept nogil:
     return verb // FIRST_ATOMIC
 
 
-cdef inline Header header_for(const Place* place, int pe, uint64_t operand, uint64_t comparand) noexcept nogil:
+cdef inline Header header_for(
+    const Place* place, int pe, uint64_t operand, uint64_t comparand
+) noexcept nogil:
     return Header(place.keys[pe], NO_REPLY, place.address - place.region_base, operand, comparand)

@@ -1,7 +1,7 @@
 """spml am at the target: applying a peer's operations to our heap, in the order sent.
 
-This runs under the engine's lock, on whichever thread drives it. Every key and range is checked here, whatever
-the origin has checked. A refusal is an empty reply, or is reported with the next flush.
+This runs under the engine's lock, on whichever thread drives it. Every key and range is checked here,
+whatever the origin has checked. A refusal is an empty reply, or is reported with the next flush.
 """
 
 from libc.stdint cimport uint32_t, uintptr_t
@@ -57,7 +57,9 @@ cdef void apply_put(
     wake_memory_watchers(messenger.engine.mailbox)
 
 
-cdef void apply_atomic(Messenger* messenger, VC* vc, int verb, const Header* header, Request* request) noexcept nogil:
+cdef void apply_atomic(
+    Messenger* messenger, VC* vc, int verb, const Header* header, Request* request
+) noexcept nogil:
     """`request` carries the old value back, if the origin wants it."""
     cdef size_t width = atomic_width(verb)
     cdef char* word = resolve(messenger, header, width) if width == 4 or width == 8 else NULL
@@ -66,7 +68,9 @@ cdef void apply_atomic(Messenger* messenger, VC* vc, int verb, const Header* hea
     wake_memory_watchers(messenger.engine.mailbox)
     if request != NULL:
         (<uint64_t*>request.header)[0] = old
-        reply(messenger.engine, request, vc, messenger.context, header.reply_tag, request.header, 8 * is_valid)
+        reply(
+            messenger.engine, request, vc, messenger.context, header.reply_tag, request.header, 8 * is_valid
+        )
     elif not is_valid:
         messenger.flags[vc.rank] |= REFUSED
 

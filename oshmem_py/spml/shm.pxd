@@ -15,10 +15,14 @@ cdef inline char* address_on(const Neighbour* neighbour, const Place* place) noe
     return place.address + neighbour.distance * <Py_ssize_t>place.region_size
 
 
-cdef inline void put(const Neighbour* neighbour, const Place* target, const char* source, size_t size) noexcept nogil:
+cdef inline void put(
+    const Neighbour* neighbour, const Place* target, const char* source, size_t size
+) noexcept nogil:
     move_bytes(address_on(neighbour, target), source, size)
     wake_memory_watchers(neighbour.mailbox)
 
 
-cdef inline void get(const Neighbour* neighbour, char* target, const Place* source, size_t size) noexcept nogil:
+cdef inline void get(
+    const Neighbour* neighbour, char* target, const Place* source, size_t size
+) noexcept nogil:
     move_bytes(target, address_on(neighbour, source), size)
