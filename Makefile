@@ -36,13 +36,14 @@ demo: install ## Run the demo on two ranks
 test: install ## Run the tests
 	"$(BIN)/pytest" $(PYTEST_ARGS)
 
-# stubtest runs outside the checkout's root so that it imports the compiled packages.
+# stubtest holds each .pyi against its module. It runs outside the checkout's root to import the compiled ones.
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(SOURCES)) $(wildcard bench/*/*.pyx tests/*/*.pyx)
 	"$(BIN)/mypy"
-	cd build && "$(BIN)/stubtest" --allowlist ../tools/stubtest-allowlist.txt ompi_py oshmem_py
+	cd build && "$(BIN)/stubtest" --ignore-disjoint-bases --allowlist ../tools/stubtest-allowlist.txt \
+		$(subst /,.,$(basename $(filter %.pyi,$(SOURCES))))
 	"$(BIN)/python" tools/check_layers.py
 
 bench: $(MPIS:%=.venv/%/.installed) ## Measure beside mpi4py, on both MPIs

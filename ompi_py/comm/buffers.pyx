@@ -24,6 +24,7 @@ cdef str NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
 
 @cython.final
+@cython.internal
 @cython.freelist(16)
 cdef class Export:
     """An exported buffer, which stops a bytearray, say, from being resized while we use it."""
@@ -35,6 +36,7 @@ cdef class Export:
 
 
 @cython.final
+@cython.internal
 cdef class KnownType:
     cdef ArrayType facts
 

@@ -1,9 +1,13 @@
 from collections.abc import Sequence
+from typing import final
 
 from mpi4py import MPI
 
 from ..coll.coll import Collectives
 from ..pml.assembly import Pml
+
+@final
+class Communicator: ...
 
 def is_accelerated(comm: MPI.Comm) -> bool: ...
 def register(

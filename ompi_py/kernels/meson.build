@@ -9,7 +9,7 @@ foreach name, flags : variants
   py.extension_module(
     name,
     'combine.pyx',
-    c_args: ['-O3', '-ffp-contract=off', flags],
+    c_args: ['-O3', '-ffp-contract=off', '-Wno-tautological-compare', flags],
     cython_args: ['--module-name', 'ompi_py.kernels.' + name],
     kwargs: compiled,
     subdir: 'ompi_py/kernels',
