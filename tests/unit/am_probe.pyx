@@ -1,0 +1,52 @@
+"""spml am from PE 0 to PE 1 without the origin's checks: the caller makes up the key and the offset."""
+
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+
+from ompi_py.system.caller cimport Caller, Outcome, python_caller, retake_gil
+from oshmem_py.atomic cimport am as atomic_am
+from oshmem_py.atomic.cpu cimport ADD
+from oshmem_py.memheap.blocks cimport Place, Region
+from oshmem_py.runtime.world cimport World, running
+from oshmem_py.spml cimport am
+
+
+cdef enum:
+    TARGET = 1
+
+
+def key_of(Region region not None):
+    return region.keys[TARGET]
+
+
+cdef class Access:
+    cdef World world
+    cdef Caller caller
+    cdef uint32_t keys[TARGET + 1]
+    cdef Place place
+
+    def __cinit__(self, uint32_t key, uint64_t offset):
+        self.world = running("Access")
+        self.caller = python_caller()
+        self.keys[TARGET] = key
+        self.place = Place(<char*><uintptr_t>offset, NULL, 0, &self.keys[0])
+
+    cdef check(self, str call, Outcome outcome):
+        retake_gil(&self.caller)
+        self.world.check(call, outcome, None)
+
+    def put(self, bytes data):
+        cdef size_t size = len(data)
+        self.check("put", am.put(self.world.messenger, &self.caller, TARGET, &self.place, data, size))
+
+    def get(self, bytearray into, size_t size):
+        """`size` may be more than `into` holds, for a request that has to be refused."""
+        self.check("get", am.get(self.world.messenger, &self.caller, TARGET, into, &self.place, size))
+
+    def add(self, size_t width, uint64_t value, bint fetches):
+        cdef uint64_t old = 0
+        cdef Outcome outcome = atomic_am.request(
+            self.world.messenger, &self.caller, TARGET, ADD, &self.place, width, value, 0,
+            &old if fetches else NULL
+        )
+        self.check("add", outcome)
+        return old
