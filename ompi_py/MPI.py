@@ -9,8 +9,7 @@ globals().update({name: value for name, value in vars(_mpi).items() if not name.
 
 def Init() -> None:
     """Initialize the MPI execution environment."""
-    _mpi.Init()
-    _install()
+    Init_thread()  # MPI_Init may provide any level, and the helper thread needs the highest.
 
 
 def Init_thread(required: int = _mpi.THREAD_MULTIPLE) -> int:

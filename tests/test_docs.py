@@ -5,7 +5,6 @@ import runpy
 from pathlib import Path
 
 import pytest
-
 from harness import run_script
 
 ROOT = Path(__file__).resolve().parents[1]

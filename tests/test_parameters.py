@@ -363,7 +363,7 @@ BAD_STARTS = {
     "no_btl_between_nodes": (
         EVERY_RANK,
         {"btl": "^mpi", "ranks_per_node": "2"},
-        "btl=self,shm .* no component that reaches other nodes",
+        "btl=self,shm .* no component that reaches ranks with which no memory is shared",
     ),
 }
 
@@ -385,7 +385,7 @@ def starts():
             del os.environ[variable]
 
     os.environ.update(OMPI_PY_MCA_pml_free_list_num="20", OMPI_PY_MCA_SEGMENT="posix")
-    ompi_py.configure(pml_free_list_num=30 + world.rank, pml_eager_limit=1000 * world.rank, pml="ob1")
+    ompi_py.configure(pml_free_list_num=30 + world.rank, pml_eager_limit=1000 * world.rank + 8, pml="ob1")
     ompi_py.install()
     seen["engine"] = engine()
     try:

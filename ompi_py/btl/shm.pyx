@@ -4,7 +4,7 @@ A short payload travels in the ring, a longer one in the sender's cells. A peer 
 slow receivers hold them all, is served through its ring alone, so nobody starves.
 """
 
-from libc.errno cimport EACCES, ENOSYS, EPERM, ESRCH, errno
+from libc.errno cimport EACCES, EFAULT, ENOSYS, EPERM, ESRCH, errno
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free
 from posix.unistd cimport getpid
@@ -73,8 +73,11 @@ cdef inline char* find_room(Shm* shm, SharedPath* path, size_t* size) noexcept n
 cdef char* reserve(Btl* btl, VC* vc, size_t* size) noexcept nogil:
     cdef SharedPath* path = vc.shared
     cdef char* room = find_room(<Shm*>btl, path, size)
-    if room != NULL or load_relaxed(&path.writer.cursor.ring.wants_room):
+    if room != NULL:
         return room
+    if load_relaxed(&path.writer.cursor.ring.wants_room):
+        nudge_helper(path.mailbox)  # The wish may be older than the frames that now fill the ring.
+        return NULL
     exchange(&path.writer.cursor.ring.wants_room, 1)
     full_fence()  # Pairs with the one in `drain`: either it sees our wish, or we see the room it made.
     nudge_helper(path.mailbox)
@@ -180,13 +183,16 @@ cdef Pulled read_peer(Mailbox* peer, char* target, uint64_t source, size_t size)
 cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
     cdef SharedPath* path = vc.shared
     cdef uint64_t cookie = 0
+    cdef Pulled result
     if path.single_copy == SINGLE_COPY_UNTRIED:
         # Across PID namespaces the peer's number names some other process, or none.
-        read_peer(path.mailbox, <char*>&cookie, path.mailbox.cookie_address, sizeof(cookie))
+        result = read_peer(path.mailbox, <char*>&cookie, path.mailbox.cookie_address, sizeof(cookie))
+        if result == PULL_FAILED and errno != EFAULT:
+            return result
         path.single_copy = SINGLE_COPY_WORKS if cookie == path.mailbox.cookie else SINGLE_COPY_REFUSED
     if path.single_copy == SINGLE_COPY_REFUSED:
         return PULL_REFUSED
-    cdef Pulled result = read_peer(path.mailbox, target, source, size)
+    result = read_peer(path.mailbox, target, source, size)
     if result == PULL_REFUSED:
         path.single_copy = SINGLE_COPY_REFUSED
     return result

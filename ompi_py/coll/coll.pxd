@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from ompi_py.kernels.copy cimport LONG_COPY
+from ompi_py.kernels.copy cimport LONG_COPY, move_bytes
 from ompi_py.kernels.elements cimport Reduction
 from ompi_py.pml.engine cimport Engine
 from ompi_py.system.atomics cimport compare_swap, load_relaxed, store_release
@@ -23,8 +23,46 @@ cdef class Collectives:
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil
 
 
+# The four ways in. Each claims the group for the length of the call. The caller must hold `group` in a local
+# variable: passing an attribute would have Cython count references after the GIL has been dropped.
+
+cdef inline Outcome barrier(Collectives group, Caller* caller) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, 0)
+    return conclude(group, group.barrier(caller)) if outcome == OK else outcome
+
+
+cdef inline Outcome broadcast(
+    Collectives group, Caller* caller, const char* source, char* target, size_t size, int root
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, size)
+    if outcome != OK:
+        return outcome
+    if group.rank == root:
+        move_bytes(target, source, size)
+    return conclude(group, group.broadcast(caller, target, size, root))
+
+
+cdef inline Outcome allreduce(
+    Collectives group, Caller* caller, const char* source, char* target, size_t size,
+    const Reduction* reduction
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, size)
+    if outcome != OK:
+        return outcome
+    return conclude(group, group.allreduce(caller, source, target, size, reduction))
+
+
+cdef inline Outcome allgather(
+    Collectives group, Caller* caller, const char* source, char* target, const size_t* offsets
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, offsets[group.size])
+    if outcome != OK:
+        return outcome
+    move_bytes(target + offsets[group.rank], source, offsets[group.rank + 1] - offsets[group.rank])
+    return conclude(group, group.allgather(caller, target, offsets))
+
+
 cdef inline Outcome enter(Collectives group, Caller* caller, size_t size) noexcept nogil:
-    """Claim the group for one call over `size` bytes. On OK, `conclude` must follow."""
     if load_relaxed(&group.engine.failure):
         return <Outcome>load_relaxed(&group.engine.failure)
     if size > LONG_COPY:

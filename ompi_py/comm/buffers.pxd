@@ -37,7 +37,7 @@ cdef inline object open_spec(Communicator comm, str call, object spec, bint writ
         number = cnp.PyArray_TYPE(<cnp.ndarray>spec)
         flags = cnp.PyArray_FLAGS(<cnp.ndarray>spec)
         if (
-            number < BUILTIN_TYPES
+            0 <= number < BUILTIN_TYPES  # A dtype of NumPy 2's new kind has the number -1.
             and array_types[number].item_size
             and flags & (cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS)
             and (flags & cnp.NPY_ARRAY_WRITEABLE or not writable)

@@ -7,7 +7,7 @@ operator and the datatype.
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from ompi_py.coll.coll cimport conclude, enter
+from ompi_py.coll cimport coll
 from ompi_py.comm.buffers cimport UNSUPPORTED, Span, open_spec
 from ompi_py.comm.communicator cimport Communicator, ours
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator, Reduction, reductions
@@ -21,6 +21,7 @@ from ompi_py.runtime.statistics import native_calls
 cnp.import_array()
 
 cdef object native_barrier = original(MPI.Comm, "Barrier")
+cdef object native_lower_barrier = original(MPI.Comm, "barrier")
 cdef object native_allreduce = original(MPI.Comm, "Allreduce")
 cdef object IN_PLACE = MPI.IN_PLACE
 # In the order of Operator.
@@ -39,19 +40,27 @@ cdef inline Operator operator_of(op) except <Operator>-1:
     return OTHER_OPERATOR
 
 
-def Barrier(self):
-    cdef Communicator comm = ours(self)
-    if comm is None or comm.collectives is None:
+cdef inline int run_barrier(comm_object, str call, native) except -1:
+    cdef Communicator comm = ours(comm_object)
+    cdef coll.Collectives group = None if comm is None else comm.collectives
+    if group is None:
         if comm is not None:
-            native_calls["Barrier"] += 1
-        return native_barrier(self)
+            native_calls[call] += 1
+        native(comm_object)
+        return 0
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = enter(comm.collectives, &caller, 0)
-    if outcome == OK:
-        outcome = conclude(comm.collectives, comm.collectives.barrier(&caller))
+    cdef Outcome outcome = coll.barrier(group, &caller)
     retake_gil(&caller)
-    if outcome != OK:
-        comm.raise_outcome("Barrier", outcome, None)
+    return 0 if outcome == OK else comm.raise_outcome(call, outcome, None)
+
+
+def Barrier(self):
+    run_barrier(self, "Barrier", native_barrier)
+
+
+def barrier(self):
+    # The same collective, so one rank may spell it this way and another the other.
+    run_barrier(self, "barrier", native_lower_barrier)
 
 
 cdef int check_operands(Communicator comm, const Span* source, const Span* target) except -1:
@@ -85,10 +94,8 @@ cdef inline bint try_allreduce(Communicator comm, sendbuf, recvbuf, op) except -
         check_operands(comm, &source, &target)
 
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = enter(comm.collectives, &caller, target.size)
-    if outcome == OK:
-        outcome = comm.collectives.allreduce(&caller, source.data, target.data, target.size, reduction)
-        conclude(comm.collectives, outcome)
+    cdef coll.Collectives group = comm.collectives
+    cdef Outcome outcome = coll.allreduce(group, &caller, source.data, target.data, target.size, reduction)
     retake_gil(&caller)
     if outcome != OK:
         comm.raise_outcome("Allreduce", outcome, (sent, received, comm))
@@ -104,4 +111,4 @@ def Allreduce(self, sendbuf, recvbuf, op=MPI.SUM):
     return native_allreduce(self, sendbuf, recvbuf, op)
 
 
-METHODS = (Barrier, Allreduce)
+METHODS = (Barrier, barrier, Allreduce)

@@ -7,14 +7,13 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdlib cimport calloc, free
 cimport cython
 
-from ompi_py.pml.assembly cimport keep_while_given_up
-from ompi_py.runtime.outcomes cimport describe, raise_pending
+from ompi_py.runtime.outcomes cimport describe, wind_up
 from ompi_py.system cimport caller
 from ompi_py.system.libmpi cimport handle_of
 
 from mpi4py import MPI
 
-from ompi_py.comm.errors import CallError
+from ompi_py.comm.errors import CallError, call_error_handler
 from ompi_py.errors import StartupError
 
 cdef dict by_handle = {}
@@ -34,14 +33,13 @@ cdef class Communicator:
         free(self.world_ranks)
 
     cdef int fail(self, str call, int error_class, str problem) except -1:
+        error = CallError(error_class, f"{call}() on rank {self.rank}: {problem}")
         if self.native and not MPI.Is_finalized() and self.engine.failure != caller.FORKED:
-            self.native.Call_errhandler(error_class)  # mpi4py's default handler just returns.
-        raise CallError(error_class, f"{call}() on rank {self.rank}: {problem}")
+            call_error_handler(self.native, error)
+        raise error
 
     cdef int raise_outcome(self, str call, Outcome outcome, object buffers) except -1:
-        keep_while_given_up(self.pml, buffers)
-        if outcome == caller.PYTHON_RAISED:
-            raise_pending()
+        wind_up(self.pml, outcome, buffers)
         return self.fail(call, error_class_of(outcome), describe(outcome, self.pml))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from mpi4py import MPI
 
 
@@ -14,6 +16,15 @@ class CallError(MPI.Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def call_error_handler(comm: MPI.Comm, error: CallError) -> None:
+    """As MPI would. mpi4py's default handler just returns; a fatal one would not show the cause."""
+    handler = comm.Get_errhandler()
+    if handler in (MPI.ERRORS_ARE_FATAL, MPI.ERRORS_ABORT):
+        print(error, file=sys.stderr, flush=True)
+    handler.Free()
+    comm.Call_errhandler(int(error))
 
 
 def not_carried(what: str) -> NotImplementedError:

@@ -18,6 +18,10 @@ from ompi_py.comm.errors import not_carried
 cdef object NativeRequest = MPI.Request
 
 
+cdef refuse(name):
+    raise not_carried(f"Request.{name}()")
+
+
 cdef int release_orphans(engine.Engine* owner) except -1:
     """Let go of the buffers of dropped requests that have since finished."""
     cdef Caller caller = python_caller()
@@ -75,9 +79,9 @@ cdef class Request:
         # mpi4py's class methods, such as Waitall, may be reached through an instance.
         if isinstance(NativeRequest.__dict__.get(name), classmethod):
             return getattr(NativeRequest, name)
-        if not name.startswith("_") and hasattr(NativeRequest, name):
-            raise not_carried(f"Request.{name}")
-        raise AttributeError(f"'Request' object has no attribute {name!r}")
+        if name.lower() in ("cancel", "get_status"):
+            return lambda status=None: refuse(name)
+        raise AttributeError(f"a request of an accelerated communicator has no attribute {name!r}")
 
     cdef int claim(self, str call) except -1:
         if self.is_claimed:

@@ -108,7 +108,7 @@ _TUNING = (
     Parameter("timing", Switch(), False, "Print the time of each start-up step, from rank 0."),
     Parameter(
         "pml_eager_limit",
-        Number(0, 1024 * MIB, in_bytes=True),
+        Number(8, 1024 * MIB, in_bytes=True),  # The reply to an atomic must arrive whole.
         64 * KIB,
         "The longest message that is sent without waiting for its receive.",
     ),

@@ -18,6 +18,7 @@ class Pml:
         tag_limit: int,
         segment: Segment,
         members: Sequence[int],
+        cells: int,
         transports: Container[str],
         crowded: bool,
     ) -> Pml: ...

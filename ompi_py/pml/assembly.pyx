@@ -111,6 +111,8 @@ cdef set_node(Engine* engine, Segment segment, members, uint32_t cells_per_rank)
     node.size = len(members)
     node.rank = members.index(engine.rank)
     node.cells_per_rank = cells_per_rank
+    if cells_offset(node, node.size) > segment.size:
+        raise ValueError("the node's segment is too small for its layout")
     node.world_ranks = <int32_t*>checked(calloc(node.size, sizeof(int32_t)))
     node.node_ranks = <int32_t*>checked(calloc(engine.size, sizeof(int32_t)))
     for rank in range(engine.size):
@@ -130,7 +132,8 @@ cdef class Pml:
     """
 
     def __cinit__(
-        self, settings, wire, int tag_limit, Segment segment not None, members, transports, bint crowded
+        self, settings, wire, int tag_limit, Segment segment not None, members, uint32_t cells,
+        transports, bint crowded
     ):
         cdef Engine* engine = <Engine*>checked(calloc(1, sizeof(Engine)))
         self.engine = engine
@@ -151,7 +154,7 @@ cdef class Pml:
         make_empty(&engine.pulls)
         make_empty(&engine.orphans)
         set_limits(engine, settings)
-        set_node(engine, segment, members, settings.number("btl_shm_cells"))
+        set_node(engine, segment, members, cells)
 
         cdef uint64_t cookie = int.from_bytes(os.urandom(8), "little") | 1
         cdef uint32_t depth = settings.number("pml_send_pipeline_depth")
@@ -242,14 +245,3 @@ cdef bint copy_connection(Engine* engine, int rank, VC* copy) noexcept:
     unlock(&engine.sink.lock)
     retake_gil(&caller)
     return vc != NULL
-
-
-cdef list buffers_of_given_up = []
-
-
-cdef void keep_while_given_up(Pml pml, object buffers) noexcept:
-    """A blocking call has failed. Keep its buffers alive if a transfer of its may still be using them."""
-    if load_relaxed(&pml.engine.given_up):
-        buffers_of_given_up.append(buffers)
-    else:
-        buffers_of_given_up.clear()

@@ -95,9 +95,10 @@ cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* r
     cdef Outcome outcome = request.outcome
     if receipt != NULL:
         receipt[0] = Receipt(request.entry.key, request.length, request.size)
-    lock(&engine.sink.lock, caller)
-    free_request(engine, request)
-    unlock(&engine.sink.lock)
+    if load_relaxed(&engine.failure) != FORKED:  # There the lock's holder may be gone.
+        lock(&engine.sink.lock, caller)
+        free_request(engine, request)
+        unlock(&engine.sink.lock)
     return outcome
 
 

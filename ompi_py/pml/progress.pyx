@@ -11,7 +11,7 @@ from ompi_py.pml.engine cimport leave
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
 from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_relaxed, store_relaxed
-from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock, signal_handler_raised
+from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock_politely, signal_handler_raised
 from ompi_py.system.libmpi cimport mpi_poke
 from ompi_py.system.links cimport is_empty
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_yield
@@ -48,7 +48,7 @@ cdef inline bint has_local_news(Engine* engine) noexcept nogil:
 
 cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
     cdef int work = 0
-    lock(&engine.sink.lock, caller)
+    lock_politely(&engine.sink.lock, caller)
     engine.sink.satisfied = False
     if engine.shm != NULL:
         work += engine.shm.poll(engine.shm)

@@ -19,6 +19,7 @@ from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, lock, native_caller
 from ompi_py.system.libmpi cimport MpiRequest, call_when_freed, mpi_finalize_if_running, mpi_isum, mpi_test
 from ompi_py.system.links cimport is_empty
+from ompi_py.system.linux cimport sched_yield
 
 import os
 
@@ -35,12 +36,14 @@ cdef enum Tally:
     FRAMES_SENT
     FRAMES_RECEIVED
     RANKS_AT_WORK
+    RANKS_FAILED
     TALLIES
 
 
 cdef struct Census:
     MpiRequest request
     bint is_done
+    int error
     int64_t own[<int>TALLIES]
     int64_t sums[<int>TALLIES]
 
@@ -51,13 +54,13 @@ cdef pid_t finalizing_process = 0
 
 cdef bint census_is_done(void* subject) noexcept nogil:
     cdef Census* census = <Census*>subject
-    if not census.is_done and mpi_test(&census.request, &census.is_done) != 0:
-        fail(engine, STOPPED)
-    return census.is_done
+    if not census.is_done and not census.error:
+        census.error = mpi_test(&census.request, &census.is_done)
+    return census.is_done or census.error
 
 
-cdef bint take_census(Caller* caller, Census* census) noexcept nogil:
-    """Add up every rank's tallies, serving the peers meanwhile. False if the engine has failed."""
+cdef void take_census(Caller* caller, Census* census) noexcept nogil:
+    """Add up every rank's tallies, serving the peers meanwhile. A rank that has failed still takes part."""
     lock(&engine.sink.lock, caller)
     discard_unexpected(engine)
     census.own[<int>FRAMES_SENT] = engine.counters.frames_sent
@@ -66,38 +69,41 @@ cdef bint take_census(Caller* caller, Census* census) noexcept nogil:
         engine.directs_in_flight != 0 or not is_empty(&engine.stalled) or not is_empty(&engine.pulls)
     )
     leave(engine, caller)
-    look_around(engine, caller)
+    census.own[<int>RANKS_FAILED] = look_around(engine, caller) != OK
     census.is_done = False
-    if mpi_isum(census.own, census.sums, <int>TALLIES, engine.idle_comm, &census.request) != 0:
-        return False
-    return wait_until(engine, caller, census_is_done, census, ANY_PEER, NULL) == OK
+    census.error = mpi_isum(census.own, census.sums, <int>TALLIES, engine.idle_comm, &census.request)
+    wait_until(engine, caller, census_is_done, census, ANY_PEER, NULL)
+    while not census_is_done(census):
+        sched_yield()
 
 
-cdef void drain(Caller* caller) noexcept nogil:
-    """Return when no rank has a frame in flight or left to send.
+cdef bint drain(Caller* caller) noexcept nogil:
+    """Wait until no rank has a frame in flight or left to send. False if a failure rules that out.
 
     One census could miss a frame that is sent after its sender has counted, so two in a row must agree.
     """
     cdef Census census
     cdef int64_t previous[<int>TALLIES]
     previous[<int>RANKS_AT_WORK] = -1
-    while not load_relaxed(&engine.failure) and take_census(caller, &census):
+    while True:
+        take_census(caller, &census)
+        if census.error or census.sums[<int>RANKS_FAILED]:
+            return False
         if (
             census.sums[<int>FRAMES_SENT] == census.sums[<int>FRAMES_RECEIVED]
             and census.sums[<int>RANKS_AT_WORK] == 0
             and memcmp(previous, census.sums, sizeof(previous)) == 0
         ):
-            return
+            return True
         memcpy(previous, census.sums, sizeof(previous))
 
 
 cdef void shut_down() noexcept nogil:
     cdef Caller caller = native_caller(True)
-    if load_relaxed(&engine.failure) == FORKED:
+    if load_relaxed(&engine.failure) in (FORKED, STOPPED):
         return
     stop_helper()
-    drain(&caller)
-    if engine.remote != NULL and not load_relaxed(&engine.failure):
+    if drain(&caller) and engine.remote != NULL:
         close_mpi(engine.remote, &caller)
     fail(engine, STOPPED)
 
@@ -137,15 +143,20 @@ def abandon_start() -> None:
 
 cdef void finalize_if_ours() noexcept nogil:
     if getpid() == finalizing_process:
+        stop_helper()
         mpi_finalize_if_running()
 
 
-def finalize_mpi_at_exit() -> bool:
-    """Finalize MPI after the interpreter has gone, but not in a forked child. False if Python has no room.
+def hook_exit() -> None:
+    """Prepare for `finalize_mpi_at_exit`, best before mpi4py.MPI is imported.
 
-    Call this before mpi4py.MPI is imported. Exit functions run in reverse, and mpi4py's, which may have to
-    abort the job instead, must come first.
+    Exit functions run in reverse, and mpi4py's, which may have to abort the job instead, should come first.
     """
+    if Py_AtExit(finalize_if_ours) != 0:
+        raise OSError("Python has no room for another exit function")
+
+
+def finalize_mpi_at_exit() -> None:
+    """Finalize MPI after the interpreter has gone, in this process but not in a forked child."""
     global finalizing_process
     finalizing_process = getpid()
-    return Py_AtExit(finalize_if_ours) == 0

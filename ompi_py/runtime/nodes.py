@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from typing import NamedTuple
 
 from mpi4py import MPI
@@ -19,10 +18,14 @@ class Node(NamedTuple):
     comm: MPI.Intracomm
     members: list[int]
     """World ranks, ascending."""
+    cells: int
+    """Per rank."""
     segment: Segment | None
     """None if not even private memory could be had."""
     component: str
     failure: str
+    concerns: list[str]
+    """For the user to be warned of."""
     machine: MPI.Intracomm
     """The ranks that share our CPUs and memory, whether or not they are on our node."""
     crowded: bool
@@ -46,19 +49,19 @@ def find_node(world: MPI.Intracomm, settings: Settings) -> Node:
     crowded = machine.size > min(len(cpus), cpu_quota())
 
     comm = _pretend_node(machine, settings)
+    concerns: list[str] = []
     while True:
-        size = segment_size(comm.size, settings.number("btl_shm_cells") if comm.size > 1 else 0)
+        cells = settings.number("btl_shm_cells") if comm.size > 1 else 0
+        size = segment_size(comm.size, cells)
         segment, component, failures = share(comm, size, settings.components("segment"))
         if comm.size == 1 or not any(failures):
             members = comm.allgather(world.rank)
-            return Node(comm, members, segment, component, failures[0], machine, crowded)
+            return Node(comm, members, cells, segment, component, failures[0], concerns, machine, crowded)
         if comm.rank == 0:
             reason = next(filter(None, failures))
-            warnings.warn(
-                f"ompi-py: {len(failures) - failures.count('')} ranks on the machine of rank {world.rank} "
-                f"cannot share memory with it, and will be reached through MPI, which is slower ({reason})",
-                RuntimeWarning,
-                stacklevel=1,
+            concerns.append(
+                f"{len(failures) - failures.count('')} ranks on the machine of rank {world.rank} cannot "
+                f"share memory with it, and will be reached through MPI, which is slower ({reason})"
             )
         # Those that attached try again among themselves, and so do the rest. If nobody could, each is alone.
         comm = split(comm, comm.rank if failures[0] else int(bool(failures[comm.rank])))

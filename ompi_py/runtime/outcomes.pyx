@@ -1,11 +1,34 @@
 """The engine's outcomes in words, for both packages."""
 
 from ompi_py.system cimport caller
+from ompi_py.system.atomics cimport load_relaxed
 
 
-cdef int raise_pending() except -1:
-    """Raise the exception that a signal handler left set, after the outcome PYTHON_RAISED."""
-    return -1
+cdef extern from *:
+    """
+    #define ompi_py_raise_pending() (-1)
+    """
+    int raise_pending "ompi_py_raise_pending"() except -1
+
+
+cdef list buffers_of_given_up = []
+
+
+cdef int wind_up(Pml pml, Outcome outcome, object buffers) except -1:
+    """The first thing to do after a blocking call has failed.
+
+    Raises the exception that a signal handler left set, which any other use of Python could wipe out. Keeps
+    the call's buffers alive if a transfer that it gave up may still be using them.
+    """
+    try:
+        if outcome == caller.PYTHON_RAISED:
+            raise_pending()
+    finally:
+        if load_relaxed(&pml.engine.given_up):
+            buffers_of_given_up.append(buffers)
+        else:
+            buffers_of_given_up.clear()
+    return 0
 
 
 cpdef str describe(Outcome outcome, Pml pml):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import ParameterError, StartupError
@@ -12,7 +13,7 @@ from ..mca.selection import choose
 from ..mca.settings import Settings
 from ..pml.assembly import SEGMENT_LAYOUT, Pml
 from . import lifetime
-from .library import load_mpi
+from .library import start_mpi
 from .outcomes import describe
 from .steps import Steps, together
 
@@ -47,14 +48,6 @@ def new_context(comm: Intracomm) -> int:
     return int(comm.bcast(int.from_bytes(os.urandom(8), "little") & ~1 | 1 << 63))
 
 
-def start_mpi() -> None:
-    mpi = load_mpi()
-    if mpi.Is_finalized():
-        raise StartupError("MPI has been finalized")
-    if not mpi.Is_initialized():
-        mpi.Init_thread()
-
-
 def _agree(world: Intracomm, settings: Settings) -> None:
     own = {**settings.shared(), "segment layout": str(SEGMENT_LAYOUT), "byte order": sys.byteorder}
     first = world.bcast(own)
@@ -75,7 +68,11 @@ def _select_transports(settings: Settings, node: Node, world_size: int) -> set[s
     if len(node.members) > 1:
         needs["inside a node"] = {"self": False, "shm": True, "mpi": True}
     if len(node.members) < world_size:
-        needs["that reaches other nodes"] = {"self": False, "shm": False, "mpi": True}
+        needs["that reaches ranks with which no memory is shared"] = {
+            "self": False,
+            "shm": False,
+            "mpi": True,
+        }
     return {choose(settings, "btl", accepts, purpose) for purpose, accepts in needs.items()}
 
 
@@ -88,7 +85,18 @@ def _open_pml(settings: Settings, wire: Intracomm, node: Node) -> Pml:
     transports = _select_transports(settings, node, wire.size)
     tag_limit = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     assert tag_limit is not None
-    return Pml(settings, wire, tag_limit, node.segment, node.members, transports, node.crowded)
+    return Pml(settings, wire, tag_limit, node.segment, node.members, node.cells, transports, node.crowded)
+
+
+def _warn_of_slow_paths(node: Node, world: Intracomm, helper_may_call_mpi: bool) -> None:
+    concerns = list(node.concerns)
+    if world.rank == 0 and len(node.members) < world.size and not helper_may_call_mpi:
+        concerns.append(
+            "MPI was started below THREAD_MULTIPLE, so transfers between nodes advance only inside our "
+            "calls; a rank that waits in native MPI for a peer that waits for one will hang"
+        )
+    for concern in concerns:
+        warnings.warn(f"ompi-py: {concern}", RuntimeWarning, stacklevel=1)
 
 
 def _start(step: Steps) -> Runtime:
@@ -108,10 +116,11 @@ def _start(step: Steps) -> Runtime:
         node = find_node(world, settings)
         node_of = world.allgather(node.members[0])
     with step("btl and pml"):
-        # Set-up is over on `world` before a frame is sent, and mpi4py's collectives never match a message.
+        # Frames use `world` too. Its other uses are collectives, which never match a message.
         pml = together(world, lambda: _open_pml(settings, world, node))
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        together(world, lambda: _warn_of_slow_paths(node, world, may_call_mpi))
         together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi))
     if settings.is_on("preconnect"):
         with step("preconnect"):

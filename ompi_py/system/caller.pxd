@@ -6,10 +6,10 @@ about to block, copy for long, or enter MPI. Whoever made a `python_caller` call
 touches a Python object again.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
-from ompi_py.system.atomics cimport cpu_relax, exchange, load_relaxed, store_release
-from ompi_py.system.linux cimport MICROSECOND, futex_wait, sched_yield
+from ompi_py.system.atomics cimport cpu_relax, exchange, fetch_add, load_relaxed, store_release
+from ompi_py.system.linux cimport MICROSECOND, futex_wait, now_ns, sched_yield
 
 
 cdef extern from "Python.h" nogil:
@@ -75,6 +75,7 @@ cdef inline bint signal_handler_raised(Caller* caller) noexcept nogil:
 cdef struct Lock:
     # Held briefly, and never across an MPI call, a wait, or an attempt to take the GIL.
     uint32_t taken
+    uint32_t contenders
 
 
 cdef inline bint try_lock(Lock* mutex) noexcept nogil:
@@ -93,6 +94,7 @@ cdef inline void lock(Lock* mutex, Caller* caller) noexcept nogil:
 cdef inline void lock_slowly(Lock* mutex, Caller* caller) noexcept nogil:
     cdef unsigned attempts = 0
     drop_gil(caller)
+    fetch_add(&mutex.contenders, 1)
     while load_relaxed(&mutex.taken) or not try_lock(mutex):
         attempts += 1
         if attempts < 64:
@@ -102,3 +104,15 @@ cdef inline void lock_slowly(Lock* mutex, Caller* caller) noexcept nogil:
         else:
             # A nap, since unlock wakes nobody: the holder has lost its CPU and yielding did not return it.
             futex_wait(&mutex.taken, 1, 50 * MICROSECOND)
+    fetch_add(&mutex.contenders, <uint32_t>-1)
+
+
+cdef inline void lock_politely(Lock* mutex, Caller* caller) noexcept nogil:
+    """For a loop that takes the lock again and again, and would never let a napping contender in."""
+    cdef int64_t until
+    if load_relaxed(&mutex.contenders):
+        drop_gil(caller)
+        until = now_ns() + 200 * MICROSECOND
+        while load_relaxed(&mutex.contenders) and now_ns() < until:
+            sched_yield()
+    lock(mutex, caller)

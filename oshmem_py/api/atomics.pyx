@@ -25,13 +25,13 @@ cdef inline object to_number(uint64_t bits, int element):
     return bits
 
 
-cdef object run(str call, Amo amo, bint fetches, target, value, cond, int pe, ctx):
+cdef object run(str call, Amo amo, bint fetches, target, value, cond, pe, ctx):
     cdef World world = running(call)
     cdef Operand word
     cdef uint64_t operand = 0, comparand = 0, old = 0
     role = "source" if amo == FETCH else "target"
     cdef int element = check_word(world, call, role, target, amo != FETCH, amo == FETCH or amo == SWAP, &word)
-    check_pe(world, call, "pe", pe)
+    cdef int peer = check_pe(world, call, "pe", pe)
     check_default(world, call, "ctx", ctx)
     if amo != FETCH:
         convert(world, call, value, target, element, &operand)
@@ -40,7 +40,7 @@ cdef object run(str call, Amo amo, bint fetches, target, value, cond, int pe, ct
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome = atomic(
-        world, &caller, pe, amo, &word.place, word.item_size, operand, comparand, &old if fetches else NULL
+        world, &caller, peer, amo, &word.place, word.item_size, operand, comparand, &old if fetches else NULL
     )
     retake_gil(&caller)
     if outcome != OK:
@@ -48,71 +48,71 @@ cdef object run(str call, Amo amo, bint fetches, target, value, cond, int pe, ct
     return to_number(old, element) if fetches else None
 
 
-def atomic_fetch(source, int pe, ctx=None):
+def atomic_fetch(source, pe, ctx=None):
     """The value of `source` on PE `pe`."""
     return run("atomic_fetch", FETCH, True, source, None, None, pe, ctx)
 
 
-def atomic_set(target, value, int pe, ctx=None):
+def atomic_set(target, value, pe, ctx=None):
     """Store `value` in `target` on PE `pe`."""
     return run("atomic_set", SWAP, False, target, value, None, pe, ctx)
 
 
-def atomic_swap(target, value, int pe, ctx=None):
+def atomic_swap(target, value, pe, ctx=None):
     """Store `value` in `target` on PE `pe`, and return the old value."""
     return run("atomic_swap", SWAP, True, target, value, None, pe, ctx)
 
 
-def atomic_compare_swap(target, cond, value, int pe, ctx=None):
+def atomic_compare_swap(target, cond, value, pe, ctx=None):
     """Store `value` in `target` on PE `pe` if that equals `cond`. Return the old value either way."""
     return run("atomic_compare_swap", COMPARE_SWAP, True, target, value, cond, pe, ctx)
 
 
-def atomic_inc(target, int pe, ctx=None):
+def atomic_inc(target, pe, ctx=None):
     """Add 1 to `target` on PE `pe`."""
     return run("atomic_inc", ADD, False, target, 1, None, pe, ctx)
 
 
-def atomic_fetch_inc(target, int pe, ctx=None):
+def atomic_fetch_inc(target, pe, ctx=None):
     """Add 1 to `target` on PE `pe`, and return the old value."""
     return run("atomic_fetch_inc", ADD, True, target, 1, None, pe, ctx)
 
 
-def atomic_add(target, value, int pe, ctx=None):
+def atomic_add(target, value, pe, ctx=None):
     """Add `value` to `target` on PE `pe`."""
     return run("atomic_add", ADD, False, target, value, None, pe, ctx)
 
 
-def atomic_fetch_add(target, value, int pe, ctx=None):
+def atomic_fetch_add(target, value, pe, ctx=None):
     """Add `value` to `target` on PE `pe`, and return the old value."""
     return run("atomic_fetch_add", ADD, True, target, value, None, pe, ctx)
 
 
-def atomic_and(target, value, int pe, ctx=None):
+def atomic_and(target, value, pe, ctx=None):
     """`target &= value` on PE `pe`."""
     return run("atomic_and", AND, False, target, value, None, pe, ctx)
 
 
-def atomic_fetch_and(target, value, int pe, ctx=None):
+def atomic_fetch_and(target, value, pe, ctx=None):
     """`target &= value` on PE `pe`; return the old value."""
     return run("atomic_fetch_and", AND, True, target, value, None, pe, ctx)
 
 
-def atomic_or(target, value, int pe, ctx=None):
+def atomic_or(target, value, pe, ctx=None):
     """`target |= value` on PE `pe`."""
     return run("atomic_or", OR, False, target, value, None, pe, ctx)
 
 
-def atomic_fetch_or(target, value, int pe, ctx=None):
+def atomic_fetch_or(target, value, pe, ctx=None):
     """`target |= value` on PE `pe`; return the old value."""
     return run("atomic_fetch_or", OR, True, target, value, None, pe, ctx)
 
 
-def atomic_xor(target, value, int pe, ctx=None):
+def atomic_xor(target, value, pe, ctx=None):
     """`target ^= value` on PE `pe`."""
     return run("atomic_xor", XOR, False, target, value, None, pe, ctx)
 
 
-def atomic_fetch_xor(target, value, int pe, ctx=None):
+def atomic_fetch_xor(target, value, pe, ctx=None):
     """`target ^= value` on PE `pe`; return the old value."""
     return run("atomic_fetch_xor", XOR, True, target, value, None, pe, ctx)

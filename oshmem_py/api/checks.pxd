@@ -7,6 +7,10 @@ from oshmem_py.memheap.blocks cimport Block, Place, block_of
 from oshmem_py.runtime.world cimport World
 
 
+cdef extern from "Python.h":
+    long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
+
+
 cdef enum:
     BUILTIN_TYPES = 24
 
@@ -22,16 +26,17 @@ cdef Element elements[BUILTIN_TYPES]  # By NumPy's type number.
 
 cdef int refuse(World world, str call, object kind, str problem) except -1
 cdef int check_array_slowly(World world, str call, str role, object array, bint writable) except -1
+cdef int check_pe_slowly(World world, str call, str role, object pe) except -1
 cdef int refuse_asymmetric(World world, str call, str role, Block block) except -1
 cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1
 cdef Py_ssize_t check_size(World world, str call, object size, size_t most) except -1
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1
 
 
-cdef inline int check_pe(World world, str call, str role, int pe) except -1:
-    if not 0 <= pe < world.n_pes:
-        refuse(world, call, ValueError, f"{role} {pe} is out of range; the PEs are 0 to {world.n_pes - 1}")
-    return 0
+cdef inline int check_pe(World world, str call, str role, object pe) except -1:
+    cdef int overflow
+    cdef long long number = PyLong_AsLongLongAndOverflow(pe, &overflow) if type(pe) is int else -1
+    return number if 0 <= number < world.n_pes else check_pe_slowly(world, call, role, pe)
 
 
 cdef inline int check_default(World world, str call, str name, object value) except -1:
@@ -77,7 +82,7 @@ cdef inline int check_dtypes(World world, str call, object target, object source
     """Both are arrays. They must hold the same plain data."""
     if (
         cnp.PyArray_DESCR(<cnp.ndarray>target) != cnp.PyArray_DESCR(<cnp.ndarray>source)
-        or cnp.PyArray_TYPE(<cnp.ndarray>target) >= cnp.NPY_OBJECT
+        or not 0 <= cnp.PyArray_TYPE(<cnp.ndarray>target) < cnp.NPY_OBJECT
     ):
         check_dtypes_slowly(world, call, <cnp.ndarray>target, <cnp.ndarray>source)
     return 0
@@ -89,7 +94,7 @@ cdef inline Py_ssize_t count_to_move(World world, str call, object size, size_t 
 
 cdef inline Element element_in(object array) noexcept:
     cdef int number = cnp.PyArray_TYPE(<cnp.ndarray>array)
-    if number >= BUILTIN_TYPES or not cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array):
+    if not 0 <= number < BUILTIN_TYPES or not cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array):
         return Element.OTHER_ELEMENT
     return elements[number]
 
@@ -114,10 +119,6 @@ cdef inline int check_word(
     if <uintptr_t>operand.place.address & (operand.item_size - 1):
         refuse(world, call, ValueError, f"{role} is not aligned to its {operand.item_size} bytes")
     return element
-
-
-cdef extern from "Python.h":
-    long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
 
 
 cdef inline int convert(

@@ -58,11 +58,23 @@ cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndar
     return 0
 
 
-cdef Py_ssize_t check_size(World world, str call, object size, size_t most) except -1:
+cdef object check_integer(World world, str call, str role, object value):
     try:
-        size = PyNumber_Index(size)
+        return PyNumber_Index(value)
     except TypeError:
-        refuse(world, call, TypeError, f"size must be an integer or None, not {type(size).__name__}")
+        pass
+    refuse(world, call, TypeError, f"{role} must be an integer, not {value!r}")
+
+
+cdef int check_pe_slowly(World world, str call, str role, object pe) except -1:
+    pe = check_integer(world, call, role, pe)
+    if not 0 <= pe < world.n_pes:
+        refuse(world, call, ValueError, f"{role} {pe} is out of range; the PEs are 0 to {world.n_pes - 1}")
+    return pe
+
+
+cdef Py_ssize_t check_size(World world, str call, object size, size_t most) except -1:
+    size = check_integer(world, call, "size", size)
     if not 0 <= size <= most:
         refuse(
             world, call, ValueError, f"size {size} is out of range; the arrays have room for {most} elements"
@@ -86,10 +98,7 @@ cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, u
         narrow = wide
         bits[0] = (<uint64_t*>&wide)[0] if width == 64 else (<uint32_t*>&narrow)[0]
         return 0
-    try:
-        value = PyNumber_Index(value)
-    except TypeError:
-        refuse(world, call, TypeError, f"the value must be an integer for dtype {dtype}, not {value!r}")
+    value = check_integer(world, call, f"the value for dtype {dtype}", value)
     values = <object>1 << width
     lowest = -values // 2 if dtype.kind == "i" else 0
     if not lowest <= value < lowest + values:

@@ -3,13 +3,12 @@
 from libc.stdint cimport uintptr_t
 cimport numpy as cnp
 
-from ompi_py.coll.coll cimport conclude, enter
-from ompi_py.kernels.copy cimport move_bytes
+from ompi_py.coll cimport coll
 from ompi_py.kernels.elements cimport Operator, Reduction, reductions
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_default, check_dtypes, check_pe, check_symmetric
 from oshmem_py.api.checks cimport count_to_move, element_in, refuse
-from oshmem_py.runtime.world cimport World, quiet, running, sync
+from oshmem_py.runtime.world cimport World, quiet, running
 
 import numpy
 
@@ -31,9 +30,10 @@ cdef dict OPERATORS = {
 cdef inline int meet(str call, bint completes) except -1:
     cdef World world = running(call)
     cdef Caller caller = python_caller()
+    cdef coll.Collectives group = world.collectives
     cdef Outcome outcome = quiet(world, &caller) if completes else OK
     if outcome == OK:
-        outcome = sync(world, &caller)
+        outcome = coll.barrier(group, &caller)
     retake_gil(&caller)
     return 0 if outcome == OK else world.check(call, outcome, None)
 
@@ -57,24 +57,21 @@ cdef inline int check_arrays(
     return check_default(world, call, "team", team)
 
 
-def broadcast(target, source, int root, size=None, team=None):
+def broadcast(target, source, root, size=None, team=None):
     """Copy `source` on PE `root` into `target` on every PE, the root too."""
     cdef World world = running("broadcast")
     cdef Operand into, out_of
     check_arrays(world, "broadcast", target, source, team, &into, &out_of)
-    check_pe(world, "broadcast", "root", root)
+    cdef int origin = check_pe(world, "broadcast", "root", root)
     cdef size_t total = count_to_move(
         world, "broadcast", size, min(into.count, out_of.count)
     ) * into.item_size
 
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = enter(world.collectives, &caller, total)
-    if outcome == OK:
-        if root == world.my_pe:
-            move_bytes(into.place.address, out_of.place.address, total)
-        outcome = conclude(
-            world.collectives, world.collectives.broadcast(&caller, into.place.address, total, root)
-        )
+    cdef coll.Collectives group = world.collectives
+    cdef Outcome outcome = coll.broadcast(
+        group, &caller, out_of.place.address, into.place.address, total, origin
+    )
     retake_gil(&caller)
     world.check("broadcast", outcome, target)
 
@@ -84,10 +81,8 @@ cdef int gather(World world, str call, target, const char* part, cnp.ndarray off
     cdef char* data = cnp.PyArray_BYTES(<cnp.ndarray>target)
     cdef const size_t* bounds = <const size_t*>cnp.PyArray_DATA(offsets)
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = enter(world.collectives, &caller, bounds[world.n_pes])
-    if outcome == OK:
-        move_bytes(data + bounds[world.my_pe], part, bounds[world.my_pe + 1] - bounds[world.my_pe])
-        outcome = conclude(world.collectives, world.collectives.allgather(&caller, data, bounds))
+    cdef coll.Collectives group = world.collectives
+    cdef Outcome outcome = coll.allgather(group, &caller, part, data, bounds)
     retake_gil(&caller)
     return world.check(call, outcome, target)
 
@@ -144,12 +139,10 @@ cdef int run_reduction(str call, Operator op, target, source, size, team) except
         refuse(world, call, ValueError, "target and source overlap; they must be the same or apart")
 
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = enter(world.collectives, &caller, total)
-    if outcome == OK:
-        outcome = world.collectives.allreduce(
-            &caller, out_of.place.address, into.place.address, total, reduction
-        )
-        conclude(world.collectives, outcome)
+    cdef coll.Collectives group = world.collectives
+    cdef Outcome outcome = coll.allreduce(
+        group, &caller, out_of.place.address, into.place.address, total, reduction
+    )
     retake_gil(&caller)
     return 0 if outcome == OK else world.check(call, outcome, (target, source))
 

@@ -15,7 +15,7 @@ import numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..memheap.blocks import Block, array_over, find_block
-from ..runtime.startup import current_job
+from ..runtime.startup import current_job, is_running
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 Order = Literal["C", "F"]
@@ -35,10 +35,11 @@ class _Plan(NamedTuple):
 
 
 def _plan(shape: Shape, dtype: DTypeLike | None, order: str) -> _Plan:
+    given: Any = shape if numpy.iterable(shape) else (shape,)
     try:
-        lengths: tuple[int, ...] = (operator.index(cast(SupportsIndex, shape)),)
+        lengths = tuple(map(operator.index, given))
     except TypeError:
-        lengths = tuple(map(operator.index, cast(Sequence[SupportsIndex], shape)))
+        raise TypeError(f"shape must be an integer or a sequence of integers, not {shape!r}") from None
     if any(length < 0 for length in lengths):
         raise ValueError(f"shape {lengths} has a negative length")
     checked = numpy.empty(0, dtype)
@@ -233,6 +234,8 @@ def _live_block(where: str, holder: object, kinds: type | tuple[type, ...]) -> B
 
 
 def _free(call: str, holder: object, kinds: type | tuple[type, ...]) -> None:
+    if not is_running():
+        return  # Finalizing has released everything.
     world, job = current_job(call)
     where = f"{call}() on PE {world.my_pe}"
     mistake, number = None, -1

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ..runtime.world import running_world
+from ..runtime.world import started_world
 
 
 def my_pe() -> int:
     """The number of this PE. It equals its rank in COMM_WORLD."""
-    return running_world("my_pe").my_pe
+    return started_world("my_pe").my_pe
 
 
 def n_pes() -> int:
     """The number of PEs in the job."""
-    return running_world("n_pes").n_pes
+    return started_world("n_pes").n_pes

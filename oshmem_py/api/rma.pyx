@@ -11,7 +11,7 @@ from oshmem_py.runtime.world cimport World, running
 cnp.import_array()
 
 
-cdef inline int transfer(str call, bint is_put, target, source, int pe, size, ctx) except -1:
+cdef inline int transfer(str call, bint is_put, target, source, pe, size, ctx) except -1:
     cdef World world = running(call)
     cdef Operand into, out_of
     if is_put:
@@ -21,7 +21,7 @@ cdef inline int transfer(str call, bint is_put, target, source, int pe, size, ct
         check_array(world, call, "target", target, True, &into)
         check_symmetric(world, call, "source", source, False, &out_of)
     check_dtypes(world, call, target, source)
-    check_pe(world, call, "pe", pe)
+    cdef int peer = check_pe(world, call, "pe", pe)
     check_default(world, call, "ctx", ctx)
     cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
     if total == 0:
@@ -30,14 +30,14 @@ cdef inline int transfer(str call, bint is_put, target, source, int pe, size, ct
     cdef Caller caller = python_caller()
     cdef Outcome outcome
     if is_put:
-        outcome = operations.put(world, &caller, pe, &into.place, out_of.place.address, total)
+        outcome = operations.put(world, &caller, peer, &into.place, out_of.place.address, total)
     else:
-        outcome = operations.get(world, &caller, pe, into.place.address, &out_of.place, total)
+        outcome = operations.get(world, &caller, peer, into.place.address, &out_of.place, total)
     retake_gil(&caller)
     return 0 if outcome == OK else world.check(call, outcome, (target, source))
 
 
-def put(target, source, int pe, size=None, ctx=None):
+def put(target, source, pe, size=None, ctx=None):
     """Copy `source` into the symmetric `target` on PE `pe`.
 
     `size` counts elements, and defaults to the smaller length. On return `source` may be reused; the data is
@@ -46,7 +46,7 @@ def put(target, source, int pe, size=None, ctx=None):
     transfer("put", True, target, source, pe, size, ctx)
 
 
-def get(target, source, int pe, size=None, ctx=None):
+def get(target, source, pe, size=None, ctx=None):
     """Copy the symmetric `source` on PE `pe` into `target`.
 
     `size` counts elements, and defaults to the smaller length.

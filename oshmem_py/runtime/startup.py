@@ -14,7 +14,7 @@ from ompi_py.runtime import startup as engine
 from ompi_py.runtime.steps import Steps, together
 
 from ..spml.am import ActiveMessages
-from .world import World, running_world, set_current
+from .world import World, running_world, set_current, started_world
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -37,6 +37,10 @@ def current_job(call: str) -> tuple[World, Job]:
     world = running_world(call)
     assert _job is not None
     return world, _job
+
+
+def is_running() -> bool:
+    return _job is not None and not started_world("").is_stopped
 
 
 def _reaches_node_directly(runtime: engine.Runtime, framework: str, direct: str) -> bool:
@@ -87,12 +91,14 @@ def finalize() -> None:
     global _job
     if _job is None:
         return
-    world, job = current_job("finalize")
-    world.maxima("finalize", 0)
+    job, was_running = _job, is_running()
+    if was_running:
+        running_world("finalize").maxima("finalize", 0)
     job.starts -= 1
     if job.starts == 0:
         _job = None
         set_current(None)
         job.messages.close()
         job.heap.close()
-        job.comm.Free()
+        if was_running:
+            job.comm.Free()

@@ -2,7 +2,7 @@ from libc.stdint cimport uint64_t
 cimport cython
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
-from ompi_py.coll.coll cimport Collectives, conclude, enter
+from ompi_py.coll.coll cimport Collectives
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine
@@ -93,8 +93,3 @@ cdef inline Outcome quiet(World world, Caller* caller) noexcept nogil:
 cdef inline Outcome fence(World world, Caller* caller) noexcept nogil:
     release_fence()  # Pairs with the acquire of whoever sees a later store.
     return quiet(world, caller) if world.mixes_paths else OK
-
-
-cdef inline Outcome sync(World world, Caller* caller) noexcept nogil:
-    cdef Outcome outcome = enter(world.collectives, caller, 0)
-    return conclude(world.collectives, world.collectives.barrier(caller)) if outcome == OK else outcome

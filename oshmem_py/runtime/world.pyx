@@ -8,10 +8,10 @@ from libc.stdlib cimport calloc, free
 cimport cython
 
 from ompi_py.channel.node cimport mailbox_of
+from ompi_py.coll.coll cimport allreduce
 from ompi_py.kernels.elements cimport INT64, MAX, reductions
-from ompi_py.pml.assembly cimport keep_while_given_up
-from ompi_py.runtime.outcomes cimport describe, raise_pending
-from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, PYTHON_RAISED
+from ompi_py.runtime.outcomes cimport describe, wind_up
+from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED
 from ompi_py.system.caller cimport python_caller, retake_gil
 
 import array
@@ -52,11 +52,14 @@ cdef class World:
         """Raise unless the outcome is OK."""
         if outcome == OK:
             return 0
-        keep_while_given_up(self.pml, (self, buffers))
-        if outcome == PYTHON_RAISED:
-            raise_pending()
+        wind_up(self.pml, outcome, (self, buffers))
         kinds = {NO_MEMORY: MemoryError, POOL_EXHAUSTED: MemoryError, OUT_OF_STEP: ValueError}
         raise kinds.get(outcome, RuntimeError)(f"{call}() on PE {self.my_pe}: {describe(outcome, self.pml)}")
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether MPI has been finalized, which completes all traffic and meets every PE."""
+        return load_relaxed(&self.engine.failure) == STOPPED
 
     def maxima(self, str call, *numbers) -> list[int]:
         """Collective, and a barrier_all. The greatest of each of a few numbers over all PEs."""
@@ -64,12 +67,10 @@ cdef class World:
         cdef char* data = <char*><uintptr_t>values.buffer_info()[0]
         cdef size_t size = len(values) * sizeof(int64_t)
         cdef Caller caller = python_caller()
+        cdef Collectives group = self.collectives
         cdef Outcome outcome = quiet(self, &caller)
         if outcome == OK:
-            outcome = enter(self.collectives, &caller, 0)
-        if outcome == OK:
-            outcome = self.collectives.allreduce(&caller, data, data, size, &reductions[<int>INT64][<int>MAX])
-            conclude(self.collectives, outcome)
+            outcome = allreduce(group, &caller, data, data, size, &reductions[<int>INT64][<int>MAX])
         retake_gil(&caller)
         self.check(call, outcome, values)
         return values.tolist()
@@ -83,6 +84,11 @@ cdef int refuse_call(str call) except -1:
 
 def running_world(str call) -> World:
     return running(call)
+
+
+def started_world(str call) -> World:
+    """The world even if MPI has been finalized under it, for the calls that need no peer."""
+    return current if current is not None else running(call)
 
 
 def set_current(World world) -> None:

@@ -145,3 +145,12 @@ def test_an_accelerated_split_reduces_over_its_own_members(world, native, groups
 def test_comm_self():
     MPI.COMM_SELF.Barrier()
     check_allreduce(MPI.COMM_SELF, "PROD", [small_numbers(9, "d", RANK)])
+
+
+def test_both_spellings_of_barrier_meet(comm):
+    arrived = Path(f"spelling-{comm.rank}")
+    arrived.touch()
+    (comm.barrier if comm.rank % 2 else comm.Barrier)()
+    assert len(list(Path().glob("spelling-*"))) == comm.size
+    comm.Barrier()
+    arrived.unlink()

@@ -56,3 +56,8 @@ def channel(probes):
 @pytest.fixture(scope="session")
 def matching(probes):
     return load(probes, "matching_probe")
+
+
+@pytest.fixture(scope="session")
+def copying(probes):
+    return load(probes, "copy_probe")

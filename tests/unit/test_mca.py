@@ -68,7 +68,7 @@ def test_ordinary_spellings(name, value, spellings):
         ("pml_eager_limit", "64x", "a size such as"),
         ("pml_eager_limit", "1,5k", "a size such as"),
         ("pml_eager_limit", "1.5", "a whole number"),
-        ("pml_eager_limit", "-1", "0 B to 1 GiB"),
+        ("pml_eager_limit", "-1", "8 B to 1 GiB"),
         ("btl_shm_cells", "2.5", "a whole number"),
         ("btl_shm_cells", "1kB", "a whole number"),
         ("pml_allocator", "maloc", "one of bucket, malloc; did you mean 'malloc'?"),
