@@ -1,14 +1,8 @@
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Engine
 from ompi_py.system.caller cimport Caller, Outcome
-from ompi_py.system.linux cimport MICROSECOND
 
 ctypedef bint (*Condition)(void* subject) noexcept nogil
-
-
-cdef enum:
-    # MPI does not tell when it has moved part of a long transfer, but a turn that took this much CPU has.
-    BUSY_TURN = 100 * MICROSECOND
 
 
 cdef enum Awaiting:
@@ -18,6 +12,7 @@ cdef enum Awaiting:
 
 
 cdef int progress(Engine* engine, Caller* caller) noexcept nogil
+cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome wait_until(

@@ -24,6 +24,8 @@ cdef enum:
     SUMMON_AFTER = 50 * MICROSECOND
     # A library may need one call to notice a message, and another to finish with it.
     TURNS_PER_NAP = 3
+    # MPI does not tell when it has moved part of a long transfer, but a turn that took this much CPU has.
+    BUSY_TURN = 100 * MICROSECOND
     # Woken for nothing, a sleeper stays up this long, so that a stream of puts pays for few wake-ups.
     STAY_UP = 200 * MICROSECOND
 
@@ -73,11 +75,19 @@ cdef int progress(Engine* engine, Caller* caller) noexcept nogil:
     return work + progress_locally(engine, caller) if has_local_news(engine) else work
 
 
+cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil:
+    """The same, but it also notices when MPI has moved part of a direct transfer."""
+    if not load_relaxed(&engine.directs_in_flight):
+        return progress(engine, caller)
+    cdef int64_t cpu_before = cpu_ns()
+    return progress(engine, caller) or cpu_ns() - cpu_before > BUSY_TURN
+
+
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil:
     """The last look before sleeping. It takes the lock, so it sees all that other threads have done."""
     cdef int work = 0, _turn
     for _turn in range(TURNS_PER_NAP if engine.remote != NULL else 0):
-        work += progress_remotely(engine, caller)
+        work += progress_watchfully(engine, caller)
         if work:
             break
     return work + progress_locally(engine, caller)
@@ -141,7 +151,8 @@ cdef Outcome nap_watching_memory(Wait* wait) noexcept nogil:
 cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef Engine* engine = wait.engine
     cdef Caller* caller = wait.caller
-    cdef int64_t idle, now = now_ns(), next_signals = now + SIGNAL_INTERVAL, next_poke = now + POKE_INTERVAL
+    cdef int64_t idle = 0, now = now_ns()
+    cdef int64_t next_signals = now + SIGNAL_INTERVAL, next_poke = now + POKE_INTERVAL
     cdef bint has_summoned = False
     cdef Outcome outcome = OK
     cdef int work
@@ -149,7 +160,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     drop_gil(caller)
     while outcome == OK:
         note_turn(engine)
-        work = progress(engine, caller)
+        work = progress_watchfully(engine, caller) if idle > BUSY_TURN else progress(engine, caller)
         if wait.condition(wait.subject):
             return OK
         now = now_ns()

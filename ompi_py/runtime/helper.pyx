@@ -11,10 +11,10 @@ from libc.stdint cimport int64_t, uint32_t
 from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
-from ompi_py.pml.progress cimport BUSY_TURN, progress, progress_thoroughly
+from ompi_py.pml.progress cimport progress_thoroughly, progress_watchfully
 from ompi_py.system.atomics cimport exchange, full_fence, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport Caller, native_caller
-from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_yield
+from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -53,12 +53,11 @@ cdef inline bint program_took_over() noexcept nogil:
 
 cdef bint serve() noexcept nogil:
     """Work until nothing has moved for a moment, or the program is back. True if there was work."""
-    cdef int64_t cpu_before = cpu_ns()
     if not progress_thoroughly(helper.engine, &helper.caller):
-        return load_relaxed(&helper.engine.directs_in_flight) and cpu_ns() - cpu_before > BUSY_TURN
+        return False
     cdef int64_t worked_at = now_ns()
     while load_relaxed(&helper.is_running) and not program_took_over():
-        if progress(helper.engine, &helper.caller):
+        if progress_watchfully(helper.engine, &helper.caller):
             worked_at = now_ns()
         elif now_ns() - worked_at > LINGER:
             break
@@ -81,7 +80,7 @@ cdef void* run(void* unused) noexcept nogil:
         ticket = prepare_to_sleep(&engine.mailbox.helper_bell)
         if not load_relaxed(&helper.is_running):
             return NULL
-        if not program_took_over() or was_woken or not is_dozing:
+        if not program_took_over() or was_woken or not (is_dozing or polls_mpi):
             if serve():
                 worked_at = now_ns()
                 is_dozing = True

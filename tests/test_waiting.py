@@ -1,4 +1,4 @@
-"""Signal handlers and threads against our waits, each in a fresh process."""
+"""Our waits against signal handlers, threads and native windows, each in a fresh process."""
 
 import pytest
 from harness import run_script
@@ -54,3 +54,38 @@ def test_a_second_thread_in_a_collective_is_refused_and_the_first_goes_on():
             world.Barrier()
     """
     run_script(script).check()
+
+
+def test_a_waiting_rank_serves_a_native_window_and_sleeps_only_without_one():
+    script = """
+        import resource, time
+        import numpy as np
+        from ompi_py import MPI
+        world, memory = MPI.COMM_WORLD, np.zeros(1, int)
+
+        def naps_while(work):
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+            if world.rank == 0:
+                world.Recv(bytearray(), 1)
+            else:
+                work()
+                time.sleep(0.3)
+                world.Send(b"", 0)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before
+
+        def increment():
+            for _ in range(50):
+                window.Lock(0)
+                window.Accumulate(np.ones(1, int), 0)
+                window.Unlock(0)
+
+        window = MPI.Win.Create(memory, comm=world)
+        with_window = naps_while(increment)
+        window.free()
+        without = naps_while(lambda: None)
+        if world.rank == 0:
+            print(memory[0], with_window, without)
+    """
+    total, with_window, without = map(int, run_script(script).check().stdout[0].split())
+    assert total == 50
+    assert with_window < without / 4  # The few that remain are not naps, but waits for a lock or a page.
