@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ompi_py import ParameterError, configure
 from ompi_py.mca import settings as parameters
 from ompi_py.mca.kinds import Number
-from ompi_py.mca.selection import choose, select
+from ompi_py.mca.selection import choose
 from ompi_py.mca.settings import Settings
 from ompi_py.mca.table import PARAMETERS
 
@@ -186,9 +186,7 @@ def test_values_are_fixed_by_the_start(environment):
 def test_the_highest_priority_that_is_allowed_and_accepts_wins(allowed, accepting, chosen):
     resolved = from_environment(segment=allowed)
     accepts = {name: name in accepting for name in ("sysv", "posix", "memfd")}
-    offers = {name: lambda name=name: name.upper() if accepts[name] else None for name in accepts}
     assert choose(resolved, "segment", accepts, "for this") == chosen
-    assert select(resolved, "segment", offers, "for this") == (chosen, chosen.upper())
 
 
 def test_no_component_left_is_an_error_that_names_the_setting():
@@ -196,5 +194,3 @@ def test_no_component_left_is_an_error_that_names_the_setting():
     complaint = re.escape("spml=shm (environment OMPI_PY_MCA_spml) leaves no component for this")
     with pytest.raises(ParameterError, match=complaint):
         choose(resolved, "spml", {"shm": False, "am": True}, "for this")
-    with pytest.raises(ParameterError, match=complaint):
-        select(resolved, "spml", {"shm": lambda: None, "am": object}, "for this")
