@@ -17,10 +17,6 @@ from .communicator import is_accelerated, register, unregister
 from .routing import route
 
 
-def _all(comm: MPI.Intracomm, condition: bool) -> bool:
-    return all(comm.allgather(condition))
-
-
 def _shared_collectives(runtime: Runtime, comm: MPI.Intracomm, group: Group) -> Collectives | None:
     """Collective. None on every rank if any node has no memory for its board."""
     local = comm if len(group.nodes) == 1 else split(comm, group.neighbours[0])
@@ -32,7 +28,7 @@ def _shared_collectives(runtime: Runtime, comm: MPI.Intracomm, group: Group) -> 
         board = None
     if local is not comm:
         local.Free()
-    if not _all(comm, board is not None) or board is None:
+    if not all(comm.allgather(board is not None)) or board is None:
         return None
     return group.by_shared_memory(
         [board.address + i * DESK_SIZE for i in range(len(group.neighbours))], board

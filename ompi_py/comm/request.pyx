@@ -114,9 +114,10 @@ cdef class Request:
         if comm is not None:
             self.claim(call)
         if self.pending != NULL and not is_done(self.pending):
-            outcome = wait_for(
-                comm.engine, &caller, self.pending
-            ) if blocking else look_around(comm.engine, &caller)
+            if blocking:
+                outcome = wait_for(comm.engine, &caller, self.pending)
+            else:
+                outcome = look_around(comm.engine, &caller)
             if (blocking and outcome != OK) or not is_done(self.pending):
                 retake_gil(&caller)
                 self.is_claimed = False
