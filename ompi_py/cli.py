@@ -77,7 +77,7 @@ def format_info(info: dict[str, Any]) -> str:
         for component in components:
             note = "" if component["enabled"] else " (left out)"
             lines.append(f"    {component['name']:<8}{component['priority']:>4}  {component['help']}{note}")
-    lines += ["", f"Parameters (set with {parameters.ENVIRONMENT_PREFIX}<name> or ompi_py.configure)"]
+    lines += ["", f"Parameters (set with --mca, ompi_py.configure or {parameters.ENVIRONMENT_PREFIX}<name>)"]
     for name, parameter in info["parameters"].items():
         lines.append(f"  {name} = {PARAMETERS[name].kind.show(parameter['value'])}  [{parameter['source']}]")
         lines.append(f"      {parameter['help']}")
@@ -90,8 +90,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     info_command = commands.add_parser("info", help="show the MPI in use, the components and the parameters")
     info_command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    info_command.add_argument(
+        "--mca",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a parameter, as the runners do",
+    )
     options = parser.parse_args(arguments)
     try:
+        for name, value in options.mca:
+            parameters.override(name, value)
         info = gather_info()
     except ParameterError as error:
         print(f"ompi-py: {error}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The value of each parameter, and where it came from.
 
-`configure()` beats the environment, which beats the default. Values are fixed once the engine starts.
+`--mca` beats `configure()`, which beats the environment, which beats the default. Values are fixed once the
+engine starts.
 """
 
 from __future__ import annotations
@@ -89,6 +90,7 @@ class Settings(dict[str, Setting]):
 
 
 _configured: dict[str, Setting] = {}
+_overridden: dict[str, Setting] = {}
 _fixed: Settings | None = None
 
 
@@ -101,6 +103,8 @@ def configure(**parameters: object) -> None:
     for name, value in parameters.items():
         parameter = _find(name, "configure()")
         parsed[parameter.name] = _parse(parameter, value, "configure()")
+        if parameter.name in _overridden:
+            continue
         if _fixed is not None and _fixed[parameter.name].value != parsed[parameter.name].value:
             raise ParameterError(
                 f"configure(): {parameter.name} cannot change once the engine has started; "
@@ -109,9 +113,15 @@ def configure(**parameters: object) -> None:
     _configured.update(parsed)
 
 
+def override(name: str, value: str) -> None:
+    """Set a parameter from the command line. Raises `ParameterError` if the name or the value is bad."""
+    parameter = _find(name, "--mca")
+    _overridden[parameter.name] = _parse(parameter, value, "--mca")
+
+
 def current() -> Settings:
     """The settings in force, or those that a start now would use."""
-    return _fixed or Settings(os.environ, _configured)
+    return _fixed or Settings(os.environ, _configured | _overridden)
 
 
 def fix(settings: Settings) -> None:

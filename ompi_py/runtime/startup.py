@@ -102,6 +102,8 @@ def _warn_of_slow_paths(node: Node, world: Intracomm, helper_may_call_mpi: bool)
 def _start(step: Steps) -> Runtime:
     with step("start MPI"):
         start_mpi()
+    if _runtime is not None:  # A program that stands in for mpi4py installs as soon as MPI has started.
+        return _runtime
     from mpi4py import MPI
 
     from .nodes import find_node
