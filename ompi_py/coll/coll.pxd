@@ -8,22 +8,59 @@ from ompi_py.system.caller cimport COLLECTIVE_BROKEN, COLLECTIVE_IN_PROGRESS, OK
 from ompi_py.system.caller cimport Caller, Outcome, drop_gil
 
 
+cdef enum Operation:
+    BARRIER
+    BROADCAST
+    REDUCE
+    ALLREDUCE
+    GATHER
+    SCATTER
+    ALLGATHER
+    ALLTOALL
+    OPERATIONS
+
+
 cdef class Collectives:
     cdef Engine* engine
     cdef readonly int rank
     cdef readonly int size
     cdef uint32_t state  # OK, COLLECTIVE_IN_PROGRESS or COLLECTIVE_BROKEN.
-    cdef bint survives_mismatch  # Every member sees OUT_OF_STEP at the same point.
+    cdef bint survives_mismatch  # The members are still in step after some have seen OUT_OF_STEP.
+    cdef int power  # The largest power of two within the size: the number of stand-ins.
+    cdef int pairs  # The stand-ins that speak for two members.
+    cdef size_t* even_offsets
 
     cdef Outcome barrier(self, Caller* caller) noexcept nogil
     cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil
+    cdef Outcome reduce(
+        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction,
+        int root
+    ) noexcept nogil
     cdef Outcome allreduce(
         self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
     ) noexcept nogil
+    cdef Outcome gather(
+        self, Caller* caller, const char* source, char* target, size_t block, int root
+    ) noexcept nogil
+    cdef Outcome scatter(
+        self, Caller* caller, const char* source, char* target, size_t block, int root
+    ) noexcept nogil
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil
+    cdef Outcome alltoall(self, Caller* caller, const char* source, char* target, size_t block) noexcept nogil
 
 
-# The four ways in. Each claims the group for the length of the call. The caller must hold `group` in a local
+cdef inline int first_rank(int pairs, int stand_in) noexcept nogil:
+    """The first of the one or two members that a stand-in speaks for."""
+    return stand_in + min(stand_in, pairs)
+
+
+cdef inline uint32_t purpose_of(Operation operation, int root, const Reduction* reduction) noexcept nogil:
+    """What a member thinks that the group is doing, in 31 bits, for the others to compare."""
+    cdef uint32_t arithmetic = 0 if reduction == NULL else reduction.op | reduction.element << 4
+    return (operation | arithmetic << 4 | <uint32_t>root << 12) & 0x7FFFFFFF
+
+
+# The ways in. Each claims the group for the length of the call. The caller must hold `group` in a local
 # variable: passing an attribute would have Cython count references after the GIL has been dropped.
 
 cdef inline Outcome barrier(Collectives group, Caller* caller) noexcept nogil:
@@ -38,8 +75,18 @@ cdef inline Outcome broadcast(
     if outcome != OK:
         return outcome
     if group.rank == root:
-        move_bytes(target, source, size)
+        keep_own(target, source, size)
     return conclude(group, group.broadcast(caller, target, size, root))
+
+
+cdef inline Outcome reduce(
+    Collectives group, Caller* caller, const char* source, char* target, size_t size,
+    const Reduction* reduction, int root
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, size)
+    if outcome != OK:
+        return outcome
+    return conclude(group, group.reduce(caller, source, target, size, reduction, root))
 
 
 cdef inline Outcome allreduce(
@@ -52,14 +99,66 @@ cdef inline Outcome allreduce(
     return conclude(group, group.allreduce(caller, source, target, size, reduction))
 
 
+cdef inline Outcome gather(
+    Collectives group, Caller* caller, const char* source, char* target, size_t block, int root
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, block * group.size)
+    if outcome != OK:
+        return outcome
+    if group.rank == root:
+        keep_own(target + root * block, source, block)
+    return conclude(group, group.gather(caller, source, target, block, root))
+
+
+cdef inline Outcome scatter(
+    Collectives group, Caller* caller, const char* source, char* target, size_t block, int root
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, block * group.size)
+    if outcome != OK:
+        return outcome
+    outcome = group.scatter(caller, source, target, block, root)
+    if outcome == OK and group.rank == root:
+        keep_own(target, source + root * block, block)
+    return conclude(group, outcome)
+
+
 cdef inline Outcome allgather(
     Collectives group, Caller* caller, const char* source, char* target, const size_t* offsets
 ) noexcept nogil:
     cdef Outcome outcome = enter(group, caller, offsets[group.size])
     if outcome != OK:
         return outcome
-    move_bytes(target + offsets[group.rank], source, offsets[group.rank + 1] - offsets[group.rank])
+    keep_own(target + offsets[group.rank], source, offsets[group.rank + 1] - offsets[group.rank])
     return conclude(group, group.allgather(caller, target, offsets))
+
+
+cdef inline Outcome allgather_blocks(
+    Collectives group, Caller* caller, const char* source, char* target, size_t block
+) noexcept nogil:
+    """`allgather`, for parts of one size."""
+    cdef Outcome outcome = enter(group, caller, block * group.size)
+    cdef int member
+    if outcome != OK:
+        return outcome
+    for member in range(group.size + 1):
+        group.even_offsets[member] = member * block
+    keep_own(target + group.rank * block, source, block)
+    return conclude(group, group.allgather(caller, target, group.even_offsets))
+
+
+cdef inline Outcome alltoall(
+    Collectives group, Caller* caller, const char* source, char* target, size_t block
+) noexcept nogil:
+    cdef Outcome outcome = enter(group, caller, block * group.size)
+    if outcome != OK:
+        return outcome
+    keep_own(target + group.rank * block, source + group.rank * block, block)
+    return conclude(group, group.alltoall(caller, source, target, block))
+
+
+cdef inline void keep_own(char* target, const char* source, size_t size) noexcept nogil:
+    if target != source:  # Data that is in place may be read-only.
+        move_bytes(target, source, size)
 
 
 cdef inline Outcome enter(Collectives group, Caller* caller, size_t size) noexcept nogil:

@@ -34,7 +34,11 @@ class Group:
         return len(self.nodes) == 1 or len(self.nodes) < len(self.world_ranks)
 
     def by_messages(self) -> Collectives:
-        return self._over_nodes(self._messages_among(self.neighbours))
+        return self._over_nodes(self.among_neighbours())
+
+    def among_neighbours(self) -> Collectives:
+        """The members on our node as a group of their own, by messages."""
+        return self._messages_among(self.neighbours)
 
     def by_shared_memory(self, desks: Sequence[int], memory: object) -> Collectives:
         """`desks` are the neighbours' places on the board, which `memory` keeps mapped."""
@@ -56,4 +60,4 @@ class Group:
         leaders = self._messages_among([members[0] for members in self.nodes])
         if len(self.nodes) == len(self.world_ranks):
             return leaders
-        return Hierarchy(self.pml, self.rank, self.nodes, local, leaders)
+        return Hierarchy(self.pml, self.rank, self.world_ranks, self.context, self.nodes, local, leaders)

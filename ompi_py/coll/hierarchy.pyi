@@ -3,9 +3,17 @@ from typing import final
 
 from ..pml.assembly import Pml
 from .coll import Collectives
+from .p2p import MessageCollectives
 
 @final
-class Hierarchy(Collectives):
+class Hierarchy(MessageCollectives):
     def __init__(
-        self, pml: Pml, rank: int, nodes: Sequence[Sequence[int]], local: Collectives, leaders: Collectives
+        self,
+        pml: Pml,
+        rank: int,
+        world_ranks: Sequence[int],
+        context: int,
+        nodes: Sequence[Sequence[int]],
+        local: Collectives,
+        leaders: Collectives,
     ) -> None: ...

@@ -1,8 +1,13 @@
-"""Collectives over several nodes: inside each node first, then among one leader per node."""
+"""Collectives over several nodes: inside each node first, then among one leader per node.
 
+Gather, scatter and alltoall have no data in common that a leader could merge, so they are those of p2p.
+"""
+
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
 
 from ompi_py.coll.coll cimport Collectives
+from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport Reduction
 from ompi_py.pml.assembly cimport Pml
@@ -13,11 +18,12 @@ cimport cython
 
 cdef struct Seat:
     int node
+    int leader
     int place  # In the order of members by node, then by rank.
 
 
 @cython.final
-cdef class Hierarchy(Collectives):
+cdef class Hierarchy(MessageCollectives):
     """`nodes` lists each node's members, its leader first. On the others, `leaders` is a group of one."""
 
     cdef Collectives local
@@ -30,10 +36,11 @@ cdef class Hierarchy(Collectives):
     cdef size_t* node_offsets
 
     def __init__(
-        self, Pml pml not None, int rank, nodes, Collectives local not None, Collectives leaders not None
+        self, Pml pml not None, int rank, world_ranks, uint64_t context, nodes, Collectives local not None,
+        Collectives leaders not None
     ):
         cdef int place = 0
-        Collectives.__init__(self, pml, rank, sum(map(len, nodes)))
+        MessageCollectives.__init__(self, pml, rank, world_ranks, context)
         self.local = local
         self.leaders = leaders
         self.node_count = len(nodes)
@@ -46,7 +53,7 @@ cdef class Hierarchy(Collectives):
         self.is_in_node_order = True
         for node, members in enumerate(nodes):
             for member in members:
-                self.seats[member] = Seat(node, place)
+                self.seats[member] = Seat(node, members[0], place)
                 self.is_in_node_order &= member == place
                 place += 1
             self.first_places[node + 1] = place
@@ -74,6 +81,26 @@ cdef class Hierarchy(Collectives):
         if outcome == OK and not starts_here:
             outcome = self.local.broadcast(caller, data, size, 0)
         return outcome
+
+    cdef Outcome reduce_piece(
+        self, Caller* caller, const char* partial, char* target, size_t size, const Reduction* reduction,
+        int root
+    ) noexcept nogil:
+        cdef Seat goal = self.seats[root]
+        cdef bint leads = self.local.rank == 0
+        cdef Outcome outcome = self.need_scratch(size if leads and self.rank != root else 0)
+        if self.rank != root:
+            target = self.scratch
+        if outcome == OK:
+            outcome = self.local.reduce(caller, partial, target, size, reduction, 0)
+        if outcome == OK and leads:
+            outcome = self.leaders.reduce(caller, target, target, size, reduction, goal.node)
+        self.has_failed |= outcome != OK
+        if outcome != OK or root == goal.leader:
+            return outcome
+        if self.rank == goal.leader:
+            return self.send(caller, root, target, size)
+        return self.receive(caller, goal.leader, target, size) if self.rank == root else OK
 
     cdef Outcome allreduce(
         self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction

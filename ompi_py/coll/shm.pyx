@@ -1,110 +1,94 @@
-"""coll shm: collectives among the ranks of one node, through a board in shared memory.
+"""coll shm: collectives among the ranks of one node, as steps on a board in shared memory.
 
-Each member has a desk on the board. A step is: fill your desk, post a notice, wait for everyone's. Desks
-have two sides, used in turn: nobody can post step n + 2 before all have posted n + 1, and so have finished
-reading step n. Reductions combine in rank order, so all members get the same bits.
+Data moves a tray at a time. An operation of several steps starts with one in which all meet, so a mismatch
+costs every member exactly one step, whether or not it notices, and the group stays usable.
 """
 
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
-from ompi_py.channel.handover cimport Handover, hand_over
+from ompi_py.channel.handover cimport hand_over
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.node cimport mailbox_of
-from ompi_py.channel.waiting cimport wake
-from ompi_py.coll.coll cimport Collectives
+from ompi_py.coll.board cimport TRAY, Board, Desk, fan_in, fan_out, meet, take_tray, tray_of
+from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, GATHER, REDUCE, SCATTER
+from ompi_py.coll.coll cimport Collectives, first_rank, purpose_of
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport Reduction, combine
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.progress cimport NODE_PEER, wait_until
-from ompi_py.system.atomics cimport full_fence, load_acquire, store_release
-from ompi_py.system.caller cimport OK, OUT_OF_STEP, Caller, Outcome
+from ompi_py.system.caller cimport OK, Caller, Outcome
 
 cimport cython
 
 
 cdef enum:
-    NOTICE_DATA = 48
-    TRAY = 64 << 10
-    TRAYS = 4  # Two would do. With more, a tray has left its readers' caches before it is filled again.
     # When the members' data adds up to more, each reduces a slice instead of everything.
     MOST_REDUCED_BY_ALL = 16 << 10
+    MOST_MEMBERS_FOR_ROOT_ALONE = 3  # Likewise for a long reduction to one root.
     SLICE_UNIT = 64  # Holds whole elements of any type.
+    FOLD_WORDS = 512
 
 
-cdef enum Operation:
-    BARRIER = 1
-    BROADCAST
-    ALLREDUCE
-    ALLGATHER
-
-
-cdef struct Notice:
-    uint32_t step  # Stored last.
-    # What the member thinks that we are doing.
-    uint32_t purpose
-    uint64_t size
-    char data[NOTICE_DATA]
-    char padding[64]
-
-
-cdef struct Desk:
-    Notice notices[2]
-    char trays[TRAYS][TRAY]
-
-
-cdef struct Board:
-    int size
-    int arrived
-    uint32_t step
-    Handover handover
-    Desk** desks
-    Mailbox** mailboxes
+cdef struct Fold:
+    const Reduction* reduction
+    const char** operands  # By member.
+    int pairs
+    size_t start
+    size_t count
 
 
 DESK_SIZE = sizeof(Desk)
 
 
-cdef inline Notice* notice_of(const Board* board, int member, uint32_t step) noexcept nogil:
-    return &board.desks[member].notices[step & 1]
+cdef inline const char* fold_leaf(const Fold* fold, int stand_in, char* room) noexcept nogil:
+    cdef const char** operands = fold.operands + first_rank(fold.pairs, stand_in)
+    if stand_in >= fold.pairs:
+        return operands[0] + fold.start
+    combine(fold.reduction, room, operands[0] + fold.start, operands[1] + fold.start, fold.count)
+    return room
 
 
-cdef inline char* data_of(const Board* board, int member, uint32_t step, size_t size) noexcept nogil:
-    """Where a member keeps the data of a step in an operation over `size` bytes."""
-    if size <= NOTICE_DATA:
-        return notice_of(board, member, step).data
-    return board.desks[member].trays[step % TRAYS]
+cdef void fold_tree(const Fold* fold, int first, int stand_ins, char* result) noexcept nogil:
+    cdef uint64_t spare[FOLD_WORDS]
+    cdef const char* left = result
+    cdef const char* right = <char*>spare
+    if stand_ins == 2:
+        left = fold_leaf(fold, first, result)
+        right = fold_leaf(fold, first + 1, <char*>spare)
+    else:
+        fold_tree(fold, first, stand_ins // 2, result)
+        fold_tree(fold, first + stand_ins // 2, stand_ins // 2, <char*>spare)
+    combine(fold.reduction, result, left, right, fold.count)
 
 
-cdef inline bint all_arrived(void* subject) noexcept nogil:
-    cdef Board* board = <Board*>subject
-    while board.arrived < board.size:
-        # Pairs with the release in `meet`.
-        if load_acquire(&notice_of(board, board.arrived, board.step).step) != board.step:
-            return False
-        board.arrived += 1
-    return True
-
-
-cdef inline uint32_t purpose_of(const Reduction* reduction) noexcept nogil:
-    return ALLREDUCE | reduction.op << 8 | reduction.element << 16
+cdef inline size_t place_among_others(int member, int owner) noexcept nogil:
+    return member - (member > owner)
 
 
 @cython.final
 cdef class SharedCollectives(Collectives):
-    """For two or more members. Each desk is the address of DESK_SIZE zeroed bytes, which `memory` keeps."""
+    """For two or more members. Each desk is the address of DESK_SIZE zeroed bytes, which `memory` keeps.
+
+    A member may read the others' desks until it returns from its last collective.
+    """
 
     cdef Board board
+    cdef const char** operands
+    cdef size_t portion  # Of a tray that holds something for each other member.
     cdef object memory
 
     def __init__(self, Pml pml not None, int rank, world_ranks, desks, memory):
         Collectives.__init__(self, pml, rank, len(world_ranks))
         self.survives_mismatch = True
         self.memory = memory
+        self.portion = TRAY // (self.size - 1) // 16 * 16
+        self.operands = <const char**>calloc(self.size, sizeof(char*))
+        self.board.engine = self.engine
+        self.board.rank = rank
         self.board.size = self.size
         self.board.desks = <Desk**>calloc(self.size, sizeof(Desk*))
         self.board.mailboxes = <Mailbox**>calloc(self.size, sizeof(Mailbox*))
-        if self.board.desks == NULL or self.board.mailboxes == NULL:
+        if self.operands == NULL or self.board.desks == NULL or self.board.mailboxes == NULL:
             raise MemoryError
         for member, (world_rank, desk) in enumerate(zip(world_ranks, desks)):
             self.board.desks[member] = <Desk*><uintptr_t>desk
@@ -113,143 +97,246 @@ cdef class SharedCollectives(Collectives):
             )
 
     def __dealloc__(self):
+        free(self.operands)
         free(self.board.desks)
         free(self.board.mailboxes)
 
-    cdef inline char* next_data(self, size_t size) noexcept nogil:
-        return data_of(&self.board, self.rank, self.board.step + 1, size)
-
-    cdef inline Outcome meet(self, Caller* caller, uint32_t purpose, uint64_t size) noexcept nogil:
-        cdef Board* board = &self.board
-        cdef Outcome outcome = OK
-        cdef int member
-        board.step += 1
-        board.arrived = 0
-        cdef Notice* notice = notice_of(board, self.rank, board.step)
-        notice.purpose = purpose
-        notice.size = size
-        store_release(&notice.step, board.step)
-        full_fence()  # So the last member to pass here sees every notice, and every sleeper.
-        if all_arrived(board):
-            for member in range(board.size):
-                if member != self.rank:
-                    wake(&board.mailboxes[member].sleepers)
-        else:
-            outcome = wait_until(self.engine, caller, all_arrived, board, NODE_PEER, NULL)
-        for member in range(board.size if outcome == OK else 0):
-            notice = notice_of(board, member, board.step)
-            if notice.purpose != purpose or notice.size != size:
-                return OUT_OF_STEP
+    cdef inline Outcome give(self, Caller* caller, const char* data, size_t count) noexcept nogil:
+        """Take a tray, and fill it."""
+        cdef char* tray = NULL
+        cdef Outcome outcome = take_tray(&self.board, caller, count, &tray)
+        if outcome == OK:
+            hand_over(&self.board.handover, tray, data, count)
         return outcome
 
+    cdef inline Outcome deal(
+        self, Caller* caller, const char* blocks, size_t block, size_t count
+    ) noexcept nogil:
+        """Take a tray, and fill it with `count` bytes of each other member's block."""
+        cdef char* tray = NULL
+        cdef Outcome outcome = take_tray(&self.board, caller, count * (self.size - 1), &tray)
+        cdef int member
+        for member in range(self.size if outcome == OK else 0):
+            if member != self.rank:
+                hand_over(&self.board.handover, tray, blocks + member * block, count)
+                tray += count
+        return outcome
+
+    cdef inline const char* dealt_by(self, int dealer, size_t count) noexcept nogil:
+        cdef const char* tray = tray_of(&self.board, dealer, count * (self.size - 1))
+        return tray + place_among_others(self.rank, dealer) * count
+
+    cdef inline Outcome spread(
+        self, Caller* caller, int root, uint32_t purpose, size_t size, size_t done, size_t count
+    ) noexcept nogil:
+        if done == 0 and count < size:
+            return meet(&self.board, caller, purpose, size)
+        return fan_out(&self.board, caller, root, purpose, size)
+
+    cdef inline Outcome hand_in(
+        self, Caller* caller, int root, uint32_t purpose, const char* source, size_t size, size_t done,
+        size_t count
+    ) noexcept nogil:
+        cdef Outcome outcome = self.give(caller, source + done, 0 if self.rank == root else count)
+        if outcome != OK:
+            return outcome
+        if done == 0 and count < size:
+            return meet(&self.board, caller, purpose, size)
+        return fan_in(&self.board, caller, root, purpose, size)
+
     cdef Outcome barrier(self, Caller* caller) noexcept nogil:
-        return self.meet(caller, BARRIER, 0)
+        cdef Outcome outcome = self.give(caller, NULL, 0)
+        return meet(&self.board, caller, purpose_of(BARRIER, 0, NULL), 0) if outcome == OK else outcome
 
     cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
         cdef size_t count, done = 0
         cdef Outcome outcome
         while True:
             count = min(size - done, <size_t>TRAY)
-            if self.rank == root:
-                hand_over(&self.board.handover, self.next_data(size), data + done, count)
-            outcome = self.meet(caller, BROADCAST | root << 8, size)
+            outcome = self.give(caller, data + done, count if self.rank == root else 0)
+            if outcome == OK:
+                outcome = self.spread(caller, root, purpose_of(BROADCAST, root, NULL), size, done, count)
             if outcome == OK and self.rank != root:
-                copy_bytes(data + done, data_of(&self.board, root, self.board.step, size), count)
+                copy_bytes(data + done, tray_of(&self.board, root, count), count)
             done += count
             if outcome != OK or done == size:
                 return outcome
 
-    cdef inline void reduce_desks(
-        self, const Reduction* reduction, char* result, const char* own,
-        size_t start, size_t count, size_t size
-    ) noexcept nogil:
-        """Combine `count` bytes from `start` of every desk, with `own` in place of ours."""
-        cdef int member
-        cdef const char* left = NULL
-        cdef const char* right
-        for member in range(self.size):
-            right = own
-            if member != self.rank:
-                right = data_of(&self.board, member, self.board.step, size) + start
-            if member:
-                combine(reduction, result, left, right, count)
-                right = result
-            left = right
+    cdef void fold_operands(self, const Reduction* reduction, char* result, size_t count) noexcept nogil:
+        cdef uint64_t aside[FOLD_WORDS]
+        cdef Fold fold = Fold(reduction, self.operands, self.pairs, 0, 0)
+        # In place, the sum of the first two members would overwrite the operand of a later one.
+        cdef bint goes_aside = result == self.operands[self.rank] and self.rank > 1
+        while fold.start < count:
+            fold.count = min(count - fold.start, sizeof(aside))
+            fold_tree(&fold, 0, self.power, <char*>aside if goes_aside else result + fold.start)
+            if goes_aside:
+                copy_bytes(result + fold.start, <char*>aside, fold.count)
+            fold.start += fold.count
 
-    cdef inline Outcome reduce_whole(
-        self, Caller* caller, const char* source, char* target, size_t count, size_t size,
-        const Reduction* reduction
+    cdef inline void reduce_trays(
+        self, const Reduction* reduction, char* result, const char* own, size_t room, size_t start,
+        size_t count
     ) noexcept nogil:
-        cdef char* own = self.next_data(size)
-        copy_bytes(own, source, count)
-        cdef Outcome outcome = self.meet(caller, purpose_of(reduction), size)
-        if outcome == OK:
-            self.reduce_desks(reduction, target, own if source == target else <char*>source, 0, count, size)
-        return outcome
+        """Combine `count` bytes from `start` of every tray, with `own` in place of ours."""
+        cdef int member
+        for member in range(self.size):
+            self.operands[member] = own if member == self.rank else tray_of(&self.board, member, room) + start
+        if self.size == 2:
+            combine(reduction, result, self.operands[0], self.operands[1], count)
+        else:
+            self.fold_operands(reduction, result, count)
 
     cdef Outcome reduce_by_slices(
         self, Caller* caller, const char* source, char* target, size_t count, size_t size,
-        const Reduction* reduction
+        const Reduction* reduction, uint32_t purpose
     ) noexcept nogil:
+        """`target` is NULL on the members that do not want the result."""
+        cdef Board* board = &self.board
         cdef size_t width = (count + self.size * SLICE_UNIT - 1) // (self.size * SLICE_UNIT) * SLICE_UNIT
         cdef size_t start = min(self.rank * width, count), end = min(start + width, count)
-        cdef char* tray = self.next_data(size)
+        cdef char* tray = NULL
         cdef int member
-        hand_over(&self.board.handover, tray, source, start)
-        hand_over(&self.board.handover, tray + end, source + end, count - end)
-        cdef Outcome outcome = self.meet(caller, purpose_of(reduction), size)
+        cdef Outcome outcome = take_tray(board, caller, count, &tray)
+        if outcome == OK:
+            hand_over(&board.handover, tray, source, start)
+            hand_over(&board.handover, tray + end, source + end, count - end)
+            outcome = meet(board, caller, purpose, size)
+        if outcome == OK:
+            outcome = take_tray(board, caller, width, &tray)
         if outcome != OK:
             return outcome
 
-        cdef const char* own = source + start
-        if source == target and self.rank > 1:  # The sum of the lower ranks would overwrite it.
-            copy_bytes(tray + start, own, end - start)
-            own = tray + start
-        self.reduce_desks(reduction, target + start, own, start, end - start, size)
-        hand_over(&self.board.handover, self.next_data(size), target + start, end - start)
-        outcome = self.meet(caller, purpose_of(reduction), size)
+        if target == NULL:
+            self.reduce_trays(reduction, tray, source + start, count, start, end - start)
+            return meet(board, caller, purpose, size)
+        self.reduce_trays(reduction, target + start, source + start, count, start, end - start)
+        hand_over(&board.handover, tray, target + start, end - start)
+        outcome = meet(board, caller, purpose, size)
         for member in range(self.size if outcome == OK else 0):
             start = min(member * width, count)
             if member != self.rank:
-                tray = data_of(&self.board, member, self.board.step, size)
-                copy_bytes(target + start, tray, min(width, count - start))
+                copy_bytes(target + start, tray_of(board, member, width), min(width, count - start))
         return outcome
+
+    cdef Outcome reduce(
+        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction,
+        int root
+    ) noexcept nogil:
+        cdef uint32_t purpose = purpose_of(REDUCE, root, reduction)
+        cdef size_t count, done = 0
+        cdef char* result
+        cdef Outcome outcome
+        while True:
+            count = min(size - done, <size_t>TRAY)
+            result = target + done if self.rank == root else NULL
+            if size > TRAY and self.size > MOST_MEMBERS_FOR_ROOT_ALONE:
+                outcome = self.reduce_by_slices(
+                    caller, source + done, result, count, size, reduction, purpose
+                )
+            else:
+                outcome = self.hand_in(caller, root, purpose, source, size, done, count)
+                if outcome == OK and self.rank == root:
+                    self.reduce_trays(reduction, result, source + done, count, 0, count)
+            done += count
+            if outcome != OK or done == size:
+                return outcome
 
     cdef Outcome allreduce(
         self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
     ) noexcept nogil:
+        cdef uint32_t purpose = purpose_of(ALLREDUCE, 0, reduction)
         cdef size_t count, done = 0
         cdef Outcome outcome
         while True:
             count = min(size - done, <size_t>TRAY)
-            if count * self.size <= MOST_REDUCED_BY_ALL or count <= SLICE_UNIT:
-                outcome = self.reduce_whole(caller, source + done, target + done, count, size, reduction)
+            if count * self.size > MOST_REDUCED_BY_ALL and count > SLICE_UNIT:
+                outcome = self.reduce_by_slices(
+                    caller, source + done, target + done, count, size, reduction, purpose
+                )
             else:
-                outcome = self.reduce_by_slices(caller, source + done, target + done, count, size, reduction)
+                outcome = self.give(caller, source + done, count)
+                if outcome == OK:
+                    outcome = meet(&self.board, caller, purpose, size)
+                if outcome == OK:
+                    self.reduce_trays(reduction, target + done, source + done, count, 0, count)
             done += count
             if outcome != OK or done == size:
                 return outcome
 
+    cdef Outcome gather(
+        self, Caller* caller, const char* source, char* target, size_t block, int root
+    ) noexcept nogil:
+        cdef size_t count, done = 0
+        cdef int member
+        cdef Outcome outcome
+        while True:
+            count = min(block - done, <size_t>TRAY)
+            outcome = self.hand_in(caller, root, purpose_of(GATHER, root, NULL), source, block, done, count)
+            for member in range(self.size if outcome == OK and self.rank == root else 0):
+                if member != root:
+                    copy_bytes(target + member * block + done, tray_of(&self.board, member, count), count)
+            done += count
+            if outcome != OK or done == block:
+                return outcome
+
+    cdef Outcome scatter(
+        self, Caller* caller, const char* source, char* target, size_t block, int root
+    ) noexcept nogil:
+        cdef size_t count, done = 0
+        cdef Outcome outcome
+        while True:
+            count = min(block - done, self.portion)
+            if self.rank == root:
+                outcome = self.deal(caller, source + done, block, count)
+            else:
+                outcome = self.give(caller, NULL, 0)
+            if outcome == OK:
+                outcome = self.spread(caller, root, purpose_of(SCATTER, root, NULL), block, done, count)
+            if outcome == OK and self.rank != root:
+                copy_bytes(target + done, self.dealt_by(root, count), count)
+            done += count
+            if outcome != OK or done == block:
+                return outcome
+
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
-        cdef size_t start, longest = 0, done = 0
+        cdef Board* board = &self.board
+        cdef size_t start, count, room, longest = 0, done = 0
+        cdef char* tray = NULL
         cdef int member
         cdef Outcome outcome
         for member in range(self.size):
             longest = max(longest, offsets[member + 1] - offsets[member])
         while True:
-            start = min(offsets[self.rank] + done, offsets[self.rank + 1])
-            copy_bytes(
-                self.next_data(longest), target + start, min(offsets[self.rank + 1] - start, <size_t>TRAY)
-            )
-            outcome = self.meet(caller, ALLGATHER, longest)
+            room = min(longest - done, <size_t>TRAY)
+            outcome = take_tray(board, caller, room, &tray)
+            if outcome == OK:
+                start = min(offsets[self.rank] + done, offsets[self.rank + 1])
+                hand_over(&board.handover, tray, target + start, min(offsets[self.rank + 1] - start, room))
+                outcome = meet(board, caller, purpose_of(ALLGATHER, 0, NULL), longest)
             for member in range(self.size if outcome == OK else 0):
                 start = min(offsets[member] + done, offsets[member + 1])
+                count = min(offsets[member + 1] - start, room)
                 if member != self.rank:
-                    copy_bytes(
-                        target + start,
-                        data_of(&self.board, member, self.board.step, longest),
-                        min(offsets[member + 1] - start, <size_t>TRAY),
-                    )
-            done += TRAY
-            if outcome != OK or done >= longest:
+                    copy_bytes(target + start, tray_of(board, member, room), count)
+            done += room
+            if outcome != OK or done == longest:
+                return outcome
+
+    cdef Outcome alltoall(
+        self, Caller* caller, const char* source, char* target, size_t block
+    ) noexcept nogil:
+        cdef size_t count, done = 0
+        cdef int member
+        cdef Outcome outcome
+        while True:
+            count = min(block - done, self.portion)
+            outcome = self.deal(caller, source + done, block, count)
+            if outcome == OK:
+                outcome = meet(&self.board, caller, purpose_of(ALLTOALL, 0, NULL), block)
+            for member in range(self.size if outcome == OK else 0):
+                if member != self.rank:
+                    copy_bytes(target + member * block + done, self.dealt_by(member, count), count)
+            done += count
+            if outcome != OK or done == block:
                 return outcome
