@@ -50,11 +50,34 @@ from .api.constants import (
     OP_SUM,
     OP_XOR,
 )
-from .api.memory import alloc, array, del_array, empty, free, fromalloc, full, new_array, ones, zeros
-from .api.queries import my_pe, n_pes
+from .api.lifecycle import (
+    THREAD,
+    THREAD_FUNNELED,
+    THREAD_MULTIPLE,
+    THREAD_SERIALIZED,
+    THREAD_SINGLE,
+    finalize,
+    global_exit,
+    init,
+    init_thread,
+    query_initialized,
+    query_thread,
+)
+from .api.lifecycle import start_on_import as _start_on_import
+from .api.memory import alloc, array, del_array, empty, free, fromalloc, full, new_array, ones, realloc, zeros
+from .api.memory_plans import MALLOC, MALLOC_ATOMICS_REMOTE, MALLOC_SIGNAL_REMOTE
+from .api.queries import (
+    addr_accessible,
+    info_get_name,
+    info_get_version,
+    my_pe,
+    n_pes,
+    pcontrol,
+    pe_accessible,
+)
 from .api.rma import fence, get, put, quiet
 from .api.waits import test, wait_until
-from .runtime.startup import finalize, init
+from .runtime.environment import MAJOR_VERSION, MAX_NAME_LEN, MINOR_VERSION, VENDOR_STRING
 
 __all__ = [
     "CMP",
@@ -64,6 +87,12 @@ __all__ = [
     "CMP_LE",
     "CMP_LT",
     "CMP_NE",
+    "MAJOR_VERSION",
+    "MALLOC",
+    "MALLOC_ATOMICS_REMOTE",
+    "MALLOC_SIGNAL_REMOTE",
+    "MAX_NAME_LEN",
+    "MINOR_VERSION",
     "OP",
     "OP_AND",
     "OP_MAX",
@@ -72,6 +101,13 @@ __all__ = [
     "OP_PROD",
     "OP_SUM",
     "OP_XOR",
+    "THREAD",
+    "THREAD_FUNNELED",
+    "THREAD_MULTIPLE",
+    "THREAD_SERIALIZED",
+    "THREAD_SINGLE",
+    "VENDOR_STRING",
+    "addr_accessible",
     "alloc",
     "and_reduce",
     "array",
@@ -101,7 +137,11 @@ __all__ = [
     "fromalloc",
     "full",
     "get",
+    "global_exit",
+    "info_get_name",
+    "info_get_version",
     "init",
+    "init_thread",
     "max_reduce",
     "min_reduce",
     "my_pe",
@@ -109,9 +149,14 @@ __all__ = [
     "new_array",
     "ones",
     "or_reduce",
+    "pcontrol",
+    "pe_accessible",
     "prod_reduce",
     "put",
+    "query_initialized",
+    "query_thread",
     "quiet",
+    "realloc",
     "reduce",
     "sum_reduce",
     "sync_all",
@@ -121,4 +166,4 @@ __all__ = [
     "zeros",
 ]
 
-init()
+_start_on_import()

@@ -1,109 +1,80 @@
-"""Allocating and freeing symmetric memory. All of it is collective, but for `fromalloc`.
-
-A request that is bad or cannot be met raises on every PE, so that none is left waiting and the job can go on.
-"""
+"""Allocating and freeing symmetric memory. All of it is collective over the world, but for `fromalloc`."""
 
 from __future__ import annotations
 
-import math
-import mmap
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, SupportsIndex, cast
+from collections.abc import Callable
+from typing import Any, Literal, SupportsIndex, cast
 
 import numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..memheap.blocks import Block, array_over, find_block
 from ..runtime.startup import current_job, is_running
+from .memory_plans import (
+    Plan,
+    Shape,
+    check_alignment,
+    check_hints,
+    plan_array,
+    plan_bytes,
+    plan_copy,
+    plan_filled,
+)
+from .memory_protocol import Change, naming
 
-Shape = SupportsIndex | Sequence[SupportsIndex]
 Order = Literal["C", "F"]
-_MOST_BYTES = 2**62
-
-
-class _Plan(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: numpy.dtype[Any]
-    order: str
-    contents: NDArray[Any] | None = None
-    """Broadcast into the array."""
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-
-def _plan(shape: Shape, dtype: DTypeLike | None, order: str) -> _Plan:
-    given: Any = shape if numpy.iterable(shape) else (shape,)
-    try:
-        lengths = tuple(map(operator.index, given))
-    except TypeError:
-        raise TypeError(f"shape must be an integer or a sequence of integers, not {shape!r}") from None
-    if any(length < 0 for length in lengths):
-        raise ValueError(f"shape {lengths} has a negative length")
-    checked = numpy.empty(0, dtype)
-    if checked.dtype.hasobject:
-        raise TypeError("an object dtype holds pointers, which mean nothing to another PE")
-    if str(order).upper() not in ("C", "F"):
-        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-    return _Plan(lengths + checked.shape[1:], checked.dtype, order.upper())
-
-
-def _alignment(align: SupportsIndex | None) -> int:
-    alignment = 1 if align is None else operator.index(align) or 1
-    if alignment < 0 or alignment & (alignment - 1) or alignment > mmap.PAGESIZE:
-        raise ValueError(f"align must be a power of two up to {mmap.PAGESIZE}, not {alignment}")
-    return alignment
 
 
 def _allocate(
-    call: str, make_plan: Callable[[], _Plan], align: SupportsIndex | None, clear: bool
+    call: str, make_plan: Callable[[], Plan], align: SupportsIndex | None, hints: int | None, clear: bool
 ) -> NDArray[Any]:
-    world, job = current_job(call)
-    where = f"{call}() on PE {world.my_pe}"
-    mistake, size, alignment = None, 0, 1
-    try:
-        plan, alignment = make_plan(), _alignment(align)
-        size = min(plan.size, _MOST_BYTES)
-    except (TypeError, ValueError, OverflowError, MemoryError) as error:
-        mistake = error
-    mistaken_pe = -1 if mistake is None else world.my_pe
-    too_large = not job.heap.machine_can_hold(size)
-    agreed = world.maxima(call, mistaken_pe, too_large, size, -size, alignment, -alignment)
-    if mistake is not None:
-        kind = next(
-            kind for kind in (TypeError, ValueError, OverflowError, MemoryError) if isinstance(mistake, kind)
-        )
-        raise kind(f"{where}: {mistake}") from None
-    if agreed[0] >= 0:
-        raise ValueError(f"{where}: nothing was allocated, since PE {agreed[0]} passed bad arguments")
-    if agreed[2] != -agreed[3]:
-        raise ValueError(f"{where}: the PEs asked for different sizes: {job.comm.allgather(size)} bytes")
-    if agreed[4] != -agreed[5]:
-        raise ValueError(f"{where}: the PEs asked for different alignments: {job.comm.allgather(alignment)}")
-    if agreed[1]:
-        raise MemoryError(
-            f"{where}: {plan.size} bytes for each PE is more than a machine of this job has free"
-        )
+    change = Change(call)
+    with change.checking():
+        change.plan, change.alignment, clear = make_plan(), check_alignment(align), bool(clear)
+        check_hints(hints)
+    return change.allocate(clear)
 
-    try:
-        block = job.heap.place(size, alignment)
-    except MemoryError as error:
-        raise MemoryError(f"{where}: {error}") from None
-    failed_pe = -1
-    try:
-        job.heap.prepare(block, clear)
-        array = array_over(memoryview(block), plan.shape, plan.dtype, plan.order)
-        if plan.contents is not None:
-            array[...] = plan.contents
-    except OSError:
-        failed_pe = world.my_pe
-    (failed_pe,) = world.maxima(call, failed_pe)  # Also the barrier after which peers may use the block.
-    if failed_pe >= 0:
-        job.heap.free(block)
-        raise MemoryError(f"{where}: PE {failed_pe} has no shared memory left for {size} bytes")
-    return array
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return cast(memoryview, array.base)
+
+
+def _live_block(holder: object, kinds: tuple[type, ...], if_freed: type[Exception]) -> Block:
+    if not isinstance(holder, kinds):
+        expected = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"the memory must be given as {expected}, not {type(holder).__name__}")
+    block = find_block(holder)
+    if block is None:
+        raise ValueError("this is not symmetric memory, or it is a memoryview that has been released")
+    if not block.is_live:
+        raise if_freed("this is not symmetric memory any more: it has been freed")
+    return block
+
+
+def _block_to_give_up(holder: object, kinds: tuple[type, ...]) -> Block:
+    block = _live_block(holder, kinds, KeyError)
+    if isinstance(holder, numpy.ndarray) and not isinstance(holder.base, memoryview):
+        raise ValueError("this is a view; pass the array that was allocated")
+    return block
+
+
+def _free(call: str, holder: object, kinds: tuple[type, ...]) -> None:
+    block = find_block(holder)
+    if not is_running() or (block is not None and not current_job(call)[1].heap.owns(block)):
+        return  # Finalizing has freed it.
+    change = Change(call)
+    with change.checking():
+        change.old = _block_to_give_up(holder, kinds)
+    change.free()
+
+
+def allocate_words(call: str, count: int) -> NDArray[numpy.uint64]:
+    """Zeroed symmetric words for the runtime's own objects. Errors name `call`."""
+    return _allocate(call, lambda: plan_array(count, numpy.uint64, "C"), None, None, True)
+
+
+def free_array(call: str, array: NDArray[Any]) -> None:
+    _free(call, array, (numpy.ndarray,))
 
 
 def alloc(
@@ -113,24 +84,50 @@ def alloc(
     hints: int | None = None,
     clear: bool = True,
 ) -> memoryview:
-    """`count * size` symmetric bytes, zeroed if `clear`. No hint makes any difference here."""
-    return cast(memoryview, _allocate("alloc", lambda: _plan((count, size), "B", "C"), align, clear).base)[:]
+    """`count * size` symmetric bytes, zeroed if `clear`. Collective, and ends with `barrier_all`.
+
+    `align` is any power of two, and `hints` a union of MALLOC flags. Every PE must ask for the same number of
+    bytes and alignment, or all get ValueError. If a machine cannot hold the bytes, all get MemoryError.
+    """
+    return _bytes_of(_allocate("alloc", lambda: plan_bytes(count, size), align, hints, clear))
+
+
+def realloc(
+    mem: memoryview | NDArray[Any] | None, count: SupportsIndex, size: SupportsIndex = 1
+) -> memoryview | None:
+    """Replace the block of `mem` by one of `count * size` bytes that starts with the same bytes. Collective.
+
+    The old views count as freed, any added bytes are unspecified, and extra alignment may be lost. `None`
+    allocates; zero bytes frees, and gives `None`. After an error the old block is intact.
+    """
+    change = Change("realloc")
+    with change.checking():
+        plan = plan_bytes(count, size)
+        change.plan = plan if plan.size else None
+        change.old = None if mem is None else _block_to_give_up(mem, (memoryview, numpy.ndarray))
+    if plan.size:
+        return _bytes_of(change.allocate(clear=False))
+    change.free()
+    return None
 
 
 def fromalloc(
     mem: memoryview, shape: Shape | None = None, dtype: DTypeLike | None = None, order: Order = "C"
 ) -> NDArray[Any]:
-    """An array over all of a memoryview from `alloc`, or of a slice of one. Not collective."""
-    where = f"fromalloc() on PE {current_job('fromalloc')[0].my_pe}"
-    _live_block(where, mem, memoryview)
-    plan = _plan(0 if shape is None else shape, dtype, order)
-    if shape is None:
-        plan = _plan(mem.nbytes // numpy.dtype(dtype).itemsize, dtype, order)
-    if plan.size != mem.nbytes:
-        raise ValueError(
-            f"{where}: shape {plan.shape} of {plan.dtype} takes {plan.size} bytes, not {mem.nbytes}"
-        )
-    return array_over(mem, plan.shape, plan.dtype, plan.order)
+    """An array over all of a memoryview from `alloc`, or of a slice of one. Not collective; copies nothing.
+
+    The dtype defaults to float64, and the shape to one axis.
+    """
+    with naming(f"fromalloc() on PE {current_job('fromalloc')[0].my_pe}"):
+        _live_block(mem, (memoryview,), ValueError)
+        if not mem.contiguous:
+            raise ValueError("the memoryview is not contiguous")
+        if shape is None:
+            shape = mem.nbytes // max(plan_array(1, dtype, order).size, 1)
+        plan = plan_array(shape, dtype, order)
+        if plan.size != mem.nbytes:
+            raise ValueError(f"shape {plan.shape} of {plan.dtype} takes {plan.size} bytes, not {mem.nbytes}")
+        return array_over(mem, plan.shape, plan.dtype, plan.order)
 
 
 def new_array(
@@ -142,8 +139,8 @@ def new_array(
     hints: int | None = None,
     clear: bool = True,
 ) -> NDArray[Any]:
-    """A symmetric array, zeroed if `clear`."""
-    return _allocate("new_array", lambda: _plan(shape, dtype, order), align, clear)
+    """A symmetric array of any dtype without objects, zeroed if `clear`. Collective, as `alloc` is."""
+    return _allocate("new_array", lambda: plan_array(shape, dtype, order), align, hints, clear)
 
 
 def empty(
@@ -154,8 +151,8 @@ def empty(
     align: SupportsIndex | None = None,
     hints: int | None = None,
 ) -> NDArray[Any]:
-    """A symmetric array with any contents."""
-    return _allocate("empty", lambda: _plan(shape, dtype, order), align, False)
+    """A symmetric array with any contents. Collective, as `alloc` is."""
+    return _allocate("empty", lambda: plan_array(shape, dtype, order), align, hints, False)
 
 
 def zeros(
@@ -166,17 +163,8 @@ def zeros(
     align: SupportsIndex | None = None,
     hints: int | None = None,
 ) -> NDArray[Any]:
-    """A symmetric array of zeros."""
-    return _allocate("zeros", lambda: _plan(shape, dtype, order), align, True)
-
-
-def _filled(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None, order: str) -> _Plan:
-    contents = numpy.asarray(fill_value)
-    plan = _plan(shape, contents.dtype if dtype is None else dtype, order)
-    contents = contents.astype(plan.dtype, copy=False)
-    if numpy.broadcast_shapes(contents.shape, plan.shape) != plan.shape:
-        raise ValueError(f"a fill value of shape {contents.shape} does not fit shape {plan.shape}")
-    return plan._replace(contents=contents)
+    """A symmetric array of zeros. Collective, as `alloc` is."""
+    return _allocate("zeros", lambda: plan_array(shape, dtype, order), align, hints, True)
 
 
 def ones(
@@ -187,8 +175,8 @@ def ones(
     align: SupportsIndex | None = None,
     hints: int | None = None,
 ) -> NDArray[Any]:
-    """A symmetric array of ones."""
-    return _allocate("ones", lambda: _filled(shape, 1, numpy.dtype(dtype), order), align, False)
+    """A symmetric array of ones. Collective, as `alloc` is."""
+    return _allocate("ones", lambda: plan_filled(shape, 1, numpy.dtype(dtype), order), align, hints, False)
 
 
 def full(
@@ -200,8 +188,11 @@ def full(
     align: SupportsIndex | None = None,
     hints: int | None = None,
 ) -> NDArray[Any]:
-    """A symmetric array filled with `fill_value`, which may differ between PEs."""
-    return _allocate("full", lambda: _filled(shape, fill_value, dtype, order), align, False)
+    """A symmetric array filled with `fill_value`, which may differ between PEs. Collective, as `alloc` is.
+
+    The value is broadcast to the shape, and cast to the dtype even if it does not fit.
+    """
+    return _allocate("full", lambda: plan_filled(shape, fill_value, dtype, order), align, hints, False)
 
 
 def array(
@@ -212,53 +203,22 @@ def array(
     align: SupportsIndex | None = None,
     hints: int | None = None,
 ) -> NDArray[Any]:
-    """A symmetric copy of `obj`, which may differ between PEs but not in size."""
+    """A symmetric copy of `obj`, laid out as by `numpy.array`. Collective, as `alloc` is.
 
-    def make_plan() -> _Plan:
-        model = numpy.array(obj, dtype, order=order)
-        is_fortran = model.flags.f_contiguous and (order == "F" or not model.flags.c_contiguous)
-        return _filled(model.shape, model, None, "F" if is_fortran else "C")
-
-    return _allocate("array", make_plan, align, False)
-
-
-def _live_block(where: str, holder: object, kinds: type | tuple[type, ...]) -> Block:
-    if not isinstance(holder, kinds):
-        raise TypeError(f"{where}: cannot take a {type(holder).__name__}")
-    block = find_block(holder)
-    if block is None:
-        raise ValueError(f"{where}: this is not symmetric memory")
-    if not block.is_live:
-        raise ValueError(f"{where}: this is not symmetric memory any more: it has been freed")
-    return block
-
-
-def _free(call: str, holder: object, kinds: type | tuple[type, ...]) -> None:
-    if not is_running():
-        return  # Finalizing has released everything.
-    world, job = current_job(call)
-    where = f"{call}() on PE {world.my_pe}"
-    mistake, number = None, -1
-    try:
-        block = _live_block(where, holder, kinds)
-        if isinstance(holder, numpy.ndarray) and not isinstance(holder.base, memoryview):
-            raise ValueError(f"{where}: this is a view; pass the array that was allocated")
-        number = job.heap.number_of(block)
-    except (TypeError, ValueError) as error:
-        mistake = error
-    agreed = world.maxima(call, number, -number)  # Also the barrier before which peers may use the block.
-    if mistake is not None:
-        raise mistake
-    if agreed[0] != -agreed[1]:
-        raise ValueError(f"{where}: nothing was freed, since the PEs did not all pass the same block")
-    job.heap.free(block)
+    The values may differ between PEs, but not the size.
+    """
+    return _allocate("array", lambda: plan_copy(obj, dtype, order), align, hints, False)
 
 
 def free(mem: memoryview | NDArray[Any]) -> None:
-    """Free the block of a memoryview from `alloc`, or of an array that an allocating call returned."""
+    """Free the block of a memoryview from `alloc`, or of an array that an allocating call returned.
+
+    Collective, and starts with `barrier_all`. Views of the block stay safe to touch, but lose their contents
+    and are no longer symmetric. Freeing again is a KeyError; after `finalize` it does nothing.
+    """
     _free("free", mem, (memoryview, numpy.ndarray))
 
 
 def del_array(a: NDArray[Any]) -> None:
-    """Free the block of an array that an allocating call returned."""
-    _free("del_array", a, numpy.ndarray)
+    """As `free`, for arrays only."""
+    free_array("del_array", a)

@@ -1,1 +1,1 @@
-"""The symmetric heap: its segments, their memory keys, and the allocator."""
+"""The symmetric heap: its segments, their memory keys, and the blocks placed in them."""

@@ -43,9 +43,11 @@ cdef class Block:
     cdef readonly size_t size
     cdef public bint is_live
     cdef Place place
+    cdef readonly object lease
 
 
 cpdef Block find_block(object holder)
+cpdef cnp.ndarray neighbours_view(cnp.ndarray array, Py_ssize_t distance)
 
 
 cdef inline Block block_of(cnp.ndarray array):

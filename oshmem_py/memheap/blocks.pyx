@@ -1,14 +1,24 @@
 """Regions and blocks of symmetric memory, and the arrays over them.
 
-An array is symmetric if its chain of bases ends in a Block. That takes a few loads to check, and catches a
-view that outlived `free` even after its addresses have gone to another block. The chain also keeps the memory
-mapped, so such a view cannot crash the interpreter.
+An array is symmetric if its chain of bases ends in a Block, which takes a few loads to check. A view that
+came by way of DLPack or ctypes hides that chain, and is found by its address. Either kind keeps its Block,
+which keeps the memory mapped, so a view that outlives `free` or `finalize` cannot crash the interpreter.
 """
 
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF
-from libc.stdlib cimport calloc, free
+from libc.errno cimport errno
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memmove
+from posix.mman cimport MADV_REMOVE, MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_NONE
+from posix.mman cimport madvise, mmap, munmap
 cimport cython
+
+from ompi_py.system.linux cimport getpagesize
+
+import os
 
 import numpy
 
@@ -25,8 +35,95 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 
+cdef extern from "<sys/mman.h>":
+    enum: MREMAP_FIXED
+    enum: MREMAP_MAYMOVE
+    void* mremap(void* address, size_t size, size_t new_size, int flags, void* new_address)
+
+
 cdef enum:
     LONGEST_CHAIN = 1000
+
+
+cdef struct Entry:
+    char* address
+    PyObject* block  # Borrowed.
+
+
+# Every Block that exists, in order of address and then of age. Guarded by the GIL.
+cdef Entry* entries = NULL
+cdef size_t entry_count = 0
+
+
+cdef size_t entries_up_to(const char* address) noexcept:
+    cdef size_t middle, low = 0, high = entry_count
+    while low < high:
+        middle = (low + high) // 2
+        if entries[middle].address <= address:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef int enter(Block block) except -1:
+    global entries, entry_count
+    cdef Entry* longer = <Entry*>realloc(entries, (entry_count + 1) * sizeof(Entry))
+    if longer == NULL:
+        raise MemoryError
+    entries = longer
+    cdef size_t index = entries_up_to(block.place.address)
+    memmove(entries + index + 1, entries + index, (entry_count - index) * sizeof(Entry))
+    entries[index] = Entry(block.place.address, <PyObject*>block)
+    entry_count += 1
+    return 0
+
+
+cdef void strike(PyObject* block, const char* address) noexcept:
+    global entry_count
+    cdef size_t after = entries_up_to(address)
+    while after and entries[after - 1].block != block:
+        after -= 1
+    if after:
+        memmove(entries + after - 1, entries + after, (entry_count - after) * sizeof(Entry))
+        entry_count -= 1
+
+
+cdef Block block_at(const char* address):
+    cdef size_t after = entries_up_to(address)
+    if after == 0:
+        return None
+    cdef Block block = <Block>entries[after - 1].block
+    return block if address <= block.place.address + block.size else None
+
+
+def expire_blocks() -> None:
+    """The heap is closing, so no block is live any more."""
+    cdef size_t index
+    for index in range(entry_count):
+        (<Block>entries[index].block).is_live = False
+
+
+def align_segment(Segment segment not None, size_t alignment) -> None:
+    """Move a mapping that nothing uses yet to a multiple of `alignment`, or raise OSError."""
+    if <uintptr_t>segment.base % alignment == 0:
+        return
+    cdef size_t page = getpagesize()
+    cdef size_t size = (segment.size + page - 1) // page * page
+    cdef int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
+    cdef char* room = <char*>mmap(NULL, size + alignment, PROT_NONE, flags, -1, 0)
+    cdef size_t skipped = -<uintptr_t>room % alignment
+    cdef int failure = errno if room == MAP_FAILED else 0
+    if not failure and mremap(
+        segment.base, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, room + skipped
+    ) == MAP_FAILED:
+        failure = errno
+        munmap(room, size + alignment)
+    if failure:
+        raise OSError(failure, f"aligning to {alignment} bytes: {os.strerror(failure)}")
+    segment.base = room + skipped
+    munmap(room, skipped)
+    munmap(segment.base + size, alignment - skipped)
 
 
 @cython.final
@@ -47,37 +144,103 @@ cdef class Region:
     def __dealloc__(self):
         free(self.keys)
 
+    def release(self, size_t offset, size_t size) -> bool:
+        """Give whole pages back to the system, if it takes them. They stay mapped, and read as zeros."""
+        if offset > self.size or size > self.size - offset:
+            raise ValueError(f"{size} bytes at {offset} lie outside a region of {self.size}")
+        with nogil:
+            failure = madvise(self.base + offset, size, MADV_REMOVE)
+        return failure == 0
+
 
 @cython.final
+@cython.no_gc
+cdef class Lease:
+    """Held by every view of an extent. When the last one goes, it notes its serial number in `dropped`."""
+
+    cdef readonly long long serial
+    cdef set dropped
+
+    def __cinit__(self, long long serial, set dropped not None):
+        self.serial = serial
+        self.dropped = dropped
+
+    def __dealloc__(self):
+        if self.dropped is not None:
+            self.dropped.add(self.serial)
+
+
+@cython.final
+@cython.no_gc
 cdef class Block:
     """One allocation. It exports its bytes."""
 
-    def __cinit__(self, Region region not None, size_t offset, size_t size):
+    def __cinit__(self, Region region not None, size_t offset, size_t size, Lease lease not None):
         self.region = region
         self.offset = offset
         self.size = size
+        self.lease = lease
         self.is_live = True
         self.place = Place(region.base + offset, region.base, region.size, region.keys)
+        enter(self)
+
+    def __dealloc__(self):
+        strike(<PyObject*>self, self.place.address)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.place.address, self.size, 0, flags)
 
 
+@cython.final
+cdef class NeighboursCopy:
+    """Exports a block's bytes on another PE of the node. They are not symmetric, but they hold the block."""
+
+    cdef Block block
+    cdef char* address
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.address, 0 if self.block is None else self.block.size, 0, flags)
+
+
 cpdef Block find_block(object holder):
     """The block behind an array or memoryview, however it was derived; or None."""
+    cdef object link = holder
     for _ in range(LONGEST_CHAIN):
-        if holder is None or type(holder) is Block:
-            return holder
-        if isinstance(holder, memoryview):
-            holder = holder.obj if exporter_of(<PyObject*>holder) != NULL else None
+        if type(link) is Block:
+            return link
+        if type(link) is NeighboursCopy:
+            return None
+        if cnp.PyArray_Check(link) and cnp.PyArray_BASE(<cnp.ndarray>link) != NULL:
+            link = <object>cnp.PyArray_BASE(<cnp.ndarray>link)
+        elif is_memoryview(<PyObject*>link) and exporter_of(<PyObject*>link) != NULL:
+            link = <object>exporter_of(<PyObject*>link)
         else:
-            holder = getattr(holder, "base", None)
+            break
+    if cnp.PyArray_Check(holder):
+        return block_at(cnp.PyArray_BYTES(<cnp.ndarray>holder))
+    if is_memoryview(<PyObject*>holder) and exporter_of(<PyObject*>holder) != NULL:
+        return block_at(<char*>PyMemoryView_GET_BUFFER(holder).buf)
     return None
 
 
-def array_over(memory, shape, dtype, order):
+cpdef cnp.ndarray neighbours_view(cnp.ndarray array, Py_ssize_t distance):
+    """What a symmetric array is on the PE `distance` regions away. ValueError if it leaves its block."""
+    cdef Block block = block_of(array)
+    if block is None:
+        raise ValueError("this is not symmetric memory")
+    cdef NeighboursCopy copy = NeighboursCopy.__new__(NeighboursCopy)
+    copy.block = block
+    copy.address = block.place.address + distance * <Py_ssize_t>block.place.region_size
+    cdef object model = array
+    offset = cnp.PyArray_BYTES(array) - block.place.address if model.size else 0
+    view = numpy.ndarray(model.shape, model.dtype, copy, offset, model.strides)
+    view.flags.writeable = model.flags.writeable
+    return view
+
+
+def array_over(memory, shape, dtype, order, strides=None):
     """An array over a memoryview, with that as its base. NumPy alone would skip to the exporter."""
-    cdef cnp.ndarray model = numpy.ndarray(shape, dtype, memory, order=order)
+    cdef cnp.ndarray model = numpy.ndarray(shape, dtype, memory, 0, strides, order)
     descr = model.dtype
     Py_INCREF(descr)  # The call takes this reference.
     array = new_array(

@@ -1,14 +1,19 @@
 """The symmetric heap: a list of segments that grows when it is full.
 
-A segment is one mapping per node, with a region for each of the node's PEs. Its pages are reserved as blocks
-are allocated. The first region starts with the private area, which the runtime keeps for itself.
+A segment is one mapping per node, with a region for each of the node's PEs. The first region starts with the
+private area, which the runtime keeps for itself.
+
+Each allocation takes an extent, under a serial number that is the same on every PE. An extent is reused only
+once no PE has a view of it, freed or not. So an address names one block, and a stale view harms no other.
 """
 
 from __future__ import annotations
 
+import itertools
+import mmap
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from mpi4py import MPI
 
@@ -16,32 +21,42 @@ from ompi_py.channel.sharing import share, whole_pages
 from ompi_py.runtime.startup import Runtime
 from ompi_py.system.limits import available_memory
 
-from .allocator import Allocator
-from .blocks import Block, Region
+from .arena import LARGE, Arena, footprint, round_up
+from .blocks import Block, Lease, Region, align_segment, expire_blocks
 
 _LARGEST_DOUBLING = 2**30
-_SMALLEST_CHECKED = 2**20
+_CHECK_EVERY = 2**20
 """Reading the system's limits would take longer than allocating less than this."""
 
 
-@dataclass(eq=False)
-class Arena:
-    region: Region
-    allocator: Allocator
-    touched: int
-    """Bytes from here on have never been in a block, so they are zero."""
-    blocks: set[Block] = field(default_factory=set)
+@dataclass
+class Extent:
+    arena: Arena
+    start: int
+    end: int
 
 
 class Heap:
-    """`world` is a private duplicate. Creating a heap is collective."""
+    """`world` is a private duplicate. Every PE calls each method that places a block, and in one order."""
 
-    def __init__(self, runtime: Runtime, world: MPI.Intracomm, private_size: int) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        world: MPI.Intracomm,
+        private_size: int,
+        first_size: int,
+        report: Callable[[str], None],
+    ) -> None:
         self._runtime = runtime
         self._world = world
+        self._report = report
         self._arenas: list[Arena] = []
+        self._extents: dict[int, Extent] = {}
+        self._serials = itertools.count()
+        self._dropped: set[int] = set()
+        self._unchecked = 0
         self._expose: Callable[[Region], None] = lambda region: None
-        self._grow(runtime.settings.number("memheap_size"), whole_pages(private_size))
+        self._add_segment(max(first_size, 1), mmap.PAGESIZE, whole_pages(private_size))
 
     @property
     def first_region(self) -> Region:
@@ -57,14 +72,118 @@ class Heap:
         region = self.first_region
         return [region.segment.address + index * region.size for index in range(self._runtime.node.comm.size)]
 
-    def _grow(self, size: int, private_size: int = 0) -> None:
+    def owns(self, block: Block) -> bool:
+        """False for a block from before the last finalize."""
+        return any(arena.region is block.region for arena in self._arenas)
+
+    def is_due_a_check(self, size: int) -> bool:
+        """Whether to ask `machine_can_hold` about this request. Every PE gets the same answer."""
+        self._unchecked += footprint(size)
+        return self._unchecked >= _CHECK_EVERY
+
+    def machine_can_hold(self, size: int, alignment: int, resized: Block | None) -> bool:
+        """Whether each PE of this machine can have such a block. Ask before any has taken it."""
+        extent = self._find_extent(size, alignment, resized)
+        needed = size if extent is None else extent.arena.shortfall(extent.start, extent.start + size)
+        if needed == 0 and size >= _CHECK_EVERY:
+            return True
+        needed += needed // 128 + _CHECK_EVERY  # For page tables, and for the requests until the next check.
+        return needed * self._runtime.node.machine.size <= available_memory()
+
+    def pass_check(self) -> None:
+        self._unchecked = 0
+
+    def place(self, size: int, alignment: int, resized: Block | None) -> Block:
+        """A block with no memory behind it yet, where `resized` is if that has room.
+
+        Raises MemoryError on every PE, or on none.
+        """
+        while (extent := self._find_extent(size, alignment, resized)) is None:
+            self._grow(footprint(size), alignment)
+        extent.arena.occupy(extent.start, extent.end)
+        if resized is not None and (resized.region, resized.offset) == (extent.arena.region, extent.start):
+            lease = resized.lease
+        else:
+            lease = Lease(next(self._serials), self._dropped)
+        self._extents[lease.serial] = extent
+        return Block(extent.arena.region, extent.start, size, lease)
+
+    def back(self, block: Block, clear: bool) -> None:
+        """Give a new block its memory, or raise OSError. No peer may use it before a barrier."""
+        self._extent_of(block).arena.back(block.offset, block.offset + footprint(block.size), clear)
+
+    def abandon(self, block: Block, resized: Block | None) -> None:
+        """Undo `place` and `back`, for a block that the program never saw."""
+        block.is_live = False
+        extent = self._extent_of(block)
+        kept = footprint(resized.size) if resized is not None and resized.lease is block.lease else 0
+        extent.arena.release(extent.start + kept, extent.end)
+
+    def free(self, block: Block, successor: Block | None = None) -> None:
+        """No peer uses the block any more. `successor` is the one that it has been resized to."""
+        block.is_live = False
+        extent = self._extent_of(block)
+        kept = footprint(successor.size) if successor is not None and successor.lease is block.lease else 0
+        extent.arena.retire(extent.start + kept, extent.end)
+
+    def dropped(self) -> set[int]:
+        """The serial numbers of the extents that nothing on this PE views."""
+        return self._dropped.copy()
+
+    def reclaim(self, serials: Iterable[int]) -> None:
+        """Reuse extents that every PE has dropped, and has finished its operations on."""
+        for serial in serials:
+            extent = self._extents.pop(serial)
+            self._dropped.remove(serial)
+            extent.arena.vacate(extent.start, extent.end)
+
+    def release_gaps(self) -> None:
+        for arena in self._arenas:
+            arena.release_gaps()
+
+    def close(self) -> None:
+        """A segment stays mapped until the last array over it is gone."""
+        expire_blocks()
+        self.release_gaps()
+        self._arenas.clear()
+        self._extents.clear()
+
+    def _extent_of(self, block: Block) -> Extent:
+        return self._extents[block.lease.serial]
+
+    def _find_extent(self, size: int, alignment: int, resized: Block | None) -> Extent | None:
+        # A small block always moves, so that it cannot pin a large extent.
+        if resized is not None and size >= LARGE:
+            old = self._extent_of(resized)
+            end = max(old.end, old.start + footprint(size))
+            if old.arena.is_vacant(old.end, end):
+                return Extent(old.arena, old.start, end)
+        for arena in self._arenas:
+            start = arena.find_gap(size, alignment)
+            if start is not None:
+                return Extent(arena, start, start + footprint(size))
+        return None
+
+    def _grow(self, size: int, alignment: int) -> None:
+        # Room to spare costs only addresses, and keeps a block that grows bit by bit in one segment.
+        roomy = max(size + size // 4, min(2 * self._arenas[-1].region.size, _LARGEST_DOUBLING))
+        alignment = max(alignment, mmap.PAGESIZE)
+        try:
+            self._add_segment(roomy, alignment)
+        except MemoryError:
+            self._add_segment(size, alignment)
+
+    def _add_segment(self, size: int, alignment: int, private_size: int = 0) -> None:
         """Collective. Raises MemoryError on every PE, or on none."""
         node = self._runtime.node.comm
-        size = private_size + whole_pages(size)
-        segment, _, failures = share(node, node.size * size, self._runtime.settings.components("segment"))
+        size = round_up(private_size + size, alignment)
+        segment, component, failures = share(
+            node, min(node.size * size, 2**62), self._runtime.settings.components("segment")
+        )
         failure = failures[node.rank]
         try:
-            if segment is not None and private_size:
+            if segment is not None:
+                align_segment(segment, alignment)
                 segment.reserve(node.rank * size, private_size)
         except OSError as error:
             failure = str(error)
@@ -76,55 +195,6 @@ class Heap:
                 raise MemoryError(f"PE {pe} cannot map {size} bytes of symmetric memory per PE: {failure}")
         assert segment is not None
         region = Region(segment, node.rank * size, size, [key for key, _ in reports])
-        self._arenas.append(Arena(region, Allocator(private_size, size), private_size))
+        self._arenas.append(Arena(region, private_size, alignment, has_quota=component == "posix"))
         self._expose(region)
-
-    def machine_can_hold(self, size: int) -> bool:
-        """Whether each PE of this machine can have `size` more bytes. Ask before any has taken them."""
-        if size < _SMALLEST_CHECKED or any(
-            arena.allocator.fits(size, arena.touched) for arena in self._arenas
-        ):
-            return True
-        return size * self._runtime.node.machine.size <= available_memory()
-
-    def place(self, size: int, alignment: int) -> Block:
-        """Collective. A block whose pages are not reserved yet; no peer may use it before a barrier."""
-        while True:
-            for arena in self._arenas:
-                offset = arena.allocator.allocate(size, alignment)
-                if offset is not None:
-                    block = Block(arena.region, offset, size)
-                    arena.blocks.add(block)
-                    return block
-            self._grow(max(size, min(2 * self._arenas[-1].region.size, _LARGEST_DOUBLING)))
-
-    def prepare(self, block: Block, clear: bool) -> None:
-        """Reserve the block's pages, or raise OSError."""
-        arena = self._arena_of(block)
-        region = arena.region
-        region.segment.reserve(region.own_start + block.offset, block.size)
-        if clear:
-            region.segment.clear(
-                region.own_start + block.offset, min(block.size, max(arena.touched - block.offset, 0))
-            )
-        arena.touched = max(arena.touched, block.offset + block.size)
-
-    def number_of(self, block: Block) -> int:
-        """The same on every PE, and different for each live block."""
-        return block.offset << 16 | self._arenas.index(self._arena_of(block))
-
-    def free(self, block: Block) -> None:
-        arena = self._arena_of(block)
-        block.is_live = False
-        arena.blocks.remove(block)
-        arena.allocator.free(block.offset, block.size)
-
-    def close(self) -> None:
-        """A segment stays mapped until the last array over it is gone."""
-        for arena in self._arenas:
-            for block in arena.blocks:
-                block.is_live = False
-        self._arenas.clear()
-
-    def _arena_of(self, block: Block) -> Arena:
-        return next(arena for arena in self._arenas if arena.region is block.region)
+        self._report(f"heap segment {len(self._arenas)} has {size - private_size} bytes per PE ({component})")

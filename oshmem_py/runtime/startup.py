@@ -6,6 +6,8 @@ finalization.
 
 from __future__ import annotations
 
+import functools
+import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,8 @@ from ompi_py.runtime import startup as engine
 from ompi_py.runtime.steps import Steps, together
 
 from ..spml.am import ActiveMessages
+from . import environment, global_exit
+from .reclaiming import reclaim_now
 from .world import World, running_world, set_current, started_world
 
 if TYPE_CHECKING:
@@ -50,6 +54,17 @@ def _reaches_node_directly(runtime: engine.Runtime, framework: str, direct: str)
     return choose(runtime.settings, framework, {direct: True, "am": True}, "inside a node") == direct
 
 
+def _announce(runtime: engine.Runtime, step: Steps) -> None:
+    environment.debug(
+        runtime.rank,
+        f"process {os.getpid()} on {os.uname().nodename} shares memory with PEs {runtime.node.members}",
+    )
+    if runtime.rank == 0:
+        environment.print_what_was_asked()
+        if runtime.settings.is_on("timing") or environment.is_debugging():
+            step.print_times()
+
+
 def _start(step: Steps) -> Job:
     runtime = engine.start(step)
     # These import mpi4py.MPI, which the engine has to be the first to do.
@@ -59,7 +74,8 @@ def _start(step: Steps) -> Job:
     with step("world communicator"):
         comm = runtime.world.Dup()
     with step("memheap"):
-        heap = Heap(runtime, comm, SYNC_AREA_SIZE)
+        size = max(comm.allgather(together(comm, lambda: environment.first_segment_size(runtime.settings))))
+        heap = Heap(runtime, comm, SYNC_AREA_SIZE, size, functools.partial(environment.debug, runtime.rank))
     with step("spml"):
         copies = _reaches_node_directly(runtime, "spml", "shm")
         context = engine.new_context(comm)
@@ -70,14 +86,14 @@ def _start(step: Steps) -> Job:
         collectives = select_for_world(runtime, comm, heap)
         world = together(comm, lambda: World(runtime.pml, messages, collectives, copies, applies))
     with step("memory keys"):
+        global_exit.listen(world)
         together(comm, lambda: heap.expose_through(messages.expose))
     set_current(world)
-    if runtime.rank == 0 and runtime.settings.is_on("timing"):
-        step.print_times()
+    _announce(runtime, step)
     return Job(comm, heap, messages)
 
 
-def init() -> None:
+def start() -> None:
     """Start OpenSHMEM, or count one more start. Collective."""
     global _job
     if _job is None:
@@ -86,14 +102,14 @@ def init() -> None:
         _job.starts += 1
 
 
-def finalize() -> None:
+def stop() -> None:
     """Balance one start, with a barrier. The last one releases the heap. Collective."""
     global _job
     if _job is None:
         return
     job, was_running = _job, is_running()
     if was_running:
-        running_world("finalize").maxima("finalize", 0)
+        reclaim_now("finalize", running_world("finalize"), job.heap)
     job.starts -= 1
     if job.starts == 0:
         _job = None

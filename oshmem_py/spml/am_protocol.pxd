@@ -2,11 +2,13 @@
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
+from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Engine
 from oshmem_py.memheap.blocks cimport Place
 
 
 cdef enum Verb:
+    EXIT  # See runtime/global_exit.pyx.
     PUT  # `operand` is the length.
     LONG_PUT  # The same, but the data follows as a message, and the target replies once it has landed.
     GET
@@ -50,6 +52,7 @@ cdef struct Messenger:
     Engine* engine
     uint64_t context  # Replies use it, and the data of long puts the next one.
     ApplyAtomic apply_atomic
+    void (*take_exit_notice)(VC* vc, const Header* header) noexcept nogil
     Window* windows
     uint32_t window_count
     uint32_t last_tag

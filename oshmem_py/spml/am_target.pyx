@@ -15,7 +15,7 @@ from ompi_py.pml.sending cimport begin_active, begin_send
 from ompi_py.system.atomics cimport release_fence, store_relaxed, store_release
 from ompi_py.system.caller cimport OK
 from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, NO_REPLY, PUT, REFUSED
-from oshmem_py.spml.am_protocol cimport Header, Messenger, Window, atomic_width
+from oshmem_py.spml.am_protocol cimport EXIT, Header, Messenger, Window, atomic_width
 
 
 cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t size) noexcept nogil:
@@ -114,6 +114,8 @@ cdef bint handle(
         begin_active(engine, request, vc, FLUSHED, &header, NULL, 0)
     elif verb == FLUSHED:
         note_flushed(messenger, &header)
+    elif verb == EXIT:
+        messenger.take_exit_notice(vc, &header)
     elif verb == PUT:
         apply_put(messenger, vc, &header, offset, data, size)
     else:

@@ -1,0 +1,112 @@
+"""Starting and ending: the calls, and what the import does by the options in `rc`."""
+
+from __future__ import annotations
+
+import enum
+import operator
+import os
+from typing import NoReturn, SupportsIndex
+
+from ompi_py import ParameterError
+from ompi_py.mca.kinds import Switch
+
+from ..runtime import global_exit as ending
+from ..runtime import startup
+from ..runtime.options import Rc, rc
+from ..runtime.world import running_world
+
+
+class THREAD(enum.IntEnum):
+    """Which threads may make calls: the only one, the one that started, one at a time, or any at any time."""
+
+    SINGLE = 0
+    FUNNELED = 1
+    SERIALIZED = 2
+    MULTIPLE = 3
+
+
+THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED, THREAD_MULTIPLE = THREAD
+
+
+def init() -> None:
+    """Start OpenSHMEM, and MPI if nobody has; or count one more start. Collective.
+
+    Importing `shmem` is one start, unless `rc.initialize` is false.
+    """
+    startup.start()
+
+
+def init_thread(requested: THREAD | int = THREAD_MULTIPLE) -> THREAD:
+    """As `init`, and return the thread level granted, which is the highest to be had whatever is asked."""
+    if requested not in list(THREAD):
+        raise ValueError(f"init_thread(): requested must be a member of THREAD, not {requested!r}")
+    startup.start()
+    return query_thread()
+
+
+def finalize() -> None:
+    """Balance one start, with a `barrier_all`. Collective, and optional at the end of a program.
+
+    The last one frees all symmetric memory, teams and contexts. MPI keeps running, and `init` may follow.
+    """
+    startup.stop()
+
+
+def query_initialized() -> bool:
+    """Whether OpenSHMEM is running. Any thread may ask at any time."""
+    return startup.is_running()
+
+
+def query_thread() -> THREAD:
+    """The thread level granted: THREAD_MULTIPLE, unless the program has had MPI started at a lower one."""
+    running_world("query_thread")
+    from mpi4py import MPI
+
+    return next(level for level in THREAD if getattr(MPI, f"THREAD_{level.name}") == MPI.Query_thread())
+
+
+def global_exit(status: SupportsIndex = 0) -> NoReturn:
+    """End every PE, whatever it is doing, and the job with this status. One PE calls it.
+
+    Each PE flushes its output and its open files first. No exit handler or `finally` clause runs.
+    """
+    try:
+        number = operator.index(status)
+    except TypeError:
+        raise TypeError(f"global_exit(): status must be an integer, not {status!r}") from None
+    ending.end_job(number % 256, startup.current_job("global_exit")[0] if startup.is_running() else None)
+
+
+def _switch(option: str) -> bool:
+    value = getattr(rc, option)
+    try:
+        return value is not None and Switch().parse(value)
+    except ValueError as error:
+        raise ParameterError(f"bad value {value!r} for {_sources(option)}: {error}") from None
+
+
+def _sources(option: str) -> str:
+    return f"rc.{option} or SHMEM4PY_RC_{option.upper()}"
+
+
+def _read_environment() -> None:
+    for option in Rc.__annotations__:
+        text = os.environ.get(f"SHMEM4PY_RC_{option.upper()}", "").strip().lower()
+        if text:
+            setattr(rc, option, text)
+            if option != "thread_level":
+                setattr(rc, option, _switch(option))
+
+
+def start_on_import() -> None:
+    _read_environment()
+    if not _switch("initialize"):
+        return
+    if _switch("threads") and str(rc.thread_level).strip().upper() not in THREAD.__members__:
+        levels = ", ".join(THREAD.__members__).lower()
+        raise ParameterError(
+            f"bad value {rc.thread_level!r} for {_sources('thread_level')}: expected one of {levels}"
+        )
+    startup.start()
+    if rc.finalize is None:
+        rc.finalize = True

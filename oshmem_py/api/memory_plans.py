@@ -1,0 +1,86 @@
+"""From the arguments of an allocating call to the array that it asks for. Nothing here communicates."""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Shape = SupportsIndex | Sequence[SupportsIndex]
+
+
+class MALLOC(enum.IntFlag):
+    """Hints at how a block will be used. All symmetric memory suits every use, so they change nothing."""
+
+    ATOMICS_REMOTE = 1
+    SIGNAL_REMOTE = 2
+
+
+MALLOC_ATOMICS_REMOTE, MALLOC_SIGNAL_REMOTE = MALLOC
+
+
+class Plan(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: numpy.dtype[Any]
+    order: str
+    contents: NDArray[Any] | None = None
+    """Broadcast into the array."""
+    strides: tuple[int, ...] | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def _natural(name: str, value: SupportsIndex) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < 0:
+        raise ValueError(f"{name} must not be negative, but is {number}")
+    return number
+
+
+def plan_bytes(count: SupportsIndex, size: SupportsIndex) -> Plan:
+    return Plan((_natural("count", count) * _natural("size", size),), numpy.dtype("B"), "C")
+
+
+def plan_array(shape: Shape, dtype: DTypeLike | None, order: str | None) -> Plan:
+    given: Any = shape if numpy.iterable(shape) else (shape,)
+    lengths = tuple(_natural("a length in shape", length) for length in given)
+    model = numpy.empty(0, dtype)  # It has the axes of a subarray dtype, and a length for a bare "S".
+    if model.dtype.hasobject:
+        raise TypeError("an object dtype holds pointers, which mean nothing to another PE")
+    letter = "C" if order is None else str(order).upper()
+    if letter not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    return Plan(lengths + model.shape[1:], model.dtype, letter)
+
+
+def plan_filled(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None, order: str) -> Plan:
+    is_record = dtype is not None and isinstance(fill_value, tuple) and numpy.dtype(dtype).names is not None
+    contents = numpy.asarray(fill_value, dtype if is_record else None)
+    return plan_array(shape, contents.dtype if dtype is None else dtype, order)._replace(contents=contents)
+
+
+def plan_copy(obj: ArrayLike, dtype: DTypeLike | None, order: Any) -> Plan:
+    model = numpy.array(obj, dtype, order=order)
+    return plan_array(model.shape, model.dtype, "C")._replace(contents=model, strides=model.strides)
+
+
+def check_alignment(align: SupportsIndex | None) -> int:
+    alignment = 1 if align is None else _natural("align", align) or 1
+    if alignment & (alignment - 1):
+        raise ValueError(f"align must be a power of two, not {alignment}")
+    return alignment
+
+
+def check_hints(hints: int | None) -> None:
+    if hints is not None and _natural("hints", hints) > MALLOC.ATOMICS_REMOTE | MALLOC.SIGNAL_REMOTE:
+        raise ValueError(f"hints must be a union of MALLOC flags, not {hints!r}")

@@ -1,0 +1,6 @@
+from typing import NoReturn
+
+from .world import World
+
+def listen(world: World) -> None: ...
+def end_job(status: int, world: World | None) -> NoReturn: ...

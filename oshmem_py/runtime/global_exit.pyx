@@ -1,0 +1,157 @@
+"""Ending the whole job from one PE, with no PE's output lost.
+
+MPI_Abort alone would kill the other PEs with their output still in buffers. So each is told first, by an
+active message. It starts a thread that flushes, answers, and then keeps the GIL so that the program stops.
+The caller aborts once all have answered, or when its patience ends.
+"""
+
+from libc.stdint cimport uint32_t
+from libc.stdio cimport fflush
+from posix.ioctl cimport ioctl
+from posix.unistd cimport _exit, pause, usleep
+
+from ompi_py.channel.vc cimport VC
+from ompi_py.pml.engine cimport Request, free_request, new_request
+from ompi_py.pml.progress cimport look_around
+from ompi_py.pml.sending cimport begin_active
+from ompi_py.system.atomics cimport exchange, fetch_add, load_acquire, store_release
+from ompi_py.system.caller cimport Caller, native_caller
+from ompi_py.system.linux cimport MILLISECOND, now_ns
+from oshmem_py.runtime.world cimport World
+from oshmem_py.spml cimport am
+from oshmem_py.spml.am_protocol cimport EXIT, Header, Messenger
+
+import contextlib
+import gc
+import io
+import sys
+
+
+cdef extern from "Python.h" nogil:
+    bint Py_IsInitialized()
+    unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
+    int PyGILState_Ensure()
+
+
+cdef extern from "<sys/ioctl.h>":
+    enum: FIONREAD
+
+
+cdef extern from "<sys/stat.h>" nogil:
+    """
+    static inline int oshmem_py_is_pipe(int descriptor)
+    {
+        struct stat state;
+        return fstat(descriptor, &state) == 0 && S_ISFIFO(state.st_mode);
+    }
+    """
+    bint is_pipe "oshmem_py_is_pipe"(int descriptor)
+
+
+cdef enum Notice:
+    ORDER
+    ANSWER
+
+
+cdef enum:
+    PATIENCE_SECONDS = 5  # For a PE that holds the GIL in compiled code, or cannot be reached.
+
+
+cdef Messenger* messenger = NULL
+cdef uint32_t has_begun = False  # A thread has taken on the flushing.
+cdef uint32_t has_flushed = False
+cdef uint32_t answers = 0
+
+
+cdef inline Header header_of(Notice notice) noexcept nogil:
+    return Header(0, 0, 0, notice, 0)
+
+
+cdef void send(int pe, Notice notice) noexcept nogil:
+    cdef Header header = header_of(notice)
+    cdef Caller caller = native_caller(True)
+    am.tell(messenger, &caller, pe, EXIT, &header, NULL, 0)
+
+
+cdef void wait_for_launcher(int descriptor) noexcept nogil:
+    """A launcher that is told to abort may not read the rest of a pipe."""
+    cdef int unread = 0
+    cdef long long until = now_ns() + 1000 * MILLISECOND
+    while is_pipe(descriptor) and ioctl(descriptor, FIONREAD, &unread) == 0 and unread and now_ns() < until:
+        usleep(1000)
+
+
+cdef void flush_output() noexcept with gil:
+    buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
+    for stream in (sys.stdout, sys.stderr, *(item for item in gc.get_objects() if type(item) in buffered)):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    fflush(NULL)
+    wait_for_launcher(1)
+    wait_for_launcher(2)
+    store_release(&has_flushed, True)  # Pairs with the loads before each answer.
+
+
+cdef void obey(void* pe) noexcept nogil:
+    if not exchange(&has_begun, True):
+        PyGILState_Ensure()
+        flush_output()
+    while not load_acquire(&has_flushed):  # Several PEs are ending the job at once.
+        usleep(1000)
+    send(<size_t>pe, ANSWER)
+    while True:
+        pause()
+
+
+cdef void take_notice(VC* vc, const Header* header) noexcept nogil:
+    """Runs under the engine's lock."""
+    cdef Header answer = header_of(ANSWER)
+    cdef Request* request
+    if header.operand == ANSWER:
+        fetch_add(&answers, 1)
+    elif not load_acquire(&has_flushed) and Py_IsInitialized():
+        PyThread_start_new_thread(obey, <void*><size_t>vc.rank)
+    else:  # Python flushes by itself on its way out.
+        request = new_request(messenger.engine)
+        if request != NULL:
+            request.on_done = free_request
+            begin_active(messenger.engine, request, vc, EXIT, &answer, NULL, 0)
+
+
+cdef void give_orders(void* unused) noexcept nogil:
+    cdef Caller caller = native_caller(True)
+    cdef int pe
+    for pe in range(messenger.engine.size):
+        if pe != messenger.engine.rank:
+            send(pe, ORDER)
+    while load_acquire(&answers) < <uint32_t>messenger.engine.size - 1:
+        look_around(messenger.engine, &caller)
+        usleep(200)
+    fetch_add(&answers, 1)  # Our own, which tells that this thread has left MPI.
+
+
+cdef void wait_for_answers() noexcept nogil:
+    cdef long long until = now_ns() + <long long>PATIENCE_SECONDS * 1000 * MILLISECOND
+    while load_acquire(&answers) < <uint32_t>messenger.engine.size and now_ns() < until:
+        usleep(1000)
+
+
+def listen(World world not None) -> None:
+    """Obey a peer's `global_exit` from now on."""
+    global messenger
+    messenger = world.messenger
+    messenger.take_exit_notice = take_notice
+
+
+def end_job(int status, World world):
+    """`world` is None if OpenSHMEM is not running, so that no peer can be told."""
+    exchange(&has_begun, True)
+    flush_output()
+    if world is not None:
+        PyThread_start_new_thread(give_orders, NULL)  # Sending can block, and this thread must not.
+        with nogil:
+            wait_for_answers()
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
+        mpi.COMM_WORLD.Abort(status)
+    _exit(status)
