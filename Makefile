@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 MPI ?= mpich
+# How many jobs of the tests run at once.
+JOBS ?= auto
 
 MPIS := mpich openmpi
 ifeq ($(filter $(MPI),$(MPIS)),)
@@ -26,7 +28,7 @@ endif
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, PYTEST_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, PYTEST_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -34,7 +36,7 @@ demo: install ## Run the demo on two ranks
 	$(MPIEXEC_$(MPI)) -n 2 "$(BIN)/python" examples/demo.py
 
 test: install ## Run the tests
-	"$(BIN)/pytest" $(PYTEST_ARGS)
+	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST_ARGS)
 
 # stubtest holds each .pyi against its module. It runs outside the checkout's root to import the compiled ones.
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order

@@ -7,10 +7,10 @@ new job, and no case runs twice.
 import json
 from dataclasses import dataclass
 
+from harness import launchers
 from harness.jobs import TIME_LIMIT, Job
-from harness.layouts import Layout
-from harness.rank import LISTING, journal_name
 
+LISTING = "listing.json"
 MAX_JOBS = 6  # bounds the time that a thoroughly broken build can take
 
 
@@ -18,14 +18,18 @@ MAX_JOBS = 6  # bounds the time that a thoroughly broken build can take
 class Outcome:
     kind: str  # passed, skipped or failed
     text: str = ""
+    seconds: float = 0
+
+
+def journal_name(rank):
+    return f"{rank}.journal"
 
 
 def list_cases(path):
-    """The file's layouts, and the fewest ranks for each case. Importing it starts MPI, so a job does it."""
+    """As JSON, the file's layouts and each case's fewest ranks. Importing it starts MPI, so a job does it."""
     with Job(["-m", "harness.rank", "list", path], 1) as job:
-        job.wait().check()
-        listing = json.loads(job.read(LISTING))
-    return [Layout(ranks, **mca) for ranks, mca in listing["layouts"]], listing["min_ranks"]
+        result = job.wait()
+        return job.read(LISTING) if result.status == 0 else json.dumps({"error": str(result)})
 
 
 def run_cases(path, layout, names, time_limit=TIME_LIMIT):
@@ -41,16 +45,18 @@ def run_cases(path, layout, names, time_limit=TIME_LIMIT):
 def _run_job(path, layout, names, time_limit):
     """The outcomes of the leading cases, up to and including the first that did not finish."""
     arguments = ["-m", "harness.rank", "run", path, json.dumps([layout.ranks, layout.mca]), *names]
-    with Job(arguments, layout.ranks, mca=layout.mca) as job:
+    with Job(arguments, layout.ranks, mca=layout.mca, env=launchers.napping(layout.ranks)) as job:
         result = job.wait(time_limit, progress=lambda: job.read(journal_name(0)))
         journals = [job.read(journal_name(rank)).splitlines() for rank in range(layout.ranks)]
 
     outcomes = []
     for lines in zip(*journals, strict=False):
-        reasons = dict(map(json.loads, lines))
+        entries = [json.loads(line) for line in lines]
+        reasons = {kind: reason for kind, reason, _ in entries}
         if "failed" in reasons:
             break
-        outcomes.append(Outcome("skipped", reasons["skipped"]) if "skipped" in reasons else Outcome("passed"))
+        kind = "skipped" if "skipped" in reasons else "passed"
+        outcomes.append(Outcome(kind, reasons[kind] or "", max(seconds for *_, seconds in entries)))
 
     if len(outcomes) < len(names):
         verb = "hung" if result.timed_out else "failed"

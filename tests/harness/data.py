@@ -14,7 +14,7 @@ SHORT_AND_LONG = (8, MIB + 3)
 
 def noise(size, *seed):
     """Bytes with no period, so that a misplaced fragment shows."""
-    return np.frombuffer(np.random.default_rng([size, *seed]).bytes(size), np.uint8, size).copy()
+    return np.random.PCG64([size, *seed]).random_raw(-(-size // 8)).view(np.uint8)[:size].copy()
 
 
 def small_numbers(count, dtype, *seed):

@@ -146,6 +146,7 @@ def _inherited_env():
     env = {name: value for name, value in os.environ.items() if not name.upper().startswith(MCA_PREFIX)}
     inherited = [Path(entry).resolve() for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     env["PYTHONPATH"] = os.pathsep.join(str(path) for path in (TESTS, *inherited) if path != TESTS.parent)
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each rank would compile the harness and its cases anew
     env["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's thread pool would spin on the cores that the ranks need
     return env
 

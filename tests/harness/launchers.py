@@ -33,6 +33,7 @@ def open_mpi(*options, btl, interface):
         "OMPI_MCA_pml": "ob1",
         "OMPI_MCA_osc": "^ucx",
         "OMPI_MCA_btl": btl,
+        "OMPI_MCA_mpi_yield_when_idle": "1",  # it cannot know that other jobs share the cores
         "OMPI_MCA_btl_tcp_if_include": interface,
     }
     if os.geteuid() == 0:
@@ -57,6 +58,11 @@ def loopback_tcp():
     if is_open_mpi():
         return open_mpi(btl="self,tcp", interface="lo")
     return Launcher([mpiexec(), "-iface", "lo"], {"MPIR_CVAR_NUM_CLIQUES": "2", **mpich_tcp_env("lo")})
+
+
+def napping(ranks):
+    """Variables with which MPICH leaves the core while it waits, if the ranks outnumber the cores."""
+    return {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"} if ranks > len(os.sched_getaffinity(0)) else {}
 
 
 def plain_python():

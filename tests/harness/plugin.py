@@ -1,11 +1,21 @@
-"""Shows each case of a file in a `cases` folder as a pytest result of its own: FILE::LAYOUT::CASE."""
+"""Shows each case of a file in a `cases` folder as a pytest result of its own: FILE::LAYOUT::CASE.
+
+With pytest-xdist, several jobs run at once. A worker gets a whole job of cases, or a whole file of tests.
+"""
 
 import functools
+import json
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from harness.batches import list_cases, run_cases
-from harness.layouts import THREE_LAYOUTS
+from harness.layouts import THREE_LAYOUTS, Layout
+from harness.once import make_once
+
+LISTINGS = pytest.StashKey[Path]()
 
 
 @pytest.fixture(params=THREE_LAYOUTS, ids=str)
@@ -16,6 +26,42 @@ def layout(request):
 
 def pytest_configure(config):
     config.addinivalue_line("python_files", "cases/*.py")
+    if hasattr(config, "workerinput"):
+        config.stash[LISTINGS] = Path(config.workerinput["listings"])
+        return
+    config.stash[LISTINGS] = Path(tempfile.mkdtemp(prefix="listings-"))
+    config.add_cleanup(functools.partial(shutil.rmtree, config.stash[LISTINGS]))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["listings"] = str(node.config.stash[LISTINGS])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadScopeScheduling
+
+    class ByJob(LoadScopeScheduling):
+        def _split_scope(self, nodeid):
+            return nodeid.partition("[")[0].rpartition("::")[0]
+
+    config.option.loadscopereorder = False
+    return ByJob(config, log)
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):  # The jobs of cases are short, so the workers end together.
+        items.sort(key=lambda item: isinstance(item, Case))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """For --durations: a case's own time, rather than the whole job's for the first of them."""
+    report = yield
+    if isinstance(item, Case) and call.when == "call" and report.passed:
+        report.duration = item.parent.outcomes[item.name].seconds
+    return report
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,13 +72,20 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 
 class CaseFile(pytest.File):
+    def _list(self, path, wait):
+        listing = self.config.stash[LISTINGS] / "-".join(path.parts[1:])[-200:]
+        make_once(listing, lambda draft: draft.write_text(list_cases(path)), wait)
+        return listing
+
     def collect(self):
-        try:
-            layouts, min_ranks = list_cases(self.path)
-        except AssertionError as error:
-            raise self.CollectError(str(error)) from None
-        for layout in layouts:
-            names = [name for name, fewest in min_ranks.items() if fewest <= layout.ranks]
+        if hasattr(self.config, "workerinput"):  # Rather than wait for another worker, list the next file.
+            for path in sorted(self.path.parent.glob("*.py")):
+                self._list(path, wait=False)
+        listing = json.loads(self._list(self.path, wait=True).read_text())
+        if "error" in listing:
+            raise self.CollectError(listing["error"])
+        for layout in (Layout(ranks, **mca) for ranks, mca in listing["layouts"]):
+            names = [name for name, fewest in listing["min_ranks"].items() if fewest <= layout.ranks]
             yield Batch.from_parent(self, name=str(layout), layout=layout, names=names)
 
 

@@ -6,24 +6,28 @@
 The first failure ends the job, as its peers may be waiting for this rank and its state cannot be trusted.
 """
 
+import gc
+
+gc.disable()  # Until `main`. Searching what the imports make would be a sixth of a short job's work.
+
 import json
 import os
 import sys
 import time
 from pathlib import Path
 
+import numpy.random  # noqa: F401
 import pytest
 
+from harness.batches import LISTING, journal_name
 from harness.jobs import note_library_files
 from harness.layouts import EVERY_LAYOUT, Layout
 
-LISTING = "listing.json"
 # They cost start-up time on every rank.
-UNUSED_PLUGINS = ("cacheprovider", "faulthandler", "doctest", "junitxml", "logging", "unraisableexception")
-
-
-def journal_name(rank):
-    return f"{rank}.journal"
+UNUSED_PLUGINS = """
+    cacheprovider doctest faulthandler junitxml legacypath logging pastebin setuponly setupplan
+    stepwise terminalprogress unittest unraisableexception
+"""
 
 
 class Lister:
@@ -63,6 +67,7 @@ class Runner:
     def pytest_runtest_logstart(self):
         self._skip_reason = None
         self._barrier()
+        self._started = time.monotonic()
 
     def pytest_runtest_logreport(self, report):
         if report.failed:
@@ -80,7 +85,7 @@ class Runner:
 
     def _record(self, outcome, reason=None):
         with open(journal_name(self._comm.rank), "a") as journal:
-            print(json.dumps([outcome, reason]), file=journal)
+            print(json.dumps([outcome, reason, time.monotonic() - self._started]), file=journal)
 
     def _barrier(self):
         # Native, so it does not rest on what is being tested; sleeping, as ranks may outnumber cores.
@@ -95,10 +100,12 @@ class Markers:
 
 
 def main(action, path, layout=None, *names):
+    gc.freeze()
+    gc.enable()
     folder = os.path.dirname(path)
     options = [path, "-c", os.devnull, "--rootdir", folder, "--noconftest", "--import-mode=importlib"]
     options += ["-qq", "-s", "--tb=short", "--strict-markers", "-p", "harness.fixtures"]
-    for unused in UNUSED_PLUGINS:
+    for unused in UNUSED_PLUGINS.split():
         options += ["-p", f"no:{unused}"]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     os.environ.pop("PYTEST_ADDOPTS", None)

@@ -1,35 +1,30 @@
 """Compiles the probes: Cython modules that open the installed engine's C interfaces to the tests."""
 
+import functools
+import hashlib
 import importlib.util
-import os
-import shlex
-import subprocess
+import shutil
 import sys
-import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import Cython
 import numpy as np
 import pytest
+from harness.extensions import CC, CYTHON, INSTALLED, compile_extension
+from harness.once import make_once
 
-import ompi_py
-
-INSTALLED = Path(ompi_py.__file__).parents[1]
-# Inline functions from the .pxd files are compiled here, so they need the options of the real build.
-CYTHON = [sys.executable, "-m", "cython", "-3", "-Xcdivision=True", "-Xauto_pickle=False", f"-I{INSTALLED}"]
-CC = [
-    *shlex.split(os.environ.get("CC") or "cc"),
-    *("-O1", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE=1"),
-    "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
-    *(f"-I{folder}" for folder in (INSTALLED, sysconfig.get_path("include"), np.get_include())),
-]
+SOURCES = sorted(Path(__file__).parent.glob("*.pyx"))
 
 
-def build(source, folder):
-    translated, library = f"{source.stem}.c", f"{source.stem}.so"
-    for command in ([*CYTHON, source, "-o", translated], [*CC, translated, "-o", library]):
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stdout + done.stderr
+def fingerprint():
+    """Of all that goes into the probes, apart from where it is installed."""
+    options = [option for option in (*CYTHON[1:], *CC) if not option.startswith("-I")]
+    digest = hashlib.sha256(repr([options, sys.version, Cython.__version__, np.__version__]).encode())
+    headers = [path for kind in ("pxd", "h") for path in sorted(INSTALLED.glob(f"o*_py/**/*.{kind}"))]
+    for path in (*SOURCES, *headers):
+        digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def load(folder, name):
@@ -40,11 +35,18 @@ def load(folder, name):
 
 
 @pytest.fixture(scope="session")
-def probes(tmp_path_factory):
-    """The folder of the compiled probes."""
-    folder = tmp_path_factory.mktemp("probes")
+def probes(pytestconfig):
+    """The folder of the compiled probes, which is kept from run to run while they are current."""
+    folder = pytestconfig.cache.mkdir("probes") / fingerprint()
+    for outdated in set(folder.parent.iterdir()) - {folder}:
+        shutil.rmtree(outdated, ignore_errors=True)
+    folder.mkdir(exist_ok=True)
+
+    def build(source):
+        make_once(folder / f"{source.stem}.so", functools.partial(compile_extension, source))
+
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda source: build(source, folder), Path(__file__).parent.glob("*.pyx")))
+        list(pool.map(build, SOURCES))
     return folder
 
 

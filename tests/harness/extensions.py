@@ -1,0 +1,30 @@
+"""Compiling a test's own Cython module against the installed packages."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+
+import ompi_py
+
+INSTALLED = Path(ompi_py.__file__).parents[1]
+# Inline functions from the .pxd files are compiled here, so they need the options of the real build.
+CYTHON = [sys.executable, "-m", "cython", "-3", "-Xcdivision=True", "-Xauto_pickle=False", f"-I{INSTALLED}"]
+CC = [
+    *shlex.split(os.environ.get("CC") or "cc"),
+    *("-O1", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE=1"),
+    "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
+    *(f"-I{folder}" for folder in (INSTALLED, sysconfig.get_path("include"), np.get_include())),
+]
+
+
+def compile_extension(source, library, *c_options):
+    translated = library.with_suffix(".c")
+    for command in ([*CYTHON, source, "-o", translated], [*CC, translated, "-o", library, *c_options]):
+        done = subprocess.run(command, cwd=library.parent, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stdout + done.stderr
+    translated.unlink()
