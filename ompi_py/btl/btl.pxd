@@ -42,6 +42,8 @@ cdef struct Sink:
     Lock lock
     # The polling thread has what it waits for. Looking for a further frame would cost it a cache miss.
     bint satisfied
+    # More frames are coming before the lock is let go, so a transport may put off telling the peers.
+    bint is_batching
     # The VC of a rank, wired if need be; NULL if there is no memory for it.
     VC* (*connection)(Sink* sink, int rank) noexcept nogil
     # False if the frame cannot be taken now. The transport keeps it, and offers it again later.
@@ -62,6 +64,7 @@ cdef struct Btl:
     # A transport inside the node has these two. `has_news` needs no lock, and is a hint.
     bint (*has_news)(Btl* btl) noexcept nogil
     int (*poll)(Btl* btl) noexcept nogil  # Delivers frames, and counts them.
+    void (*end_batch)(Btl* btl) noexcept nogil  # Optional.
     # Optional: copy from an address in the peer's memory.
     Pulled (*pull)(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil
 

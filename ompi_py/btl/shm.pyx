@@ -84,6 +84,35 @@ cdef char* reserve(Btl* btl, VC* vc, size_t* size) noexcept nogil:
     return find_room(<Shm*>btl, path, size)
 
 
+cdef inline void tell(Shm* shm, SharedPath* path, uint32_t flags) noexcept nogil:
+    """Follows a full fence, which pairs with those of a receiver that stops watching or goes to sleep."""
+    if not load_relaxed(&path.writer.cursor.ring.polled):
+        ring_doorbell(path.mailbox, shm.node.rank)
+    wake(&path.mailbox.sleepers)
+    if flags & NEEDS_ANSWER:
+        nudge_helper(path.mailbox)
+
+
+cdef void end_batch(Btl* btl) noexcept nogil:
+    """A fence waits for each line to be won back from its reader. With one for all, those waits overlap."""
+    cdef Shm* shm = <Shm*>btl
+    cdef uint32_t index
+    if shm.untold_count:
+        full_fence()
+    for index in range(shm.untold_count):
+        tell(shm, shm.untold[index], shm.untold_flags)
+    shm.untold_count = shm.untold_flags = 0
+
+
+cdef inline void tell_later(Shm* shm, SharedPath* path, uint32_t flags) noexcept nogil:
+    if shm.untold_count == 0 or shm.untold[shm.untold_count - 1] != path:
+        if shm.untold_count == MOST_UNTOLD:
+            end_batch(&shm.btl)
+        shm.untold[shm.untold_count] = path
+        shm.untold_count += 1
+    shm.untold_flags |= flags
+
+
 cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t size) noexcept nogil:
     cdef Shm* shm = <Shm*>btl
     cdef SharedPath* path = vc.shared
@@ -95,13 +124,11 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     packet.in_cell = in_cell
     packet.frame = frame[0]
     publish(&path.writer, 0 if in_cell else size)
-
-    full_fence()  # Pairs with those of a receiver that stops watching or goes to sleep.
-    if not load_relaxed(&path.writer.cursor.ring.polled):
-        ring_doorbell(path.mailbox, shm.node.rank)
-    wake(&path.mailbox.sleepers)
-    if frame.flags & NEEDS_ANSWER:
-        nudge_helper(path.mailbox)
+    if btl.sink.is_batching:
+        tell_later(shm, path, frame.flags)
+    else:
+        full_fence()
+        tell(shm, path, frame.flags)
 
 
 cdef inline int drain(Shm* shm, VC* vc) noexcept nogil:
@@ -217,5 +244,6 @@ cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t coo
     shm.btl.commit = commit
     shm.btl.has_news = has_news
     shm.btl.poll = poll
+    shm.btl.end_batch = end_batch
     shm.btl.pull = pull
     return shm

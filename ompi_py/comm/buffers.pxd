@@ -2,6 +2,7 @@ from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator
+from ompi_py.comm.staging cimport Staging
 from ompi_py.kernels.elements cimport Element
 from ompi_py.system.arrays cimport element_count, is_exactly_array
 
@@ -24,28 +25,55 @@ cdef enum:
 
 
 cdef ArrayType array_types[BUILTIN_TYPES]  # By NumPy's type number.
-cdef object UNSUPPORTED
 
-cdef object parse_spec(Communicator comm, str call, object spec, bint writable, Span* span)
-cdef int refuse_spec(str call) except -1
+cdef object parse_spec(Communicator comm, str call, object spec, bint writable, int blocks, Span* span)
+
+
+cdef inline bint is_usable_array(object candidate, bint writable) noexcept:
+    if not is_exactly_array(candidate):
+        return False
+    cdef int flags = cnp.PyArray_FLAGS(<cnp.ndarray>candidate)
+    return flags & (cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS) and (
+        flags & cnp.NPY_ARRAY_WRITEABLE or not writable
+    )
+
+
+cdef inline const ArrayType* array_type_of(cnp.ndarray array) noexcept:
+    """NULL unless the array holds numbers that MPI knows, in this machine's byte order."""
+    cdef int number = cnp.PyArray_TYPE(array)  # -1 for a dtype of NumPy 2's new kind.
+    if 0 <= number < BUILTIN_TYPES and array_types[number].item_size and cnp.PyArray_ISNOTSWAPPED(array):
+        return &array_types[number]
+    return NULL
+
+
+cdef inline object open_blocks(
+    Communicator comm, str call, object spec, bint writable, int blocks, Span* span
+):
+    """Fill in `span` with `blocks` times the spec's count, and return what keeps its memory in place.
+
+    Call `pack` on that keeper before reading the span, and `unpack` after writing it.
+    """
+    cdef const ArrayType* known = NULL
+    cdef size_t count
+    if is_usable_array(spec, writable):
+        known = array_type_of(<cnp.ndarray>spec)
+    if known != NULL:
+        count = element_count(<cnp.ndarray>spec)
+        if blocks == 1 or count % blocks == 0:
+            span[0] = Span(
+                cnp.PyArray_BYTES(<cnp.ndarray>spec), count * known.item_size, known.element, known.datatype
+            )
+            return spec
+    return parse_spec(comm, call, spec, writable, blocks, span)
 
 
 cdef inline object open_spec(Communicator comm, str call, object spec, bint writable, Span* span):
-    """Fill in `span`, and return what keeps its memory in place; or UNSUPPORTED for a derived datatype."""
-    cdef int number, flags
-    if is_exactly_array(spec):
-        number = cnp.PyArray_TYPE(<cnp.ndarray>spec)
-        flags = cnp.PyArray_FLAGS(<cnp.ndarray>spec)
-        if (
-            0 <= number < BUILTIN_TYPES  # A dtype of NumPy 2's new kind has the number -1.
-            and array_types[number].item_size
-            and flags & (cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS)
-            and (flags & cnp.NPY_ARRAY_WRITEABLE or not writable)
-            and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>spec)
-        ):
-            span.data = cnp.PyArray_BYTES(<cnp.ndarray>spec)
-            span.size = element_count(<cnp.ndarray>spec) * array_types[number].item_size
-            span.element = array_types[number].element
-            span.datatype = array_types[number].datatype
-            return spec
-    return parse_spec(comm, call, spec, writable, span)
+    return open_blocks(comm, call, spec, writable, 1, span)
+
+
+cdef inline int pack(object keeper) except -1:
+    return (<Staging>keeper).pack() if type(keeper) is Staging else 0
+
+
+cdef inline int unpack(object keeper, uint64_t size) except -1:
+    return (<Staging>keeper).unpack(size) if type(keeper) is Staging else 0

@@ -3,87 +3,130 @@
 from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE
 from cpython.buffer cimport PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdlib cimport malloc
 cimport cython
 
+from ompi_py.comm.staging cimport check_committed
 from ompi_py.kernels.elements cimport element_of
+from ompi_py.system.libmpi cimport AddressOf, Handle, find_address_of, handle_of, read_handle
 
 import sys
 
 import numpy
 from mpi4py import MPI
 
-from ompi_py.comm.datatypes import from_code, layout_of
-from ompi_py.comm.errors import not_carried
+from ompi_py.comm.datatypes import facts_of, from_code
+from ompi_py.comm.foreign import is_foreign, open_foreign
 
 cnp.import_array()
 
-UNSUPPORTED = object()
-cdef object Datatype = MPI.Datatype
+cdef type Datatype = MPI.Datatype
+cdef AddressOf address_of_datatype = find_address_of("Datatype")
+cdef Handle null_datatype = handle_of(MPI.DATATYPE_NULL)
 cdef object BOTTOM = MPI.BOTTOM
 cdef str NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
 
 @cython.final
 @cython.internal
-@cython.freelist(16)
-cdef class Export:
-    """An exported buffer, which stops a bytearray, say, from being resized while we use it."""
+cdef class Layout:
+    """The Facts of a datatype, as C values."""
 
+    cdef Handle handle
+    cdef int64_t size, extent, true_lb, true_ub
+    cdef bint is_dense, may_span_objects
+    cdef Element element
+
+
+cdef enum:
+    RECENT_LAYOUTS = 64
+
+
+cdef dict predefined_layouts = {}
+cdef PyObject* recent_layouts[RECENT_LAYOUTS]  # Borrowed from the above, by a hash of the handle.
+cdef object layout_key = None  # A derived type's handle may come back for another, so it holds its own.
+
+
+cdef Layout new_layout(datatype, Handle handle):
+    cdef Layout new = Layout()
+    new.size, new.extent, new.true_lb, new.true_ub, new.is_dense, new.may_span_objects, kind = facts_of(datatype)
+    new.handle = handle
+    new.element = element_of(kind, new.size)
+    return new
+
+
+cdef Layout layout_of(Communicator comm, str call, datatype, Handle handle):
+    cdef size_t slot = (handle * 0x9E3779B97F4A7C15ULL >> 32) % RECENT_LAYOUTS
+    if recent_layouts[slot] != NULL and (<Layout>recent_layouts[slot]).handle == handle:
+        return <Layout>recent_layouts[slot]
+    layout = predefined_layouts.get(handle) or datatype.Get_attr(layout_key)
+    if layout is None:
+        if datatype.is_predefined:
+            layout = predefined_layouts.setdefault(handle, new_layout(datatype, handle))
+        else:
+            check_committed(comm, call, datatype)
+            layout = new_layout(datatype, handle)
+            datatype.Set_attr(layout_key, layout)
+    if handle in predefined_layouts:
+        recent_layouts[slot] = <PyObject*>layout
+    return layout
+
+
+def learn_array_types() -> None:
+    """Open the fast path for NumPy's numbers. MPI must be running."""
+    global layout_key
+    cdef Layout layout
+    layout_key = Datatype.Create_keyval()
+    for code in "?bhilqBHILQfdgFDG":
+        layout = layout_of(None, "", from_code(code), handle_of(from_code(code)))
+        if layout.is_dense and layout.size == numpy.dtype(code).itemsize:
+            array_types[<int>numpy.dtype(code).num] = ArrayType(layout.size, layout.element, layout.handle)
+
+
+@cython.final
+@cython.internal
+@cython.no_gc
+@cython.freelist(16)
+cdef class Spec:
+    """A specification taken apart. It keeps the buffer exported, so a bytearray, say, cannot be resized."""
+
+    cdef object buffer, count, displacement, datatype  # None for those left out.
     cdef Py_buffer view
+    cdef char* data
+    cdef int64_t length
+    cdef bint is_on_device
 
     def __dealloc__(self):
         PyBuffer_Release(&self.view)
 
 
-@cython.final
-@cython.internal
-cdef class KnownType:
-    cdef ArrayType facts
+cdef inline bint is_datatype(candidate) noexcept:
+    return PyObject_TypeCheck(candidate, <PyTypeObject*>Datatype)
 
 
-cdef dict known_types = {}
-
-
-cdef KnownType learn(datatype):
-    """None if the datatype is derived or has gaps."""
-    handle = datatype.handle
-    cdef KnownType known = known_types.get(handle)
-    if known is None:
-        layout = layout_of(datatype)
-        if layout is not None:
-            known = known_types[handle] = KnownType()
-            known.facts = ArrayType(layout.size, element_of(layout.kind, layout.size), handle)
-    return known
-
-
-def learn_array_types() -> None:
-    """Open the fast path for NumPy's numbers. MPI must be running."""
-    cdef KnownType known
-    for code in "?bhilqBHILQfdgFDG":
-        known = learn(from_code(code))
-        if known is not None and known.facts.item_size == numpy.dtype(code).itemsize:
-            array_types[<int>numpy.dtype(code).num] = known.facts
-
-
-cdef tuple split_spec(spec):
-    """The buffer, count, displacement and datatype; None for those left out."""
-    if not isinstance(spec, (list, tuple)):
-        return spec, None, None, None
+cdef Spec split(spec):
+    cdef Spec parts = Spec.__new__(Spec)
+    if PyObject_CheckBuffer(spec) or not isinstance(spec, (list, tuple)):
+        if not PyObject_CheckBuffer(spec) and not is_foreign(spec):
+            raise TypeError("message: expecting buffer or list/tuple")
+        parts.buffer = spec
+        return parts
     if len(spec) == 4:
-        return tuple(spec)
+        parts.buffer, parts.count, parts.displacement, parts.datatype = spec
+        return parts
     if len(spec) == 3:
-        buffer, count, datatype = spec
-    elif len(spec) != 2:
-        raise ValueError("message: expecting 2 to 4 items")
-    elif isinstance(spec[1], Datatype) or isinstance(spec[1], str):
-        return spec[0], None, None, spec[1]
+        parts.buffer, parts.count, parts.datatype = spec
+    elif len(spec) == 2:
+        parts.buffer, parts.count = spec
+        if is_datatype(parts.count) or isinstance(parts.count, str):
+            parts.count, parts.datatype = None, parts.count
     else:
-        buffer, count = spec
-        datatype = None
-    if isinstance(count, (list, tuple)):
-        count, displacement = count
-        return buffer, count, displacement, datatype
-    return buffer, count, None, datatype
+        raise ValueError("message: expecting 2 to 4 items")
+    if isinstance(parts.count, (list, tuple)):
+        parts.count, parts.displacement = parts.count
+    return parts
 
 
 cdef datatype_of_format(bytes format):
@@ -93,74 +136,152 @@ cdef datatype_of_format(bytes format):
     return from_code(code.lstrip(NATIVE_ORDER))
 
 
-cdef Export export(buffer, bint writable, bint with_format):
-    cdef Export exported = Export.__new__(Export)
-    cdef int flags = PyBUF_ANY_CONTIGUOUS | (PyBUF_WRITABLE if writable else 0) | (
-        PyBUF_FORMAT if with_format else 0
-    )
-    if buffer is not None and buffer is not BOTTOM:
-        PyObject_GetBuffer(buffer, &exported.view, flags)
-    return exported
-
-
-cdef int select_items(
-    Communicator comm, str call, Span* span, size_t item_size, count, displacement
-) except -1:
-    if displacement is not None:
-        displacement = PyNumber_Index(displacement)
-        if displacement < 0:
-            raise ValueError(f"message: negative displacement {displacement}")
-        if displacement * item_size > span.size:
-            raise ValueError(
-                f"message: displacement {displacement} out of bounds, "
-                f"number of datatype entries {span.size // item_size}"
-            )
-        span.data += <size_t>displacement * item_size
-        span.size -= <size_t>displacement * item_size
-    if count is None:
-        if span.size % item_size:
-            raise ValueError(
-                f"message: cannot infer count, buffer length {span.size} is not a multiple of "
-                f"datatype extent {item_size}"
-            )
+cdef int export(Spec spec, bint writable) except -1:
+    """Find the buffer's memory, and its datatype if none was given."""
+    cdef bint with_format = spec.datatype is None
+    cdef int flags = PyBUF_ANY_CONTIGUOUS | writable * PyBUF_WRITABLE | with_format * PyBUF_FORMAT
+    buffer = spec.buffer
+    if buffer is None or buffer is BOTTOM:
+        spec.data = <char*><size_t>int(BOTTOM)
         return 0
-    count = PyNumber_Index(count)
-    if count < 0:
-        raise ValueError(f"message: negative count {count}")
-    room = span.size // item_size
-    if count > room:
-        comm.fail(call, MPI.ERR_COUNT, f"count {count} is more than the {room} that the buffer holds")
-    span.size = <size_t>count * item_size
+    if not with_format and is_usable_array(buffer, writable):
+        spec.data = cnp.PyArray_BYTES(<cnp.ndarray>buffer)
+        spec.length = element_count(<cnp.ndarray>buffer) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>buffer)
+        return 0
+    try:
+        PyObject_GetBuffer(buffer, &spec.view, flags)
+    except Exception as error:
+        if isinstance(buffer, numpy.ndarray):  # NumPy says ValueError where mpi4py says BufferError.
+            raise BufferError(f"message: {error}") from None
+        if not is_foreign(buffer):
+            raise
+    else:
+        spec.data, spec.length = <char*>spec.view.buf, spec.view.len
+        if with_format:
+            spec.datatype = datatype_of_format(spec.view.format if spec.view.format != NULL else b"B")
+        return 0
+    memory, spec.is_on_device, code = open_foreign(buffer, writable, with_format)
+    spec.buffer = buffer, memory
+    spec.data, spec.length = <char*><size_t>memory.address, memory.nbytes
+    if with_format:
+        spec.datatype = from_code(code)
     return 0
 
 
-cdef object parse_spec(Communicator comm, str call, object spec, bint writable, Span* span):
-    buffer, count, displacement, datatype = split_spec(spec)
-    if not PyObject_CheckBuffer(buffer):
-        if hasattr(buffer, "__dlpack__") or hasattr(buffer, "__cuda_array_interface__"):
-            refuse_spec(call)
-        if buffer is spec:
-            raise TypeError("message: expecting buffer or list/tuple")
-    cdef Export exported
-    try:
-        exported = export(buffer, writable, datatype is None)
-    except ValueError as error:  # NumPy's way to say BufferError, which is what mpi4py raises.
-        raise BufferError(f"{call}() on rank {comm.rank}: {error}") from None
-    if datatype is None:
-        datatype = datatype_of_format(exported.view.format if exported.view.format != NULL else b"B")
-    elif not isinstance(datatype, Datatype):
-        datatype = from_code(datatype)
-    if not datatype:
+cdef int64_t natural(value, str name) except -1:
+    cdef int64_t number = PyNumber_Index(value)
+    if number < 0:
+        raise ValueError(f"message: negative {name} {number}")
+    return number
+
+
+cdef int64_t positive_extent(Layout layout, str purpose) except -1:
+    if layout is None or layout.extent <= 0:
+        problem = "datatype is null" if layout is None else f"datatype extent {layout.extent}"
+        raise ValueError(f"message: cannot {purpose}, {problem}")
+    return layout.extent
+
+
+cdef int displace(Spec spec, Layout layout) except -1:
+    cdef int64_t items = natural(spec.displacement, "displacement")
+    cdef int64_t extent = positive_extent(layout, "handle displacement") if items else 1
+    if items > spec.length // extent:
+        raise ValueError(
+            f"message: displacement {items} out of bounds, number of datatype entries {spec.length // extent}"
+        )
+    spec.data += items * extent
+    spec.length -= items * extent
+    return 0
+
+
+cdef int64_t count_items(Spec spec, Layout layout, int blocks) except -1:
+    """Of all blocks together."""
+    cdef int64_t count, extent
+    if spec.count is not None:
+        count = natural(spec.count, "count")
+        if count and spec.buffer is None:
+            raise ValueError(f"message: buffer is None but count is {count}")
+        if layout is not None and count > INT64_MAX // blocks // max(layout.size, abs(layout.extent), 1):
+            raise OverflowError(f"message: count {count} is more than memory can hold")
+        return count * blocks
+    if spec.length == 0:
+        return 0
+    extent = positive_extent(layout, "infer count")
+    if spec.length % extent:
+        raise ValueError(
+            f"message: cannot infer count, buffer length {spec.length} is not a multiple of "
+            f"datatype extent {extent}"
+        )
+    count = spec.length // extent
+    if count % blocks:
+        raise ValueError(
+            f"message: cannot infer count, number of entries {count} is not a multiple of "
+            f"required number of blocks {blocks}"
+        )
+    return count
+
+
+cdef bint lies_within(Spec spec, Layout layout, int64_t count) except -1:
+    """A column is often named by a view of its first item, so a view may reach all of its base array."""
+    cdef int64_t stride = (count - 1) * layout.extent
+    cdef char* start = spec.data + layout.true_lb + min(stride, 0)
+    cdef char* end = spec.data + layout.true_ub + max(stride, 0)
+    if spec.data <= start and end <= spec.data + spec.length:
+        return True
+    if spec.buffer is BOTTOM or layout.may_span_objects:
+        return True
+    base = spec.buffer
+    while isinstance(base, numpy.ndarray) and isinstance(base.base, numpy.ndarray):
+        base = base.base
+    if not isinstance(base, numpy.ndarray):  # Who knows what it is a view of?
+        return not (layout.is_dense and spec.length or isinstance(base, (bytes, bytearray)))
+    cdef char* first = cnp.PyArray_BYTES(<cnp.ndarray>base)
+    return base.flags.forc and first <= start and end <= first + <size_t>base.nbytes
+
+
+cdef Staging stage(Communicator comm, str call, Spec spec, Layout layout, int64_t count, bint writable):
+    cdef Staging staging = Staging.__new__(Staging)
+    staging.comm = comm
+    staging.call = call
+    staging.keeper = spec
+    staging.address = spec.data
+    staging.count = count
+    staging.item_size = layout.size
+    staging.datatype = spec.datatype
+    staging.datatype_handle = layout.handle
+    staging.is_on_device = spec.is_on_device
+    staging.is_writable = writable
+    staging.size = count * layout.size
+    staging.packed = <char*>malloc(staging.size)
+    if staging.packed == NULL:
+        comm.fail(call, MPI.ERR_NO_MEM, f"no memory to pack {staging.size} bytes")
+    return staging
+
+
+cdef object parse_spec(Communicator comm, str call, object spec, bint writable, int blocks, Span* span):
+    cdef Spec parts = split(spec)
+    export(parts, writable)
+    if not is_datatype(parts.datatype):
+        parts.datatype = from_code(parts.datatype)
+    cdef Handle handle = read_handle(address_of_datatype(parts.datatype))
+    cdef Layout layout = None if handle == null_datatype else layout_of(comm, call, parts.datatype, handle)
+    if parts.displacement is not None:
+        displace(parts, layout)
+    cdef int64_t count = count_items(parts, layout, blocks)
+    if layout is None:
         comm.fail(call, MPI.ERR_TYPE, "the datatype is DATATYPE_NULL")
-    cdef KnownType known = learn(datatype)
-    if known is None:
-        return UNSUPPORTED
-    if buffer is None and count is not None and count > 0:
-        raise ValueError(f"message: buffer is None but count is {count}")
-    span[0] = Span(<char*>exported.view.buf, exported.view.len, known.facts.element, known.facts.datatype)
-    select_items(comm, call, span, known.facts.item_size, count, displacement)
-    return exported
-
-
-cdef int refuse_spec(str call) except -1:
-    raise not_carried(f"{call}() of a derived datatype, or of a DLPack or device array,")
+    span[0] = Span(parts.data, count * layout.size, layout.element, handle)
+    if span.size == 0:
+        return parts
+    if parts.data == NULL and layout.true_lb == 0:
+        comm.fail(call, MPI.ERR_BUFFER, "the buffer's address is null; BOTTOM needs a datatype of addresses")
+    if not lies_within(parts, layout, count):
+        comm.fail(
+            call, MPI.ERR_COUNT,
+            f"count {count // blocks} of this datatype reaches outside the buffer's {parts.length} bytes"
+        )
+    if layout.is_dense and not parts.is_on_device:
+        return parts
+    cdef Staging staging = stage(comm, call, parts, layout, count, writable)
+    span.data = staging.packed
+    return staging

@@ -5,10 +5,9 @@ operator and the datatype.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport uint64_t
 
 from ompi_py.coll cimport coll
-from ompi_py.comm.buffers cimport UNSUPPORTED, Span, open_spec
+from ompi_py.comm.buffers cimport Span, open_spec, pack, unpack
 from ompi_py.comm.communicator cimport Communicator, ours
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator, Reduction, reductions
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
@@ -80,8 +79,6 @@ cdef inline bint try_allreduce(Communicator comm, sendbuf, recvbuf, op) except -
     if chosen == OTHER_OPERATOR:
         return False
     received = open_spec(comm, "Allreduce", recvbuf, True, &target)
-    if received is UNSUPPORTED:
-        return False
     cdef const Reduction* reduction = &reductions[<int>target.element][<int>chosen]
     if reduction.combine == NULL:
         return False
@@ -89,9 +86,8 @@ cdef inline bint try_allreduce(Communicator comm, sendbuf, recvbuf, op) except -
     sent = None
     if sendbuf is not IN_PLACE and sendbuf is not None:
         sent = open_spec(comm, "Allreduce", sendbuf, False, &source)
-        if sent is UNSUPPORTED:
-            source.datatype = <uint64_t>-1
         check_operands(comm, &source, &target)
+    pack(received if sent is None else sent)
 
     cdef Caller caller = python_caller()
     cdef coll.Collectives group = comm.collectives
@@ -99,6 +95,7 @@ cdef inline bint try_allreduce(Communicator comm, sendbuf, recvbuf, op) except -
     retake_gil(&caller)
     if outcome != OK:
         comm.raise_outcome("Allreduce", outcome, (sent, received, comm))
+    unpack(received, target.size)
     return True
 
 

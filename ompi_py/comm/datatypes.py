@@ -1,4 +1,4 @@
-"""What we need to know about MPI's predefined datatypes: their size, and the number that they hold."""
+"""What we need to know about an MPI datatype: where its bytes lie, and the number that it holds."""
 
 from __future__ import annotations
 
@@ -16,30 +16,56 @@ _NAMES_BY_KIND = {
     "b": "C_BOOL",
 }
 _KINDS = {getattr(MPI, name).handle: kind for kind, names in _NAMES_BY_KIND.items() for name in names.split()}
+_REPEATING = (MPI.COMBINER_DUP, MPI.COMBINER_CONTIGUOUS)
+_IN_BYTES = (MPI.COMBINER_STRUCT, MPI.COMBINER_HINDEXED, MPI.COMBINER_HINDEXED_BLOCK, MPI.COMBINER_HVECTOR)
 
 
-class Layout(NamedTuple):
+class Facts(NamedTuple):
     size: int
+    extent: int
+    true_lb: int
+    true_ub: int
+    is_dense: bool
+    """Whether its items are their own packed form."""
+    may_span_objects: bool
+    """Whether its displacements may be differences between the addresses of separate buffers."""
     kind: str
     """NumPy's letter for the number, or an empty string if reductions are left to MPI."""
 
 
-_layouts: dict[int, Layout] = {}
+def _is_dense(datatype: MPI.Datatype) -> bool:
+    # Size and extent do not settle it: a type without gaps may still list its parts out of order.
+    if datatype.size != datatype.extent:
+        return False
+    if datatype.is_predefined:
+        return True
+    if datatype.combiner not in _REPEATING:
+        return False
+    (part,) = datatype.contents[-1]
+    try:
+        return _is_dense(part)
+    finally:
+        part.free()
 
 
-def layout_of(datatype: MPI.Datatype) -> Layout | None:
-    """None for a datatype that is derived or has gaps."""
-    layout = _layouts.get(datatype.handle)
-    if layout is None and datatype.is_predefined and datatype.size == datatype.extent > 0:
-        layout = _layouts[datatype.handle] = Layout(datatype.size, _KINDS.get(datatype.handle, ""))
-    return layout
+def facts_of(datatype: MPI.Datatype) -> Facts:
+    true_lb, true_extent = datatype.Get_true_extent()
+    return Facts(
+        datatype.size,
+        datatype.extent,
+        true_lb,
+        true_lb + true_extent,
+        _is_dense(datatype),
+        datatype.combiner in _IN_BYTES,
+        _KINDS.get(datatype.handle, ""),
+    )
 
 
 @functools.cache
-def from_code(code: str) -> MPI.Datatype:
+def from_code(code: object) -> MPI.Datatype:
     """The datatype of a type code or buffer format in this machine's byte order."""
     try:
-        datatype = MPI.Datatype.fromcode(code)
+        datatype = MPI.Datatype.fromcode(code) if isinstance(code, str) else MPI.DATATYPE_NULL
     except ValueError:
         datatype = MPI.DATATYPE_NULL
     if not datatype:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 
 from mpi4py import MPI
@@ -27,9 +28,17 @@ def call_error_handler(comm: MPI.Comm, error: CallError) -> None:
     comm.Call_errhandler(int(error))
 
 
-def not_carried(what: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"ompi-py does not carry {what} yet, and native MPI would never match it with our messages; "
-        "use Send, Recv, Sendrecv, Isend or Irecv with a contiguous buffer, "
-        "or a communicator from ompi_py.native(comm) on both sides"
+def inherited_attribute(stand_in: object, name: str) -> object:
+    """What one of our requests or messages answers for a name that only mpi4py's class has."""
+    native_class = stand_in.__class__
+    member = inspect.getattr_static(native_class, name, None)
+    if isinstance(member, classmethod):
+        return getattr(native_class, name)
+    if name not in ("handle", "py2f", "toint"):
+        raise AttributeError(f"{native_class.__name__!r} object has no attribute {name!r}")
+    if not stand_in:
+        return getattr(native_class(), name)
+    raise AttributeError(
+        f"a {native_class.__name__.lower()} of an accelerated communicator has no MPI handle, and so no "
+        f"{name!r}; to hand one to compiled code, make it on a communicator from ompi_py.native(comm)"
     )

@@ -1,3 +1,18 @@
-foreach name : ['buffers', 'collectives', 'communicator', 'p2p', 'patching', 'request', 'status', 'waitall']
+foreach name : [
+  'buffers',
+  'collectives',
+  'communicator',
+  'families',
+  'objects',
+  'p2p',
+  'patching',
+  'persistent',
+  'pickling',
+  'probes',
+  'request',
+  'sides',
+  'staging',
+  'status',
+]
   py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'ompi_py/comm')
 endforeach

@@ -31,6 +31,24 @@ def original(type owner, str name):
     return method.__func__ if isinstance(method, classmethod) else method
 
 
+def originals_of(type owner) -> dict:
+    """`original` of each of its methods, by name."""
+    return {
+        name: original(owner, name)
+        for name, member in list(owner.__dict__.items())
+        if not name.startswith("_") and (callable(member) or isinstance(member, classmethod))
+    }
+
+
+def forwarding(native, type stand_in, ours):
+    """A method that calls `ours` on an instance of `stand_in`, and `native` on anything else."""
+
+    def method(self, *args, **kwargs):
+        return (ours if type(self) is stand_in else native)(self, *args, **kwargs)
+
+    return method
+
+
 def replace(type owner, str name, function) -> None:
     """Put `function` in a method's place, under its name, signature and docstring."""
     functools.update_wrapper(function, original(owner, name), updated=())

@@ -1,65 +1,106 @@
 """Requests of our engine, which pass for mpi4py's in Python and are refused by compiled code.
 
 A subclass of mpi4py's would carry a null handle, which native calls take for a finished request.
+
+Completing one takes three steps: wait until it is ready, inspect it, and retire it. Whoever uses the engine's
+part without the GIL claims the request first, and that part is let go only with the GIL held.
 """
 
-from cpython.ref cimport Py_DECREF, Py_INCREF
 cimport cython
+cimport numpy as cnp
 
-from ompi_py.comm.status cimport check_status, describe_truncation, empty_receipt, fill_status
-from ompi_py.pml.ob1 cimport abandon, finish, is_done, next_orphaned_keepsake, wait_for
+from ompi_py.comm.buffers cimport pack, unpack
+from ompi_py.comm.communicator cimport error_class_of
+from ompi_py.comm.sides cimport PICKLED, let_go, pickled_in
+from ompi_py.comm.status cimport check_status, clear_status, describe_truncation, empty_receipt, fill_status
+from ompi_py.comm.status cimport null_receipt
+from ompi_py.pml.ob1 cimport add_spent, cancel, receipt_of, recycle, wait_for
 from ompi_py.pml.progress cimport look_around
-from ompi_py.system.caller cimport OK, TRUNCATED, python_caller, retake_gil
+from ompi_py.runtime.outcomes cimport describe
+from ompi_py.system.atomics cimport store_pointer
+from ompi_py.system.caller cimport TRUNCATED
 
 from mpi4py import MPI
 
-from ompi_py.comm.errors import not_carried
+from ompi_py.comm.errors import CallError, inherited_attribute
+
+cnp.import_array()
 
 cdef object NativeRequest = MPI.Request
+cdef object NativePrequest = MPI.Prequest
 
 
-cdef refuse(name):
-    raise not_carried(f"Request.{name}()")
-
-
-cdef int release_orphans(engine.Engine* owner) except -1:
-    """Let go of the buffers of dropped requests that have since finished."""
+cdef int look_around_for(Communicator comm, str call) except -1:
     cdef Caller caller = python_caller()
-    cdef void* buffer
-    while True:
-        buffer = next_orphaned_keepsake(owner, &caller)
-        retake_gil(&caller)
-        if buffer == NULL:
-            return 0
-        Py_DECREF(<object>buffer)
-
-
-cdef void let_go(Request request) noexcept:
-    """The transfer goes on without the request, and keeps the buffer alive."""
-    cdef Caller caller = python_caller()
-    cdef engine.Request* pending = request.pending
-    if pending == NULL:
-        return
-    request.pending = NULL
-    Py_INCREF(request.buffer)
-    cdef bint goes_on = abandon(request.comm.engine, &caller, pending, <void*>request.buffer)
+    cdef Outcome outcome = look_around(comm.engine, &caller)
     retake_gil(&caller)
-    if not goes_on:
-        Py_DECREF(request.buffer)
+    return 0 if outcome == OK else comm.raise_outcome(call, outcome, None)
+
+
+cdef void recycle_spent(engine.Engine* owner, engine.Request* spent) noexcept:
+    cdef Caller caller = python_caller()
+    recycle(owner, &caller, spent)
+    retake_gil(&caller)
+
+
+cdef inline engine.Request* take_part(Request request) noexcept:
+    cdef engine.Request* part = request.operation.request
+    store_pointer(<void**>&request.operation.request, NULL)  # `cancel` reads it without the GIL.
+    return part
+
+
+cdef int give_up(Request request) except -1:
+    """The transfer goes on without the request."""
+    cdef engine.Request* part = take_part(request)
+    cdef engine.Engine* owner = request.comm.engine
+    cdef bint is_over = is_done(part)
+    let_go(owner, part, b"" if request.is_inspected else request.keeper)
+    return release_orphans(owner) if is_over else 0
+
+
+cdef bint test(Request request, str call) except -1:
+    """Whether it is ready, or has nothing to wait for."""
+    if request.is_active and awaited_part(request) != NULL:
+        try:
+            look_around_for(request.comm, call)
+        except CallError:
+            if awaited_part(request) != NULL:
+                raise
+    return awaited_part(request) == NULL
+
+
+cdef bint peek(Request request, str call, status) except -1:
+    check_status(status)
+    if not test(request, call):
+        return False
+    comm = request.comm
+    if not request.is_active:
+        clear_status(status)
+        return True
+    request.inspect()
+    fill_status(status, &request.receipt)
+    if request.outcome != OK:
+        comm.fail(call, error_class_of(request.outcome), request.describe_failure(comm))
+    return True
+
+
+cdef int refuse_null(str call) except -1:
+    raise CallError(MPI.ERR_REQUEST, f"{call}(): the request is null; it has been completed or freed")
 
 
 @cython.final
 @cython.no_gc
 @cython.freelist(256)
 cdef class Request:
-    """A nonblocking operation on an accelerated communicator."""
+    """A nonblocking or persistent operation on an accelerated communicator."""
 
     def __dealloc__(self):
-        let_go(self)
+        if self.operation.request != NULL:
+            give_up(self)
 
     @property
     def __class__(self):
-        return NativeRequest
+        return NativePrequest if self.is_persistent else NativeRequest
 
     def __bool__(self):
         return self.comm is not None
@@ -70,92 +111,164 @@ cdef class Request:
         return self is other or not (self or other)
 
     def __repr__(self):
-        return f"<ompi_py request, {'active' if self else 'null'}, at {id(self):#x}>"
+        state = "active" if self.is_active else "inactive" if self else "null"
+        return f"<ompi_py request, {state}, at {id(self):#x}>"
 
     def __reduce__(self):
-        raise ValueError("cannot serialize object")
+        if self:
+            raise ValueError("cannot serialize a request that is not null")
+        return self.__class__, ()
 
     def __getattr__(self, name):
-        # mpi4py's class methods, such as Waitall, may be reached through an instance.
-        if isinstance(NativeRequest.__dict__.get(name), classmethod):
-            return getattr(NativeRequest, name)
-        if name.lower() in ("cancel", "get_status"):
-            return lambda status=None: refuse(name)
-        raise AttributeError(f"a request of an accelerated communicator has no attribute {name!r}")
+        return inherited_attribute(self, name)
 
-    cdef int claim(self, str call) except -1:
-        if self.is_claimed:
-            self.comm.fail(
-                call, MPI.ERR_REQUEST, "the request is listed twice, or another thread is completing it"
-            )
-        self.is_claimed = True
+    cdef int refuse_claim(self, str call) except -1:
+        return self.comm.fail(
+            call, MPI.ERR_REQUEST, "the request is listed twice, or another thread is completing it"
+        )
+
+    cdef int wait_until_ready(self, str call) except -1:
+        """It is claimed."""
+        cdef Communicator comm = self.comm
+        cdef Caller caller = python_caller()
+        cdef Outcome outcome
+        cdef engine.Request* part = awaited_part(self)
+        while part != NULL:
+            outcome = wait_for(comm.engine, &caller, part)
+            retake_gil(&caller)
+            if outcome != OK:
+                comm.raise_outcome(call, outcome, None)
+            part = awaited_part(self)
         return 0
 
-    cdef Outcome collect(self, Caller* caller) noexcept nogil:
-        """Take over the result of a transfer that is done."""
-        cdef Outcome outcome = OK
-        if self.pending != NULL:
-            outcome = finish(self.comm.engine, caller, self.pending, NULL if self.is_send else &self.receipt)
-            self.pending = NULL
-        return outcome
-
-    cdef void make_null(self) noexcept:
-        self.is_claimed = False
-        self.comm = None
-        self.buffer = None
-
-    cdef bint conclude(self, str call, status, bint blocking) except -1:
-        """Wait or Test."""
-        cdef Caller caller = python_caller()
-        cdef Communicator comm = self.comm
-        cdef Outcome outcome = OK
-        if status is not None:
-            check_status(status)
-        if comm is not None:
-            self.claim(call)
-        if self.pending != NULL and not is_done(self.pending):
-            if blocking:
-                outcome = wait_for(comm.engine, &caller, self.pending)
-            else:
-                outcome = look_around(comm.engine, &caller)
-            if (blocking and outcome != OK) or not is_done(self.pending):
-                retake_gil(&caller)
-                self.is_claimed = False
-                return outcome != OK and comm.raise_outcome(call, outcome, None)
-        outcome = self.collect(&caller)
-        retake_gil(&caller)
-        if comm is None or self.is_send:
+    cdef int inspect(self) except -1:
+        """It is active and ready."""
+        cdef engine.Request* part = self.operation.request
+        if self.is_inspected:
+            return 0
+        self.is_inspected = True
+        self.outcome = OK
+        if self.operation.manner & SENDS:
             self.receipt = empty_receipt()
-        self.make_null()
-        if status is not None:
-            fill_status(status, &self.receipt)
-        if outcome == TRUNCATED:
-            comm.fail(call, MPI.ERR_TRUNCATE, describe_truncation(&self.receipt))
-        return True
+            return 0
+        if part == NULL:
+            self.receipt = null_receipt()
+            return 0
+        self.outcome = part.outcome
+        self.receipt = receipt_of(part)
+        if part.is_cancelled:
+            self.receipt.key = empty_receipt().key
+        return unpack(self.keeper, min(self.receipt.length, self.receipt.capacity))
+
+    cdef Pickled retire(self, engine.Request** spent):
+        """It has been inspected. Make it null or inactive, and give its object if it has one."""
+        cdef engine.Request* part = take_part(self)
+        cdef Pickled pickled = None
+        if part != NULL:
+            spent[0] = add_spent(spent[0], part)
+            if self.operation.manner & PICKLED and self.outcome == OK:
+                pickled = pickled_in(self.keeper, &self.operation.transfer, &self.receipt)
+        self.is_active = self.is_claimed = self.is_inspected = False
+        if not self.is_persistent:
+            self.comm = self.keeper = self.twin = None
+        return pickled
+
+    cdef str describe_failure(self, Communicator comm):
+        if self.outcome == TRUNCATED:
+            return describe_truncation(&self.receipt)
+        return describe(self.outcome, comm.pml)
+
+    cdef object conclude(self, str call, status, bint loads):
+        """Wait for it and complete it."""
+        cdef Communicator comm = self.comm
+        cdef engine.Request* spent = NULL
+        if not self.is_active:
+            clear_status(status)
+            return None
+        claim(self, call)
+        try:
+            self.wait_until_ready(call)
+            self.inspect()
+        finally:
+            self.is_claimed = False
+        cdef Pickled pickled = self.retire(&spent)
+        recycle_spent(comm.engine, spent)
+        fill_status(status, &self.receipt)
+        if self.outcome != OK:
+            comm.fail(call, error_class_of(self.outcome), self.describe_failure(comm))
+        return pickled.load() if loads and pickled is not None else None
 
     def Wait(self, status=None):
         """Wait for the operation to complete."""
-        return self.conclude("Wait", status, True)
-
-    def Test(self, status=None):
-        """Tell whether the operation has completed."""
-        return self.conclude("Test", status, False)
+        check_status(status)
+        self.conclude("Wait", status, False)
+        return True
 
     def wait(self, status=None):
-        """As Wait. A buffer's request has no object to give."""
-        self.conclude("wait", status, True)
+        """Wait for the operation to complete, and return the object received."""
+        check_status(status)
+        return self.conclude("wait", status, True)
+
+    def Test(self, status=None):
+        """Complete the operation if it is ready, and tell whether it was."""
+        check_status(status)
+        if not test(self, "Test"):
+            return False
+        self.conclude("Test", status, False)
+        return True
 
     def test(self, status=None):
-        """As Test. A buffer's request has no object to give."""
-        return self.conclude("test", status, False), None
+        """As `Test`, and return the object received too."""
+        check_status(status)
+        return (True, self.conclude("test", status, True)) if test(self, "test") else (False, None)
+
+    def Get_status(self, status=None):
+        """Tell whether the operation is ready, without completing it."""
+        return peek(self, "Get_status", status)
+
+    def get_status(self, status=None):
+        """As `Get_status`."""
+        return peek(self, "get_status", status)
+
+    def Cancel(self):
+        """Withdraw a receive that has not matched. The request must still be completed."""
+        cdef Communicator comm = self.comm
+        cdef Caller caller = python_caller()
+        if comm is None:
+            refuse_null("Cancel")
+        cancel(comm.engine, &caller, &self.operation.request)
+        retake_gil(&caller)
+
+    def cancel(self):
+        """As `Cancel`."""
+        self.Cancel()
+
+    def Start(self):
+        """Start a persistent request."""
+        if self.comm is None:
+            refuse_null("Start")
+        objection = objection_to_starting(self)
+        if objection is not None:
+            self.comm.fail("Start", MPI.ERR_REQUEST, f"the request {objection}")
+        self.is_claimed = True
+        try:
+            if self.operation.manner & SENDS:
+                pack(self.keeper)
+            launch(self, "Start")
+        finally:
+            self.is_claimed = False
 
     def Free(self):
-        """Give up the request. The operation still completes."""
+        """Give up the request. An operation that is under way still completes."""
         if self.comm is None:
-            raise MPI.Exception(MPI.ERR_REQUEST)
-        self.claim("Free")
-        let_go(self)
-        self.make_null()
+            refuse_null("Free")
+        claim(self, "Free")
+        try:
+            if self.operation.request != NULL:
+                give_up(self)
+        finally:
+            self.is_active = self.is_claimed = False
+            self.comm = self.keeper = self.twin = None
 
     def free(self):
         """Call `Free` if not null."""

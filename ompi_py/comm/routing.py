@@ -9,75 +9,29 @@ from typing import Any
 from mpi4py import MPI
 
 from ..pml.assembly import Pml
-from . import collectives, p2p
+from . import collectives, objects, p2p, persistent, probes
 from .buffers import learn_array_types
-from .communicator import is_accelerated
-from .errors import not_carried
-from .patching import original, replace
+from .families import family_member
+from .patching import forwarding, original, replace
 from .request import Request
-from .waitall import Waitall
+from .staging import open_staging
 
 Method = Callable[..., Any]
 
-# On an accelerated communicator these must raise: going native, they would wait for ever.
-_UNCARRIED_ON_COMM = """
-    Sendrecv_replace Isendrecv Isendrecv_replace Bsend Ssend Rsend Ibsend Issend Irsend
-    Probe Iprobe Mprobe Improbe Send_init Bsend_init Ssend_init Rsend_init Recv_init
-    send bsend ssend recv sendrecv isend ibsend issend irecv probe iprobe mprobe improbe
-""".split()  # noqa: SIM905
-_UNCARRIED_ON_MESSAGE = ("Probe", "Iprobe", "probe", "iprobe")
-_UNCARRIED_ON_REQUEST_LISTS = """
-    Waitany Testany Testall Waitsome Testsome Get_status_any Get_status_all Get_status_some
-    waitany testany waitall testall waitsome testsome get_status_any get_status_all get_status_some
-""".split()  # noqa: SIM905
-_ON_ONE_REQUEST = (
-    "Wait",
-    "Test",
-    "wait",
-    "test",
-    "Free",
-    "free",
-    "Cancel",
-    "cancel",
-    "Get_status",
-    "get_status",
-)
+_FAMILIES = [
+    spelling(verb) + amount
+    for spelling in (str.capitalize, str.lower)
+    for verb in ("wait", "test", "get_status_")
+    for amount in ("any", "some", "all")
+]
+_ON_ONE_REQUEST = "Wait wait Test test Get_status get_status Cancel cancel Free free".split()  # noqa: SIM905
+_ON_ONE_MESSAGE = ("Recv", "recv", "Irecv", "irecv", "free")
 _WINDOW_CONSTRUCTORS = ("Create", "Allocate", "Allocate_shared", "Create_dynamic")
 
 
-def _refusing(owner: type, name: str, is_ours: Callable[..., bool]) -> Method:
-    native = original(owner, name)
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        if is_ours(*args, **kwargs):
-            raise not_carried(f"{owner.__name__}.{name}()")
-        return native(*args, **kwargs)
-
-    return method
-
-
-def _on_our_comm(self: MPI.Comm, *_args: object, **_kwargs: object) -> bool:
-    return is_accelerated(self)
-
-
-def _probing_our_comm(_cls: type, comm: MPI.Comm, *_args: object, **_kwargs: object) -> bool:
-    return is_accelerated(comm)
-
-
-def _listing_our_requests(_cls: type, requests: Any, *_args: object, **_kwargs: object) -> bool:
-    return any(type(request) is Request for request in requests)
-
-
-def _forwarding(name: str) -> Method:
+def _forward(owner: type, name: str, stand_in: type) -> None:
     """For unbound calls, such as `MPI.Request.Wait(request)`."""
-    native = original(MPI.Request, name)
-
-    def method(self: object, *args: Any, **kwargs: Any) -> Any:
-        return (
-            getattr(self, name)(*args, **kwargs) if type(self) is Request else native(self, *args, **kwargs)
-        )
-
-    return method
+    replace(owner, name, forwarding(original(owner, name), stand_in, getattr(stand_in, name)))
 
 
 def _count_windows(pml: Pml) -> None:
@@ -108,17 +62,19 @@ def _count_windows(pml: Pml) -> None:
 @functools.cache
 def route(pml: Pml) -> None:
     """Replace the methods, once. Communicators that are not accelerated behave as before."""
+    open_staging()
     learn_array_types()
-    for method in (*p2p.METHODS, *collectives.METHODS):
-        replace(MPI.Comm, method.__name__, method)
-    replace(MPI.Request, "Waitall", Waitall)
+    for module in (p2p, objects, probes, persistent, collectives):
+        for method in module.METHODS:
+            replace(MPI.Comm, method.__name__, method)
+    for name in _FAMILIES:
+        replace(MPI.Request, name, family_member(name))
     for name in _ON_ONE_REQUEST:
-        replace(MPI.Request, name, _forwarding(name))
-    for owner, names, is_ours in (
-        (MPI.Comm, _UNCARRIED_ON_COMM, _on_our_comm),
-        (MPI.Message, _UNCARRIED_ON_MESSAGE, _probing_our_comm),
-        (MPI.Request, _UNCARRIED_ON_REQUEST_LISTS, _listing_our_requests),
-    ):
-        for name in names:
-            replace(owner, name, _refusing(owner, name, is_ours))
+        _forward(MPI.Request, name, Request)
+    _forward(MPI.Prequest, "Start", Request)
+    replace(MPI.Prequest, "Startall", persistent.Startall)
+    for name in ("Probe", "probe", "Iprobe", "iprobe"):
+        replace(MPI.Message, name, probes.probing_class_method(name))
+    for name in _ON_ONE_MESSAGE:
+        _forward(MPI.Message, name, probes.Message)
     _count_windows(pml)

@@ -4,6 +4,7 @@ One lock, `sink.lock`, guards all of it. The few fields that are read without it
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free
 
 from ompi_py.btl.btl cimport Btl, Direct, Sink
 from ompi_py.channel.layout cimport Mailbox
@@ -23,7 +24,7 @@ cdef enum FrameKind:
     EAGER = 1
     # The next bytes of the VC's latest EAGER message.
     MORE
-    # A long message's key. The payload is an Announcement, then the message's first bytes.
+    # A long or synchronous message's key. The payload is an Announcement, then the message's first bytes.
     ANNOUNCE
     # The receiver's answer to that. The payload is a Clearance.
     CLEAR
@@ -87,6 +88,10 @@ cdef struct Request:
     Outcome outcome
     uint8_t is_awaited
     uint8_t flags  # Of the ANNOUNCE, sent or received.
+    uint8_t is_synchronous
+    uint8_t is_elastic
+    uint8_t is_cancelled
+    char* allocated  # From malloc: what `data` became when an elastic receive was too short.
     VC* vc  # NULL for a wildcard receive that has not matched.
     char* data
     uint64_t size  # Of `data`.
@@ -160,6 +165,7 @@ cdef struct Engine:
     uint32_t trouble  # An Outcome: why the latest poll had to leave a frame where it was.
     uint32_t turns  # Changes while a program's thread drives the engine.
     uint32_t native_windows
+    uint32_t arrivals  # Changes when a message joins `unexpected`.
 
     # Fixed at start.
     int rank
@@ -193,6 +199,10 @@ cdef inline Request* request_of_link(Link* queued) noexcept nogil:
     return <Request*>(<char*>queued - <size_t>&(<Request*>NULL).queued)
 
 
+cdef inline Unexpected* unexpected_of(Entry* entry) noexcept nogil:
+    return <Unexpected*>(<char*>entry - <size_t>&(<Unexpected*>NULL).entry)
+
+
 cdef inline Btl* transport(const VC* vc) noexcept nogil:
     return <Btl*>vc.transport
 
@@ -215,6 +225,8 @@ cdef inline void reset_request(Request* request) noexcept nogil:
     request.outcome = OK
     request.is_awaited = False
     request.flags = 0
+    request.is_synchronous = request.is_elastic = request.is_cancelled = False
+    request.allocated = NULL
     request.moved = 0
     request.on_done = NULL
     make_empty(&request.queued)
@@ -222,6 +234,12 @@ cdef inline void reset_request(Request* request) noexcept nogil:
 
 cdef inline void free_request(Engine* engine, Request* request) noexcept nogil:
     return_item(&engine.requests, request)
+
+
+cdef inline void discard_request(Engine* engine, Request* request) noexcept nogil:
+    """Free a request whose result nobody has taken."""
+    free(request.allocated)
+    free_request(engine, request)
 
 
 cdef inline Request* unless_done(Engine* engine, Request* request) noexcept nogil:

@@ -4,6 +4,15 @@ from ompi_py.pml.engine cimport Engine, Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.system.atomics cimport load_acquire
 from ompi_py.system.caller cimport Caller, Outcome
+from ompi_py.system.memory cimport PoolItem
+
+
+cdef enum:
+    # The bits of a manner.
+    WILL_WAIT = 1  # The caller waits next.
+    SYNCHRONOUS = 2  # A send completes only once it has matched.
+    ELASTIC = 4  # A receive that is too short allocates room for its message.
+    SENDS = 8  # Of an Operation.
 
 
 cdef struct Transfer:
@@ -14,29 +23,59 @@ cdef struct Transfer:
     uint64_t size
 
 
+cdef struct Operation:
+    Transfer transfer
+    int manner
+    Request* request
+
+
 cdef struct Receipt:
     # What a finished request leaves behind.
     Key key
     uint64_t length  # Of the message, which may be more than was stored.
     uint64_t capacity
+    char* allocated  # The message of an elastic receive that was too short. Its taker frees it.
+    bint is_cancelled
 
 
 cdef Outcome start_send(
-    Engine* engine, Caller* caller, const Transfer* transfer, bint will_wait, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil
 cdef Outcome start_receive(
-    Engine* engine, Caller* caller, const Transfer* transfer, bint will_wait, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil
+cdef Outcome start_batch(
+    Engine* engine, Caller* caller, Operation** operations, size_t count, size_t* started
+) noexcept nogil
+cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil
 cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept nogil
 cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
+cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
 cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil
-cdef bint abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil
-cdef void* next_orphaned_keepsake(Engine* engine, Caller* caller) noexcept nogil
-cdef Outcome exchange(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, Receipt* receipt
+cdef void abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil
+cdef void* next_orphan(Engine* engine, Caller* caller, uint64_t* stored) noexcept nogil
+cdef Outcome exchange_as(
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Receipt* receipt
 ) noexcept nogil
+
+
+cdef inline Outcome exchange(
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, Receipt* receipt
+) noexcept nogil:
+    return exchange_as(engine, caller, outgoing, incoming, 0, receipt)
 
 
 cdef inline bint is_done(const Request* request) noexcept nogil:
     return load_acquire(&request.is_done)  # Pairs with the release in `complete`.
+
+
+cdef inline Receipt receipt_of(const Request* done) noexcept nogil:
+    return Receipt(done.entry.key, done.length, done.size, done.allocated, done.is_cancelled)
+
+
+cdef inline Request* add_spent(Request* spent, Request* done) noexcept nogil:
+    """Chain a request whose receipt has been taken to others, or to NULL, to be recycled under one lock."""
+    done.item.next_free = <PoolItem*>spent
+    return done

@@ -1,15 +1,15 @@
 """pml ob1 as its users see it: start a send or a receive, wait for it, and dispose of it.
 
 Any thread may call these, with or without the GIL. A request ends in exactly one of `finish`, `settle`,
-`give_up` and `abandon`.
+`recycle`, `give_up` and `abandon`.
 """
 
 from libc.stdint cimport uint32_t
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport LONG_COPY
-from ompi_py.pml.engine cimport DONE, POSTED, connection, free_request, leave, new_request, request_of_link
-from ompi_py.pml.engine cimport unless_done
+from ompi_py.pml.engine cimport DONE, POSTED, complete, connection, discard_request, free_request, leave
+from ompi_py.pml.engine cimport new_request, request_of_link, unless_done
 from ompi_py.pml.matching cimport ANY, remove
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, wait_until
 from ompi_py.pml.receiving cimport begin_receive
@@ -20,59 +20,118 @@ from ompi_py.system.links cimport append, is_empty, unlink
 
 
 cdef inline void post_receive(
-    Engine* engine, Request* request, const Transfer* transfer, bint will_wait
+    Engine* engine, Request* request, const Transfer* transfer, int manner
 ) noexcept nogil:
-    request.is_awaited = will_wait
+    request.is_awaited = manner & WILL_WAIT
+    request.is_elastic = manner & ELASTIC
     request.vc = NULL if transfer.peer == ANY else engine.connections[transfer.peer]
     begin_receive(engine, request, &transfer.key, transfer.data, transfer.size)
 
 
 cdef inline Request* post_send(
-    Engine* engine, Request* request, VC* vc, const Transfer* transfer, bint will_wait
+    Engine* engine, Request* request, VC* vc, const Transfer* transfer, int manner
 ) noexcept nogil:
     """The request, or NULL if it is done and freed already."""
-    request.is_awaited = will_wait
+    request.is_awaited = manner & WILL_WAIT
+    request.is_synchronous = manner & SYNCHRONOUS
     begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
     return unless_done(engine, request)
 
 
+cdef inline Outcome send_under_lock(
+    Engine* engine, const Transfer* transfer, int manner, Request** request
+) noexcept nogil:
+    cdef VC* vc = connection(engine, transfer.peer)
+    if vc == NULL:
+        return NO_MEMORY
+    if not manner & SYNCHRONOUS and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
+        return OK
+    cdef Request* new = new_request(engine)
+    if new == NULL:
+        return engine.requests.failure
+    request[0] = post_send(engine, new, vc, transfer, manner)
+    return OK
+
+
+cdef inline Outcome receive_under_lock(
+    Engine* engine, const Transfer* transfer, int manner, Request** request
+) noexcept nogil:
+    cdef Request* new = new_request(engine)
+    if new == NULL:
+        return engine.requests.failure
+    post_receive(engine, new, transfer, manner)
+    request[0] = new
+    return OK
+
+
 cdef Outcome start_send(
-    Engine* engine, Caller* caller, const Transfer* transfer, bint will_wait, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil:
     """Leaves NULL in `request` if the message has gone already, or on failure."""
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     request[0] = NULL
-    if outcome != OK:
-        return outcome
-    lock(&engine.sink.lock, caller)
-    cdef VC* vc = connection(engine, transfer.peer)
-    if vc == NULL:
-        outcome = NO_MEMORY
-    elif not send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
-        request[0] = new_request(engine)
-        if request[0] == NULL:
-            outcome = engine.requests.failure
-        else:
-            request[0] = post_send(engine, request[0], vc, transfer, will_wait)
-    leave(engine, caller)
+    if outcome == OK:
+        lock(&engine.sink.lock, caller)
+        outcome = send_under_lock(engine, transfer, manner, request)
+        leave(engine, caller)
     return outcome
 
 
 cdef Outcome start_receive(
-    Engine* engine, Caller* caller, const Transfer* transfer, bint will_wait, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil:
     """Leaves NULL in `request` on failure."""
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     request[0] = NULL
     if outcome == OK:
         lock(&engine.sink.lock, caller)
-        request[0] = new_request(engine)
-        if request[0] == NULL:
-            outcome = engine.requests.failure
-        else:
-            post_receive(engine, request[0], transfer, will_wait)
+        outcome = receive_under_lock(engine, transfer, manner, request)
         leave(engine, caller)
     return outcome
+
+
+cdef Outcome start_batch(
+    Engine* engine, Caller* caller, Operation** operations, size_t count, size_t* started
+) noexcept nogil:
+    """Start operations in order, up to the first that fails. Their `request` is NULL beforehand."""
+    cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
+    cdef Operation* next
+    cdef size_t done = 0
+    started[0] = 0
+    if outcome != OK:
+        return outcome
+    lock(&engine.sink.lock, caller)
+    engine.sink.is_batching = True
+    while done < count and outcome == OK:
+        next = operations[done]
+        if next.manner & SENDS:
+            outcome = send_under_lock(engine, &next.transfer, next.manner, &next.request)
+        else:
+            outcome = receive_under_lock(engine, &next.transfer, next.manner, &next.request)
+        done += outcome == OK
+    engine.sink.is_batching = False
+    if engine.shm != NULL:
+        engine.shm.end_batch(engine.shm)
+    leave(engine, caller)
+    started[0] = done
+    return outcome
+
+
+cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil:
+    """Complete a receive that has not matched, as cancelled. Anything else goes on.
+
+    Another thread may be waiting for the request. It empties `slot` before it frees the request.
+    """
+    if load_relaxed(&engine.failure):
+        return
+    lock(&engine.sink.lock, caller)
+    cdef Request* request = <Request*>load_pointer(<void**>slot)
+    if request != NULL and request.stage == POSTED:
+        remove(&engine.posted, &request.entry)
+        request.is_cancelled = True
+        request.length = 0
+        complete(engine, request)
+    unlock(&engine.sink.lock)
 
 
 cdef bint request_is_done(void* request) noexcept nogil:
@@ -94,17 +153,26 @@ cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* r
     """Free a request that is done, and return how it went."""
     cdef Outcome outcome = request.outcome
     if receipt != NULL:
-        receipt[0] = Receipt(request.entry.key, request.length, request.size)
-    if load_relaxed(&engine.failure) != FORKED:  # There the lock's holder may be gone.
-        lock(&engine.sink.lock, caller)
-        free_request(engine, request)
-        unlock(&engine.sink.lock)
+        receipt[0] = receipt_of(request)
+    recycle(engine, caller, add_spent(NULL, request))
     return outcome
+
+
+cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil:
+    """Free a chain from `add_spent`."""
+    cdef Request* request
+    if spent == NULL or load_relaxed(&engine.failure) == FORKED:  # There the lock's holder may be gone.
+        return
+    lock(&engine.sink.lock, caller)
+    while spent != NULL:
+        request, spent = spent, <Request*>spent.item.next_free
+        free_request(engine, request)
+    unlock(&engine.sink.lock)
 
 
 cdef void forget(Engine* engine, Request* request) noexcept nogil:
     fetch_add(&engine.given_up, <uint32_t>-1)
-    free_request(engine, request)
+    discard_request(engine, request)
 
 
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil:
@@ -115,7 +183,7 @@ cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nog
     if request.stage == POSTED:
         remove(&engine.posted, &request.entry)
     if request.stage == POSTED or request.stage == DONE:
-        free_request(engine, request)
+        discard_request(engine, request)
     else:
         fetch_add(&engine.given_up, 1)
         request.on_done = forget
@@ -134,7 +202,7 @@ cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* r
 
 
 cdef Outcome start_both(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming,
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
     Request** sending, Request** receiving
 ) noexcept nogil:
     """Start both sides or neither, so that a full pool takes no message and sends none."""
@@ -146,8 +214,8 @@ cdef Outcome start_both(
     cdef Request* first = new_request(engine) if vc != NULL else NULL
     receiving[0] = new_request(engine) if first != NULL else NULL
     if receiving[0] != NULL:
-        sending[0] = post_send(engine, first, vc, outgoing, True)
-        post_receive(engine, receiving[0], incoming, True)
+        sending[0] = post_send(engine, first, vc, outgoing, manner)
+        post_receive(engine, receiving[0], incoming, manner)
     else:
         outcome = engine.requests.failure if vc != NULL else NO_MEMORY
         if first != NULL:
@@ -156,19 +224,21 @@ cdef Outcome start_both(
     return outcome
 
 
-cdef Outcome exchange(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, Receipt* receipt
+cdef Outcome exchange_as(
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Receipt* receipt
 ) noexcept nogil:
     """A blocking send, receive or both: either side may be NULL."""
     cdef Request* sending = NULL
     cdef Request* receiving = NULL
     cdef Outcome outcome
+    manner |= WILL_WAIT
     if incoming == NULL:
-        outcome = OK if outgoing == NULL else start_send(engine, caller, outgoing, True, &sending)
+        outcome = OK if outgoing == NULL else start_send(engine, caller, outgoing, manner, &sending)
     elif outgoing == NULL:
-        outcome = start_receive(engine, caller, incoming, True, &receiving)
+        outcome = start_receive(engine, caller, incoming, manner, &receiving)
     else:
-        outcome = start_both(engine, caller, outgoing, incoming, &sending, &receiving)
+        outcome = start_both(engine, caller, outgoing, incoming, manner, &sending, &receiving)
     if outcome == OK:
         outcome = settle(engine, caller, sending, NULL)
     if outcome == OK:
@@ -182,25 +252,20 @@ cdef void become_orphan(Engine* engine, Request* request) noexcept nogil:
     store_relaxed(&engine.has_orphans, True)
 
 
-cdef bint abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil:
-    """Let a request go on with no owner.
-
-    True if it is still under way: `keepsake` then comes back from `next_orphaned_keepsake` when it is done.
-    """
+cdef void abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil:
+    """Let a request go on with no owner. `keepsake` comes back from `next_orphan` when it is done."""
     if load_relaxed(&engine.failure):
-        return True  # The lock may be held by a thread that a fork left behind.
+        return  # The lock may be held by a thread that a fork left behind.
     lock(&engine.sink.lock, caller)
-    cdef bint goes_on = request.stage != DONE
-    if goes_on:
-        request.keepsake = keepsake
-        request.on_done = become_orphan
-    else:
-        free_request(engine, request)
+    request.keepsake = keepsake
+    request.on_done = become_orphan
+    if request.stage == DONE:
+        become_orphan(engine, request)
     unlock(&engine.sink.lock)
-    return goes_on
 
 
-cdef void* next_orphaned_keepsake(Engine* engine, Caller* caller) noexcept nogil:
+cdef void* next_orphan(Engine* engine, Caller* caller, uint64_t* stored) noexcept nogil:
+    """The keepsake of an abandoned request that is done, or NULL; and how many bytes it moved."""
     cdef void* keepsake = NULL
     cdef Request* request
     if load_relaxed(&engine.failure):
@@ -210,7 +275,8 @@ cdef void* next_orphaned_keepsake(Engine* engine, Caller* caller) noexcept nogil
         request = request_of_link(engine.orphans.next)
         unlink(&request.queued)
         keepsake = request.keepsake
-        free_request(engine, request)
+        stored[0] = min(request.length, request.size)
+        discard_request(engine, request)
     store_relaxed(&engine.has_orphans, not is_empty(&engine.orphans))
     unlock(&engine.sink.lock)
     return keepsake

@@ -5,11 +5,13 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 """
 
 from libc.stdint cimport uint8_t
+from libc.stdlib cimport malloc
 
+from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, AWAITING_BODY, AWAITING_MORE, BODY, CLEAR
 from ompi_py.pml.engine cimport EAGER, MORE, POSTED, Announcement, Clearance, Unexpected
-from ompi_py.pml.engine cimport complete, fail, free_request, new_request
+from ompi_py.pml.engine cimport complete, fail, free_request, new_request, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
 from ompi_py.pml.rendezvous cimport fetch_body, take_clearance
 from ompi_py.system.atomics cimport store_pointer, store_relaxed
@@ -22,10 +24,6 @@ cdef inline Request* request_of(Entry* entry) noexcept nogil:
     return <Request*>(<char*>entry - <size_t>&(<Request*>NULL).entry)
 
 
-cdef inline Unexpected* unexpected_of(Entry* entry) noexcept nogil:
-    return <Unexpected*>(<char*>entry - <size_t>&(<Unexpected*>NULL).entry)
-
-
 cdef inline void store(Request* request, const char* payload, uint64_t size) noexcept nogil:
     """Take the message's next bytes. Those past the end of the buffer are dropped."""
     if request.moved < request.size:
@@ -33,12 +31,21 @@ cdef inline void store(Request* request, const char* payload, uint64_t size) noe
     request.moved += size
 
 
+cdef void stretch_or_truncate(Request* request) noexcept nogil:
+    request.allocated = <char*>malloc(request.length) if request.is_elastic else NULL
+    if request.allocated == NULL:
+        request.outcome = NO_MEMORY if request.is_elastic else TRUNCATED
+    else:
+        request.data = request.allocated
+        request.size = request.length
+
+
 cdef inline void pair(Request* request, VC* vc, const Key* key, uint64_t length) noexcept nogil:
     store_pointer(<void**>&request.vc, vc)  # Its waiter reads this without the lock.
     request.entry.key = key[0]
     request.length = length
     if length > request.size:
-        request.outcome = TRUNCATED
+        stretch_or_truncate(request)
 
 
 cdef inline void accept_eager(
@@ -71,26 +78,35 @@ cdef void free_unexpected(Engine* engine, Unexpected* message) noexcept nogil:
     return_item(&engine.unexpected_items, message)
 
 
-cdef void begin_receive(
-    Engine* engine, Request* request, const Key* pattern, char* data, uint64_t size
+cdef void receive_unexpected(
+    Engine* engine, Request* request, Unexpected* early, char* data, uint64_t size
 ) noexcept nogil:
+    """`early` has been taken out of the queue."""
+    cdef Key* key = &early.entry.key
     request.data = data
     request.size = size
-    cdef Entry* entry = find_message(&engine.unexpected, pattern)
-    if entry == NULL:
-        request.entry.key = pattern[0]
-        request.stage = POSTED
-        push(&engine.posted, &request.entry)
-        return
-    remove(&engine.unexpected, entry)
-    cdef Unexpected* early = unexpected_of(entry)
     if early.vc.buffering == early:
         early.vc.buffering = NULL
     if early.kind == EAGER:
-        accept_eager(engine, request, early.vc, &entry.key, early.size, early.data, early.stored)
+        accept_eager(engine, request, early.vc, key, early.size, early.data, early.stored)
     else:
-        accept_announcement(engine, request, early.vc, &entry.key, early.flags, early.data, early.stored)
+        accept_announcement(engine, request, early.vc, key, early.flags, early.data, early.stored)
     free_unexpected(engine, early)
+
+
+cdef void begin_receive(
+    Engine* engine, Request* request, const Key* pattern, char* data, uint64_t size
+) noexcept nogil:
+    cdef Entry* entry = find_message(&engine.unexpected, pattern)
+    if entry != NULL:
+        remove(&engine.unexpected, entry)
+        receive_unexpected(engine, request, unexpected_of(entry), data, size)
+        return
+    request.data = data
+    request.size = size
+    request.entry.key = pattern[0]
+    request.stage = POSTED
+    push(&engine.posted, &request.entry)
 
 
 cdef Outcome keep_unexpected(
@@ -116,6 +132,8 @@ cdef Outcome keep_unexpected(
     if size < early.size:
         vc.buffering = early
     engine.counters.unexpected_messages += 1
+    store_relaxed(&engine.arrivals, engine.arrivals + 1)
+    wake(&engine.mailbox.sleepers)  # For probes. The lock stands in for the fence, as in `complete`.
     return OK
 
 

@@ -51,9 +51,9 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
     cdef Btl* btl = transport(request.vc)
     cdef Announcement announcement = Announcement(request.size, <uintptr_t>request.data, request.item.id, 0)
     cdef bint direct = (
-        btl.can_send_direct != NULL and request.size > 0 and btl.can_send_direct(
-            btl, request.vc, request.item.id
-        )
+        btl.can_send_direct != NULL
+        and request.size > engine.limits.eager
+        and btl.can_send_direct(btl, request.vc, request.item.id)
     )
     frame.kind = ANNOUNCE
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
@@ -159,9 +159,11 @@ cdef inline void set_source(Request* request, VC* vc, const char* data, uint64_t
 cdef void begin_send(
     Engine* engine, Request* request, VC* vc, const Key* key, const char* data, uint64_t size
 ) noexcept nogil:
+    """An announced message is answered only once it has matched, which is all that synchronous asks."""
     set_source(request, vc, data, size)
     request.entry.key = key[0]
-    request.stage = SENDING_EAGER if size <= engine.limits.eager else SENDING_ANNOUNCE
+    cdef bint is_eager = size <= engine.limits.eager and not request.is_synchronous
+    request.stage = SENDING_EAGER if is_eager else SENDING_ANNOUNCE
     enqueue(engine, request, MESSAGES)
 
 

@@ -5,6 +5,7 @@ handlers and finalizers to the last. It needs no interpreter.
 """
 
 from libc.stdint cimport int64_t
+from libc.stdlib cimport atexit
 from libc.string cimport memcmp, memcpy
 from posix.types cimport pid_t
 from posix.unistd cimport getpid
@@ -17,7 +18,8 @@ from ompi_py.pml.receiving cimport discard_unexpected
 from ompi_py.runtime.helper cimport start_helper, stop_helper
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, lock, native_caller
-from ompi_py.system.libmpi cimport MpiRequest, call_when_freed, mpi_finalize_if_running, mpi_isum, mpi_test
+from ompi_py.system.libmpi cimport Handle, MpiRequest, call_when_freed, handle_of, mpi_close_session
+from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, mpi_isum, mpi_test
 from ompi_py.system.links cimport is_empty
 from ompi_py.system.linux cimport sched_yield
 
@@ -50,6 +52,8 @@ cdef struct Census:
 
 cdef Engine* engine = NULL
 cdef pid_t finalizing_process = 0
+cdef bint holds_session = False
+cdef Handle session
 
 
 cdef bint census_is_done(void* subject) noexcept nogil:
@@ -109,8 +113,32 @@ cdef void shut_down() noexcept nogil:
 
 
 cdef void before_finalize() noexcept nogil:
-    if load_relaxed(&engine.failure) != FORKED:
-        stop_helper()
+    """Stop the helper, and then let MPI take itself apart."""
+    global holds_session
+    if load_relaxed(&engine.failure) == FORKED:
+        return
+    stop_helper()
+    if holds_session:
+        holds_session = False
+        mpi_close_session(session)
+
+
+cdef void after_foreign_finalize() noexcept nogil:
+    if holds_session and mpi_is_finalized():
+        before_finalize()
+
+
+cdef hold_mpich_open(MPI):
+    """Guard against compiled code that calls MPI_Finalize, which gives us no signal in time.
+
+    MPICH takes itself apart when the last of its world and its sessions is finalized. With a session of ours
+    open, such a call leaves that to the end of the process.
+    """
+    global holds_session, session
+    vendor, version = MPI.get_vendor()
+    if vendor == "MPICH" and version >= (4,) and atexit(after_foreign_finalize) == 0:
+        session = handle_of(MPI.Session.Init())
+        holds_session = True
 
 
 cdef void disown_in_child() noexcept nogil:
@@ -132,6 +160,8 @@ def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
     # every way to MPI_Finalize: it frees its hidden duplicate of COMM_SELF.
     call_when_freed(MPI._commctx_intra(MPI.COMM_SELF)[0], before_finalize)
     call_when_freed(MPI.COMM_SELF, shut_down)
+    if helper_may_call_mpi and engine.remote != NULL:
+        hold_mpich_open(MPI)
 
 
 def abandon_start() -> None:
@@ -143,7 +173,8 @@ def abandon_start() -> None:
 
 cdef void finalize_if_ours() noexcept nogil:
     if getpid() == finalizing_process:
-        stop_helper()
+        if engine != NULL:
+            before_finalize()
         mpi_finalize_if_running()
 
 

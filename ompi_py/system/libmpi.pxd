@@ -32,7 +32,13 @@ cdef inline Handle read_handle(const void* stored) noexcept nogil:
     return <Handle>(<const int*>stored)[0] if handles_are_narrow else (<const Handle*>stored)[0]
 
 
+ctypedef void* (*AddressOf)(object mpi_object) except NULL
+
 cdef Handle handle_of(object mpi_object) except? 0
+cdef AddressOf find_address_of(str class_name) except NULL
+
+# Takes no lock of MPI's, so the GIL may be held.
+cdef int mpi_set_status(void* status, int64_t size, bint is_cancelled) noexcept nogil
 
 # Each returns MPI's error code. Call them with neither the GIL nor an engine lock.
 cdef int mpi_isend(
@@ -48,9 +54,18 @@ cdef int mpi_isum(
 ) noexcept nogil
 cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil
 cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil
+cdef bint mpi_is_over(Handle request) noexcept nogil
+cdef int mpi_pack(
+    const void* items, int count, Handle datatype, void* packed, int size, Handle comm
+) noexcept nogil
+cdef int mpi_unpack(
+    const void* packed, int size, void* items, int count, Handle datatype, Handle comm
+) noexcept nogil
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
 cdef int mpi_poke(Handle comm) noexcept nogil
+cdef bint mpi_is_finalized() noexcept nogil
 cdef int mpi_finalize_if_running() noexcept nogil
+cdef int mpi_close_session(Handle session) noexcept nogil
 
 ctypedef void (*Hook)() noexcept nogil
 

@@ -5,9 +5,13 @@ the 64-bit calling conventions make the same as passing an int: each argument ha
 stack to itself. Only a handle that MPI stores needs its true width.
 """
 
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from posix.dlfcn cimport dlopen, dlsym
 
 import os
+import sys
+
+from ompi_py.errors import StartupError
 
 ctypedef int (*StartTransfer)(const void*, int, Handle, int, int, Handle, MpiRequest*) noexcept nogil
 ctypedef int (*DeleteAttribute)(Handle, int, void*, void*) noexcept nogil
@@ -20,6 +24,12 @@ cdef struct Library:
     int (*Iallreduce)(const void*, void*, int, Handle, Handle, Handle, MpiRequest*) noexcept nogil
     int (*Test)(MpiRequest*, int*, void*) noexcept nogil
     int (*Testsome)(int, void*, int*, int*, void*) noexcept nogil
+    int (*Request_get_status)(Handle, int*, void*) noexcept nogil
+    int (*Status_set_elements)(void*, Handle, int64_t) noexcept nogil
+    int (*Status_set_cancelled)(void*, int) noexcept nogil
+    int (*Pack)(const void*, int, Handle, void*, int, int*, Handle) noexcept nogil
+    int (*Unpack)(const void*, int, int*, void*, int, Handle, Handle) noexcept nogil
+    int (*Session_finalize)(void*) noexcept nogil  # NULL before MPI 4.
     int (*Wait)(MpiRequest*, void*) noexcept nogil
     int (*Cancel)(MpiRequest*) noexcept nogil
     int (*Iprobe)(int, int, Handle, int*, void*) noexcept nogil
@@ -63,6 +73,12 @@ def load(MPI) -> None:
     (<void**>&mpi.Iallreduce)[0] = find(module, b"MPI_Iallreduce")
     (<void**>&mpi.Test)[0] = find(module, b"MPI_Test")
     (<void**>&mpi.Testsome)[0] = find(module, b"MPI_Testsome")
+    (<void**>&mpi.Request_get_status)[0] = find(module, b"MPI_Request_get_status")
+    (<void**>&mpi.Status_set_elements)[0] = find(module, b"MPI_Status_set_elements_x")
+    (<void**>&mpi.Status_set_cancelled)[0] = find(module, b"MPI_Status_set_cancelled")
+    (<void**>&mpi.Pack)[0] = find(module, b"MPI_Pack")
+    (<void**>&mpi.Unpack)[0] = find(module, b"MPI_Unpack")
+    (<void**>&mpi.Session_finalize)[0] = dlsym(module, b"MPI_Session_finalize")
     (<void**>&mpi.Wait)[0] = find(module, b"MPI_Wait")
     (<void**>&mpi.Cancel)[0] = find(module, b"MPI_Cancel")
     (<void**>&mpi.Iprobe)[0] = find(module, b"MPI_Iprobe")
@@ -82,6 +98,19 @@ cdef Handle handle_of(object mpi_object) except? 0:
     """The handle as `read_handle` gives it."""
     cdef Handle handle = mpi_object.handle
     return <Handle><int>handle if handles_are_narrow else handle
+
+
+cdef AddressOf find_address_of(str class_name) except NULL:
+    """mpi4py's function that tells where an object of the class keeps its handle, or its MPI_Status."""
+    name, signature = f"PyMPI{class_name}_Get", f"MPI_{class_name} *(PyObject *)".encode()
+    try:
+        return <AddressOf>PyCapsule_GetPointer(sys.modules["mpi4py.MPI"].__pyx_capi__[name], signature)
+    except (AttributeError, KeyError, ValueError) as error:
+        raise StartupError(f"this mpi4py does not export {name} as mpi4py 4 does") from error
+
+
+cdef int mpi_set_status(void* status, int64_t size, bint is_cancelled) noexcept nogil:
+    return mpi.Status_set_elements(status, mpi.BYTE, size) or mpi.Status_set_cancelled(status, is_cancelled)
 
 
 cdef int mpi_isend(
@@ -123,6 +152,27 @@ cdef int mpi_test_some(
     return error
 
 
+cdef bint mpi_is_over(Handle request) noexcept nogil:
+    """Whether a request is complete, inactive or in error. It stays as it is."""
+    cdef MpiStatus status
+    cdef int done = 0
+    return mpi.Request_get_status(request, &done, &status) or done
+
+
+cdef int mpi_pack(
+    const void* items, int count, Handle datatype, void* packed, int size, Handle comm
+) noexcept nogil:
+    cdef int position = 0
+    return mpi.Pack(items, count, datatype, packed, size, &position, comm)
+
+
+cdef int mpi_unpack(
+    const void* packed, int size, void* items, int count, Handle datatype, Handle comm
+) noexcept nogil:
+    cdef int position = 0
+    return mpi.Unpack(packed, size, &position, items, count, datatype, comm)
+
+
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil:
     """Cancel a receive and wait until MPI has let go of its buffer."""
     cdef MpiStatus status
@@ -136,13 +186,23 @@ cdef int mpi_poke(Handle comm) noexcept nogil:
     return mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
 
 
+cdef bint mpi_is_finalized() noexcept nogil:
+    cdef int finished = 0
+    mpi.Finalized(&finished)
+    return finished
+
+
+cdef int mpi_close_session(Handle session) noexcept nogil:
+    cdef int narrow = <int>session
+    return mpi.Session_finalize(<void*>&narrow if handles_are_narrow else <void*>&session)
+
+
 cdef int mpi_finalize_if_running() noexcept nogil:
-    cdef int started = 0, finished = 0
+    cdef int started = 0
     if mpi.Finalize == NULL:
         return 0
     mpi.Initialized(&started)
-    mpi.Finalized(&finished)
-    return mpi.Finalize() if started and not finished else 0
+    return mpi.Finalize() if started and not mpi_is_finalized() else 0
 
 
 cdef int copy_no_attribute(

@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def family_member(name: str) -> Callable[..., object]: ...

@@ -1,0 +1,69 @@
+"""Arrays that offer DLPack or the CUDA array interface. mpi4py checks them, and finds their memory."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from typing import Any, NamedTuple
+
+import numpy
+from mpi4py import MPI
+
+_HOST_DEVICES = (1, 3, 11)  # DLPack's CPU, and the pinned host memory of CUDA and of ROCm.
+_DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+_FORMATS: dict[tuple[str, float], str] = {
+    (dtype.kind, dtype.itemsize): dtype.char for dtype in map(numpy.dtype, "?bhilBHILefdgFDG")
+}
+_NATIVE_ORDER = "|<" if sys.byteorder == "little" else "|>"
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _TensorHead(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("dimensions", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+    )
+
+
+class ForeignArray(NamedTuple):
+    memory: MPI.buffer
+    is_on_device: bool
+    format: str
+
+
+def is_foreign(candidate: object) -> bool:
+    return hasattr(candidate, "__dlpack__") or hasattr(candidate, "__cuda_array_interface__")
+
+
+def _format(kind: str, item_size: float) -> str:
+    return _FORMATS.get((kind, item_size), "B")  # Bytes, for what is no number that MPI knows.
+
+
+def _from_dlpack(memory: MPI.buffer) -> ForeignArray:
+    name = _capsule_name(memory.obj)
+    tensor = _TensorHead.from_address(_capsule_pointer(memory.obj, name) + _TENSOR_OFFSETS[name])
+    kind = _DLPACK_KINDS.get(tensor.code, "")
+    if tensor.lanes != 1:
+        kind = "c" if (kind, tensor.lanes) == ("f", 2) else ""
+    item_size = tensor.bits * tensor.lanes / 8
+    return ForeignArray(memory, tensor.device_type not in _HOST_DEVICES, _format(kind, item_size))
+
+
+def open_foreign(array: Any, writable: bool, with_format: bool) -> ForeignArray:
+    memory = MPI.buffer.frombuffer(array, readonly=not writable)
+    if type(memory.obj).__name__ == "PyCapsule":
+        return _from_dlpack(memory)
+    typestr = array.__cuda_array_interface__["typestr"]
+    if with_format and typestr[0] not in _NATIVE_ORDER:
+        raise BufferError(f"__cuda_array_interface__: typestr {typestr!r} is not in this machine's byte order")
+    return ForeignArray(memory, True, _format(typestr[1], int(typestr[2:])))

@@ -1,0 +1,185 @@
+"""Persistent requests: making them, and starting them one by one or many at once."""
+
+from libc.stdint cimport uint64_t
+cimport numpy as cnp
+
+from ompi_py.comm.buffers cimport pack
+from ompi_py.comm.communicator cimport Communicator, ours
+from ompi_py.comm.request cimport Request, launch, new_request, objection_to_starting
+from ompi_py.comm.sides cimport BUFFERED, BUFFERED_SEND, RECEIVE, STANDARD_SEND, SYNCHRONOUS_SEND
+from ompi_py.comm.sides cimport aim_send, open_buffer, prepare_receive
+from ompi_py.comm.staging cimport Staging
+from ompi_py.kernels.copy cimport LONG_COPY
+from ompi_py.pml.ob1 cimport SENDS, Operation, Transfer, start_batch
+from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
+
+from mpi4py import MPI
+
+from ompi_py.comm.errors import CallError
+from ompi_py.comm.patching import original, originals_of
+
+cnp.import_array()
+
+cdef dict native = originals_of(MPI.Comm)
+cdef object native_startall = original(MPI.Prequest, "Startall")
+cdef object native_get_status = original(MPI.Request, "Get_status")
+
+
+cdef Request persist(Communicator comm, keeper, const Transfer* transfer, int manner):
+    cdef Request request = new_request(comm, keeper, transfer, manner)
+    request.is_persistent = True
+    return request
+
+
+cdef persistent_send(self, str call, buf, int dest, int tag, int manner):
+    cdef Communicator comm = ours(self)
+    cdef Transfer outgoing
+    if comm is None:
+        return native[call](self, buf, dest, tag)
+    keeper = open_buffer(comm, call, buf, False, &outgoing) if aim_send(comm, call, dest, tag, &outgoing) else None
+    if type(keeper) is Staging:
+        (<Staging>keeper).outlive_datatype()
+    return persist(comm, keeper, &outgoing, manner)
+
+
+def Send_init(self, buf, int dest, int tag=0):
+    return persistent_send(self, "Send_init", buf, dest, tag, STANDARD_SEND)
+
+
+def Ssend_init(self, buf, int dest, int tag=0):
+    return persistent_send(self, "Ssend_init", buf, dest, tag, SYNCHRONOUS_SEND)
+
+
+def Bsend_init(self, buf, int dest, int tag=0):
+    return persistent_send(self, "Bsend_init", buf, dest, tag, BUFFERED_SEND)
+
+
+def Rsend_init(self, buf, int dest, int tag=0):
+    return persistent_send(self, "Rsend_init", buf, dest, tag, STANDARD_SEND)
+
+
+def Recv_init(self, buf, int source=MPI.ANY_SOURCE, int tag=MPI.ANY_TAG):
+    cdef Communicator comm = ours(self)
+    cdef Transfer incoming
+    if comm is None:
+        return native["Recv_init"](self, buf, source, tag)
+    return persist(comm, prepare_receive(comm, "Recv_init", buf, source, tag, &incoming), &incoming, RECEIVE)
+
+
+METHODS = (Send_init, Ssend_init, Bsend_init, Rsend_init, Recv_init)
+
+
+cdef enum Kind:
+    OURS
+    OURS_BUFFERED
+    NO_OPERATION
+    NATIVE
+
+
+cdef enum:
+    MOST_IN_BATCH = 256
+
+
+cdef inline Kind kind_of(item) noexcept:
+    if type(item) is not Request:
+        return NATIVE
+    if (<Request>item).keeper is None:
+        return NO_OPERATION
+    return OURS_BUFFERED if (<Request>item).operation.manner & BUFFERED else OURS
+
+
+cdef str objection_to_native(request, set handles):
+    if not isinstance(request, MPI.Request):
+        raise TypeError(f"Startall(): a {type(request).__name__} is not an MPI.Prequest")
+    if not request:
+        return "is null"
+    if not isinstance(request, MPI.Prequest):
+        return "is not persistent"
+    if request.handle in handles:
+        return "is listed twice"
+    handles.add(request.handle)
+    # Only an inactive request is sure to give the empty status. One that is done but not completed does not.
+    status = MPI.Status()
+    status.tag = 0
+    return None if native_get_status(request, status) and status.tag == MPI.ANY_TAG else "is already active"
+
+
+cdef int refuse(tuple items, Py_ssize_t place, str objection) except -1:
+    problem = f"request {place} {objection}; nothing was started"
+    for item in (items[place], *items):
+        if type(item) is Request and item:
+            (<Request>item).comm.fail("Startall", MPI.ERR_REQUEST, problem)
+    raise CallError(MPI.ERR_REQUEST, f"Startall(): {problem}")
+
+
+cdef int start_ours(tuple items, Py_ssize_t first, Py_ssize_t end) except -1:
+    cdef Operation* operations[MOST_IN_BATCH]
+    cdef Communicator comm = (<Request>items[first]).comm
+    cdef Caller caller = python_caller()
+    cdef size_t index, started, count = end - first
+    cdef uint64_t size = 0
+    for index in range(count):
+        operations[index] = &(<Request>items[first + index]).operation
+        size += operations[index].transfer.size
+    if size > LONG_COPY:
+        drop_gil(&caller)
+    cdef Outcome outcome = start_batch(comm.engine, &caller, operations, count, &started)
+    retake_gil(&caller)
+    for index in range(started):
+        (<Request>items[first + index]).is_active = True
+    return 0 if outcome == OK else comm.raise_outcome("Startall", outcome, None)
+
+
+cdef int start_run(Kind kind, tuple items, Py_ssize_t first, Py_ssize_t end) except -1:
+    cdef Request request
+    if kind == OURS:
+        return start_ours(items, first, end)
+    if kind == NATIVE:
+        native_startall(MPI.Prequest, items[first:end])
+        return 0
+    for request in items[first:end]:
+        launch(request, "Startall")
+    return 0
+
+
+cdef int start_all(tuple items) except -1:
+    """Check the whole list, then start it in order, each run of neighbours of one kind as one batch."""
+    cdef Py_ssize_t first = 0, end, checked = 0, count = len(items)
+    cdef set handles = None
+    cdef Request request
+    cdef Kind kind
+    try:
+        for item in items:
+            if type(item) is Request:
+                request = <Request>item
+                objection = objection_to_starting(request)
+            else:
+                request, handles = None, handles or set()
+                objection = objection_to_native(item, handles)
+            if objection is not None:
+                refuse(items, checked, objection)
+            checked += 1
+            if request is not None:
+                request.is_claimed = True
+                if request.operation.manner & SENDS:
+                    pack(request.keeper)
+        while first < count:
+            kind, end = kind_of(items[first]), first + 1
+            while end < count and kind_of(items[end]) == kind and (kind != OURS or end - first < MOST_IN_BATCH):
+                end += 1
+            start_run(kind, items, first, end)
+            first = end
+    finally:
+        for end in range(checked):
+            if type(items[end]) is Request:
+                (<Request>items[end]).is_claimed = False
+    return 0
+
+
+def Startall(cls, requests):
+    cdef tuple items = tuple(requests)  # A copy, since the GIL may be dropped.
+    for item in items:
+        if type(item) is Request:
+            start_all(items)
+            return
+    native_startall(cls, items)

@@ -1,0 +1,2 @@
+cdef bytes dumps(object obj)
+cdef object loads(const char* data, size_t size)

@@ -1,0 +1,126 @@
+from ompi_py.comm.buffers cimport Span, open_spec, pack, unpack
+from ompi_py.comm.communicator cimport Communicator, constants
+from ompi_py.comm.status cimport check_status, fill_status, null_receipt
+from ompi_py.pml.engine cimport Engine, Request
+from ompi_py.pml.matching cimport ANY, Key
+from ompi_py.pml.ob1 cimport ELASTIC, SENDS, SYNCHRONOUS, Receipt, Transfer, exchange_as
+from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
+
+cimport cython
+
+
+cdef enum:
+    # Further bits of a manner, which the engine ignores.
+    BUFFERED = 256
+    PICKLED = 512
+
+    # The manners of mpi4py's calls. A ready send is a standard one.
+    RECEIVE = 0
+    RECEIVE_OBJECT = PICKLED | ELASTIC
+    STANDARD_SEND = SENDS
+    SYNCHRONOUS_SEND = SENDS | SYNCHRONOUS
+    BUFFERED_SEND = SENDS | BUFFERED
+
+
+@cython.final
+cdef class Pickled:
+    cdef char* data
+    cdef size_t size
+    cdef char* allocated
+    cdef object keeper
+
+    cdef object load(self)
+
+
+cdef int refuse_rank(Communicator comm, str call, str role, int rank) except -1
+cdef int refuse_tag(Communicator comm, str call, int tag) except -1
+cdef int refuse_result(
+    Communicator comm, str call, Outcome outcome, const Receipt* receipt, object status, object keepers
+) except -1
+cdef object open_pickle(object obj, Transfer* transfer)
+cdef object open_landing(object buf, Transfer* transfer, int* manner)
+cdef Pickled pickled_in(object keeper, const Transfer* transfer, const Receipt* receipt)
+cdef object snapshot(object keeper, Transfer* transfer)
+cdef int send_buffered(Communicator comm, str call, object keeper, const Transfer* transfer) except -1
+cdef void let_go(Engine* engine, Request* request, object keeper) noexcept
+cdef int release_orphans(Engine* engine) except -1
+
+
+cdef inline bint aim_send(Communicator comm, str call, int dest, int tag, Transfer* transfer) except -1:
+    """Fill in whom the transfer is for. False for PROC_NULL."""
+    if not 0 <= tag <= constants.TAG_UB:
+        refuse_tag(comm, call, tag)
+    if not 0 <= dest < comm.size:
+        return dest != constants.PROC_NULL and refuse_rank(comm, call, "dest", dest)
+    transfer.key = Key(comm.context, comm.rank, tag)
+    transfer.peer = comm.world_ranks[dest]
+    return True
+
+
+cdef inline bint aim_receive(Communicator comm, str call, int source, int tag, Transfer* transfer) except -1:
+    if tag == constants.ANY_TAG:
+        tag = ANY
+    elif not 0 <= tag <= constants.TAG_UB:
+        refuse_tag(comm, call, tag)
+    if 0 <= source < comm.size:
+        transfer.peer = comm.world_ranks[source]
+    elif source == constants.ANY_SOURCE:
+        source = transfer.peer = ANY
+    else:
+        return source != constants.PROC_NULL and refuse_rank(comm, call, "source", source)
+    transfer.key = Key(comm.context, source, tag)
+    return True
+
+
+cdef inline object open_buffer(Communicator comm, str call, buf, bint writable, Transfer* transfer):
+    cdef Span span
+    keeper = open_spec(comm, call, buf, writable, &span)
+    transfer.data = span.data
+    transfer.size = span.size
+    return keeper
+
+
+cdef inline object prepare_send(Communicator comm, str call, buf, int dest, int tag, Transfer* transfer):
+    """Fill in the transfer and return what keeps its bytes, which is None only for PROC_NULL."""
+    if not aim_send(comm, call, dest, tag, transfer):
+        return None
+    keeper = open_buffer(comm, call, buf, False, transfer)
+    pack(keeper)
+    return keeper
+
+
+cdef inline object prepare_receive(Communicator comm, str call, buf, int source, int tag, Transfer* transfer):
+    if not aim_receive(comm, call, source, tag, transfer):
+        return None
+    return open_buffer(comm, call, buf, True, transfer)
+
+
+cdef inline int run_blocking(
+    Communicator comm, str call, sent, Transfer* outgoing, received, Transfer* incoming, int manner,
+    status, Receipt* receipt
+) except -1:
+    """`sent` and `received` are the keepers; None means that there is no such side."""
+    cdef Caller caller = python_caller()
+    if status is not None:
+        check_status(status)
+        receipt[0] = null_receipt()
+    cdef Outcome outcome = exchange_as(
+        comm.engine, &caller, NULL if sent is None else outgoing, NULL if received is None else incoming,
+        manner, receipt
+    )
+    retake_gil(&caller)
+    if outcome != OK:
+        refuse_result(comm, call, outcome, receipt, status, (sent, received))
+    if received is not None:
+        unpack(received, receipt.length)
+    if status is not None:
+        fill_status(status, receipt)
+    return release_orphans(comm.engine) if load_relaxed(&comm.engine.has_orphans) else 0
+
+
+cdef inline int send_blocking(Communicator comm, str call, keeper, Transfer* outgoing, int manner) except -1:
+    cdef Receipt unused
+    if manner & BUFFERED and keeper is not None:
+        return send_buffered(comm, call, keeper, outgoing)
+    return run_blocking(comm, call, keeper, outgoing, None, NULL, manner, None, &unused)

@@ -1,0 +1,133 @@
+"""The sending and the receiving side of a point-to-point call: from its arguments to a Transfer, and back.
+
+A side's keeper is the object that holds its bytes in place. Every argument is checked before a byte moves.
+"""
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.number cimport PyIndex_Check
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport free
+cimport cython
+cimport numpy as cnp
+
+from ompi_py.comm.pickling cimport dumps, loads
+from ompi_py.comm.staging cimport Staging
+from ompi_py.comm.status cimport describe_truncation
+from ompi_py.pml.ob1 cimport abandon, next_orphan, start_send
+from ompi_py.system.caller cimport TRUNCATED
+
+from mpi4py import MPI
+
+cnp.import_array()
+
+
+cdef int refuse_rank(Communicator comm, str call, str role, int rank) except -1:
+    return comm.fail(
+        call, MPI.ERR_RANK, f"{role} {rank} is not a rank of this communicator (0 to {comm.size - 1})"
+    )
+
+
+cdef int refuse_tag(Communicator comm, str call, int tag) except -1:
+    return comm.fail(call, MPI.ERR_TAG, f"tag {tag} is outside the range 0 to {constants.TAG_UB}")
+
+
+cdef int refuse_result(
+    Communicator comm, str call, Outcome outcome, const Receipt* receipt, object status, object keepers
+) except -1:
+    """A blocking call has failed. The last of `keepers` is that of its receive."""
+    if outcome != TRUNCATED:
+        return comm.raise_outcome(call, outcome, keepers)
+    unpack(keepers[len(keepers) - 1], receipt.capacity)
+    fill_status(status, receipt)
+    return comm.fail(call, MPI.ERR_TRUNCATE, describe_truncation(receipt))
+
+
+cdef object open_pickle(object obj, Transfer* transfer):
+    cdef bytes data = dumps(obj)
+    transfer.data = PyBytes_AS_STRING(data)
+    transfer.size = len(data)
+    return data
+
+
+cdef object open_landing(object buf, Transfer* transfer, int* manner):
+    """Where a pickle is to land: in the buffer or number of bytes that the program gave, or else anywhere."""
+    if buf is None:
+        transfer.data, transfer.size, manner[0] = NULL, 0, RECEIVE_OBJECT
+        return b""
+    is_size = PyIndex_Check(buf) and not (isinstance(buf, cnp.ndarray) and buf.ndim)
+    memory = MPI.buffer.allocate(buf) if is_size else MPI.buffer.frombuffer(buf)
+    transfer.data, transfer.size, manner[0] = <char*><size_t>memory.address, memory.nbytes, PICKLED
+    return memory
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Pickled:
+    """An object that has arrived. Loading it runs the program's code, so that waits until all else is done."""
+
+    def __dealloc__(self):
+        free(self.allocated)
+
+    cdef object load(self):
+        return loads(self.data, self.size)
+
+
+cdef Pickled pickled_in(object keeper, const Transfer* transfer, const Receipt* receipt):
+    cdef Pickled pickled = Pickled.__new__(Pickled)
+    pickled.keeper = keeper
+    pickled.allocated = receipt.allocated
+    pickled.data = receipt.allocated if receipt.allocated != NULL else transfer.data
+    pickled.size = receipt.length
+    return pickled
+
+
+cdef object snapshot(object keeper, Transfer* transfer):
+    """Point a send at a copy of its bytes, unless they are a pickle of our own, and return their keeper."""
+    if keeper is None or type(keeper) is bytes:
+        return keeper
+    cdef bytes copy = PyBytes_FromStringAndSize(transfer.data, transfer.size)
+    transfer.data = PyBytes_AS_STRING(copy)
+    return copy
+
+
+cdef int send_buffered(Communicator comm, str call, object keeper, const Transfer* transfer) except -1:
+    """The copy is ours, so the buffer that the program has attached to MPI is neither used nor a limit."""
+    cdef Transfer outgoing = transfer[0]
+    cdef Caller caller = python_caller()
+    cdef Request* request
+    release_orphans(comm.engine)
+    copy = snapshot(keeper, &outgoing)
+    cdef Outcome outcome = start_send(comm.engine, &caller, &outgoing, 0, &request)
+    retake_gil(&caller)
+    if outcome != OK:
+        comm.raise_outcome(call, outcome, None)
+    if request != NULL:
+        let_go(comm.engine, request, copy)
+    return 0
+
+
+cdef void let_go(Engine* engine, Request* request, object keeper) noexcept:
+    """The transfer goes on with no owner, and keeps its bytes alive."""
+    cdef Caller caller = python_caller()
+    Py_INCREF(keeper)
+    abandon(engine, &caller, request, <void*>keeper)
+    retake_gil(&caller)
+
+
+cdef int release_orphans(Engine* engine) except -1:
+    """Finish with the keepers of such transfers that are done."""
+    cdef Caller caller = python_caller()
+    cdef uint64_t stored = 0
+    cdef void* keepsake
+    while load_relaxed(&engine.has_orphans):
+        keepsake = next_orphan(engine, &caller, &stored)
+        retake_gil(&caller)
+        if keepsake == NULL:
+            break
+        keeper = <object>keepsake
+        Py_DECREF(keeper)
+        if type(keeper) is Staging and (<Staging>keeper).is_writable:
+            unpack(keeper, stored)
+    return 0

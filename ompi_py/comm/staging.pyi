@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class Staging: ...
+
+def open_staging() -> None: ...

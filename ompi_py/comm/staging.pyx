@@ -1,0 +1,122 @@
+"""Contiguous scratch for a buffer that the engine cannot copy: one with gaps, or on a device.
+
+Only MPI touches the program's side. MPI_Pack serves whole items in host memory. Anything else is a message
+from this rank to itself, which MPI takes from a device if it can, at any length, and up to any byte.
+"""
+
+from libc.limits cimport INT_MAX
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport free
+cimport cython
+
+from ompi_py.system.libmpi cimport handle_of, mpi_is_finalized, mpi_pack, mpi_unpack
+
+import itertools
+
+from mpi4py import MPI
+
+from ompi_py.comm.patching import original
+
+cdef object native_sendrecv = original(MPI.Comm, "Sendrecv")
+cdef object alone = None  # A native communicator of this rank.
+cdef Handle alone_handle
+cdef object tags = itertools.cycle(range(32768))  # They keep threads apart.
+
+
+def open_staging() -> None:
+    """MPI must be running."""
+    global alone, alone_handle
+    alone = original(MPI.Comm, "Split")(MPI.COMM_SELF)
+    alone.Set_errhandler(MPI.ERRORS_RETURN)
+    alone_handle = handle_of(alone)
+
+
+cdef int refuse(Communicator comm, str call, int error) except -1:
+    return comm.fail(
+        call, MPI.Get_error_class(error), f"MPI cannot use this buffer: {MPI.Get_error_string(error)}"
+    )
+
+
+cdef int send_to_self(Communicator comm, str call, source, target) except -1:
+    tag = next(tags)
+    try:
+        native_sendrecv(alone, source, 0, tag, target, 0, tag)
+    except MPI.Exception as error:
+        code = error.error_code
+    else:
+        return 0
+    return refuse(comm, call, code)
+
+
+cdef int check_committed(Communicator comm, str call, object datatype) except -1:
+    return send_to_self(comm, call, (None, 0, datatype), (None, 0, MPI.BYTE))
+
+
+cdef inline object memory_at(char* address):
+    return MPI.buffer.fromaddress(<uintptr_t>address, 0)  # Given a count, mpi4py ignores the length.
+
+
+cdef object one_type_of(uint64_t size):
+    """For more bytes than an int can count."""
+    gibibyte = MPI.BYTE.Create_contiguous(1 << 30)
+    whole, rest = divmod(size, 1 << 30)
+    datatype = MPI.Datatype.Create_struct((whole, rest), (0, size - rest), (gibibyte, MPI.BYTE))
+    gibibyte.Free()
+    return datatype.Commit()
+
+
+cdef int copy_by_message(Staging staging, uint64_t size, bint packs) except -1:
+    unit = MPI.BYTE if size <= INT_MAX else one_type_of(size)
+    packed = memory_at(staging.packed), size if size <= INT_MAX else 1, unit
+    spread = memory_at(staging.address), staging.count, staging.datatype
+    try:
+        return send_to_self(staging.comm, staging.call, spread if packs else packed, packed if packs else spread)
+    finally:
+        unit.free()
+
+
+cdef inline bint suits_pack(Staging staging, uint64_t size) noexcept:
+    # Not every MPI takes BOTTOM there.
+    return (
+        not staging.is_on_device and staging.address != NULL and size <= INT_MAX and size % staging.item_size == 0
+    )
+
+
+@cython.final
+@cython.no_gc
+cdef class Staging:
+    def __dealloc__(self):
+        free(self.packed)
+        if self.owns_datatype and not self.comm.engine.failure and not mpi_is_finalized():
+            self.datatype.Free()
+
+    cdef int pack(self) except -1:
+        cdef int error
+        if not suits_pack(self, self.size):
+            return copy_by_message(self, self.size, True)
+        with nogil:
+            error = mpi_pack(
+                self.address, self.count, self.datatype_handle, self.packed, self.size, alone_handle
+            )
+        return error and refuse(self.comm, self.call, error)
+
+    cdef int unpack(self, uint64_t size) except -1:
+        """Hand the program the first `size` bytes."""
+        cdef int error
+        if size == 0:
+            return 0
+        if not suits_pack(self, size):
+            return copy_by_message(self, size, False)
+        with nogil:
+            error = mpi_unpack(
+                self.packed, size, self.address, size // self.item_size, self.datatype_handle, alone_handle
+            )
+        return error and refuse(self.comm, self.call, error)
+
+    cdef int outlive_datatype(self) except -1:
+        """The program may free its datatype as soon as the call that named it has returned."""
+        if not self.datatype.is_predefined:
+            self.datatype = self.datatype.Dup()
+            self.datatype_handle = handle_of(self.datatype)
+            self.owns_datatype = True
+        return 0
