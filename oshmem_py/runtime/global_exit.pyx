@@ -81,12 +81,17 @@ cdef void wait_for_launcher(int descriptor) noexcept nogil:
         usleep(1000)
 
 
-cdef void flush_output() noexcept with gil:
-    buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
-    for stream in (sys.stdout, sys.stderr, *(item for item in gc.get_objects() if type(item) in buffered)):
-        with contextlib.suppress(Exception):
+cdef flush_each(streams):
+    for stream in streams:
+        with contextlib.suppress(Exception):  # It may be closed.
             stream.flush()
+
+
+cdef void flush_output() noexcept with gil:
+    flush_each([sys.stdout, sys.stderr])
     fflush(NULL)
+    buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
+    flush_each([item for item in gc.get_objects() if type(item) in buffered])
     wait_for_launcher(1)
     wait_for_launcher(2)
     store_release(&has_flushed, True)  # Pairs with the loads before each answer.
