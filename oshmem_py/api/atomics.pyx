@@ -1,51 +1,95 @@
 """Atomic memory operations on one symmetric element."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
-from ompi_py.kernels.elements cimport Element
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_default, check_pe, check_word, convert
+from oshmem_py.api.checks cimport INTEGERS, INTEGERS_OR_FLOATS, Elements, Operand, check_array, check_peer
+from oshmem_py.api.checks cimport check_single, check_words, convert, look_up, to_number
 from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
-from oshmem_py.runtime.world cimport World, atomic, running
+from oshmem_py.runtime.world cimport World, atomic, atomic_nbi, refuse, running
+
+from oshmem_py.api.constants import AMO
 
 cnp.import_array()
 
+# The operation, and the operand that takes the place of the caller's, if any.
+cdef dict AMOS = {
+    AMO.SET: (SWAP, None),
+    AMO.INC: (ADD, 1),
+    AMO.ADD: (ADD, None),
+    AMO.AND: (AND, None),
+    AMO.OR: (OR, None),
+    AMO.XOR: (XOR, None),
+}
+cdef str AMO_ADVICE = f"a shmem.AMO member, or one of {', '.join(AMOS)}"
 
-cdef inline object to_number(uint64_t bits, int element):
-    cdef uint32_t low = bits
-    if element == Element.INT64:
-        return <int64_t>bits
-    if element == Element.INT32:
-        return <int32_t>low
-    if element == Element.FLOAT64:
-        return (<double*>&bits)[0]
-    if element == Element.FLOAT32:
-        return (<float*>&low)[0]
-    return bits
+
+cdef struct Update:
+    Operand word
+    int element
+    int peer
+    uint64_t operand
+    uint64_t comparand
+
+
+cdef inline int prepare(
+    World world, str call, Amo amo, target, value, cond, pe, ctx, Update* update
+) except -1:
+    role = "source" if amo == FETCH else "target"
+    cdef Elements accepted = INTEGERS_OR_FLOATS if amo == FETCH or amo == SWAP else INTEGERS
+    update.element = check_words(world, call, role, target, amo != FETCH, accepted, &update.word)
+    check_single(world, call, role, &update.word)
+    update.peer = check_peer(world, call, pe, ctx)
+    update.operand = update.comparand = 0
+    if amo != FETCH:
+        convert(world, call, value, target, update.element, &update.operand)
+    if amo == COMPARE_SWAP:
+        convert(world, call, cond, target, update.element, &update.comparand)
+    return 0
 
 
 cdef object run(str call, Amo amo, bint fetches, target, value, cond, pe, ctx):
     cdef World world = running(call)
-    cdef Operand word
-    cdef uint64_t operand = 0, comparand = 0, old = 0
-    role = "source" if amo == FETCH else "target"
-    cdef int element = check_word(world, call, role, target, amo != FETCH, amo == FETCH or amo == SWAP, &word)
-    cdef int peer = check_pe(world, call, "pe", pe)
-    check_default(world, call, "ctx", ctx)
-    if amo != FETCH:
-        convert(world, call, value, target, element, &operand)
-    if amo == COMPARE_SWAP:
-        convert(world, call, cond, target, element, &comparand)
+    cdef Update update
+    cdef uint64_t old = 0
+    prepare(world, call, amo, target, value, cond, pe, ctx, &update)
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome = atomic(
-        world, &caller, peer, amo, &word.place, word.item_size, operand, comparand, &old if fetches else NULL
+        world, &caller, update.peer, amo, &update.word.place, update.word.item_size, update.operand,
+        update.comparand, &old if fetches else NULL
     )
     retake_gil(&caller)
     if outcome != OK:
         world.check(call, outcome, None)
-    return to_number(old, element) if fetches else None
+    return to_number(old, update.element) if fetches else None
+
+
+cdef int start(str call, Amo amo, fetch, target, value, cond, pe, ctx) except -1:
+    cdef World world = running(call)
+    cdef Update update
+    cdef Operand into
+    prepare(world, call, amo, target, value, cond, pe, ctx, &update)
+    check_array(world, call, "fetch", fetch, True, &into)
+    if not cnp.PyArray_EquivArrTypes(<cnp.ndarray>fetch, <cnp.ndarray>target):
+        refuse(world, call, TypeError, f"fetch has dtype {fetch.dtype}, but the word has {target.dtype}")
+    check_single(world, call, "fetch", &into)
+
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = atomic_nbi(
+        world, &caller, update.peer, amo, &update.word.place, update.word.item_size, update.operand,
+        update.comparand, into.place.address
+    )
+    retake_gil(&caller)
+    if outcome != OK:
+        world.check(call, outcome, fetch)
+    return 0 if world.routes[update.peer].applies else world.keep(fetch)
+
+
+cdef tuple chosen(str call, op, value):
+    amo, fixed = look_up(running(call), call, "op", op, AMOS, AMO_ADVICE)
+    return amo, value if fixed is None else fixed
 
 
 def atomic_fetch(source, pe, ctx=None):
@@ -116,3 +160,61 @@ def atomic_xor(target, value, pe, ctx=None):
 def atomic_fetch_xor(target, value, pe, ctx=None):
     """`target ^= value` on PE `pe`; return the old value."""
     return run("atomic_fetch_xor", XOR, True, target, value, None, pe, ctx)
+
+
+def atomic_op(target, value, op, pe, ctx=None):
+    """Apply `op`, an AMO member or its name, to `target` on PE `pe`. `inc` ignores `value`."""
+    amo, value = chosen("atomic_op", op, value)
+    return run("atomic_op", amo, False, target, value, None, pe, ctx)
+
+
+def atomic_fetch_op(target, value, op, pe, ctx=None):
+    """As `atomic_op`, and return the old value."""
+    amo, value = chosen("atomic_fetch_op", op, value)
+    return run("atomic_fetch_op", amo, True, target, value, None, pe, ctx)
+
+
+def atomic_fetch_nbi(fetch, source, pe, ctx=None):
+    """Start an `atomic_fetch`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_fetch_nbi", FETCH, fetch, source, None, None, pe, ctx)
+
+
+def atomic_swap_nbi(fetch, target, value, pe, ctx=None):
+    """Start an `atomic_swap`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_swap_nbi", SWAP, fetch, target, value, None, pe, ctx)
+
+
+def atomic_compare_swap_nbi(fetch, target, cond, value, pe, ctx=None):
+    """Start an `atomic_compare_swap`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_compare_swap_nbi", COMPARE_SWAP, fetch, target, value, cond, pe, ctx)
+
+
+def atomic_fetch_inc_nbi(fetch, target, pe, ctx=None):
+    """Start an `atomic_fetch_inc`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_fetch_inc_nbi", ADD, fetch, target, 1, None, pe, ctx)
+
+
+def atomic_fetch_add_nbi(fetch, target, value, pe, ctx=None):
+    """Start an `atomic_fetch_add`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_fetch_add_nbi", ADD, fetch, target, value, None, pe, ctx)
+
+
+def atomic_fetch_and_nbi(fetch, target, value, pe, ctx=None):
+    """Start an `atomic_fetch_and`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_fetch_and_nbi", AND, fetch, target, value, None, pe, ctx)
+
+
+def atomic_fetch_or_nbi(fetch, target, value, pe, ctx=None):
+    """Start an `atomic_fetch_or`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_fetch_or_nbi", OR, fetch, target, value, None, pe, ctx)
+
+
+def atomic_fetch_xor_nbi(fetch, target, value, pe, ctx=None):
+    """Start an `atomic_fetch_xor`. Its result is in the array `fetch` after the next `quiet`."""
+    start("atomic_fetch_xor_nbi", XOR, fetch, target, value, None, pe, ctx)
+
+
+def atomic_fetch_op_nbi(fetch, target, value, op, pe, ctx=None):
+    """Start an `atomic_fetch_op`. Its result is in the array `fetch` after the next `quiet`."""
+    amo, value = chosen("atomic_fetch_op_nbi", op, value)
+    start("atomic_fetch_op_nbi", amo, fetch, target, value, None, pe, ctx)

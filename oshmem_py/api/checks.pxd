@@ -1,10 +1,11 @@
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 cimport numpy as cnp
 
 from ompi_py.kernels.elements cimport Element
 from ompi_py.system.arrays cimport element_count
+from oshmem_py.api.handles cimport Words, roster_of_context
 from oshmem_py.memheap.blocks cimport Block, Place, block_of
-from oshmem_py.runtime.world cimport World
+from oshmem_py.runtime.world cimport Roster, World, refuse
 
 
 cdef extern from "Python.h":
@@ -13,6 +14,13 @@ cdef extern from "Python.h":
 
 cdef enum:
     BUILTIN_TYPES = 24
+
+
+cdef enum Elements:
+    # What an atomic or a wait takes.
+    INTEGERS  # Of 32 or 64 bits.
+    INTEGERS_OR_FLOATS
+    INTEGERS_OR_SHORTS
 
 
 cdef struct Operand:
@@ -24,27 +32,32 @@ cdef struct Operand:
 
 cdef Element elements[BUILTIN_TYPES]  # By NumPy's type number.
 
-cdef int refuse(World world, str call, object kind, str problem) except -1
 cdef int check_array_slowly(World world, str call, str role, object array, bint writable) except -1
-cdef int check_pe_slowly(World world, str call, str role, object pe) except -1
+cdef object check_integer(World world, str call, str role, object value)
+cdef int check_pe_slowly(World world, str call, str role, object pe, int count) except -1
 cdef int refuse_asymmetric(World world, str call, str role, Block block) except -1
 cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1
-cdef Py_ssize_t check_size(World world, str call, object size, size_t most) except -1
+cdef Py_ssize_t check_size(World world, str call, str role, object size, size_t most) except -1
+cdef Py_ssize_t check_stride(World world, str call, str role, object stride, size_t least) except -1
+cdef int refuse_element(World world, str call, str role, object array, Elements accepted) except -1
+cdef int refuse_many(World world, str call, str role, size_t count) except -1
+cdef int refuse_words(World world, str call, str role, object handle, object kind) except -1
+cdef object look_up(World world, str call, str role, object spelling, dict meanings, str advice)
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1
 
 
-cdef inline int check_pe(World world, str call, str role, object pe) except -1:
+cdef inline int check_pe(World world, str call, str role, object pe, int count) except -1:
     cdef int overflow
     cdef long long number = PyLong_AsLongLongAndOverflow(pe, &overflow) if type(pe) is int else -1
-    return number if 0 <= number < world.n_pes else check_pe_slowly(world, call, role, pe)
+    return number if 0 <= number < count else check_pe_slowly(world, call, role, pe, count)
 
 
-cdef inline int check_default(World world, str call, str name, object value) except -1:
-    if value is not None:
-        refuse(
-            world, call, TypeError, f"{name} must be None, which stands for the default one, not {value!r}"
-        )
-    return 0
+cdef inline int check_peer(World world, str call, object pe, object ctx) except -1:
+    """The world's number for a PE of the context's team."""
+    if ctx is None:
+        return check_pe(world, call, "pe", pe, world.n_pes)
+    cdef Roster roster = roster_of_context(world, call, ctx)
+    return roster.pes[check_pe(world, call, "pe", pe, roster.size)]
 
 
 cdef inline int check_array(
@@ -88,8 +101,25 @@ cdef inline int check_dtypes(World world, str call, object target, object source
     return 0
 
 
+cdef inline int check_transfer(
+    World world, str call, bint is_put, object target, object source, Operand* into, Operand* out_of
+) except -1:
+    if is_put:
+        check_symmetric(world, call, "target", target, True, into)
+        check_array(world, call, "source", source, False, out_of)
+    else:
+        check_array(world, call, "target", target, True, into)
+        check_symmetric(world, call, "source", source, False, out_of)
+    return check_dtypes(world, call, target, source)
+
+
 cdef inline Py_ssize_t count_to_move(World world, str call, object size, size_t most) except -1:
-    return most if size is None else check_size(world, call, size, most)
+    return most if size is None else check_size(world, call, "size", size, most)
+
+
+cdef inline size_t runs_in(size_t count, size_t run, size_t stride) noexcept:
+    """How many runs of elements fit an array."""
+    return (count - run) // stride + 1 if count >= run else 0
 
 
 cdef inline Element element_in(object array) noexcept:
@@ -99,26 +129,37 @@ cdef inline Element element_in(object array) noexcept:
     return elements[number]
 
 
-cdef inline int check_word(
-    World world, str call, str role, object array, bint writable, bint takes_floats, Operand* operand
+cdef inline int check_words(
+    World world, str call, str role, object array, bint writable, Elements accepted, Operand* operand
 ) except -1:
-    """One aligned, symmetric element of 32 or 64 bits. Returns its Element."""
+    """Aligned, symmetric elements that a processor reads and writes whole. Returns their Element."""
     check_symmetric(world, call, role, array, writable, operand)
     cdef Element element = element_in(array)
     if not (
         element in (Element.INT64, Element.UINT64, Element.INT32, Element.UINT32)
-        or (takes_floats and element in (Element.FLOAT64, Element.FLOAT32))
+        or (accepted == INTEGERS_OR_FLOATS and element in (Element.FLOAT64, Element.FLOAT32))
+        or (accepted == INTEGERS_OR_SHORTS and element in (Element.INT16, Element.UINT16))
     ):
-        kinds = "integer or float" if takes_floats else "integer"
-        problem = f"{role} has dtype {array.dtype}, but must be a native {kinds} of 32 or 64 bits"
-        refuse(world, call, TypeError, problem)
-    if operand.count != 1:
-        refuse(
-            world, call, ValueError, f"{role} has {operand.count} elements, but must have one; pass a[i:i+1]"
-        )
+        refuse_element(world, call, role, array, accepted)
     if <uintptr_t>operand.place.address & (operand.item_size - 1):
         refuse(world, call, ValueError, f"{role} is not aligned to its {operand.item_size} bytes")
     return element
+
+
+cdef inline int check_single(World world, str call, str role, const Operand* operand) except -1:
+    return 0 if operand.count == 1 else refuse_many(world, call, role, operand.count)
+
+
+cdef inline const Place* check_handle(World world, str call, str role, object handle, type kind) except NULL:
+    """Where the words of a signal or a lock are."""
+    if type(handle) is not kind or (<Words>handle).block is None or not (<Words>handle).block.is_live:
+        refuse_words(world, call, role, handle, kind)
+    return &(<Words>handle).block.place
+
+
+cdef inline bint is_number(int element) noexcept:
+    """Whether `convert` and `to_number` take it."""
+    return element <= Element.UINT64 or element == Element.FLOAT32 or element == Element.FLOAT64
 
 
 cdef inline int convert(
@@ -127,9 +168,31 @@ cdef inline int convert(
     """The bits of a scalar in the word's dtype, zero-extended."""
     cdef int overflow = 0
     cdef long long number
-    if type(value) is int and element < Element.FLOAT32:
+    if type(value) is int and element <= Element.UINT64:
         number = PyLong_AsLongLongAndOverflow(value, &overflow)
-        if not overflow and (element == Element.INT64 or 0 <= number <= 0x7FFFFFFF):
+        if not overflow and (
+            element == Element.INT64 or number >> (8 * cnp.PyArray_ITEMSIZE(<cnp.ndarray>word) - 1) == 0
+        ):
             bits[0] = number
             return 0
+    elif type(value) is float and element == Element.FLOAT64:
+        (<double*>bits)[0] = value
+        return 0
     return convert_slowly(world, call, value, <cnp.ndarray>word, bits)
+
+
+cdef inline object to_number(uint64_t bits, int element):
+    cdef uint32_t low = bits
+    if element == Element.INT64:
+        return <int64_t>bits
+    if element == Element.INT32:
+        return <int32_t>low
+    if element == Element.FLOAT64:
+        return (<double*>&bits)[0]
+    if element == Element.FLOAT32:
+        return (<float*>&low)[0]
+    if element == Element.INT16:
+        return <int16_t>low
+    if element == Element.INT8:
+        return <int8_t>low
+    return bits

@@ -1,7 +1,7 @@
 """Argument checks. The common case is inline, in the .pxd; here are the rare cases and the errors."""
 
 from cpython.number cimport PyNumber_Index
-from libc.stdint cimport uint32_t
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from ompi_py.kernels.elements cimport element_of
 
@@ -20,10 +20,6 @@ cdef learn_elements():
 
 
 learn_elements()
-
-
-cdef int refuse(World world, str call, object kind, str problem) except -1:
-    raise kind(f"{call}() on PE {world.my_pe}: {problem}")
 
 
 cdef int check_array_slowly(World world, str call, str role, object array, bint writable) except -1:
@@ -59,6 +55,8 @@ cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndar
 
 
 cdef object check_integer(World world, str call, str role, object value):
+    if isinstance(value, cnp.ndarray) and value.size == 1:
+        value = value.item()
     try:
         return PyNumber_Index(value)
     except TypeError:
@@ -66,20 +64,55 @@ cdef object check_integer(World world, str call, str role, object value):
     refuse(world, call, TypeError, f"{role} must be an integer, not {value!r}")
 
 
-cdef int check_pe_slowly(World world, str call, str role, object pe) except -1:
+cdef int check_pe_slowly(World world, str call, str role, object pe, int count) except -1:
     pe = check_integer(world, call, role, pe)
-    if not 0 <= pe < world.n_pes:
-        refuse(world, call, ValueError, f"{role} {pe} is out of range; the PEs are 0 to {world.n_pes - 1}")
+    if not 0 <= pe < count:
+        whose = "the" if count == world.n_pes else "the team's"
+        refuse(world, call, ValueError, f"{role} {pe} is out of range; {whose} PEs are 0 to {count - 1}")
     return pe
 
 
-cdef Py_ssize_t check_size(World world, str call, object size, size_t most) except -1:
-    size = check_integer(world, call, "size", size)
+cdef Py_ssize_t check_size(World world, str call, str role, object size, size_t most) except -1:
+    size = check_integer(world, call, role, size)
     if not 0 <= size <= most:
-        refuse(
-            world, call, ValueError, f"size {size} is out of range; the arrays have room for {most} elements"
-        )
+        refuse(world, call, ValueError, f"{role} {size} is out of range; the arrays have room for {most}")
     return size
+
+
+cdef Py_ssize_t check_stride(World world, str call, str role, object stride, size_t least) except -1:
+    stride = check_integer(world, call, role, stride)
+    if stride < least:
+        refuse(world, call, ValueError, f"{role} is {stride}, but must be at least {least}")
+    return min(stride, <object>PY_SSIZE_T_MAX)
+
+
+cdef int refuse_element(World world, str call, str role, object array, Elements accepted) except -1:
+    kinds = "integer or float" if accepted == INTEGERS_OR_FLOATS else "integer"
+    sizes = "16, 32 or 64" if accepted == INTEGERS_OR_SHORTS else "32 or 64"
+    problem = f"{role} has dtype {array.dtype}, but must be a native {kinds} of {sizes} bits"
+    return refuse(world, call, TypeError, problem)
+
+
+cdef int refuse_many(World world, str call, str role, size_t count) except -1:
+    return refuse(world, call, ValueError, f"{role} has {count} elements, but must have one; pass a[i:i+1]")
+
+
+cdef int refuse_words(World world, str call, str role, object handle, object kind) except -1:
+    if type(handle) is not kind:
+        problem = f"{role} must come from shmem.new_{role}(), not be a {type(handle).__name__}"
+        refuse(world, call, TypeError, problem)
+    return refuse(world, call, ValueError, f"the {role} has been freed")
+
+
+cdef object look_up(World world, str call, str role, object spelling, dict meanings, str advice):
+    """The meaning of an enum's member, its value or its name, in any letter case."""
+    is_key = isinstance(spelling, (int, str)) or isinstance(spelling, numpy.integer)
+    meaning = meanings.get(spelling) if is_key else None
+    if meaning is None and isinstance(spelling, str):
+        meaning = meanings.get(spelling.strip().lower())
+    if meaning is None:
+        refuse(world, call, ValueError, f"unknown {role} {spelling!r}; use {advice}")
+    return meaning
 
 
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1:

@@ -1,20 +1,39 @@
-"""Collectives over the world team."""
+"""Collectives over a team. Every member makes the same calls in the same order, with symmetric arrays."""
 
+from libc.limits cimport CHAR_MIN
 from libc.stdint cimport uintptr_t
+from libc.stdlib cimport free, malloc
 cimport numpy as cnp
 
 from ompi_py.coll cimport coll
-from ompi_py.kernels.elements cimport Operator, Reduction, reductions
+from ompi_py.coll.p2p cimport MessageCollectives
+from ompi_py.kernels.elements cimport Element, Operator, Reduction, reductions
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_default, check_dtypes, check_pe, check_symmetric
-from oshmem_py.api.checks cimport count_to_move, element_in, refuse
-from oshmem_py.runtime.world cimport World, quiet, running
-
-import numpy
+from oshmem_py.api.checks cimport Operand, check_dtypes, check_pe, check_stride, check_symmetric
+from oshmem_py.api.checks cimport count_to_move, element_in, look_up, runs_in
+from oshmem_py.api.handles cimport meet, members_of
+from oshmem_py.runtime.world cimport Roster, World, refuse, running
+from oshmem_py.scoll.scans cimport scan
+from oshmem_py.scoll.strided cimport alltoall_runs
+from oshmem_py.spml.runs cimport Runs
 
 from oshmem_py.api.constants import OP
 
 cnp.import_array()
+
+
+cdef enum Extent:
+    # Whose data a member's result covers.
+    EVERYONE
+    UP_TO_OURS
+    BEFORE_OURS
+
+
+cdef struct Claim:
+    # In elements: what a member gives to a `collect`, and what its target holds.
+    size_t count
+    size_t room
+
 
 cdef dict OPERATORS = {
     OP.SUM: Operator.SUM,
@@ -25,168 +44,269 @@ cdef dict OPERATORS = {
     OP.OR: Operator.BIT_OR,
     OP.XOR: Operator.BIT_XOR,
 }
-
-
-cdef inline int meet(str call, bint completes) except -1:
-    cdef World world = running(call)
-    cdef Caller caller = python_caller()
-    cdef coll.Collectives group = world.collectives
-    cdef Outcome outcome = quiet(world, &caller) if completes else OK
-    if outcome == OK:
-        outcome = coll.barrier(group, &caller)
-    retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, None)
+cdef str OP_ADVICE = f"a shmem.OP member, or one of {', '.join(OPERATORS)}"
 
 
 def barrier_all():
-    """Complete this PE's puts and atomics, then wait for every PE to do the same."""
-    meet("barrier_all", True)
+    """Complete this PE's operations as `quiet` does, then wait for every PE to do the same."""
+    meet("barrier_all", True, None)
 
 
 def sync_all():
     """Wait for every PE. Unlike `barrier_all`, this does not complete puts and atomics."""
-    meet("sync_all", False)
+    meet("sync_all", False, None)
 
 
-cdef inline int check_arrays(
-    World world, str call, target, source, team, Operand* into, Operand* out_of
-) except -1:
+def sync(team=None):
+    """Wait for every member of `team`. This does not complete puts and atomics; `quiet` does."""
+    meet("sync", False, team)
+
+
+cdef inline int check_arrays(World world, str call, target, source, Operand* into, Operand* out_of) except -1:
     check_symmetric(world, call, "target", target, True, into)
     check_symmetric(world, call, "source", source, False, out_of)
-    check_dtypes(world, call, target, source)
-    return check_default(world, call, "team", team)
+    return check_dtypes(world, call, target, source)
+
+
+cdef inline int check_apart(
+    World world, str call, const Operand* into, size_t written, const Operand* out_of, size_t read
+) except -1:
+    cdef uintptr_t target = <uintptr_t>into.place.address, source = <uintptr_t>out_of.place.address
+    if target < source + read and source < target + written:
+        refuse(world, call, ValueError, "target and source overlap; they must be the same or apart")
+    return 0
 
 
 def broadcast(target, source, root, size=None, team=None):
-    """Copy `source` on PE `root` into `target` on every PE, the root too."""
+    """Copy `source` on the team's PE `root` into `target` on every member, the root too.
+
+    `size` counts elements, and defaults to the smaller length. `target` may be `source`.
+    """
     cdef World world = running("broadcast")
     cdef Operand into, out_of
-    check_arrays(world, "broadcast", target, source, team, &into, &out_of)
-    cdef int origin = check_pe(world, "broadcast", "root", root)
-    cdef size_t total = count_to_move(
-        world, "broadcast", size, min(into.count, out_of.count)
-    ) * into.item_size
+    check_arrays(world, "broadcast", target, source, &into, &out_of)
+    cdef coll.Collectives group = members_of(world, "broadcast", team).collectives
+    cdef int origin = check_pe(world, "broadcast", "root", root, group.size)
+    cdef size_t count = count_to_move(world, "broadcast", size, min(into.count, out_of.count))
 
     cdef Caller caller = python_caller()
-    cdef coll.Collectives group = world.collectives
     cdef Outcome outcome = coll.broadcast(
-        group, &caller, out_of.place.address, into.place.address, total, origin
+        group, &caller, out_of.place.address, into.place.address, count * into.item_size, origin
     )
     retake_gil(&caller)
-    world.check("broadcast", outcome, target)
+    if outcome != OK:
+        world.check("broadcast", outcome, target)
 
 
-cdef int gather(World world, str call, target, const char* part, cnp.ndarray offsets) except -1:
-    """Put each PE's `part` between its two byte offsets of every PE's `target`."""
-    cdef char* data = cnp.PyArray_BYTES(<cnp.ndarray>target)
-    cdef const size_t* bounds = <const size_t*>cnp.PyArray_DATA(offsets)
-    cdef Caller caller = python_caller()
-    cdef coll.Collectives group = world.collectives
-    cdef Outcome outcome = coll.allgather(group, &caller, part, data, bounds)
-    retake_gil(&caller)
-    return world.check(call, outcome, target)
-
-
-cdef cnp.ndarray even_offsets(World world, size_t size):
-    cdef cnp.ndarray offsets = numpy.empty(world.n_pes + 1, numpy.uintp)
-    cdef int pe
-    for pe in range(world.n_pes + 1):
-        (<size_t*>cnp.PyArray_DATA(offsets))[pe] = pe * size
-    return offsets
-
-
-cdef int concatenate(str call, bint sizes_vary, target, source, size, team) except -1:
-    cdef World world = running(call)
-    cdef Operand into, out_of
-    check_arrays(world, call, target, source, team, &into, &out_of)
-    cdef size_t[2] own = [count_to_move(world, call, size, out_of.count), into.count]
-    needed, room = own[0] * world.n_pes, own[1]
-    if sizes_vary:
-        # With each PE's room too, so that all raise or none does.
-        table = numpy.empty((world.n_pes, 2), numpy.uintp)
-        gather(world, call, table, <const char*>own, even_offsets(world, sizeof(own)))
-        offsets = numpy.zeros(world.n_pes + 1, numpy.uintp)
-        numpy.cumsum(table[:, 0], out=offsets[1:])
-        needed, room = offsets[world.n_pes], table[:, 1].min()
-        offsets *= into.item_size
-    else:
-        offsets = even_offsets(world, own[0] * into.item_size)
+cdef int check_room(World world, str call, size_t needed, size_t room) except -1:
     if needed > room:
         refuse(world, call, ValueError, f"the sizes add up to {needed}, but target has room for {room}")
-    return gather(world, call, target, out_of.place.address, offsets)
+    return 0
 
 
 def collect(target, source, size=None, team=None):
-    """Concatenate every PE's `source`, in order, into `target` on every PE. Their sizes may differ."""
-    concatenate("collect", True, target, source, size, team)
+    """Concatenate the members' `source`, in order, into `target` on each. Their sizes may differ.
+
+    `size` counts this member's elements, and defaults to the whole source.
+    """
+    cdef World world = running("collect")
+    cdef Operand into, out_of
+    check_arrays(world, "collect", target, source, &into, &out_of)
+    cdef coll.Collectives group = members_of(world, "collect", team).collectives
+    cdef Claim own = Claim(count_to_move(world, "collect", size, out_of.count), into.count)
+    cdef Claim* claims = <Claim*>malloc(group.size * sizeof(Claim) + (group.size + 1) * sizeof(size_t))
+    if claims == NULL:
+        raise MemoryError
+    cdef size_t* offsets = <size_t*>(claims + group.size)
+    cdef size_t needed = 0, room = own.room
+    cdef int member
+
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = coll.allgather_blocks(group, &caller, <char*>&own, <char*>claims, sizeof(Claim))
+    offsets[0] = 0
+    for member in range(group.size if outcome == OK else 0):
+        needed += claims[member].count
+        room = min(room, claims[member].room)  # Everyone's, so that all raise or none does.
+        offsets[member + 1] = needed * into.item_size
+    if outcome == OK and needed <= room:
+        outcome = coll.allgather(group, &caller, out_of.place.address, into.place.address, offsets)
+    retake_gil(&caller)
+    world.check("collect", outcome, target)  # If this raises, a transfer may still use `claims`.
+    free(claims)
+    check_room(world, "collect", needed, room)
 
 
 def fcollect(target, source, size=None, team=None):
-    """As `collect`, for sources of one size."""
-    concatenate("fcollect", False, target, source, size, team)
-
-
-cdef int run_reduction(str call, Operator op, target, source, size, team) except -1:
-    cdef World world = running(call)
+    """As `collect`, for one `size` on all members, which saves a step."""
+    cdef World world = running("fcollect")
     cdef Operand into, out_of
-    check_arrays(world, call, target, source, team, &into, &out_of)
-    cdef const Reduction* reduction = &reductions[<int>element_in(target)][<int>op]
-    if reduction.combine == NULL:
-        refuse(world, call, TypeError, f"this reduction does not apply to dtype {target.dtype}")
-    cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
-    cdef uintptr_t written = <uintptr_t>into.place.address, read = <uintptr_t>out_of.place.address
-    if written != read and written < read + total and read < written + total:
-        refuse(world, call, ValueError, "target and source overlap; they must be the same or apart")
+    check_arrays(world, "fcollect", target, source, &into, &out_of)
+    cdef coll.Collectives group = members_of(world, "fcollect", team).collectives
+    cdef size_t count = count_to_move(world, "fcollect", size, out_of.count)
+    check_room(world, "fcollect", count * group.size, into.count)
 
     cdef Caller caller = python_caller()
-    cdef coll.Collectives group = world.collectives
-    cdef Outcome outcome = coll.allreduce(
-        group, &caller, out_of.place.address, into.place.address, total, reduction
+    cdef Outcome outcome = coll.allgather_blocks(
+        group, &caller, out_of.place.address, into.place.address, count * into.item_size
     )
+    retake_gil(&caller)
+    if outcome != OK:
+        world.check("fcollect", outcome, target)
+
+
+cdef inline size_t span(Runs runs, size_t members, size_t stride) noexcept:
+    return (runs.count * members - 1) * stride + runs.size if runs.count else 0
+
+
+cdef inline bint may_share_memory(const Operand* into, const Operand* out_of, Runs runs) noexcept:
+    """Whether each element of the target is the same as the source's, or all lie between the source's."""
+    cdef Py_ssize_t distance = into.place.address - out_of.place.address
+    cdef size_t phase = <size_t>abs(distance) % runs.source_stride
+    return runs.target_stride == runs.source_stride and (
+        distance == 0 or runs.size <= phase <= runs.source_stride - runs.size
+    )
+
+
+cdef int deal(str call, target, source, tst, sst, size, team) except -1:
+    cdef World world = running(call)
+    cdef Operand into, out_of
+    check_arrays(world, call, target, source, &into, &out_of)
+    cdef coll.Collectives group = members_of(world, call, team).collectives
+    cdef size_t members = group.size
+    cdef size_t target_stride = check_stride(world, call, "tst", tst, 1)
+    cdef size_t source_stride = check_stride(world, call, "sst", sst, 1)
+    cdef size_t fitting = min(runs_in(into.count, 1, target_stride), runs_in(out_of.count, 1, source_stride))
+    if size is None and fitting % members:
+        refuse(world, call, ValueError, f"{fitting} elements do not divide among {members} PEs; give a size")
+    cdef size_t item_size = into.item_size, count = count_to_move(world, call, size, fitting // members)
+    cdef Runs runs = Runs(count, item_size, item_size, item_size)
+    if runs.count * members > 1:  # Otherwise a stride means nothing, and may be too large to count in bytes.
+        runs.target_stride *= target_stride
+        runs.source_stride *= source_stride
+    if item_size and not may_share_memory(&into, &out_of, runs):
+        check_apart(
+            world, call, &into, span(runs, members, runs.target_stride),
+            &out_of, span(runs, members, runs.source_stride)
+        )
+
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = alltoall_runs(group, &caller, out_of.place.address, into.place.address, runs)
+    retake_gil(&caller)
+    return 0 if outcome == OK else world.check(call, outcome, (target, source))
+
+
+def alltoall(target, source, size=None, team=None):
+    """Send part j of `source` to member j, where it becomes the sender's part of `target`.
+
+    `size` counts the elements of one part, and defaults to an equal share of the smaller length. `target` may
+    be `source`.
+    """
+    deal("alltoall", target, source, 1, 1, size, team)
+
+
+def alltoalls(target, source, tst=1, sst=1, size=None, team=None):
+    """As `alltoall`, over every `tst`-th element of `target` and every `sst`-th of `source`."""
+    deal("alltoalls", target, source, tst, sst, size, team)
+
+
+cdef const Reduction* reduction_for_others(World world, str call, Operator op, array) except NULL:
+    """As in NumPy, arithmetic on bools is logic. As in shmem4py, the dtype 'c' is C's char."""
+    cdef Element element = Element.OTHER_ELEMENT
+    dtype = array.dtype
+    if dtype.kind == "S" and dtype.itemsize == 1:
+        element = Element.INT8 if CHAR_MIN < 0 else Element.UINT8
+    elif dtype.kind == "b":
+        element = Element.BOOL
+        if op == Operator.BIT_XOR:
+            op = Operator.LOGICAL_XOR
+        elif op in (Operator.SUM, Operator.MAX, Operator.BIT_OR):
+            op = Operator.LOGICAL_OR
+        else:
+            op = Operator.LOGICAL_AND
+    if reductions[<int>element][<int>op].combine == NULL:
+        refuse(world, call, TypeError, f"this reduction does not apply to dtype {dtype}")
+    return &reductions[<int>element][<int>op]
+
+
+cdef int combine(str call, Operator op, Extent extent, target, source, size, team) except -1:
+    cdef World world = running(call)
+    cdef Operand into, out_of
+    check_arrays(world, call, target, source, &into, &out_of)
+    cdef Roster roster = members_of(world, call, team)
+    cdef coll.Collectives group = roster.collectives
+    cdef MessageCollectives messages = roster.scans
+    cdef const Reduction* reduction = &reductions[<int>element_in(target)][<int>op]
+    if reduction.combine == NULL:
+        reduction = reduction_for_others(world, call, op, target)
+    if not (cnp.PyArray_ISALIGNED(<cnp.ndarray>target) and cnp.PyArray_ISALIGNED(<cnp.ndarray>source)):
+        refuse(world, call, ValueError, f"target and source must be aligned for their dtype, {target.dtype}")
+    cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
+    if into.place.address != out_of.place.address:
+        check_apart(world, call, &into, total, &out_of, total)
+
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome
+    if extent == EVERYONE:
+        outcome = coll.allreduce(group, &caller, out_of.place.address, into.place.address, total, reduction)
+    else:
+        outcome = scan(
+            group, messages, &caller, out_of.place.address, into.place.address, total, reduction,
+            extent == UP_TO_OURS
+        )
     retake_gil(&caller)
     return 0 if outcome == OK else world.check(call, outcome, (target, source))
 
 
 def reduce(target, source, op=OP.SUM, size=None, team=None):
-    """Combine every PE's `source` elementwise into `target` on every PE. `op` is an OP member or its name."""
-    operator = OPERATORS.get(op.strip().lower()) if isinstance(op, str) else None
-    if operator is None:
-        refuse(
-            running("reduce"), "reduce", ValueError, f"unknown op {op!r}; use one of {', '.join(OPERATORS)}"
-        )
-    run_reduction("reduce", <Operator><int>operator, target, source, size, team)
+    """Combine the members' `source` elementwise into `target` on each. `op` is an OP member or its name.
+
+    `size` counts elements, and defaults to the smaller length. `target` may be `source`. Every member gets
+    the same bits. As in NumPy, integers wrap, and a NaN wins a maximum or a minimum.
+    """
+    cdef Operator chosen = look_up(running("reduce"), "reduce", "op", op, OPERATORS, OP_ADVICE)
+    combine("reduce", chosen, EVERYONE, target, source, size, team)
 
 
 def sum_reduce(target, source, size=None, team=None):
-    """The elementwise sum of every PE's `source`, into `target` on every PE."""
-    run_reduction("sum_reduce", Operator.SUM, target, source, size, team)
+    """The elementwise sum of the members' `source`, into `target` on each."""
+    combine("sum_reduce", Operator.SUM, EVERYONE, target, source, size, team)
 
 
 def prod_reduce(target, source, size=None, team=None):
-    """The elementwise product of every PE's `source`, into `target` on every PE."""
-    run_reduction("prod_reduce", Operator.PROD, target, source, size, team)
+    """The elementwise product of the members' `source`, into `target` on each."""
+    combine("prod_reduce", Operator.PROD, EVERYONE, target, source, size, team)
 
 
 def max_reduce(target, source, size=None, team=None):
-    """The elementwise maximum of every PE's `source`, into `target` on every PE."""
-    run_reduction("max_reduce", Operator.MAX, target, source, size, team)
+    """The elementwise maximum of the members' `source`, into `target` on each."""
+    combine("max_reduce", Operator.MAX, EVERYONE, target, source, size, team)
 
 
 def min_reduce(target, source, size=None, team=None):
-    """The elementwise minimum of every PE's `source`, into `target` on every PE."""
-    run_reduction("min_reduce", Operator.MIN, target, source, size, team)
+    """The elementwise minimum of the members' `source`, into `target` on each."""
+    combine("min_reduce", Operator.MIN, EVERYONE, target, source, size, team)
 
 
 def and_reduce(target, source, size=None, team=None):
-    """The elementwise bitwise and of every PE's `source`, into `target` on every PE."""
-    run_reduction("and_reduce", Operator.BIT_AND, target, source, size, team)
+    """The elementwise bitwise and of the members' `source`, into `target` on each."""
+    combine("and_reduce", Operator.BIT_AND, EVERYONE, target, source, size, team)
 
 
 def or_reduce(target, source, size=None, team=None):
-    """The elementwise bitwise or of every PE's `source`, into `target` on every PE."""
-    run_reduction("or_reduce", Operator.BIT_OR, target, source, size, team)
+    """The elementwise bitwise or of the members' `source`, into `target` on each."""
+    combine("or_reduce", Operator.BIT_OR, EVERYONE, target, source, size, team)
 
 
 def xor_reduce(target, source, size=None, team=None):
-    """The elementwise bitwise exclusive or of every PE's `source`, into `target` on every PE."""
-    run_reduction("xor_reduce", Operator.BIT_XOR, target, source, size, team)
+    """The elementwise bitwise exclusive or of the members' `source`, into `target` on each."""
+    combine("xor_reduce", Operator.BIT_XOR, EVERYONE, target, source, size, team)
+
+
+def sum_inscan(target, source, size=None, team=None):
+    """Give member i the elementwise sum of `source` over members 0 to i. `target` may be `source`."""
+    combine("sum_inscan", Operator.SUM, UP_TO_OURS, target, source, size, team)
+
+
+def sum_exscan(target, source, size=None, team=None):
+    """Give member i the elementwise sum of `source` over members 0 to i - 1, and member 0 zeros."""
+    combine("sum_exscan", Operator.SUM, BEFORE_OURS, target, source, size, team)

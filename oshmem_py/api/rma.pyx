@@ -1,40 +1,46 @@
 """Remote memory access, and the calls that order and complete it."""
 
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 cimport numpy as cnp
 
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_array, check_default, check_dtypes, check_pe
-from oshmem_py.api.checks cimport check_symmetric, count_to_move
+from oshmem_py.api.checks cimport Operand, check_peer, check_single, check_size, check_stride
+from oshmem_py.api.checks cimport check_symmetric, check_transfer, convert, count_to_move, element_in
+from oshmem_py.api.checks cimport is_number, runs_in, to_number
+from oshmem_py.api.handles cimport is_usable, order
 from oshmem_py.runtime cimport world as operations
-from oshmem_py.runtime.world cimport World, running
+from oshmem_py.runtime.world cimport World, refuse, running
+from oshmem_py.spml.am_protocol cimport store_bits
+from oshmem_py.spml.runs cimport Runs
+
+import numpy
 
 cnp.import_array()
 
 
-cdef inline int transfer(str call, bint is_put, target, source, pe, size, ctx) except -1:
+cdef inline int transfer(str call, bint is_put, bint blocks, target, source, pe, size, ctx) except -1:
     cdef World world = running(call)
     cdef Operand into, out_of
-    if is_put:
-        check_symmetric(world, call, "target", target, True, &into)
-        check_array(world, call, "source", source, False, &out_of)
-    else:
-        check_array(world, call, "target", target, True, &into)
-        check_symmetric(world, call, "source", source, False, &out_of)
-    check_dtypes(world, call, target, source)
-    cdef int peer = check_pe(world, call, "pe", pe)
-    check_default(world, call, "ctx", ctx)
+    check_transfer(world, call, is_put, target, source, &into, &out_of)
+    cdef int peer = check_peer(world, call, pe, ctx)
     cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
     if total == 0:
         return 0
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome
-    if is_put:
+    if is_put and blocks:
         outcome = operations.put(world, &caller, peer, &into.place, out_of.place.address, total)
-    else:
+    elif blocks:
         outcome = operations.get(world, &caller, peer, into.place.address, &out_of.place, total)
+    elif is_put:
+        outcome = operations.put_nbi(world, &caller, peer, &into.place, out_of.place.address, total)
+    else:
+        outcome = operations.get_nbi(world, &caller, peer, into.place.address, &out_of.place, total)
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, (target, source))
+    if outcome != OK:
+        world.check(call, outcome, (target, source))
+    return 0 if blocks or world.routes[peer].copies else world.keep(source if is_put else target)
 
 
 def put(target, source, pe, size=None, ctx=None):
@@ -43,7 +49,7 @@ def put(target, source, pe, size=None, ctx=None):
     `size` counts elements, and defaults to the smaller length. On return `source` may be reused; the data is
     sure to have arrived after `quiet` or `barrier_all`.
     """
-    transfer("put", True, target, source, pe, size, ctx)
+    transfer("put", True, True, target, source, pe, size, ctx)
 
 
 def get(target, source, pe, size=None, ctx=None):
@@ -51,23 +57,159 @@ def get(target, source, pe, size=None, ctx=None):
 
     `size` counts elements, and defaults to the smaller length.
     """
-    transfer("get", False, target, source, pe, size, ctx)
+    transfer("get", False, True, target, source, pe, size, ctx)
 
 
-cdef inline int order(str call, bint completes, ctx) except -1:
+def put_nbi(target, source, pe, size=None, ctx=None):
+    """Start a `put`. Until the next `quiet`, `source` must not change; it is kept alive meanwhile."""
+    transfer("put_nbi", True, False, target, source, pe, size, ctx)
+
+
+def get_nbi(target, source, pe, size=None, ctx=None):
+    """Start a `get`. `target` holds the data after the next `quiet`, and is kept alive until then."""
+    transfer("get_nbi", False, False, target, source, pe, size, ctx)
+
+
+cdef int transfer_runs(
+    str call, bint is_put, target, source, pe, tst, sst, bsize, str counted, count, ctx
+) except -1:
     cdef World world = running(call)
+    cdef Operand into, out_of
+    check_transfer(world, call, is_put, target, source, &into, &out_of)
+    cdef int peer = check_peer(world, call, pe, ctx)
+    cdef size_t run = check_stride(world, call, "bsize", bsize, 0)
+    cdef size_t target_stride = check_stride(world, call, "tst", tst, max(run, <size_t>1))
+    cdef size_t source_stride = check_stride(world, call, "sst", sst, max(run, <size_t>1))
+    cdef size_t fitting = min(
+        runs_in(into.count, run, target_stride), runs_in(out_of.count, run, source_stride)
+    )
+    cdef Runs runs
+    runs.count = fitting if count is None else check_size(world, call, counted, count, fitting)
+    runs.size = run * into.item_size
+    if runs.count == 0 or runs.size == 0:
+        return 0
+    # With one run a stride means nothing, and may be too large to count in bytes.
+    runs.target_stride = target_stride * into.item_size if runs.count > 1 else runs.size
+    runs.source_stride = source_stride * into.item_size if runs.count > 1 else runs.size
+
     cdef Caller caller = python_caller()
-    check_default(world, call, "ctx", ctx)
-    cdef Outcome outcome = operations.quiet(world, &caller) if completes else operations.fence(world, &caller)
+    cdef Outcome outcome
+    cdef bint is_contiguous = runs.target_stride == runs.source_stride == runs.size
+    cdef size_t total = runs.count * runs.size
+    if is_contiguous and is_put:
+        outcome = operations.put(world, &caller, peer, &into.place, out_of.place.address, total)
+    elif is_contiguous:
+        outcome = operations.get(world, &caller, peer, into.place.address, &out_of.place, total)
+    elif is_put:
+        outcome = operations.put_runs(world, &caller, peer, &into.place, out_of.place.address, runs)
+    else:
+        outcome = operations.get_runs(world, &caller, peer, into.place.address, &out_of.place, runs)
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, None)
+    return 0 if outcome == OK else world.check(call, outcome, (target, source))
+
+
+def iput(target, source, pe, tst=1, sst=1, size=None, ctx=None):
+    """Copy element `k * sst` of `source` to element `k * tst` of the symmetric `target` on PE `pe`.
+
+    `size` counts the elements moved, and defaults to as many as both arrays have room for.
+    """
+    transfer_runs("iput", True, target, source, pe, tst, sst, 1, "size", size, ctx)
+
+
+def iget(target, source, pe, tst=1, sst=1, size=None, ctx=None):
+    """Copy element `k * sst` of the symmetric `source` on PE `pe` to element `k * tst` of `target`.
+
+    `size` counts the elements moved, and defaults to as many as both arrays have room for.
+    """
+    transfer_runs("iget", False, target, source, pe, tst, sst, 1, "size", size, ctx)
+
+
+def ibput(target, source, pe, tst, sst, bsize, nblocks=None, ctx=None):
+    """As `iput`, for `nblocks` runs of `bsize` elements. The strides count elements, at least `bsize`."""
+    transfer_runs("ibput", True, target, source, pe, tst, sst, bsize, "nblocks", nblocks, ctx)
+
+
+def ibget(target, source, pe, tst, sst, bsize, nblocks=None, ctx=None):
+    """As `iget`, for `nblocks` runs of `bsize` elements. The strides count elements, at least `bsize`."""
+    transfer_runs("ibget", False, target, source, pe, tst, sst, bsize, "nblocks", nblocks, ctx)
+
+
+cdef object one_element(World world, dtype, value):
+    staged = numpy.empty(1, dtype)
+    try:
+        staged[:] = value
+    except (TypeError, ValueError, OverflowError) as error:
+        problem = f"the value {value!r} does not fit dtype {dtype}: {error}"
+        kind = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
+    else:
+        return staged
+    refuse(world, "p", kind, problem)
+
+
+def p(target, value, pe, ctx=None):
+    """Put `value` into the one element of the symmetric `target` on PE `pe`. This is not atomic."""
+    cdef World world = running("p")
+    cdef Operand into
+    check_symmetric(world, "p", "target", target, True, &into)
+    check_single(world, "p", "target", &into)
+    cdef int element = element_in(target)
+    if not is_number(element):
+        transfer("p", True, True, target, one_element(world, target.dtype, value), pe, None, ctx)
+        return
+    cdef int peer = check_peer(world, "p", pe, ctx)
+    cdef uint64_t bits
+    convert(world, "p", value, target, element, &bits)
+    store_bits(<char*>&bits, bits, into.item_size)
+    if not world.routes[peer].copies:  # An interrupted send goes on reading, so not from the stack.
+        staged = numpy.frombuffer((<char*>&bits)[:into.item_size], target.dtype)
+        transfer("p", True, True, target, staged, pe, None, ctx)
+        return
+    cdef Caller caller = python_caller()
+    operations.put(world, &caller, peer, &into.place, <char*>&bits, into.item_size)
+
+
+cdef inline uint64_t load_bits(const void* number, size_t width) noexcept:
+    if width >= 4:
+        return (<const uint64_t*>number)[0] if width == 8 else (<const uint32_t*>number)[0]
+    return (<const uint16_t*>number)[0] if width == 2 else (<const uint8_t*>number)[0]
+
+
+def g(source, pe, ctx=None):
+    """The one element of the symmetric `source` on PE `pe`. This is not atomic.
+
+    It is an `int` or a `float` for integers and for floats of 32 or 64 bits, and else a NumPy scalar.
+    """
+    cdef World world = running("g")
+    cdef Operand out_of
+    check_symmetric(world, "g", "source", source, False, &out_of)
+    check_single(world, "g", "source", &out_of)
+    cdef int element = element_in(source), peer = check_peer(world, "g", pe, ctx)
+    if not is_number(element) or not world.routes[peer].copies:
+        staged = numpy.empty(1, source.dtype)
+        transfer("g", False, True, staged, source, pe, None, ctx)
+        return staged.item() if is_number(element) else staged[0]
+    cdef uint64_t bits
+    cdef Caller caller = python_caller()
+    operations.get(world, &caller, peer, <char*>&bits, &out_of.place, out_of.item_size)
+    return to_number(load_bits(&bits, out_of.item_size), element)
 
 
 def fence(ctx=None):
-    """Make earlier puts and atomics to each PE arrive there before later ones."""
+    """Make earlier puts, atomics and signals to each PE arrive there before later ones."""
     order("fence", False, ctx)
 
 
 def quiet(ctx=None):
-    """Wait until this PE's earlier puts and atomics are complete and visible to all."""
+    """Wait until this PE's earlier operations, the nonblocking ones too, are complete and visible to all."""
     order("quiet", True, ctx)
+
+
+def pe_quiet(pes, ctx=None):
+    """A `quiet` for the operations aimed at `pes`. Unless that is empty, it completes the others too."""
+    cdef World world = running("pe_quiet")
+    if ctx is not None and not is_usable(world, "pe_quiet", ctx):
+        return
+    if not numpy.iterable(pes):
+        refuse(world, "pe_quiet", TypeError, f"pes must be a sequence of PE numbers, not {pes!r}")
+    if [check_peer(world, "pe_quiet", pe, ctx) for pe in pes]:
+        order("pe_quiet", True, ctx)

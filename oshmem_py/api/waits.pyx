@@ -1,37 +1,27 @@
-"""Waiting for a word of our own symmetric memory to change."""
+"""Waiting for words of our own symmetric memory to change, and testing whether they have."""
 
-from cpython.number cimport PyNumber_Index
-from libc.stdint cimport uint32_t, uint64_t
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
 from ompi_py.kernels.elements cimport Element
-from ompi_py.pml.progress cimport MEMORY, look_around
-from ompi_py.pml.progress cimport wait_until as wait_for_condition
-from ompi_py.system.atomics cimport load_acquire, load_acquire64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_word, convert, refuse
-from oshmem_py.runtime.world cimport World, running
+from oshmem_py.api.checks cimport INTEGERS_OR_SHORTS, Operand, check_handle, check_single, check_words
+from oshmem_py.api.checks cimport convert, look_up
+from oshmem_py.api.handles cimport Words
+from oshmem_py.runtime.watching cimport ABOVE, ALL, ANY, BELOW, EQUAL, SOME, Quorum, Watch, observe
+from oshmem_py.runtime.world cimport World, refuse, running
+from oshmem_py.spml.am_protocol cimport store_bits
 
+import numpy
+
+from oshmem_py.api import signals
 from oshmem_py.api.constants import CMP
 
 cnp.import_array()
 
-
-cdef enum:
-    # A comparison is the set of orderings that satisfy it.
-    BELOW = 1
-    EQUAL = 2
-    ABOVE = 4
-
-
-cdef struct Comparison:
-    const char* word
-    bint is_wide
-    int accepted
-    uint64_t sign  # Flipping this bit makes signed numbers compare as unsigned ones.
-    uint64_t value
-
-
+cdef type Signal = signals.Signal
+cdef object INTS = numpy.dtype(numpy.intc), OBJECTS = numpy.dtype(object)
 cdef dict ACCEPTED = {
     spelling: accepted
     for member, symbol, accepted in (
@@ -42,65 +32,193 @@ cdef dict ACCEPTED = {
         (CMP.LT, "<", BELOW),
         (CMP.GE, ">=", ABOVE | EQUAL),
     )
-    for spelling in (member, symbol, member.name)
+    for spelling in (member, symbol, member.name.lower())
 }
 
 
-cdef inline bint holds(void* subject) noexcept nogil:
-    cdef const Comparison* test = <Comparison*>subject
-    # An acquire, so that what was put ahead of the flag is seen after it.
-    cdef uint64_t found = (
-        load_acquire64(<uint64_t*>test.word) if test.is_wide else load_acquire(<uint32_t*>test.word)
-    )
-    found ^= test.sign
-    return test.accepted & (BELOW if found < test.value else EQUAL if found == test.value else ABOVE)
+cdef inline int prepare(World world, str call, str role, ivars, cmp, Operand* words, Watch* watch) except -1:
+    """Returns the Element."""
+    cdef int element = check_words(world, call, role, ivars, False, INTEGERS_OR_SHORTS, words)
+    watch.accepted = look_up(world, call, "cmp", cmp, ACCEPTED, "a shmem.CMP member, or '==', '<=' etc.")
+    watch.words = words.place.address
+    watch.count = words.count
+    watch.width = words.item_size
+    watch.sign = <uint64_t>(element <= Element.INT64) << (8 * words.item_size - 1)
+    watch.values = NULL
+    watch.status = NULL
+    return element
 
 
-cdef inline int prepare(World world, str call, ivar, cmp, value, Comparison* test) except -1:
+cdef inline int run(World world, str call, Watch* watch, Quorum quorum, bint waits) except -1:
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = observe(world, &caller, watch, quorum, waits)
+    retake_gil(&caller)
+    return 0 if outcome == OK else world.check(call, outcome, None)
+
+
+cdef inline int watch_one(World world, str call, bint waits, ivar, cmp, value, Watch* watch) except -1:
     cdef Operand word
-    cdef int element = check_word(world, call, "ivar", ivar, False, False, &word)
-    accepted = ACCEPTED.get(cmp) if isinstance(cmp, (int, str)) else None
-    if accepted is None:
-        accepted = ACCEPTED.get(cmp.strip().upper() if isinstance(cmp, str) else index_or_none(cmp))
-    if accepted is None:
-        refuse(world, call, ValueError, f"unknown cmp {cmp!r}; use a shmem.CMP member, or '==', '<=' etc.")
-    convert(world, call, value, ivar, element, &test.value)
-    test.word = word.place.address
-    test.is_wide = word.item_size == 8
-    test.accepted = accepted
-    test.sign = <uint64_t>(element == Element.INT64 or element == Element.INT32) << (8 * word.item_size - 1)
-    test.value ^= test.sign
-    return 0
-
-
-cdef index_or_none(value):
-    try:
-        return PyNumber_Index(value)
-    except TypeError:
-        return None
+    cdef int element = prepare(world, call, "ivar", ivar, cmp, &word, watch)
+    check_single(world, call, "ivar", &word)
+    convert(world, call, value, ivar, element, &watch.value)
+    return run(world, call, watch, ALL, waits)
 
 
 def wait_until(ivar, cmp, value):
-    """Block until `ivar cmp value` holds for this PE's own `ivar`."""
-    cdef World world = running("wait_until")
-    cdef Comparison comparison
-    cdef Caller caller = python_caller()
-    prepare(world, "wait_until", ivar, cmp, value, &comparison)
-    cdef Outcome outcome = wait_for_condition(world.engine, &caller, holds, &comparison, MEMORY, NULL)
-    retake_gil(&caller)
-    if outcome != OK:
-        world.check("wait_until", outcome, None)
+    """Block until `ivar cmp value` holds for this PE's own `ivar`, a symmetric array of one integer.
+
+    `cmp` is a CMP member, its name, or one of '==', '!=', '<', '<=', '>' and '>='.
+    """
+    cdef Watch watch
+    watch_one(running("wait_until"), "wait_until", True, ivar, cmp, value, &watch)
 
 
 def test(ivar, cmp, value):
     """Tell whether `ivar cmp value` holds for this PE's own `ivar`."""
-    cdef World world = running("test")
-    cdef Comparison comparison
-    cdef Caller caller = python_caller()
-    prepare(world, "test", ivar, cmp, value, &comparison)
-    if holds(&comparison):
-        return True
-    cdef Outcome outcome = look_around(world.engine, &caller)
-    retake_gil(&caller)
-    world.check("test", outcome, None)
-    return holds(&comparison)
+    cdef Watch watch
+    watch_one(running("test"), "test", False, ivar, cmp, value, &watch)
+    return watch.found != 0
+
+
+def signal_wait_until(signal, cmp, value):
+    """Block until `signal cmp value` holds for this PE's own signal, and return the value that it held."""
+    cdef World world = running("signal_wait_until")
+    cdef Watch watch
+    check_handle(world, "signal_wait_until", "signal", signal, Signal)
+    watch_one(world, "signal_wait_until", True, (<Words>signal)._array, cmp, value, &watch)
+    return watch.seen
+
+
+cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, size_t count):
+    """At least `count` entries as an aligned array of the dtype, in memory order."""
+    if (
+        type(entries) is cnp.ndarray
+        and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>entries)
+        and cnp.PyArray_EquivTypes(<cnp.dtype>cnp.PyArray_DESCR(<cnp.ndarray>entries), dtype)
+    ):
+        array = entries
+    else:
+        try:
+            array = numpy.require(numpy.asarray(entries, dtype).ravel("K"), requirements="A")
+        except (TypeError, ValueError, OverflowError):
+            array = None
+        if array is None or not numpy.iterable(entries) and not isinstance(entries, numpy.ndarray):
+            refuse(world, call, TypeError, f"{role} must be a sequence of integers, not {entries!r}")
+    if <size_t>cnp.PyArray_SIZE(<cnp.ndarray>array) < count:
+        refuse(world, call, ValueError, f"{role} has {array.size} entries, but ivars has {count}")
+    return array
+
+
+cdef cnp.ndarray operands(World world, str call, values, ivars, int element, size_t count):
+    """Values of another type are converted one by one, so that none is rounded or wrapped."""
+    dtype = ivars.dtype
+    if isinstance(values, cnp.ndarray) and cnp.PyArray_EquivArrTypes(values, <cnp.ndarray>ivars):
+        return flat(world, call, "values", values, dtype, count)
+    cdef cnp.ndarray converted = numpy.empty(count, dtype)
+    cdef size_t index, width = cnp.PyArray_ITEMSIZE(converted)
+    cdef uint64_t bits
+    cdef list entries = flat(world, call, "values", values, OBJECTS, count).ravel().tolist()
+    for index in range(count):
+        value = entries[index]
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        convert(world, call, value, ivars, element, &bits)
+        store_bits(cnp.PyArray_BYTES(converted) + index * width, bits, width)
+    return converted
+
+
+cdef object watch_many(str call, Quorum quorum, bint waits, bint is_vector, ivars, cmp, value, status):
+    cdef World world = running(call)
+    cdef Operand words
+    cdef Watch watch
+    cdef cnp.ndarray values, mask
+    cdef size_t index
+    cdef int element = prepare(world, call, "ivars", ivars, cmp, &words, &watch)
+    if is_vector:
+        values = operands(world, call, value, ivars, element, words.count)
+        watch.values = cnp.PyArray_BYTES(values)
+    else:
+        convert(world, call, value, ivars, element, &watch.value)
+    if status is not None:
+        mask = flat(world, call, "status", status, INTS, words.count)
+        watch.status = <const int*>cnp.PyArray_DATA(mask)
+    if quorum != SOME:
+        run(world, call, &watch, quorum, waits)
+        if quorum == ANY:
+            return watch.index if watch.found else None
+        return None if waits else watch.found == watch.count
+    watch.indices = <size_t*>PyMem_Malloc(words.count * sizeof(size_t))
+    if watch.indices == NULL:
+        raise MemoryError
+    try:
+        run(world, call, &watch, SOME, waits)
+        return [watch.indices[index] for index in range(watch.found)]
+    finally:
+        PyMem_Free(watch.indices)
+
+
+def wait_until_all(ivars, cmp, value, status=None):
+    """Block until each of `ivars` has compared with `value` as `cmp` says.
+
+    `status` has an entry for each of `ivars`, and a nonzero one leaves it out. With none left, no call of
+    this family blocks.
+    """
+    return watch_many("wait_until_all", ALL, True, False, ivars, cmp, value, status)
+
+
+def wait_until_all_vector(ivars, cmp, values, status=None):
+    """As `wait_until_all`, comparing entry i with `values[i]`."""
+    return watch_many("wait_until_all_vector", ALL, True, True, ivars, cmp, values, status)
+
+
+def wait_until_any(ivars, cmp, value, status=None):
+    """Block until one of `ivars` matches, and return its index; None if `status` leaves all out.
+
+    Repeated calls take turns among the entries that match.
+    """
+    return watch_many("wait_until_any", ANY, True, False, ivars, cmp, value, status)
+
+
+def wait_until_any_vector(ivars, cmp, values, status=None):
+    """As `wait_until_any`, comparing entry i with `values[i]`."""
+    return watch_many("wait_until_any_vector", ANY, True, True, ivars, cmp, values, status)
+
+
+def wait_until_some(ivars, cmp, value, status=None):
+    """Block until one of `ivars` matches, and list the indices of all that do; none if all are left out."""
+    return watch_many("wait_until_some", SOME, True, False, ivars, cmp, value, status)
+
+
+def wait_until_some_vector(ivars, cmp, values, status=None):
+    """As `wait_until_some`, comparing entry i with `values[i]`."""
+    return watch_many("wait_until_some_vector", SOME, True, True, ivars, cmp, values, status)
+
+
+def test_all(ivars, cmp, value, status=None):
+    """Tell whether all of `ivars` that `status` does not leave out compare with `value` as `cmp` says."""
+    return watch_many("test_all", ALL, False, False, ivars, cmp, value, status)
+
+
+def test_all_vector(ivars, cmp, values, status=None):
+    """As `test_all`, comparing entry i with `values[i]`."""
+    return watch_many("test_all_vector", ALL, False, True, ivars, cmp, values, status)
+
+
+def test_any(ivars, cmp, value, status=None):
+    """The index of one of `ivars` that matches, or None. Repeated calls take turns among those that do."""
+    return watch_many("test_any", ANY, False, False, ivars, cmp, value, status)
+
+
+def test_any_vector(ivars, cmp, values, status=None):
+    """As `test_any`, comparing entry i with `values[i]`."""
+    return watch_many("test_any_vector", ANY, False, True, ivars, cmp, values, status)
+
+
+def test_some(ivars, cmp, value, status=None):
+    """The list of the indices of all of `ivars` that match."""
+    return watch_many("test_some", SOME, False, False, ivars, cmp, value, status)
+
+
+def test_some_vector(ivars, cmp, values, status=None):
+    """As `test_some`, comparing entry i with `values[i]`."""
+    return watch_many("test_some_vector", SOME, False, True, ivars, cmp, values, status)

@@ -10,6 +10,7 @@ from oshmem_py.atomic cimport cpu
 from oshmem_py.atomic.cpu cimport Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml.am cimport ask, tell
+from oshmem_py.spml.am_deferred cimport fetch_nbi
 from oshmem_py.spml.am_protocol cimport FIRST_ATOMIC, Header, Messenger, atomic_verb, atomic_width, header_for
 
 
@@ -26,3 +27,12 @@ cdef inline Outcome request(
     if old == NULL:
         return tell(messenger, caller, pe, atomic_verb(amo, width), &header, NULL, 0)
     return ask(messenger, caller, pe, atomic_verb(amo, width), &header, <char*>old, sizeof(uint64_t))
+
+
+cdef inline Outcome request_nbi(
+    Messenger* messenger, Caller* caller, int pe, Amo amo, const Place* word, size_t width, uint64_t operand,
+    uint64_t comparand, char* fetched
+) noexcept nogil:
+    """The old value's `width` bytes are in `fetched` by the next quiet."""
+    cdef Header header = header_for(word, pe, operand, comparand)
+    return fetch_nbi(messenger, caller, pe, atomic_verb(amo, width), &header, fetched)

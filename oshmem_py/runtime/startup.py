@@ -18,6 +18,7 @@ from ompi_py.runtime.steps import Steps, together
 from ..spml.am import ActiveMessages
 from . import environment, global_exit
 from .reclaiming import reclaim_now
+from .teams import Teams
 from .world import World, running_world, set_current, started_world
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Job:
     comm: Intracomm
     heap: Heap
     messages: ActiveMessages
+    teams: Teams
     starts: int = 1
 
 
@@ -69,7 +71,7 @@ def _start(step: Steps) -> Job:
     runtime = engine.start(step)
     # These import mpi4py.MPI, which the engine has to be the first to do.
     from ..memheap.heap import Heap
-    from ..scoll.selection import SYNC_AREA_SIZE, select_for_world
+    from ..scoll.selection import SYNC_AREA_SIZE
 
     with step("world communicator"):
         comm = runtime.world.Dup()
@@ -83,14 +85,16 @@ def _start(step: Steps) -> Job:
     with step("atomic"):
         applies = _reaches_node_directly(runtime, "atomic", "cpu")
     with step("scoll"):
-        collectives = select_for_world(runtime, comm, heap)
-        world = together(comm, lambda: World(runtime.pml, messages, collectives, copies, applies))
+        teams = Teams(runtime, comm, heap)
+        world = together(
+            comm, lambda: World(runtime.pml, messages, teams.everyone, teams.neighbours, copies, applies)
+        )
     with step("memory keys"):
         global_exit.listen(world)
         together(comm, lambda: heap.expose_through(messages.expose))
     set_current(world)
     _announce(runtime, step)
-    return Job(comm, heap, messages)
+    return Job(comm, heap, messages, teams)
 
 
 def start() -> None:
@@ -114,6 +118,7 @@ def stop() -> None:
     if job.starts == 0:
         _job = None
         set_current(None)
+        job.teams.close(was_running)
         job.messages.close()
         job.heap.close()
         if was_running:

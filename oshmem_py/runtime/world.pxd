@@ -1,18 +1,20 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 cimport cython
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.coll.coll cimport Collectives
+from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine
-from ompi_py.system.atomics cimport full_fence, load_relaxed, release_fence
+from ompi_py.system.atomics cimport full_fence, load_acquire, load_relaxed, release_fence
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil
 from oshmem_py.atomic cimport am as atomic_am
 from oshmem_py.atomic cimport cpu
 from oshmem_py.memheap.blocks cimport Place
-from oshmem_py.spml cimport am, shm
-from oshmem_py.spml.am_protocol cimport Messenger
+from oshmem_py.spml cimport am, am_deferred, shm
+from oshmem_py.spml.am_protocol cimport Messenger, store_bits
+from oshmem_py.spml.runs cimport Runs
 
 
 cdef struct Route:
@@ -20,6 +22,14 @@ cdef struct Route:
     shm.Neighbour neighbour
     bint copies  # spml shm rather than am.
     bint applies  # atomic cpu rather than am.
+
+
+cdef class Roster:
+    cdef readonly int rank
+    cdef readonly int size
+    cdef int* pes  # By rank: the number in the world.
+    cdef readonly Collectives collectives  # None once the team has been destroyed.
+    cdef MessageCollectives scans  # See scoll/scans.pxd.
 
 
 @cython.final
@@ -31,14 +41,20 @@ cdef class World:
     cdef Route* routes
     cdef Messenger* messenger
     cdef bint mixes_paths  # To some PE, puts and atomics go different ways, so a fence has to wait.
-    cdef Collectives collectives
+    cdef readonly Roster everyone
+    cdef readonly Roster neighbours  # The PEs whose heaps we map.
+    cdef list kept
+    cdef uint32_t any_turn  # See watching.pxd.
 
     cdef int check(self, str call, Outcome outcome, object buffers) except -1
+    cdef int keep(self, object buffers) except -1
+    cdef int let_go(self) except -1
 
 
 cdef World current  # None unless OpenSHMEM is running.
 
 cdef int refuse_call(str call) except -1
+cdef int refuse(World world, str call, object kind, str problem) except -1
 
 
 cdef inline World running(str call):
@@ -69,6 +85,51 @@ cdef inline Outcome get(
     return OK
 
 
+cdef inline Outcome put_nbi(
+    World world, Caller* caller, int pe, const Place* target, const char* source, size_t size
+) noexcept nogil:
+    """Like the other nonblocking forms, it may go on using the local buffer until the next quiet."""
+    if world.routes[pe].copies:
+        return put(world, caller, pe, target, source, size)
+    return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size)
+
+
+cdef inline Outcome get_nbi(
+    World world, Caller* caller, int pe, char* target, const Place* source, size_t size
+) noexcept nogil:
+    if world.routes[pe].copies:
+        return get(world, caller, pe, target, source, size)
+    return am_deferred.get_nbi(world.messenger, caller, pe, target, source, size)
+
+
+cdef inline bint takes_long(Runs runs) noexcept nogil:
+    return runs.count * max(runs.size, <size_t>64) > LONG_COPY  # Each run may cost a cache line.
+
+
+cdef inline Outcome put_runs(
+    World world, Caller* caller, int pe, const Place* target, const char* source, Runs runs
+) noexcept nogil:
+    """There is at least one run, of at least one byte."""
+    if takes_long(runs):
+        drop_gil(caller)
+    if not world.routes[pe].copies:
+        return am_deferred.put_runs(world.messenger, caller, pe, target, source, runs)
+    shm.put_runs(&world.routes[pe].neighbour, target, source, runs)
+    return OK
+
+
+cdef inline Outcome get_runs(
+    World world, Caller* caller, int pe, char* target, const Place* source, Runs runs
+) noexcept nogil:
+    """As `put_runs`. If it fails, `target` may be written until the next quiet."""
+    if takes_long(runs):
+        drop_gil(caller)
+    if not world.routes[pe].copies:
+        return am_deferred.get_runs(world.messenger, caller, pe, target, source, runs)
+    shm.get_runs(&world.routes[pe].neighbour, target, source, runs)
+    return OK
+
+
 cdef inline Outcome atomic(
     World world, Caller* caller, int pe, cpu.Amo amo, const Place* word, size_t width, uint64_t operand,
     uint64_t comparand, uint64_t* old
@@ -85,9 +146,36 @@ cdef inline Outcome atomic(
     return OK
 
 
+cdef inline Outcome atomic_nbi(
+    World world, Caller* caller, int pe, cpu.Amo amo, const Place* word, size_t width, uint64_t operand,
+    uint64_t comparand, char* fetched
+) noexcept nogil:
+    cdef uint64_t old
+    if not world.routes[pe].applies:
+        return atomic_am.request_nbi(
+            world.messenger, caller, pe, amo, word, width, operand, comparand, fetched
+        )
+    atomic(world, caller, pe, amo, word, width, operand, comparand, &old)
+    store_bits(fetched, old, width)
+    return OK
+
+
+cdef inline Outcome put_signal(
+    World world, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    const Place* signal, cpu.Amo amo, uint64_t value
+) noexcept nogil:
+    cdef Outcome outcome = put(world, caller, pe, target, source, size) if size else OK
+    if outcome == OK and world.routes[pe].applies and not world.routes[pe].copies:
+        outcome = quiet(world, caller)  # The signal would overtake the frames.
+    if outcome == OK:
+        outcome = atomic(world, caller, pe, amo, signal, sizeof(uint64_t), value, 0, NULL)
+    return outcome
+
+
 cdef inline Outcome quiet(World world, Caller* caller) noexcept nogil:
+    """All contexts share one stream to each PE, so this completes them all."""
     full_fence()
-    return am.quiet(world.messenger, caller) if load_relaxed(&world.messenger.needs_quiet) else OK
+    return am.quiet(world.messenger, caller) if load_acquire(&world.messenger.needs_quiet) else OK
 
 
 cdef inline Outcome fence(World world, Caller* caller) noexcept nogil:

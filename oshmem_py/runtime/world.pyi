@@ -1,19 +1,43 @@
+from collections.abc import Sequence
 from typing import final
 
 from ompi_py.coll.coll import Collectives
+from ompi_py.coll.p2p import MessageCollectives
 from ompi_py.pml.assembly import Pml
 
 from ..spml.am import ActiveMessages
 
+class Roster:
+    def __init__(
+        self, rank: int, pes: Sequence[int], collectives: Collectives, scans: MessageCollectives | None
+    ) -> None: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def collectives(self) -> Collectives | None: ...
+    def close(self) -> None: ...
+
 @final
 class World:
     def __new__(
-        cls, pml: Pml, messages: ActiveMessages, collectives: Collectives, copies: bool, applies: bool
+        cls,
+        pml: Pml,
+        messages: ActiveMessages,
+        everyone: Roster,
+        neighbours: Roster,
+        copies: bool,
+        applies: bool,
     ) -> World: ...
     @property
     def my_pe(self) -> int: ...
     @property
     def n_pes(self) -> int: ...
+    @property
+    def everyone(self) -> Roster: ...
+    @property
+    def neighbours(self) -> Roster: ...
     @property
     def is_stopped(self) -> bool: ...
     def maxima(self, call: str, *numbers: int) -> list[int]: ...

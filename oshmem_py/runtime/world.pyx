@@ -13,10 +13,32 @@ from ompi_py.kernels.elements cimport INT64, MAX, reductions
 from ompi_py.runtime.outcomes cimport describe, wind_up
 from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED
 from ompi_py.system.caller cimport python_caller, retake_gil
+from oshmem_py.spml.answers cimport is_over
 
 import array
 
 current = None
+
+
+cdef class Roster:
+    """A team as one of its members knows it. `pes` are the members' numbers in the world, in order."""
+
+    def __init__(self, int rank, pes, Collectives collectives not None, MessageCollectives scans):
+        self.pes = <int*>calloc(len(pes), sizeof(int))
+        if self.pes == NULL:
+            raise MemoryError
+        for member, pe in enumerate(pes):
+            self.pes[member] = pe
+        self.rank = rank
+        self.size = len(pes)
+        self.collectives = collectives
+        self.scans = scans
+
+    def __dealloc__(self):
+        free(self.pes)
+
+    def close(self) -> None:
+        self.collectives = self.scans = None
 
 
 @cython.final
@@ -24,8 +46,8 @@ cdef class World:
     """`copies` and `applies` tell whether spml shm and atomic cpu were chosen for the PEs of this node."""
 
     def __cinit__(
-        self, Pml pml not None, am.ActiveMessages messages not None, Collectives collectives not None,
-        bint copies, bint applies
+        self, Pml pml not None, am.ActiveMessages messages not None, Roster everyone not None,
+        Roster neighbours not None, bint copies, bint applies
     ):
         cdef Engine* engine = pml.engine
         cdef int index
@@ -36,7 +58,9 @@ cdef class World:
         self.messenger = messages.messenger
         self.messenger.apply_atomic = atomic_am.apply_for_peer
         self.mixes_paths = copies != applies
-        self.collectives = collectives
+        self.everyone = everyone
+        self.neighbours = neighbours
+        self.kept = []
         self.routes = <Route*>calloc(engine.size, sizeof(Route))
         if self.routes == NULL:
             raise MemoryError
@@ -52,9 +76,26 @@ cdef class World:
         """Raise unless the outcome is OK."""
         if outcome == OK:
             return 0
-        wind_up(self.pml, outcome, (self, buffers))
+        try:
+            wind_up(self.pml, outcome, (self, buffers))
+        finally:
+            self.keep(buffers)
         kinds = {NO_MEMORY: MemoryError, POOL_EXHAUSTED: MemoryError, OUT_OF_STEP: ValueError}
-        raise kinds.get(outcome, RuntimeError)(f"{call}() on PE {self.my_pe}: {describe(outcome, self.pml)}")
+        return refuse(self, call, kinds.get(outcome, RuntimeError), describe(outcome, self.pml))
+
+    cdef int keep(self, object buffers) except -1:
+        """Keep the buffers of an operation that has been started alive, for as long as it may use them."""
+        if load_acquire(&self.messenger.unanswered):
+            self.kept.append((load_relaxed(&self.messenger.epoch), buffers))
+        return 0
+
+    cdef int let_go(self) except -1:
+        """Drop the kept buffers that no operation uses any more. Follows each quiet."""
+        cdef Py_ssize_t count = 0 if load_acquire(&self.messenger.needs_quiet) else len(self.kept)
+        while count < len(self.kept) and is_over(self.messenger, self.kept[count][0]):
+            count += 1
+        del self.kept[:count]
+        return 0
 
     @property
     def is_stopped(self) -> bool:
@@ -67,19 +108,24 @@ cdef class World:
         cdef char* data = <char*><uintptr_t>values.buffer_info()[0]
         cdef size_t size = len(values) * sizeof(int64_t)
         cdef Caller caller = python_caller()
-        cdef Collectives group = self.collectives
+        cdef Collectives group = self.everyone.collectives
         cdef Outcome outcome = quiet(self, &caller)
         if outcome == OK:
             outcome = allreduce(group, &caller, data, data, size, &reductions[<int>INT64][<int>MAX])
         retake_gil(&caller)
         self.check(call, outcome, values)
+        self.let_go()
         return values.tolist()
+
+
+cdef int refuse(World world, str call, object kind, str problem) except -1:
+    raise kind(f"{call}() on PE {world.my_pe}: {problem}")
 
 
 cdef int refuse_call(str call) except -1:
     if current is not None:
         current.check(call, <Outcome>load_relaxed(&current.engine.failure), None)
-    raise RuntimeError(f"{call}(): OpenSHMEM has been finalized; call shmem.init() to start it again")
+    raise RuntimeError(f"{call}(): OpenSHMEM has not been started, or has been finalized; call shmem.init()")
 
 
 def running_world(str call) -> World:

@@ -9,11 +9,12 @@ cimport cython
 
 from ompi_py.coll.coll cimport Collectives
 from ompi_py.kernels.copy cimport move_bytes
-from ompi_py.kernels.elements cimport Reduction
+from ompi_py.kernels.elements cimport Element, Operator, Reduction
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.system.caller cimport OK, TRANSPORT_FAILED, Caller, Outcome, drop_gil
 from ompi_py.system.libmpi cimport MpiRequest, mpi_test
+from oshmem_py.scoll.scans cimport gather_and_fold
 
 from mpi4py import MPI
 
@@ -27,6 +28,7 @@ cdef enum Kind:
     BROADCAST
     ALLREDUCE
     ALLGATHER
+    ALLTOALL
 
 
 cdef struct Call:
@@ -36,6 +38,8 @@ cdef struct Call:
     int root
     const Reduction* reduction
     const size_t* offsets
+    const char* source  # Of an alltoall, in which each member's `size` bytes lie `block` after the last's.
+    size_t block
     MpiRequest* request
     bint is_done
     int error
@@ -48,6 +52,19 @@ cdef tuple DATATYPES = (
     MPI.C_FLOAT_COMPLEX, MPI.C_DOUBLE_COMPLEX, MPI.C_LONG_DOUBLE_COMPLEX,
 )
 cdef tuple OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR)
+
+
+cdef inline Call call_for(Kind kind, char* data, size_t size) noexcept nogil:
+    return Call(kind, data, size, 0, NULL, NULL, NULL, 0, NULL, False, 0)
+
+
+cdef inline bint mpi_agrees_with_numpy(const Reduction* reduction) noexcept nogil:
+    """MPI's extremes may drop a NaN, and its vector loops may saturate short integers instead of wrapping."""
+    if reduction.element > Element.LONG_COMPLEX:
+        return False
+    if reduction.op == Operator.MAX or reduction.op == Operator.MIN:
+        return reduction.element <= Element.INT64
+    return reduction.item_size >= 4 or reduction.op >= Operator.BIT_AND
 
 
 cdef bint call_is_over(void* subject) noexcept nogil:
@@ -66,7 +83,21 @@ cdef class NativeCollectives(Collectives):
         Collectives.__init__(self, pml, comm.Get_rank(), comm.Get_size())
         self.comm = comm
 
+    cdef begin_alltoall(self, const Call* call):
+        part = MPI.BYTE.Create_contiguous(call.size)
+        spaced = part.Create_resized(0, call.block).Commit()
+        cdef size_t span = (self.size - 1) * call.block + call.size
+        target = [MPI.buffer.fromaddress(<uintptr_t>call.data, span), 1, spaced]
+        source = [MPI.buffer.fromaddress(<uintptr_t>call.source, span), 1, spaced]
+        try:
+            return self.comm.Ialltoall(MPI.IN_PLACE if call.source == call.data else source, target)
+        finally:
+            spaced.Free()
+            part.Free()
+
     cdef begin(self, const Call* call):
+        if call.kind == ALLTOALL:
+            return self.begin_alltoall(call)
         if call.kind == BARRIER:
             return self.comm.Ibarrier()
         memory = MPI.buffer.fromaddress(<uintptr_t>call.data, call.size)
@@ -102,29 +133,45 @@ cdef class NativeCollectives(Collectives):
             call.size = min(left, <size_t>PIECE)
             outcome = self.run(caller, call)
             call.data += call.size
+            if call.source != NULL:
+                call.source += call.size
             left -= call.size
             if outcome != OK or left == 0:
                 return outcome
 
     cdef Outcome barrier(self, Caller* caller) noexcept nogil:
-        return self.run(caller, Call(BARRIER, NULL, 0, 0, NULL, NULL, NULL, False, 0))
+        return self.run(caller, call_for(BARRIER, NULL, 0))
 
     cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
-        return self.run_in_pieces(caller, Call(BROADCAST, data, size, root, NULL, NULL, NULL, False, 0))
+        cdef Call call = call_for(BROADCAST, data, size)
+        call.root = root
+        return self.run_in_pieces(caller, call)
 
     cdef Outcome allreduce(
         self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
     ) noexcept nogil:
+        cdef Call call = call_for(ALLREDUCE, target, size)
+        if not mpi_agrees_with_numpy(reduction):
+            return gather_and_fold(self, caller, source, target, size, reduction, self.size)
+        call.reduction = reduction
         move_bytes(target, source, size)
-        return self.run_in_pieces(caller, Call(ALLREDUCE, target, size, 0, reduction, NULL, NULL, False, 0))
+        return self.run_in_pieces(caller, call)
+
+    cdef Outcome alltoall(
+        self, Caller* caller, const char* source, char* target, size_t block
+    ) noexcept nogil:
+        cdef Call call = call_for(ALLTOALL, target, block)
+        call.source = source
+        call.block = block
+        return self.run_in_pieces(caller, call) if block else self.barrier(caller)
 
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
+        cdef Call call = call_for(ALLGATHER, target, offsets[self.size])
         cdef Outcome outcome = OK
         cdef int member
-        if offsets[self.size] <= PIECE:
-            return self.run(
-                caller, Call(ALLGATHER, target, offsets[self.size], 0, NULL, offsets, NULL, False, 0)
-            )
+        call.offsets = offsets
+        if call.size <= PIECE:
+            return self.run(caller, call)
         for member in range(self.size):
             if outcome == OK:
                 outcome = self.broadcast(

@@ -1,27 +1,58 @@
-"""Choosing a scoll component. `shm` and `basic` are the modules of `ompi_py.coll`."""
+"""Choosing the modules of a team's collectives. `shm` and `basic` are those of `ompi_py.coll`.
+
+The best component that the settings allow serves a team. Where the team spans nodes, shm leaves alltoall and
+the scans to basic, since a node's members have nothing to merge in the one and no order in the other.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from mpi4py import MPI
 
 from ompi_py.coll.coll import Collectives
 from ompi_py.coll.group import Group
+from ompi_py.coll.p2p import MessageCollectives
 from ompi_py.coll.shm import DESK_SIZE
 from ompi_py.mca.selection import choose
-from ompi_py.runtime.startup import Runtime, new_context
+from ompi_py.mca.settings import Settings
 
-from ..memheap.heap import Heap
 from .mpi import NativeCollectives
 
-SYNC_AREA_SIZE = DESK_SIZE
-"""What scoll needs of each PE's private area."""
+SYNC_AREA_SIZE = 2 * DESK_SIZE
+"""What scoll needs of each PE's private area: a desk for each predefined team."""
 
 
-def select_for_world(runtime: Runtime, world: MPI.Intracomm, heap: Heap) -> Collectives:
-    """Collective."""
-    group = Group(runtime.pml, runtime.rank, range(runtime.size), runtime.node_of, new_context(world))
-    accepts = {"shm": group.can_share_memory, "basic": True, "mpi": True}
-    component = choose(runtime.settings, "scoll", accepts, "for PEs that share no memory")
-    if component == "shm":
-        return group.by_shared_memory(heap.private_areas(), heap.first_region)
-    return group.by_messages() if component == "basic" else NativeCollectives(runtime.pml, world)
+class Modules(NamedTuple):
+    collectives: Collectives
+    scans: MessageCollectives | None = None
+    """None if a scan is to gather its terms through `collectives`."""
+    comm: MPI.Intracomm | None = None
+    """A module's own communicator, to be freed with the team."""
+
+
+def check_for_world(settings: Settings, group: Group) -> None:
+    """Raise if the settings ask for shared memory alone, and no two PEs have any."""
+    choose(settings, "scoll", _accepts(group), "for PEs that share no memory")
+
+
+def _accepts(group: Group) -> dict[str, bool]:
+    return {"shm": group.can_share_memory, "basic": True, "mpi": True}
+
+
+def select(
+    settings: Settings, group: Group, comm: MPI.Intracomm, with_board: Callable[[], Collectives]
+) -> Modules:
+    """Collective over the group, whose native communicator is `comm`."""
+    if len(group.world_ranks) == 1:
+        return Modules(Collectives(group.pml))
+    accepts = _accepts(group)
+    component = next((name for name in settings.components("scoll") if accepts[name]), "basic")
+    if component == "mpi":
+        private = comm.Dup()
+        return Modules(NativeCollectives(group.pml, private), comm=private)
+    if component == "shm" and len(group.nodes) == 1:
+        return Modules(with_board())
+    scans = MessageCollectives(group.pml, group.rank, group.world_ranks, group.context)
+    return Modules(with_board() if component == "shm" else group.by_messages(), scans)

@@ -11,6 +11,7 @@ cdef class ActiveMessages:
     cdef list regions
 
 
+cdef Outcome await_turn(Messenger* messenger, Caller* caller, int pe) noexcept nogil
 cdef Outcome tell(
     Messenger* messenger, Caller* caller, int pe, int verb, const Header* header,
     const char* data, size_t size
@@ -24,4 +25,5 @@ cdef Outcome put(
 cdef Outcome get(
     Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, size_t size
 ) noexcept nogil
+cdef Outcome await_answers(Messenger* messenger, Caller* caller) noexcept nogil
 cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil

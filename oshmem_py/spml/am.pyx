@@ -1,7 +1,7 @@
 """spml am at the origin: puts and gets as active messages (am), which the target applies.
 
 All operations on one PE travel in order on its VC, so a fence needs nothing. The data of a long put goes
-beside that stream, so the put waits until it has landed. Replies are ordinary messages under a fresh tag.
+beside that stream, so nothing follows until it has landed. Replies are ordinary messages under a fresh tag.
 """
 
 from cpython.ref cimport Py_INCREF
@@ -16,16 +16,36 @@ from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange, give_up, settle, start_receive
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.pml.sending cimport begin_active
-from ompi_py.system.atomics cimport fetch_add, load_acquire, load_relaxed, store_relaxed
+from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY, OK, REFUSED_BY_TARGET, lock, python_caller, retake_gil, unlock
 from oshmem_py.memheap.blocks cimport Region
-from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, Window, header_for
+from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, Window
+from oshmem_py.spml.am_protocol cimport fresh_tag, header_for
 from oshmem_py.spml.am_target cimport handle
+from oshmem_py.spml.answers cimport close_epoch, expect_answer, is_over
 
 
 cdef struct Quieting:
     Messenger* messenger
-    uint32_t quiet_times
+    uint32_t epoch
+
+
+cdef struct Landing:
+    const uint32_t* count
+    uint32_t before
+
+
+cdef bint has_landed(void* subject) noexcept nogil:
+    cdef Landing* landing = <Landing*>subject
+    return load_acquire(landing.count) != landing.before
+
+
+cdef Outcome await_turn(Messenger* messenger, Caller* caller, int pe) noexcept nogil:
+    """Every operation begins with this, so that none overtakes a long put that did not block."""
+    cdef Landing landing = Landing(&messenger.landings[pe], load_acquire(&messenger.landings[pe]))
+    if landing.before & 1:
+        return wait_until(messenger.engine, caller, has_landed, &landing, ANY_PEER, NULL)
+    return <Outcome>load_relaxed(&messenger.engine.failure)
 
 
 cdef Outcome tell(
@@ -34,7 +54,7 @@ cdef Outcome tell(
 ) noexcept nogil:
     """Send an active message. One that expects no reply is left for `quiet` to confirm."""
     cdef Engine* engine = messenger.engine
-    cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
+    cdef Outcome outcome = await_turn(messenger, caller, pe)
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
@@ -59,8 +79,7 @@ cdef Outcome converse(
     char* reply, size_t size
 ) noexcept nogil:
     cdef Engine* engine = messenger.engine
-    # Tags are not reused soon, so the late reply to an interrupted call is not taken for another's.
-    header.reply_tag = fetch_add(&messenger.last_tag, 1) % 0x7FFFFFFF + 1
+    header.reply_tag = fresh_tag(messenger)
     cdef Transfer incoming = Transfer(Key(messenger.context, pe, header.reply_tag), pe, reply, size)
     cdef Request* receiving = NULL
     cdef Receipt receipt
@@ -103,7 +122,7 @@ cdef Outcome get(
 
 cdef bint has_been_quiet(void* subject) noexcept nogil:
     cdef Quieting* quieting = <Quieting*>subject
-    return load_acquire(&quieting.messenger.quiet_times) != quieting.quiet_times
+    return is_over(quieting.messenger, quieting.epoch)
 
 
 cdef Outcome send_flushes(Messenger* messenger) noexcept nogil:
@@ -118,21 +137,21 @@ cdef Outcome send_flushes(Messenger* messenger) noexcept nogil:
         messenger.unflushed_count -= 1
         pe = messenger.unflushed[messenger.unflushed_count]
         messenger.flags[pe] &= ~UNFLUSHED
-        messenger.flushes_in_flight += 1
+        header.comparand = expect_answer(messenger)
         request.on_done = free_request
         begin_active(engine, request, engine.connections[pe], FLUSH, &header, NULL, 0)
     return OK
 
 
-cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil:
-    """Wait until the targets have applied all that was sent. Another thread's flushes may cover ours."""
+cdef Outcome see_through(Messenger* messenger, Caller* caller, bint flushes) noexcept nogil:
     cdef Engine* engine = messenger.engine
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
-    outcome = send_flushes(messenger)
-    cdef Quieting quieting = Quieting(messenger, messenger.quiet_times - (messenger.flushes_in_flight == 0))
+    if flushes:
+        outcome = send_flushes(messenger)
+    cdef Quieting quieting = Quieting(messenger, close_epoch(messenger))
     leave(engine, caller)
     if outcome == OK:
         outcome = wait_until(engine, caller, has_been_quiet, &quieting, ANY_PEER, NULL)
@@ -142,6 +161,16 @@ cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil:
         messenger.was_refused = False
         unlock(&engine.sink.lock)
     return outcome
+
+
+cdef Outcome await_answers(Messenger* messenger, Caller* caller) noexcept nogil:
+    """Wait for the replies to the operations that did not block."""
+    return see_through(messenger, caller, False)
+
+
+cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil:
+    """The same, and until the targets have applied all that was sent. Another thread's flush may serve."""
+    return see_through(messenger, caller, True)
 
 
 @cython.final
@@ -155,15 +184,18 @@ cdef class ActiveMessages:
         cdef Messenger* messenger = <Messenger*>calloc(1, sizeof(Messenger))
         cdef uint8_t* flags = <uint8_t*>calloc(pml.engine.size, sizeof(uint8_t))
         cdef int* unflushed = <int*>calloc(pml.engine.size, sizeof(int))
-        if messenger == NULL or flags == NULL or unflushed == NULL:
+        cdef uint32_t* landings = <uint32_t*>calloc(pml.engine.size, sizeof(uint32_t))
+        if messenger == NULL or flags == NULL or unflushed == NULL or landings == NULL:
             free(messenger)
             free(flags)
             free(unflushed)
+            free(landings)
             raise MemoryError
         messenger.engine = pml.engine
         messenger.context = context
         messenger.flags = flags
         messenger.unflushed = unflushed
+        messenger.landings = landings
         self.messenger = messenger
         self.regions = []
         Py_INCREF(self)

@@ -1,9 +1,11 @@
 """What the two ends of spml am share: the verbs and header of its active messages, and its state."""
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Engine
+from ompi_py.system.atomics cimport fetch_add
 from oshmem_py.memheap.blocks cimport Place
 
 
@@ -12,14 +14,20 @@ cdef enum Verb:
     PUT  # `operand` is the length.
     LONG_PUT  # The same, but the data follows as a message, and the target replies once it has landed.
     GET
-    FLUSH  # Answered by FLUSHED, whose `operand` tells whether anything since the last one was refused.
+    # Answered by FLUSHED, whose `operand` tells whether anything since the last one was refused. Both carry
+    # the origin's epoch in `comparand`.
+    FLUSH
     FLUSHED
+    # The data travels packed. `operand` is its length, and `comparand` the pattern at the target.
+    STRIDED_PUT
+    STRIDED_GET
     # From here on the verb also holds an atomic's operation and width.
     FIRST_ATOMIC = 1 << 8
 
 
 cdef enum:
     NO_REPLY = 0
+    MOST_PACKED = 64 << 10  # Bytes in one strided message.
 
 
 cdef struct Header:
@@ -59,9 +67,17 @@ cdef struct Messenger:
     uint8_t* flags  # By PE: PeerFlags.
     int* unflushed  # The PEs flagged UNFLUSHED.
     uint32_t unflushed_count
-    uint32_t flushes_in_flight
-    uint32_t quiet_times  # Counts the moments at which no flush was left in flight. Read without the lock.
-    uint32_t needs_quiet  # Read without the lock.
+    # By PE: counts the starts and the landings of long puts that did not block, so it is odd while one is on
+    # its way. Read without the lock.
+    uint32_t* landings
+    # See answers.pxd.
+    uint32_t awaited[2]
+    bint is_closing
+    # These four are read without the lock.
+    uint32_t unanswered  # The sum of `awaited`.
+    uint32_t epoch
+    uint32_t oldest_epoch  # All answers of earlier ones have come.
+    uint32_t needs_quiet
     bint was_refused
     uint8_t confirmation  # Where the replies to long puts land.
 
@@ -72,6 +88,37 @@ cdef inline int atomic_verb(int operation, size_t width) noexcept nogil:
 
 cdef inline size_t atomic_width(int verb) noexcept nogil:
     return verb // FIRST_ATOMIC
+
+
+cdef inline uint64_t pattern_of(uint32_t run, uint32_t stride) noexcept nogil:
+    return <uint64_t>run << 32 | stride
+
+
+cdef inline uint32_t run_in(const Header* header) noexcept nogil:
+    return header.comparand >> 32
+
+
+cdef inline uint32_t stride_in(const Header* header) noexcept nogil:
+    return <uint32_t>header.comparand
+
+
+cdef inline void store_bits(char* target, uint64_t bits, size_t width) noexcept nogil:
+    """Store a number that travels zero-extended in its own 1, 2, 4 or 8 bytes, which need no alignment."""
+    cdef uint32_t half = bits
+    cdef uint16_t quarter = bits
+    if width == 8:
+        memcpy(target, &bits, 8)
+    elif width == 4:
+        memcpy(target, &half, 4)
+    elif width == 2:
+        memcpy(target, &quarter, 2)
+    else:
+        target[0] = <char>bits
+
+
+cdef inline uint32_t fresh_tag(Messenger* messenger) noexcept nogil:
+    """Tags are not reused soon, so the late reply to an interrupted call is not taken for another's."""
+    return fetch_add(&messenger.last_tag, 1) % 0x7FFFFFFF + 1
 
 
 cdef inline Header header_for(

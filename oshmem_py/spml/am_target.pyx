@@ -4,18 +4,22 @@ This runs under the engine's lock, on whichever thread drives it. Every key and 
 whatever the origin has checked. A refusal is an empty reply, or is reported with the next flush.
 """
 
-from libc.stdint cimport uint32_t, uintptr_t
+from libc.stdint cimport UINT64_MAX, uint32_t, uintptr_t
+from libc.stdlib cimport free, malloc
 
-from ompi_py.channel.waiting cimport wake, wake_memory_watchers
+from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.pml.engine cimport Engine, Request, free_request, new_request, reset_request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_active, begin_send
-from ompi_py.system.atomics cimport release_fence, store_relaxed, store_release
-from ompi_py.system.caller cimport OK
-from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, NO_REPLY, PUT, REFUSED
-from oshmem_py.spml.am_protocol cimport EXIT, Header, Messenger, Window, atomic_width
+from ompi_py.system.atomics cimport release_fence
+from ompi_py.system.caller cimport NO_MEMORY, OK
+from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT, REFUSED
+from oshmem_py.spml.am_protocol cimport EXIT, STRIDED_GET, STRIDED_PUT, Header, Messenger, Window
+from oshmem_py.spml.am_protocol cimport atomic_width, run_in, stride_in
+from oshmem_py.spml.answers cimport note_answer
+from oshmem_py.spml.runs cimport pack, unpack
 
 
 cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t size) noexcept nogil:
@@ -27,6 +31,14 @@ cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t si
     if window.key != header.key or header.offset > window.size or size > window.size - header.offset:
         return NULL
     return window.base + header.offset
+
+
+cdef uint64_t span_of_runs(const Header* header) noexcept nogil:
+    """From the first run's start to the last one's end. More than any region if the pattern is senseless."""
+    cdef uint64_t run = run_in(header), stride = stride_in(header), size = header.operand
+    if not (0 < run <= size <= MOST_PACKED and run <= stride and size % run == 0):
+        return UINT64_MAX
+    return (size // run - 1) * stride + run
 
 
 cdef void reply(
@@ -46,15 +58,43 @@ cdef void confirm_long_put(Engine* engine, Request* request) noexcept nogil:
 
 
 cdef void apply_put(
-    Messenger* messenger, VC* vc, const Header* header, uint64_t offset, const char* data, size_t size
+    Messenger* messenger, VC* vc, int verb, const Header* header, uint64_t offset, const char* data,
+    size_t size
 ) noexcept nogil:
-    cdef char* target = resolve(messenger, header, header.operand)
+    cdef char* target = resolve(messenger, header, header.operand if verb == PUT else span_of_runs(header))
     if target == NULL or offset > header.operand or size > header.operand - offset:
         messenger.flags[vc.rank] |= REFUSED
         return
     release_fence()  # The origin's fence is free because of this one: a flag never shows before its data.
-    move_bytes(target + offset, data, size)
+    if verb == PUT:
+        move_bytes(target + offset, data, size)
+    else:
+        unpack(target, data, run_in(header), stride_in(header), offset, size)
     wake_memory_watchers(messenger.engine.mailbox)
+
+
+cdef void free_packed(Engine* engine, Request* request) noexcept nogil:
+    free(request.data)
+    free_request(engine, request)
+
+
+cdef bint reply_with_runs(
+    Messenger* messenger, VC* vc, const Header* header, Request* request
+) noexcept nogil:
+    cdef Engine* engine = messenger.engine
+    cdef Key key = Key(messenger.context, engine.rank, header.reply_tag)
+    cdef char* source = resolve(messenger, header, span_of_runs(header))
+    cdef char* packed = NULL
+    if source != NULL:
+        packed = <char*>malloc(header.operand)
+        if packed == NULL:
+            free_request(engine, request)
+            engine.requests.failure = NO_MEMORY  # What the engine reports of a frame that was not taken.
+            return False
+        pack(packed, source, run_in(header), stride_in(header), 0, header.operand)
+    request.on_done = free_packed
+    begin_send(engine, request, vc, &key, packed, header.operand if packed else 0)
+    return True
 
 
 cdef void apply_atomic(
@@ -75,15 +115,6 @@ cdef void apply_atomic(
         messenger.flags[vc.rank] |= REFUSED
 
 
-cdef void note_flushed(Messenger* messenger, const Header* header) noexcept nogil:
-    messenger.was_refused |= header.operand != 0
-    messenger.flushes_in_flight -= 1
-    if messenger.flushes_in_flight == 0:
-        store_relaxed(&messenger.needs_quiet, messenger.unflushed_count != 0 or messenger.was_refused)
-        store_release(&messenger.quiet_times, messenger.quiet_times + 1)
-        wake(&messenger.engine.mailbox.sleepers)
-
-
 cdef bint handle(
     void* state, VC* vc, int verb, const char* raw_header, uint64_t offset, const char* data, size_t size
 ) noexcept nogil:
@@ -93,7 +124,7 @@ cdef bint handle(
     cdef Request* request = NULL
     cdef char* place
     cdef Key key
-    if header.reply_tag != NO_REPLY or verb == FLUSH or verb == GET or verb == LONG_PUT:
+    if header.reply_tag != NO_REPLY or verb in (FLUSH, GET, LONG_PUT, STRIDED_GET):
         request = new_request(engine)
         if request == NULL:
             return False
@@ -113,11 +144,14 @@ cdef bint handle(
         request.on_done = free_request
         begin_active(engine, request, vc, FLUSHED, &header, NULL, 0)
     elif verb == FLUSHED:
-        note_flushed(messenger, &header)
+        messenger.was_refused |= header.operand != 0
+        note_answer(messenger, header.comparand)
     elif verb == EXIT:
         messenger.take_exit_notice(vc, &header)
-    elif verb == PUT:
-        apply_put(messenger, vc, &header, offset, data, size)
+    elif verb == STRIDED_GET:
+        return reply_with_runs(messenger, vc, &header, request)
+    elif verb == PUT or verb == STRIDED_PUT:
+        apply_put(messenger, vc, verb, &header, offset, data, size)
     else:
         apply_atomic(messenger, vc, verb, &header, request)
     return True

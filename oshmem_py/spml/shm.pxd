@@ -4,6 +4,7 @@ from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.copy cimport move_bytes
 from oshmem_py.memheap.blocks cimport Place
+from oshmem_py.spml.runs cimport Runs, move_runs
 
 
 cdef struct Neighbour:
@@ -26,3 +27,16 @@ cdef inline void get(
     const Neighbour* neighbour, char* target, const Place* source, size_t size
 ) noexcept nogil:
     move_bytes(target, address_on(neighbour, source), size)
+
+
+cdef inline void put_runs(
+    const Neighbour* neighbour, const Place* target, const char* source, Runs runs
+) noexcept nogil:
+    move_runs(address_on(neighbour, target), source, runs)
+    wake_memory_watchers(neighbour.mailbox)
+
+
+cdef inline void get_runs(
+    const Neighbour* neighbour, char* target, const Place* source, Runs runs
+) noexcept nogil:
+    move_runs(target, address_on(neighbour, source), runs)

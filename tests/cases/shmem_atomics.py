@@ -71,6 +71,42 @@ def test_compare_swap_stores_only_on_a_match(guarded, dtype):
     assert shmem.atomic_fetch(source=word, pe=RIGHT) == 9
 
 
+def test_every_form_of_every_operation_matches_numpy(guarded):
+    generator = np.random.default_rng(ME)
+    results = {"add": np.add, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+    results |= {"set": lambda word, value: value, "inc": lambda word, value: word + 1}
+    for dtype in "ilqILQfd":
+        word, model = guarded(0, dtype), np.zeros(1, dtype)
+        fetched, expected = np.full((99, 3), 7, dtype), []
+
+        def next_slot(fetched=fetched, expected=expected, model=model):
+            expected.append(model[0])
+            return fetched[len(expected) - 1, 1:2]
+
+        for op in ("set",) if dtype in "fd" else results:
+            start = getattr(shmem, "atomic_swap_nbi" if op == "set" else f"atomic_fetch_{op}_nbi")
+            for form in range(4):
+                value = generator.integers(0, 100, model.nbytes, np.uint8).view(dtype)
+                value = -value if form % 2 else value
+                operand = None if op == "inc" else value
+                if form == 0:
+                    assert shmem.atomic_op(word, operand, op.upper(), RIGHT) is None
+                elif form == 1:
+                    assert shmem.atomic_fetch_op(word, operand, shmem.AMO(op), RIGHT) == model[0]
+                elif form == 2:
+                    shmem.atomic_fetch_op_nbi(next_slot(), word, operand, op, RIGHT)
+                else:
+                    start(next_slot(), word, *[value][: op != "inc"], RIGHT)
+                model[:] = results[op](model, value)
+        if dtype not in "fd":
+            shmem.atomic_compare_swap_nbi(next_slot(), word, model + 1, 5, RIGHT)
+            shmem.atomic_compare_swap_nbi(next_slot(), word, model, 6, RIGHT)
+            model[:] = 6
+        shmem.atomic_fetch_nbi(next_slot(), word, RIGHT)
+        shmem.quiet()
+        assert fetched[: len(expected)].tolist() == [[7, old, 7] for old in expected]
+
+
 @pytest.mark.parametrize("dtype", "ILQ")
 @pytest.mark.parametrize("name", ["and", "or", "xor"])
 def test_bitwise(guarded, name, dtype):

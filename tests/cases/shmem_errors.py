@@ -24,6 +24,15 @@ def arrays():
     made.read_only.flags.writeable = False
     made.freed = shmem.zeros(4, np.int64)
     shmem.free(made.freed)
+    made.signal, made.freed_signal = shmem.new_signal(), shmem.new_signal()
+    made.lock, made.freed_lock = shmem.new_lock(), shmem.new_lock()
+    shmem.del_signal(made.freed_signal)
+    shmem.del_lock(made.freed_lock)
+    made.alone, column = shmem.TEAM_WORLD.split_2d(1)
+    made.freed_team, made.orphaned_ctx = shmem.Team(column), column.create_ctx()
+    column.destroy()
+    with shmem.Ctx.create() as ctx:
+        made.freed_ctx = shmem.Ctx(ctx)
     return made
 
 
@@ -60,6 +69,23 @@ TYPE_ERRORS = {
     "maximum_of_complex": lambda a: ("max_reduce", a.target.view(complex), a.ones.view(complex)),
     "reduction_of_another_dtype": lambda a: ("sum_reduce", a.target.view(float), a.ones),
     "broadcast_of_another_dtype": lambda a: ("broadcast", a.target.view(float), a.ones, 0),
+    "strided_put_of_another_dtype": lambda a: ("iput", a.target, np.ones(4), PE),
+    "float_stride": lambda a: ("iput", a.target, a.ones, PE, 1.0),
+    "float_value_for_an_integer": lambda a: ("p", a.word, 1.5, PE),
+    "fetch_of_another_dtype": lambda a: ("atomic_fetch_inc_nbi", np.zeros(1, np.int32), a.word, PE),
+    "add_by_name_on_float": lambda a: ("atomic_op", typed(a, "d"), 1, "add", PE),
+    "array_as_a_signal": lambda a: ("put_signal", a.target, a.ones, PE, a.word, 1, shmem.SIGNAL_SET),
+    "lock_as_a_signal": lambda a: ("signal_set", a.lock, 1, PE),
+    "signal_as_a_lock": lambda a: ("set_lock", a.signal),
+    "array_freed_as_a_lock": lambda a: ("del_lock", a.word),
+    "number_as_a_context": lambda a: ("put", a.target, a.ones, PE, None, 0),
+    "team_as_a_context": lambda a: ("quiet", shmem.TEAM_WORLD),
+    "context_as_a_team": lambda a: ("sync", shmem.CTX_DEFAULT),
+    "one_pe_to_quiet": lambda a: ("pe_quiet", 0),
+    "fractional_values": lambda a: ("test_all_vector", a.target, "==", [0.5] * 4),
+    "status_is_a_number": lambda a: ("test_any", a.word, "==", 0, 1),
+    "scan_of_records": lambda a: ("sum_inscan", a.target.view("V8"), a.ones.view("V8")),
+    "ptr_to_a_list": lambda a: ("ptr", [0], PE),
 }
 VALUE_ERRORS = {
     "private_target": lambda a: ("put", a.private, a.ones, PE),
@@ -94,8 +120,54 @@ VALUE_ERRORS = {
     "root_too_large": lambda a: ("broadcast", a.target, a.ones, PES),
     "fcollect_without_room": lambda a: ("fcollect", a.target, a.ones),
     "collect_without_room": lambda a: ("collect", a.target[:2], a.ones),
+    "nonblocking_put_to_private": lambda a: ("put_nbi", a.private, a.ones, PE),
+    "nonblocking_get_from_freed": lambda a: ("get_nbi", a.private, a.freed, PE),
+    "strided_put_to_private": lambda a: ("iput", a.private, a.ones, PE),
+    "stride_zero": lambda a: ("iput", a.target, a.ones, PE, 0),
+    "stride_negative": lambda a: ("iget", a.private, a.ones, PE, 1, -1),
+    "strided_size_past_the_target": lambda a: ("iput", a.target, a.ones, PE, 2, 1, 3),
+    "strided_size_past_the_source": lambda a: ("iget", a.private, a.ones, PE, 1, 2, 3),
+    "stride_within_a_block": lambda a: ("ibput", a.target, a.ones, PE, 1, 2, 2),
+    "last_block_past_the_end": lambda a: ("ibget", a.private, a.ones, PE, 3, 2, 2, 2),
+    "value_for_many": lambda a: ("p", a.target, 1, PE),
+    "value_from_private": lambda a: ("g", a.private[:1], PE),
+    "fetch_into_many": lambda a: ("atomic_swap_nbi", a.private, a.word, 1, PE),
+    "fetch_into_read_only": lambda a: ("atomic_fetch_inc_nbi", a.read_only[:1], a.word, PE),
+    "fetch_misaligned": lambda a: ("atomic_fetch_inc_nbi", a.private[:1], typed(a, np.int64, offset=4), PE),
+    "unknown_atomic": lambda a: ("atomic_fetch_op", a.word, 1, "max", PE),
+    "unknown_signal_operation": lambda a: ("put_signal", a.target, a.ones, PE, a.signal, 1, 99),
+    "freed_signal": lambda a: ("put_signal", a.target, a.ones, PE, a.freed_signal, 1, shmem.SIGNAL_SET),
+    "wait_on_a_freed_signal": lambda a: ("signal_wait_until", a.freed_signal, "==", 0),
+    "signal_pe_too_large": lambda a: ("signal_add", a.signal, 1, PES),
+    "freed_lock": lambda a: ("set_lock", a.freed_lock),
+    "pe_outside_the_team": lambda a: ("put", a.target, a.ones, 1, None, a.alone.create_ctx()),
+    "root_outside_the_team": lambda a: ("broadcast", a.target, a.ones, 1, None, a.alone),
+    "quiet_for_no_such_pe": lambda a: ("pe_quiet", [0, PES]),
+    "status_too_short": lambda a: ("wait_until_all", a.target, "==", 0, [0] * 3),
+    "values_too_short": lambda a: ("wait_until_any_vector", a.target, "==", [0] * 3),
+    "wait_on_private_words": lambda a: ("wait_until_some", a.private, "==", 0),
+    "alltoall_of_uneven_shares": lambda a: ("alltoall", a.target[: PES + 1], a.ones),
+    "alltoall_size_too_large": lambda a: ("alltoall", a.target, a.ones, 3),
+    "alltoall_overlapping": lambda a: ("alltoall", a.target[1:], a.target, 1),
+    "alltoalls_overlapping": lambda a: ("alltoalls", a.memory, a.memory, 2, 1, 2),
+    "scan_overlapping": lambda a: ("sum_exscan", a.target[1:], a.target),
+    "reduction_misaligned": lambda a: ("sum_reduce", typed(a, np.int64, offset=4), a.ones),
+    "ptr_to_private": lambda a: ("ptr", a.private, PE),
+    "ptr_to_freed": lambda a: ("ptr", a.freed, PE),
+    "ptr_to_no_such_pe": lambda a: ("ptr", a.target, PES),
+}
+RUNTIME_ERRORS = {
+    "invalid_context": lambda a: ("put", a.target, a.ones, PE, None, shmem.CTX_INVALID),
+    "destroyed_context": lambda a: ("atomic_inc", a.word, PE, a.freed_ctx),
+    "context_of_a_destroyed_team": lambda a: ("p", a.word, 1, PE, a.orphaned_ctx),
+    "invalid_team": lambda a: ("sum_reduce", a.target, a.ones, None, shmem.TEAM_INVALID),
+    "destroyed_team": lambda a: ("broadcast", a.target, a.ones, 0, None, a.freed_team),
+    "lock_not_held": lambda a: ("clear_lock", a.lock),
 }
 OVERFLOW_ERRORS = {
+    "value_too_large": lambda a: ("p", typed(a, np.int8), 128, PE),
+    "signal_negative": lambda a: ("put_signal", a.target, a.ones, PE, a.signal, -1, shmem.SIGNAL_ADD),
+    "values_too_large": lambda a: ("test_some_vector", typed(a, np.int16), "==", np.array([1 << 16])),
     "operand_too_large": lambda a: ("atomic_set", typed(a, np.int32), (1 << 31) + 1, PE),
     "operand_beyond_64_bits": lambda a: ("atomic_add", typed(a, np.uint64), (1 << 64) + 1, PE),
     "operand_negative_for_unsigned": lambda a: ("atomic_add", typed(a, np.uint32), -1, PE),
@@ -110,6 +182,7 @@ OVERFLOW_ERRORS = {
         for error, calls in (
             (TypeError, TYPE_ERRORS),
             (ValueError, VALUE_ERRORS),
+            (RuntimeError, RUNTIME_ERRORS),
             (OverflowError, OVERFLOW_ERRORS),
         )
         for name, make_call in calls.items()
@@ -122,6 +195,7 @@ def test_a_bad_call(arrays, error, make_call):
     shmem.barrier_all()
     assert not arrays.memory.any()
     assert not arrays.private.any()
+    assert arrays.signal[0] == 0
 
 
 def test_the_error_for_private_memory_says_what_to_do(arrays):

@@ -1,0 +1,110 @@
+"""Signals: symmetric counters of 64 bits, which a put can update once its data has arrived."""
+
+from libc.stdint cimport uint64_t
+cimport cython
+cimport numpy as cnp
+
+from ompi_py.channel.waiting cimport wake_memory_watchers
+from ompi_py.kernels.elements cimport Element
+from ompi_py.system.atomics cimport exchange64, load_acquire64
+from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
+from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
+from oshmem_py.api.checks cimport count_to_move, look_up, refuse_words
+from oshmem_py.api.handles cimport Words
+from oshmem_py.atomic.cpu cimport ADD, SWAP, Amo
+from oshmem_py.memheap.blocks cimport Place
+from oshmem_py.runtime cimport world as operations
+from oshmem_py.runtime.world cimport World, refuse, running
+
+from oshmem_py.api.constants import SIGNAL
+from oshmem_py.api.memory import allocate_words, free_array
+
+cnp.import_array()
+
+cdef dict AMOS = {SIGNAL.SET: SWAP, SIGNAL.ADD: ADD, "set": SWAP, "add": ADD}
+
+
+@cython.final
+cdef class Signal(Words):
+    """What `new_signal` returns. `signal[0]` reads or assigns this PE's own value."""
+
+    def __getitem__(self, index):
+        return load_acquire64(own_word(running("signal.__getitem__"), "signal.__getitem__", self, index))
+
+    def __setitem__(self, index, value):
+        cdef World world = running("signal.__setitem__")
+        cdef uint64_t* word = own_word(world, "signal.__setitem__", self, index)
+        cdef uint64_t bits
+        convert(world, "signal.__setitem__", value, self._array, Element.UINT64, &bits)
+        exchange64(word, bits)
+        wake_memory_watchers(world.engine.mailbox)
+
+
+cdef uint64_t* own_word(World world, str call, signal, index) except NULL:
+    if check_integer(world, call, "the index", index) != 0:
+        refuse(world, call, IndexError, f"the index is {index}, but a signal has one element")
+    return <uint64_t*>check_handle(world, call, "signal", signal, Signal).address
+
+
+def new_signal():
+    """A signal that is 0 on every PE. Collective."""
+    return Signal(allocate_words("new_signal", 1))
+
+
+def del_signal(signal):
+    """Free a signal. Collective."""
+    if type(signal) is not Signal:
+        refuse_words(running("del_signal"), "del_signal", "signal", signal, Signal)
+    free_array("del_signal", (<Words>signal)._array)
+
+
+def signal_fetch(signal):
+    """This PE's own value of the signal, read atomically."""
+    cdef World world = running("signal_fetch")
+    return load_acquire64(<uint64_t*>check_handle(world, "signal_fetch", "signal", signal, Signal).address)
+
+
+cdef int send(
+    World world, str call, const Place* target, const char* data, size_t size, signal, Amo amo, value, pe,
+    ctx, source
+) except -1:
+    cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
+    cdef int peer = check_peer(world, call, pe, ctx)
+    cdef uint64_t bits
+    convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = operations.put_signal(world, &caller, peer, target, data, size, word, amo, bits)
+    retake_gil(&caller)
+    return 0 if outcome == OK else world.check(call, outcome, source)
+
+
+def signal_set(signal, value, pe, ctx=None):
+    """Store `value` in the signal on PE `pe`. Only a `fence` orders this after earlier puts."""
+    send(running("signal_set"), "signal_set", NULL, NULL, 0, signal, SWAP, value, pe, ctx, None)
+
+
+def signal_add(signal, value, pe, ctx=None):
+    """Add `value` to the signal on PE `pe`. Only a `fence` orders this after earlier puts."""
+    send(running("signal_add"), "signal_add", NULL, NULL, 0, signal, ADD, value, pe, ctx, None)
+
+
+cdef int put_and_signal(str call, target, source, pe, signal, value, sigop, size, ctx) except -1:
+    cdef World world = running(call)
+    cdef Operand into, out_of
+    check_transfer(world, call, True, target, source, &into, &out_of)
+    cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
+    cdef Amo amo = look_up(world, call, "sigop", sigop, AMOS, "shmem.SIGNAL_SET or shmem.SIGNAL_ADD")
+    return send(world, call, &into.place, out_of.place.address, total, signal, amo, value, pe, ctx, source)
+
+
+def put_signal(target, source, pe, signal, value, sigop, size=None, ctx=None):
+    """A `put`, after which the signal on PE `pe` is set to `value` or increased by it, as `sigop` says.
+
+    Whoever sees the signal change also sees the data. An empty put still signals.
+    """
+    put_and_signal("put_signal", target, source, pe, signal, value, sigop, size, ctx)
+
+
+def put_signal_nbi(target, source, pe, signal, value, sigop, size=None, ctx=None):
+    """As `put_signal`. A portable program leaves `source` unchanged until the next `quiet`."""
+    put_and_signal("put_signal_nbi", target, source, pe, signal, value, sigop, size, ctx)

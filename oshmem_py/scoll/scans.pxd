@@ -1,0 +1,106 @@
+"""Prefix reductions, made of what the modules of `ompi_py.coll` offer.
+
+`source` is `target`, or does not overlap it. An exclusive scan gives member 0 zeros.
+"""
+
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation, conclude, enter, keep_own, purpose_of
+from ompi_py.coll.p2p cimport PIECE, MessageCollectives
+from ompi_py.kernels.copy cimport copy_bytes
+from ompi_py.kernels.elements cimport Reduction, combine
+from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
+
+
+cdef enum:
+    NOBODY = -1
+    GATHERED_PIECE = 32 << 10  # Per member.
+
+
+cdef inline Outcome gather_and_fold(
+    Collectives group, Caller* caller, const char* source, char* target, size_t size,
+    const Reduction* reduction, int terms
+) noexcept nogil:
+    """Combine the data of the first `terms` members, from left to right. The caller has claimed the group."""
+    cdef size_t count = min(size, <size_t>GATHERED_PIECE), done = 0
+    cdef char* parts = <char*>malloc(count * group.size + 1)
+    cdef Outcome outcome
+    cdef int member
+    if parts == NULL:
+        return NO_MEMORY
+    while True:
+        for member in range(group.size + 1):
+            group.even_offsets[member] = member * count
+        copy_bytes(parts + group.rank * count, source + done, count)
+        outcome = group.allgather(caller, parts, group.even_offsets)
+        if outcome != OK:
+            return outcome  # A transfer that was given up may still use `parts`, so it stays.
+        if terms == 0:
+            memset(parts, 0, count)
+        for member in range(1, terms):
+            combine(reduction, parts, parts, parts + member * count, count)
+        copy_bytes(target + done, parts, count)
+        done += count
+        count = min(size - done, count)
+        if count == 0:
+            free(parts)
+            return OK
+
+
+cdef inline Outcome scan_piece(
+    MessageCollectives group, Caller* caller, const char* source, char* target, size_t size,
+    const Reduction* reduction, bint is_inclusive
+) noexcept nogil:
+    """Each step doubles the number of members that `partial` covers, up to and with ourselves."""
+    cdef char* arrived = group.scratch
+    cdef char* partial = target if is_inclusive else group.scratch + size
+    cdef int after, before, distance = 1
+    cdef Outcome outcome = OK
+    keep_own(partial, source, size)
+    if group.rank == 0 and not is_inclusive:
+        memset(target, 0, size)
+    while outcome == OK and distance < group.size:
+        after = group.rank + distance if group.rank + distance < group.size else NOBODY
+        before = group.rank - distance if group.rank >= distance else NOBODY
+        if after != NOBODY or before != NOBODY:
+            outcome = group.trade(caller, after, partial, size, before, arrived, size)
+        if outcome == OK and before != NOBODY:
+            combine(reduction, partial, arrived, partial, size)
+            if not is_inclusive and distance == 1:
+                copy_bytes(target, arrived, size)
+            elif not is_inclusive:
+                combine(reduction, target, arrived, target, size)
+        distance *= 2
+    return outcome
+
+
+cdef inline Outcome scan_by_doubling(
+    MessageCollectives group, Caller* caller, const char* source, char* target, size_t size,
+    const Reduction* reduction, bint is_inclusive
+) noexcept nogil:
+    cdef size_t count, done = 0
+    cdef Outcome outcome = group.need_scratch(2 * min(size, <size_t>PIECE))
+    group.purpose = purpose_of(<Operation>(<int>OPERATIONS + is_inclusive), 0, reduction)
+    while outcome == OK:
+        count = min(size - done, <size_t>PIECE)
+        outcome = scan_piece(group, caller, source + done, target + done, count, reduction, is_inclusive)
+        done += count
+        if done == size:
+            break
+    return outcome
+
+
+cdef inline Outcome scan(
+    Collectives group, MessageCollectives messages, Caller* caller, const char* source, char* target,
+    size_t size, const Reduction* reduction, bint is_inclusive
+) noexcept nogil:
+    """A way in, like those of `ompi_py.coll.coll`. `messages` is the same group, or None to gather."""
+    cdef Outcome outcome = enter(group, caller, size * group.size)
+    if outcome != OK:
+        return outcome
+    if messages is None:
+        outcome = gather_and_fold(group, caller, source, target, size, reduction, group.rank + is_inclusive)
+    else:
+        outcome = scan_by_doubling(messages, caller, source, target, size, reduction, is_inclusive)
+    return conclude(group, outcome)

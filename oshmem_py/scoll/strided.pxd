@@ -1,0 +1,42 @@
+"""An alltoall of strided elements, as plain ones over packed copies of bounded size."""
+
+from libc.stdlib cimport free, malloc
+
+from ompi_py.coll.coll cimport Collectives, conclude, enter
+from ompi_py.coll.coll cimport alltoall as plain_alltoall
+from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
+from oshmem_py.spml.runs cimport Runs, pack, unpack
+
+
+cdef enum:
+    MOST_STAGED = 1 << 20
+
+
+cdef inline Outcome alltoall_runs(
+    Collectives group, Caller* caller, const char* source, char* target, Runs runs
+) noexcept nogil:
+    """A way in, like those of `ompi_py.coll.coll`. `runs.count` elements go to each member."""
+    cdef size_t block = runs.count * runs.size, done = 0
+    if block == 0 or runs.target_stride == runs.source_stride == runs.size:
+        return plain_alltoall(group, caller, source, target, block)
+    cdef Outcome outcome = enter(group, caller, block * group.size)
+    if outcome != OK:
+        return outcome
+    cdef size_t member, piece = min(block, max(<size_t>MOST_STAGED // group.size, <size_t>4096))
+    cdef char* staged = <char*>malloc(piece * group.size)
+    if staged == NULL:
+        return conclude(group, NO_MEMORY)
+    while piece:
+        for member in range(group.size):
+            pack(staged + member * piece, source, runs.size, runs.source_stride, member * block + done, piece)
+        outcome = group.alltoall(caller, staged, staged, piece)
+        if outcome != OK:
+            return conclude(group, outcome)  # A transfer that was given up may still use `staged`.
+        for member in range(group.size):
+            unpack(
+                target, staged + member * piece, runs.size, runs.target_stride, member * block + done, piece
+            )
+        done += piece
+        piece = min(block - done, piece)
+    free(staged)
+    return conclude(group, OK)

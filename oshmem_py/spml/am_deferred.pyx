@@ -1,0 +1,251 @@
+"""spml am at the origin, for what does not wait for each reply: nonblocking and strided operations.
+
+A reply is received by a request that nobody waits for. Its continuation finishes the operation, on whichever
+thread drives the engine, and counts the answer for `quiet`. Until then the caller keeps its buffer alive.
+"""
+
+from libc.stdint cimport UINT32_MAX, uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+
+from ompi_py.channel.vc cimport VC
+from ompi_py.channel.waiting cimport wake
+from ompi_py.pml.engine cimport Continuation, Engine, Request, connection, free_request, leave, new_request
+from ompi_py.pml.engine cimport unless_done
+from ompi_py.pml.matching cimport Key
+from ompi_py.pml.ob1 cimport settle
+from ompi_py.pml.receiving cimport begin_receive
+from ompi_py.pml.sending cimport begin_active, begin_send
+from ompi_py.system.atomics cimport load_relaxed, store_release
+from ompi_py.system.caller cimport NO_MEMORY, OK, lock, unlock
+from oshmem_py.spml cimport am
+from oshmem_py.spml.am_protocol cimport GET, LONG_PUT, MOST_PACKED, PUT, STRIDED_GET, STRIDED_PUT
+from oshmem_py.spml.am_protocol cimport atomic_width, fresh_tag, header_for, pattern_of, store_bits
+from oshmem_py.spml.answers cimport expect_answer, note_answer
+from oshmem_py.spml.runs cimport pack, unpack
+
+
+cdef enum:
+    # A strided get asks for this many pieces before it waits, which bounds the copies on both sides.
+    PIECES_AHEAD = 64
+
+
+cdef struct Errand:
+    # What to do with a reply. It is kept in the request's header.
+    char* destination
+    uint64_t stride
+    uint32_t run
+    uint32_t epoch
+    uint64_t word  # Where a reply of one word lands.
+
+
+cdef inline Errand* errand_of(Request* request) noexcept nogil:
+    return <Errand*>request.header
+
+
+cdef inline bint was_served(const Request* request) noexcept nogil:
+    return request.outcome == OK and request.length == request.size
+
+
+cdef void count_answer(Engine* engine, Request* request) noexcept nogil:
+    cdef Messenger* messenger = <Messenger*>request.keepsake
+    messenger.was_refused |= not was_served(request)
+    note_answer(messenger, errand_of(request).epoch)
+    free_request(engine, request)
+
+
+cdef void deposit_word(Engine* engine, Request* request) noexcept nogil:
+    cdef Errand* errand = errand_of(request)
+    if was_served(request):
+        store_bits(errand.destination, errand.word, errand.run)
+    count_answer(engine, request)
+
+
+cdef void deposit_runs(Engine* engine, Request* request) noexcept nogil:
+    cdef Errand* errand = errand_of(request)
+    if was_served(request):
+        unpack(errand.destination, request.data, errand.run, errand.stride, 0, request.size)
+    free(request.data)
+    count_answer(engine, request)
+
+
+cdef void note_landing(Engine* engine, Request* request) noexcept nogil:
+    cdef uint32_t* landings = &(<Messenger*>request.keepsake).landings[request.entry.key.source]
+    store_release(landings, landings[0] + 1)
+    wake(&engine.mailbox.sleepers)
+    count_answer(engine, request)
+
+
+cdef Outcome lock_with_requests(
+    Messenger* messenger, Caller* caller, int pe, Request** requests, int count
+) noexcept nogil:
+    """Take the engine's lock and all the requests, each with the PE's VC; or fail with none of that."""
+    cdef Engine* engine = messenger.engine
+    cdef Outcome outcome = am.await_turn(messenger, caller, pe)
+    cdef int taken = 0
+    if outcome != OK:
+        return outcome
+    lock(&engine.sink.lock, caller)
+    cdef VC* vc = connection(engine, pe)
+    while vc != NULL and taken < count:
+        requests[taken] = new_request(engine)
+        if requests[taken] == NULL:
+            break
+        requests[taken].vc = vc
+        taken += 1
+    if taken == count:
+        return OK
+    outcome = engine.requests.failure if vc != NULL else NO_MEMORY
+    for taken in range(taken):
+        free_request(engine, requests[taken])
+    unlock(&engine.sink.lock)
+    return outcome
+
+
+cdef inline void entrust(
+    Messenger* messenger, Request* request, Continuation on_done, Errand errand
+) noexcept nogil:
+    errand.epoch = expect_answer(messenger)
+    errand_of(request)[0] = errand
+    request.keepsake = messenger
+    request.on_done = on_done
+
+
+cdef inline void expect_reply(
+    Messenger* messenger, Request* request, Header* header, char* reply, size_t size
+) noexcept nogil:
+    header.reply_tag = fresh_tag(messenger)
+    cdef Key key = Key(messenger.context, request.vc.rank, header.reply_tag)
+    begin_receive(messenger.engine, request, &key, reply, size)
+
+
+cdef Outcome send_for(
+    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size,
+    Continuation on_done, Errand errand
+) noexcept nogil:
+    """Ask for `size` bytes, into the errand's word if `reply` is NULL. Waits only for room to ask."""
+    cdef Engine* engine = messenger.engine
+    cdef Request* requests[2]
+    cdef Outcome outcome = lock_with_requests(messenger, caller, pe, requests, 2)
+    if outcome != OK:
+        if on_done == deposit_runs:
+            free(reply)
+        return outcome
+    cdef Request* asking = requests[0]
+    cdef Request* receiving = requests[1]
+    entrust(messenger, receiving, on_done, errand)
+    expect_reply(messenger, receiving, header, reply if reply else <char*>&errand_of(receiving).word, size)
+    begin_active(engine, asking, asking.vc, verb, header, NULL, 0)
+    asking = unless_done(engine, asking)
+    leave(engine, caller)
+    return settle(engine, caller, asking, NULL)
+
+
+cdef inline Errand nothing_more() noexcept nogil:
+    return Errand(NULL, 0, 0, 0, 0)
+
+
+cdef Outcome put_nbi(
+    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size
+) noexcept nogil:
+    """A long put goes on by itself, and the next operation on the same PE waits for it to land."""
+    cdef Engine* engine = messenger.engine
+    cdef Request* requests[3]
+    if size <= engine.limits.eager:
+        return am.put(messenger, caller, pe, target, source, size)
+    cdef Outcome outcome = lock_with_requests(messenger, caller, pe, requests, 3)
+    if outcome != OK:
+        return outcome
+    cdef Request* asking = requests[0]
+    cdef Request* sending = requests[1]
+    cdef Request* receiving = requests[2]
+    if messenger.landings[pe] & 1:  # Another thread has just started one.
+        free_request(engine, asking)
+        free_request(engine, sending)
+        free_request(engine, receiving)
+        unlock(&engine.sink.lock)
+        return am.put(messenger, caller, pe, target, source, size)
+
+    cdef Header header = header_for(target, pe, size, 0)
+    store_release(&messenger.landings[pe], messenger.landings[pe] + 1)
+    entrust(messenger, receiving, note_landing, nothing_more())
+    expect_reply(messenger, receiving, &header, <char*>&errand_of(receiving).word, 1)
+    asking.on_done = free_request
+    begin_active(engine, asking, asking.vc, LONG_PUT, &header, NULL, 0)
+    cdef Key key = Key(messenger.context + 1, engine.rank, header.reply_tag)
+    entrust(messenger, sending, count_answer, nothing_more())
+    begin_send(engine, sending, sending.vc, &key, source, size)
+    leave(engine, caller)
+    return OK
+
+
+cdef Outcome get_nbi(
+    Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, size_t size
+) noexcept nogil:
+    cdef Header header = header_for(source, pe, size, 0)
+    return send_for(messenger, caller, pe, GET, &header, target, size, count_answer, nothing_more())
+
+
+cdef Outcome fetch_nbi(
+    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* fetched
+) noexcept nogil:
+    """An atomic, whose old value is to go to `fetched`."""
+    cdef Errand errand = Errand(fetched, 0, atomic_width(verb), 0, 0)
+    return send_for(messenger, caller, pe, verb, header, NULL, sizeof(uint64_t), deposit_word, errand)
+
+
+cdef inline size_t runs_per_piece(size_t run, size_t remote_stride) noexcept nogil:
+    """With 1, each run travels as plain data: it fills a frame anyway, or the header cannot describe it."""
+    return max(<size_t>MOST_PACKED // run, <size_t>1) if remote_stride <= UINT32_MAX else 1
+
+
+cdef Outcome put_runs(
+    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, Runs runs
+) noexcept nogil:
+    """The runs go packed, in pieces, and none waits for a reply."""
+    cdef size_t most = min(runs_per_piece(runs.size, runs.target_stride), runs.count), done = 0
+    cdef bint must_pack = most > 1 and runs.source_stride != runs.size
+    cdef char* packed = <char*>malloc(most * runs.size) if must_pack else NULL
+    cdef Outcome outcome = NO_MEMORY if must_pack and packed == NULL else OK
+    cdef Header header = header_for(target, pe, 0, pattern_of(runs.size, runs.target_stride))
+    cdef int verb = STRIDED_PUT if most > 1 else PUT
+    cdef const char* piece
+    while outcome == OK and done < runs.count:
+        header.operand = min(most, runs.count - done) * runs.size
+        piece = source
+        if must_pack:
+            pack(packed, source, runs.size, runs.source_stride, 0, header.operand)
+            piece = packed
+        outcome = am.tell(messenger, caller, pe, verb, &header, piece, header.operand)
+        header.offset += most * runs.target_stride
+        source += most * runs.source_stride
+        done += most
+    if outcome == OK or not load_relaxed(&messenger.engine.given_up):  # Else a send may still be reading it.
+        free(packed)
+    return outcome
+
+
+cdef Outcome get_runs(
+    Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, Runs runs
+) noexcept nogil:
+    """The target packs the runs, in pieces, of which many are asked for at once."""
+    cdef size_t most = min(runs_per_piece(runs.size, runs.source_stride), runs.count), done = 0
+    cdef Outcome outcome = OK
+    cdef Header header = header_for(source, pe, 0, pattern_of(runs.size, runs.source_stride))
+    cdef int verb = STRIDED_GET if most > 1 else GET
+    cdef Errand errand = Errand(target, runs.target_stride, runs.size, 0, 0)
+    cdef Continuation on_done = count_answer
+    cdef char* reply
+    if most > 1 and runs.target_stride != runs.size:
+        on_done = deposit_runs
+    while outcome == OK and done < runs.count:
+        header.operand = min(most, runs.count - done) * runs.size
+        reply = <char*>malloc(header.operand) if on_done == deposit_runs else errand.destination
+        if reply == NULL:
+            return NO_MEMORY
+        outcome = send_for(messenger, caller, pe, verb, &header, reply, header.operand, on_done, errand)
+        header.offset += most * runs.source_stride
+        errand.destination += most * runs.target_stride
+        done += most
+        if outcome == OK and (done >= runs.count or done // most % PIECES_AHEAD == 0):
+            outcome = am.await_answers(messenger, caller)
+    return outcome

@@ -1,0 +1,58 @@
+"""Strided data: equal runs of bytes at a fixed distance. Packed, they lie end to end."""
+
+from libc.string cimport memmove
+
+from ompi_py.kernels.copy cimport move_bytes
+
+
+cdef struct Runs:
+    size_t count
+    size_t size  # Of one run. Like the strides it is in bytes, and neither is smaller.
+    size_t target_stride
+    size_t source_stride
+
+
+cdef inline void move_items(char* target, const char* source, const Runs runs, size_t size) noexcept nogil:
+    """`size` is a constant wherever this is inlined, which makes each move one load and one store."""
+    cdef size_t run
+    for run in range(runs.count):
+        memmove(target + run * runs.target_stride, source + run * runs.source_stride, size)
+
+
+cdef inline void move_runs(char* target, const char* source, const Runs runs) noexcept nogil:
+    cdef size_t run
+    if runs.size == 8:
+        move_items(target, source, runs, 8)
+    elif runs.size == 4:
+        move_items(target, source, runs, 4)
+    elif runs.size == 16:
+        move_items(target, source, runs, 16)
+    elif runs.size == 2:
+        move_items(target, source, runs, 2)
+    elif runs.size == 1:
+        move_items(target, source, runs, 1)
+    else:
+        for run in range(runs.count):
+            move_bytes(target + run * runs.target_stride, source + run * runs.source_stride, runs.size)
+
+
+cdef inline void pack(
+    char* packed, const char* strided, size_t run, size_t stride, size_t start, size_t size
+) noexcept nogil:
+    """Gather the `size` bytes that begin at `start` of the packed form, which may cut runs at either end."""
+    cdef size_t head = min(size, (run - start % run) % run), whole = (size - head) // run
+    cdef size_t first = (start + head) // run, done = head + whole * run
+    move_bytes(packed, strided + start // run * stride + start % run, head)
+    move_runs(packed + head, strided + first * stride, Runs(whole, run, run, stride))
+    move_bytes(packed + done, strided + (first + whole) * stride, size - done)
+
+
+cdef inline void unpack(
+    char* strided, const char* packed, size_t run, size_t stride, size_t start, size_t size
+) noexcept nogil:
+    """The reverse of `pack`."""
+    cdef size_t head = min(size, (run - start % run) % run), whole = (size - head) // run
+    cdef size_t first = (start + head) // run, done = head + whole * run
+    move_bytes(strided + start // run * stride + start % run, packed, head)
+    move_runs(strided + first * stride, packed + head, Runs(whole, run, stride, run))
+    move_bytes(strided + (first + whole) * stride, packed + done, size - done)
