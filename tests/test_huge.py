@@ -1,4 +1,4 @@
-"""A buffer of 2.1 GiB, where `int` counts and a single `process_vm_readv` both stop short."""
+"""A buffer and an object of 2.1 GiB, where `int` counts and a single `process_vm_readv` both stop short."""
 
 import re
 from pathlib import Path
@@ -10,14 +10,25 @@ SCRIPT = """
     import numpy as np
     from ompi_py import MPI
 
-    words = int(2.1 * 2**30) // 8
-    if MPI.COMM_WORLD.rank == 0:
-        MPI.COMM_WORLD.Send(np.arange(words, dtype=np.int64).view(np.uint8), 1)
-    else:
-        incoming, status, step = np.zeros(words, np.int64), MPI.Status(), 1 << 16
-        MPI.COMM_WORLD.Recv(incoming.view(np.uint8), 0, status=status)
+    world, words, step = MPI.COMM_WORLD, int(2.1 * 2**30) // 8, 1 << 16
+
+    def check(incoming):
+        assert len(incoming) == words
         for start in range(0, words, step):
             assert (incoming[start : start + step] == np.arange(start, min(start + step, words))).all(), start
+
+    if world.rank == 0:
+        outgoing = np.arange(words, dtype=np.int64)
+        world.Send(outgoing.view(np.uint8), 1)
+        request = world.isend(outgoing, 1)
+        del outgoing
+        request.wait()
+    else:
+        incoming, status = np.zeros(words, np.int64), MPI.Status()
+        world.Recv(incoming.view(np.uint8), 0, status=status)
+        check(incoming)
+        del incoming
+        check(world.irecv(source=0).wait())
         print(status.Get_count(MPI.INT64_T) == words)
 """
 
@@ -25,6 +36,6 @@ SCRIPT = """
 @pytest.mark.parametrize("layout", [Layout(2), Layout(2, ranks_per_node=1)], ids=str)
 def test_it_arrives_whole(layout):
     available_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
-    if available_kib < 5 << 20:
-        pytest.skip("needs 5 GiB of free memory")
+    if available_kib < 9 << 20:
+        pytest.skip("needs 9 GiB of free memory")
     assert run_script(SCRIPT, layout.ranks, mca=layout.mca, time_limit=180).check().stdout[1] == "True\n"

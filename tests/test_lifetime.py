@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import run_script
+from harness import Layout, run_script
 
 IMPORTS = {
     "mpi4py_first": "import mpi4py.MPI\nfrom ompi_py import MPI\nfrom oshmem_py import shmem\n",
@@ -165,3 +165,24 @@ def test_a_killed_job_leaves_no_segment(layout):
     system_v = [line.split()[1] for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
     for number, name in segments:
         assert not (number in system_v if name.startswith("/SYSV") else Path(name).exists()), name
+
+
+FINALIZE_FROM_C = """
+import ctypes
+if rank == 0:
+    for _ in range(600):
+        world.Send(bytes(EAGER_LIMIT), last)
+else:
+    world.Recv(bytearray(EAGER_LIMIT), 0)  # From here on the helper is busy in MPI.
+if rank in BY_C:
+    ctypes.CDLL(mpi4py.MPI.__file__).MPI_Finalize()
+else:
+    MPI.Finalize()
+print(MPI.Is_finalized())
+"""
+
+
+@pytest.mark.parametrize("by_c", [(0, 1), (1,)], ids=["all", "one"])
+def test_compiled_code_may_finalize_while_the_helper_is_in_mpi(start, by_c):
+    result = run(Layout(2, ranks_per_node=1), start, f"BY_C = {by_c}", FINALIZE_FROM_C)
+    assert result.stdout == ["True\n"] * 2

@@ -194,7 +194,7 @@ cdef int displace(Spec spec, Layout layout) except -1:
     return 0
 
 
-cdef int64_t count_items(Spec spec, Layout layout, int blocks) except -1:
+cdef int64_t count_items(Communicator comm, str call, Spec spec, Layout layout, int blocks) except -1:
     """Of all blocks together."""
     cdef int64_t count, extent
     if spec.count is not None:
@@ -202,7 +202,7 @@ cdef int64_t count_items(Spec spec, Layout layout, int blocks) except -1:
         if count and spec.buffer is None:
             raise ValueError(f"message: buffer is None but count is {count}")
         if layout is not None and count > INT64_MAX // blocks // max(layout.size, abs(layout.extent), 1):
-            raise OverflowError(f"message: count {count} is more than memory can hold")
+            comm.fail(call, MPI.ERR_COUNT, f"count {count} is more than memory can hold")
         return count * blocks
     if spec.length == 0:
         return 0
@@ -267,7 +267,7 @@ cdef object parse_spec(Communicator comm, str call, object spec, bint writable, 
     cdef Layout layout = None if handle == null_datatype else layout_of(comm, call, parts.datatype, handle)
     if parts.displacement is not None:
         displace(parts, layout)
-    cdef int64_t count = count_items(parts, layout, blocks)
+    cdef int64_t count = count_items(comm, call, parts, layout, blocks)
     if layout is None:
         comm.fail(call, MPI.ERR_TYPE, "the datatype is DATATYPE_NULL")
     span[0] = Span(parts.data, count * layout.size, layout.element, handle)

@@ -65,5 +65,7 @@ def open_foreign(array: Any, writable: bool, with_format: bool) -> ForeignArray:
         return _from_dlpack(memory)
     typestr = array.__cuda_array_interface__["typestr"]
     if with_format and typestr[0] not in _NATIVE_ORDER:
-        raise BufferError(f"__cuda_array_interface__: typestr {typestr!r} is not in this machine's byte order")
+        raise BufferError(
+            f"__cuda_array_interface__: typestr {typestr!r} is not in this machine's byte order"
+        )
     return ForeignArray(memory, True, _format(typestr[1], int(typestr[2:])))

@@ -1,7 +1,7 @@
 """Replacing methods of mpi4py's compiled classes in place.
 
-This is the one place that steps outside CPython's documented API: it writes into the dict of an immutable
-type. Subclasses, or a module of our own, would be missed by `Intracomm(comm)`, `f2py` and compiled
+This is the one place that steps outside CPython's documented API: it writes into immutable types.
+Subclasses, or a module of our own, would be missed by `Intracomm(comm)`, `f2py` and compiled
 extensions, and one side of a message would silently go native.
 """
 
@@ -13,8 +13,11 @@ from ompi_py.errors import StartupError
 
 
 cdef extern from "Python.h":
+    ctypedef object (*newfunc)(PyTypeObject* type, PyObject* args, PyObject* kwargs)
     ctypedef struct PyTypeObject:
         PyObject* tp_dict
+        newfunc tp_new
+    bint PyType_IsSubtype(PyTypeObject* type, PyTypeObject* base)
     void PyType_Modified(PyTypeObject* type)
 
 
@@ -58,3 +61,45 @@ def replace(type owner, str name, function) -> None:
     found = getattr(owner, name)
     if (found.__func__ if is_class_method else found) is not function:
         raise StartupError(f"this Python would not let ompi-py replace mpi4py's {owner.__name__}.{name}")
+
+
+cdef struct Constructor:
+    PyTypeObject* owner
+    PyTypeObject* stand_in
+    newfunc native
+
+
+cdef Constructor constructors[4]
+cdef int constructor_count = 0
+cdef tuple NO_ARGUMENTS = ()
+
+
+cdef object construct(PyTypeObject* wanted, PyObject* args, PyObject* kwargs):
+    cdef Constructor* constructor = constructors
+    while not PyType_IsSubtype(wanted, constructor.owner):
+        constructor += 1
+    if kwargs != NULL or len(<tuple>args) == 1:
+        given = (*<tuple>args, *(<dict>kwargs).values()) if kwargs != NULL else <tuple>args
+        if len(given) == 1 and type(given[0]) is <object>constructor.stand_in:
+            if not given[0]:
+                return constructor.native(wanted, <PyObject*>NO_ARGUMENTS, NULL)
+            if wanted == constructor.owner and isinstance(given[0], <object>wanted):
+                return given[0]
+    return constructor.native(wanted, args, kwargs)
+
+
+cdef int inherit_constructor(owner, newfunc native) except -1:
+    if (<PyTypeObject*>owner).tp_new == native:
+        (<PyTypeObject*>owner).tp_new = construct
+        for subclass in owner.__subclasses__():
+            inherit_constructor(subclass, native)
+    return 0
+
+
+def copy_by_identity(type owner, type stand_in) -> None:
+    """Make `owner(x)` give `x` itself for an instance of `stand_in`. Name a subclass before its base."""
+    global constructor_count
+    cdef newfunc native = (<PyTypeObject*>owner).tp_new
+    constructors[constructor_count] = Constructor(<PyTypeObject*>owner, <PyTypeObject*>stand_in, native)
+    constructor_count += 1
+    inherit_constructor(owner, native)

@@ -12,7 +12,7 @@ from ..pml.assembly import Pml
 from . import collectives, objects, p2p, persistent, probes
 from .buffers import learn_array_types
 from .families import family_member
-from .patching import forwarding, original, replace
+from .patching import copy_by_identity, forwarding, original, replace
 from .request import Request
 from .staging import open_staging
 
@@ -77,4 +77,6 @@ def route(pml: Pml) -> None:
         replace(MPI.Message, name, probes.probing_class_method(name))
     for name in _ON_ONE_MESSAGE:
         _forward(MPI.Message, name, probes.Message)
+    for owner, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, probes.Message)):
+        copy_by_identity(owner, stand_in)
     _count_windows(pml)

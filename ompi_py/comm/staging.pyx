@@ -42,14 +42,18 @@ cdef int send_to_self(Communicator comm, str call, source, target) except -1:
     try:
         native_sendrecv(alone, source, 0, tag, target, 0, tag)
     except MPI.Exception as error:
-        code = error.error_code
-    else:
-        return 0
-    return refuse(comm, call, code)
+        refuse(comm, call, error.error_code)
+    return 0
 
 
 cdef int check_committed(Communicator comm, str call, object datatype) except -1:
-    return send_to_self(comm, call, (None, 0, datatype), (None, 0, MPI.BYTE))
+    # Open MPI checks in the first of these, and would crash in the second. MPICH checks only in the second.
+    send_to_self(comm, call, (None, 0, datatype), (None, 0, MPI.BYTE))
+    try:
+        datatype.Pack_size(0, alone)
+    except MPI.Exception as error:
+        refuse(comm, call, error.error_code)
+    return 0
 
 
 cdef inline object memory_at(char* address):

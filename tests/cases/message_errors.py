@@ -144,3 +144,33 @@ def test_allreduce_refuses_buffers_that_differ(comm):
         with pytest.raises(ValueError, match="mismatch"):
             comm.Allreduce(np.ones(2), result)
         assert not result.any()
+
+
+def test_every_call_checks_its_rank_and_tag(world):
+    sends = (
+        "Ssend Bsend Rsend Issend Ibsend Irsend Send_init Ssend_init Bsend_init Rsend_init Sendrecv_replace"
+    )
+    sends += " Isendrecv_replace send ssend bsend isend issend ibsend sendrecv Recv_init"
+    for name in sends.split():
+        assert_refused(world, MPI.ERR_RANK, 4321, name, bytearray(8), 4321)
+        assert_refused(world, MPI.ERR_TAG, -77, name, bytearray(8), RIGHT, -77)
+    for name in ("recv", "irecv"):
+        assert_refused(world, MPI.ERR_RANK, 4321, name, None, 4321)
+    for name in ("Probe", "Iprobe", "Mprobe", "Improbe", "probe", "iprobe", "mprobe", "improbe"):
+        assert_refused(world, MPI.ERR_RANK, 4321, name, 4321)
+        assert_refused(world, MPI.ERR_TAG, -77, name, LEFT, -77)
+    assert_nothing_is_pending(world)
+
+
+def test_the_programs_error_handler_is_called(world):
+    comm = world.Dup()
+    calls = []
+    handler = MPI.Comm.Create_errhandler(
+        lambda on, code: calls.append((on == comm, MPI.Get_error_class(code)))
+    )
+    comm.Set_errhandler(handler)
+    with pytest.raises(MPI.Exception):
+        comm.send(None, 4321)
+    assert calls == [(True, MPI.ERR_RANK)]
+    handler.Free()
+    comm.Free()
