@@ -23,12 +23,12 @@ ifeq ($(shell id -u),0)
 MPIEXEC_openmpi += --allow-run-as-root
 endif
 
-.PHONY: help install demo test lint bench clean FORCE
+.PHONY: help install demo test conformance lint bench clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, PYTEST_ARGS, BENCH_ARGS"
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -37,6 +37,11 @@ demo: install ## Run the demo on two ranks
 
 test: install ## Run the tests
 	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST_ARGS)
+
+conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tests through the runners
+	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \
+		echo "On $$mpi:"; .venv/$$mpi/bin/python conformance/run.py $(CONFORMANCE_ARGS) || failed=1; \
+	done; [ -z "$$failed" ]
 
 # stubtest holds each .pyi against its module. It runs outside the checkout's root to import the compiled ones.
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order

@@ -141,7 +141,29 @@ assert merged.allreduce(1) == 3 and (merged.rank or merged.recv() == 3)
 merged.Free()
 child.Disconnect()
 """
-    assert run(RUNNER, code + RING, launcher=launchers.loopback_tcp()).check().stdout == ["True\n"] * 2
+    assert run(RUNNER, code + RING, launcher=launchers.able_to_spawn()).check().stdout == ["True\n"] * 2
+
+
+def test_shmem4py_is_ours_in_every_spelling_and_mpi4py_stays_native(tmp_path):
+    (tmp_path / "shmem4py.py").write_text("raise ImportError('the installed one')")
+    code = f"""
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        import shmem4py.rc
+        shmem4py.rc.initialize = False
+        import shmem4py.shmem
+        from shmem4py import rc, shmem
+        from shmem4py.shmem import init, my_pe
+        assert "mpi4py.MPI" not in sys.modules or not sys.modules["mpi4py.MPI"].Is_initialized()
+        import ompi_py, oshmem_py.shmem
+        assert shmem is shmem4py.shmem is oshmem_py.shmem and rc is oshmem_py.rc
+        init()
+        from mpi4py import MPI
+        before = ompi_py.stats()["transports"]["self"]
+        MPI.COMM_SELF.Sendrecv(b"x", 0, recvbuf=bytearray(1))
+        print(my_pe(), ompi_py.stats()["transports"]["self"] == before)
+    """
+    assert run(["-m", "oshmem_py"], code).check().stdout == ["0 True\n", "1 True\n"]
 
 
 def test_a_program_of_both_libraries_runs_under_both_runners():

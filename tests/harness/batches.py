@@ -46,7 +46,7 @@ def _run_job(path, layout, names, time_limit):
     """The outcomes of the leading cases, up to and including the first that did not finish."""
     arguments = ["-m", "harness.rank", "run", path, json.dumps([layout.ranks, layout.mca]), *names]
     with Job(arguments, layout.ranks, mca=layout.mca, env=launchers.napping(layout.ranks)) as job:
-        result = job.wait(time_limit, progress=lambda: job.read(journal_name(0)))
+        result = job.wait(time_limit, progress=lambda: job.size_of(journal_name(0)))
         journals = [job.read(journal_name(rank)).splitlines() for rank in range(layout.ranks)]
 
     outcomes = []

@@ -108,6 +108,10 @@ class Job:
         path = self.folder / name
         return path.read_text(errors="replace") if path.exists() else ""
 
+    def size_of(self, name):
+        path = self.folder / name
+        return path.stat().st_size if path.exists() else 0
+
     def signal_ranks(self, number):
         for rank in self._ranks:
             pid = self.read(f"{rank}.pid").strip()

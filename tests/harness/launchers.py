@@ -60,6 +60,11 @@ def loopback_tcp():
     return Launcher([mpiexec(), "-iface", "lo"], {"MPIR_CVAR_NUM_CLIQUES": "2", **mpich_tcp_env("lo")})
 
 
+def able_to_spawn():
+    """Like `shared_memory`, but Open MPI reaches another job's processes only by TCP."""
+    return open_mpi(btl="self,sm,tcp", interface="lo") if is_open_mpi() else shared_memory()
+
+
 def napping(ranks):
     """Variables with which MPICH leaves the core while it waits, if the ranks outnumber the cores."""
     return {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"} if ranks > len(os.sched_getaffinity(0)) else {}

@@ -1,0 +1,107 @@
+"""The peers' test suites: where each comes from, its layouts, and the traffic that it must cause."""
+
+import importlib.metadata
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Layout
+from harness.once import make_once
+
+DOWNLOADS = Path(__file__).resolve().parents[1] / "build" / "conformance"
+
+
+def _pip(*arguments: object) -> None:
+    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet", *map(str, arguments)]
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
+
+
+def _every_transport(layout: Layout) -> set[str]:
+    nodes = len({layout.node_of(rank) for rank in range(layout.ranks)})
+    return {"self"} | ({"shm"} if nodes < layout.ranks else set()) | _between_nodes(layout)
+
+
+def _between_nodes(layout: Layout) -> set[str]:
+    """For what goes through shared memory without being a message."""
+    return {"mpi"} if layout.node_of(layout.ranks - 1) else set()
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    version: str
+    runner: str
+    packages: tuple[str, ...]
+    """What its tests need on the path, ahead of what is installed."""
+    layouts: tuple[Layout, ...]
+    traffic: dict[str, Callable[[Layout], set[str]]]
+    """For some files, the transports of our engine that must carry messages."""
+    has_baseline: bool
+    """Whether the peer itself is at hand, to show that a test does not pass there either."""
+
+    @property
+    def folder(self) -> Path:
+        return DOWNLOADS / f"{self.name}-{self.version}"
+
+    @property
+    def packages_folder(self) -> Path:
+        return DOWNLOADS / "-".join([sys.implementation.cache_tag, *self.packages])
+
+    def fetch(self) -> None:
+        DOWNLOADS.mkdir(parents=True, exist_ok=True)
+        make_once(self.folder, self._unpack_tests)
+        if self.packages:
+            make_once(self.packages_folder, self._install_packages)
+
+    def files(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("test_*.py"))
+
+    def _install_packages(self, folder: Path) -> None:
+        _pip("install", "--upgrade", "--only-binary", ":all:", "--target", folder, *self.packages)
+
+    def _unpack_tests(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            release = f"{self.name}=={self.version}"
+            _pip("download", "--no-deps", "--no-binary", self.name, "--dest", scratch, release)
+            with tarfile.open(next(Path(scratch).iterdir())) as archive:
+                for member in archive:
+                    parts = Path(member.name).parts
+                    if member.isfile() and parts[1:-1] == ("test",):
+                        (folder / parts[-1]).write_bytes(archive.extractfile(member).read())
+
+
+MPI4PY = Suite(
+    name="mpi4py",
+    version=importlib.metadata.version("mpi4py"),
+    runner="ompi_py",
+    packages=("cffi",),
+    layouts=(Layout(1), Layout(2), Layout(3), Layout(3, ranks_per_node=2)),
+    traffic={
+        **dict.fromkeys(("test_p2p_buf", "test_p2p_obj", "test_util_pkl5"), _every_transport),
+        **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _every_transport),
+        **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _between_nodes),
+    },
+    has_baseline=True,
+)
+SHMEM4PY = Suite(
+    name="shmem4py",
+    version="1.0.0",
+    runner="oshmem_py",
+    packages=("cffi", "numpy==1.26.4"),  # Four of its tests rely on what NumPy 2 refuses.
+    layouts=(
+        *(Layout(ranks) for ranks in (1, 2, 3, 4)),
+        Layout(2, ranks_per_node=1),
+        Layout(3, ranks_per_node=1),
+        Layout(4, ranks_per_node=2),
+    ),
+    traffic=dict.fromkeys(
+        ("test_amo", "test_coll", "test_lock", "test_reduce", "test_rma", "test_signal"), _between_nodes
+    ),
+    has_baseline=False,
+)
+SUITES = {suite.name: suite for suite in (MPI4PY, SHMEM4PY)}

@@ -1,0 +1,56 @@
+"""Judging a session: what did not pass but does on the peer, and traffic that did not take our path."""
+
+import dataclasses
+from collections import Counter
+from dataclasses import dataclass
+
+from sessions import Outcome, Session
+
+FAULTS = ("failed", "hung")
+
+
+@dataclass
+class Verdict:
+    outcomes: dict[str, Outcome]
+    problems: dict[str, str]
+    """A headline, and the details."""
+    failing_on_the_peer: list[str]
+
+
+def file_of(test: str) -> str:
+    return test.partition(".")[0]
+
+
+def _baseline(session: Session, tests: list[str]) -> dict[str, Outcome]:
+    files = sorted({file_of(test) for test in tests} & set(session.suite.files()))
+    if not session.suite.has_baseline or not files:
+        return {}
+    return dataclasses.replace(session, files=files, only=tests, through_runner=False, outcomes={}).run()
+
+
+def _stray_traffic(session: Session, files: list[str], outcomes: dict[str, Outcome]) -> dict[str, str]:
+    problems = {}
+    for file in sorted(set(files) & session.suite.traffic.keys()):
+        sent = sum((outcome.sent for test, outcome in outcomes.items() if file_of(test) == file), Counter())
+        unused = session.suite.traffic[file](session.layout) - sent.keys()
+        if unused:
+            headline = f"{file} sent nothing through our btl {', '.join(sorted(unused))}"
+            problems[headline] = f"ompi_py.stats() counted these messages: {dict(sent)}"
+    return problems
+
+
+def judge(session: Session) -> Verdict:
+    files = session.files
+    outcomes = session.run()
+    doubtful = [test for test, outcome in outcomes.items() if outcome.kind in (*FAULTS, "skipped")]
+    on_peer = _baseline(session, doubtful)
+    verdict = Verdict(outcomes, {}, [])
+    for test in doubtful:
+        ours, theirs = outcomes[test], on_peer.get(test)
+        if theirs is not None and ours.kind in FAULTS and theirs.kind in FAULTS:
+            verdict.failing_on_the_peer.append(test)
+        elif theirs is None or theirs.kind == "passed" or ours.kind in FAULTS:
+            verdict.problems[f"{test} {ours.kind}"] = ours.text
+    if list(session.patterns) == ["*"]:
+        verdict.problems |= _stray_traffic(session, files, outcomes)
+    return verdict
