@@ -49,6 +49,9 @@ def test_latency_reports_the_path_that_it_timed(impl, mca, transports):
     ("arguments", "ranks", "benchmark", "cases"),
     [
         ("allreduce -m 8:16", 3, "allreduce", [8, 16]),
+        ("startall --sizes 8,128k", 2, "startall", [8, 131072]),
+        ("pickled_dict", 3, "pickled_dict", ["dict"]),
+        ("pickled_array --sizes 1M", 2, "pickled_array", [2**20]),
         ("put --sizes 8,128k", 2, "oshm_put", [8, 131072]),
         ("put --sizes 8 --impl mpi4py", 2, "window_put", [8]),
         ("atomics", 3, "oshm_atomics", ["fetch_add"]),

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .impls import MpiJob
-from .payload import Bytes, expect, pattern
+from .payload import Bytes, WrongDataError, expect, pattern
 from .timing import Options, Result, Results, Timing, measure
 
 if TYPE_CHECKING:
@@ -34,6 +34,27 @@ def bw(job: MpiJob, options: Options) -> Results:
 def bibw(job: MpiJob, options: Options) -> Results:
     """Windows of 64 Isend/Irecv and Waitall, in both directions"""
     return _each_size(job, options, partial(_bandwidth, senders=(0, 1)))
+
+
+def startall(job: MpiJob, options: Options) -> Results:
+    """Windows of 64 persistent requests, by Startall and Waitall, in one direction"""
+    return _each_size(job, options, _persistent_bandwidth)
+
+
+def pickled_dict(job: MpiJob, options: Options) -> Results:
+    """send/recv ping-pong of a dict with two keys, timed one way"""
+    job.comm.Barrier()
+    if job.rank < 2:
+        timing, echo = _object_ping_pong(job, options, {"step": 7, "value": 3.14})
+        if echo != {"step": 7, "value": 3.14}:
+            raise WrongDataError(f"the dict came back as {echo!r}")
+        yield timing.result("dict", operations=2)
+    job.comm.Barrier()
+
+
+def pickled_array(job: MpiJob, options: Options) -> Results:
+    """send/recv ping-pong of an array, timed one way"""
+    return _each_size(job, options, _array_latency)
 
 
 def matching(job: MpiJob, options: Options) -> Results:
@@ -77,6 +98,36 @@ def _latency(job: MpiJob, options: Options, size: int) -> Result:
         expect("the reply", message, wanted)
     else:
         job.comm.Send(message, 0)
+    return timing.result(size, operations=2)
+
+
+def _object_ping_pong(job: MpiJob, options: Options, original: object) -> tuple[Timing, Any]:
+    """Return the time, and the object that this rank received last. Each sends on what it received."""
+    send, recv = job.comm.send, job.comm.recv
+    latest = None
+
+    def ping(iterations: int) -> None:
+        nonlocal latest
+        message = original
+        for _ in repeat(None, iterations):
+            send(message, 1)
+            message = recv(None, 1)
+        latest = message
+
+    def pong(iterations: int) -> None:
+        nonlocal latest
+        for _ in repeat(None, iterations):
+            message = recv(None, 0)
+            send(message, 0)
+        latest = message
+
+    timing = measure(ping if job.rank == 0 else pong, job.largest_of_pair, options)
+    return timing, latest
+
+
+def _array_latency(job: MpiJob, options: Options, size: int) -> Result:
+    timing, echo = _object_ping_pong(job, options, pattern(size))
+    expect("the array after the ping-pong", echo, pattern(size))
     return timing.result(size, operations=2)
 
 
@@ -125,8 +176,39 @@ def _bandwidth(job: MpiJob, options: Options, size: int, senders: tuple[int, ...
     if peer in senders:
         for slot, wanted in enumerate(_window(size, peer)):
             expect(f"message {slot} of the window", inbox[slot], wanted)
-    metrics = timing.result(size, operations=WINDOW * len(senders)).metrics
+    return _with_bandwidth(timing, size, WINDOW * len(senders))
+
+
+def _with_bandwidth(timing: Timing, size: int, messages: int) -> Result:
+    metrics = timing.result(size, operations=messages).metrics
     return Result(size, {"mb_per_s": size / metrics["us"], **metrics})
+
+
+def _restart_windows(job: MpiJob, requests: Sequence[MPI.Prequest], iterations: int) -> None:
+    start, wait = job.mpi.Prequest.Startall, job.mpi.Request.Waitall
+    pass_receipt = job.comm.Recv if job.rank == 0 else job.comm.Send
+    receipt, peer = np.zeros(1, np.uint8), 1 - job.rank
+    for _ in repeat(None, iterations):
+        start(requests)
+        wait(requests)
+        pass_receipt(receipt, peer)
+
+
+def _persistent_bandwidth(job: MpiJob, options: Options, size: int) -> Result:
+    inbox = np.empty((WINDOW if job.rank == 1 else 0, size), np.uint8)
+    if job.rank == 0:
+        requests = [job.comm.Send_init(message, 1) for message in _window(size, 0)]
+    else:
+        requests = [job.comm.Recv_init(row, 0) for row in inbox]
+    loop = partial(_restart_windows, job, requests)
+    timing = measure(loop, job.largest_of_pair, options, partial(inbox.fill, 0))
+    for request in requests:
+        request.Free()
+    if job.rank == 1:
+        # MPI lets Startall start its requests in any order, so the messages may lie in any rows.
+        arrived, wanted = (b"".join(sorted(map(bytes, rows))) for rows in (list(inbox), _window(size, 0)))
+        expect("the sorted messages of the window", bytearray(arrived), bytearray(wanted))
+    return _with_bandwidth(timing, size, WINDOW)
 
 
 def _send_tagged(job: MpiJob, pending: int) -> float:
