@@ -1,6 +1,6 @@
 """OpenSHMEM, with the names and signatures of `shmem4py.shmem`. Importing this starts it, collectively."""
 
-import ompi_py.runtime  # noqa: F401  (says so clearly if nothing is compiled)
+import ompi_py.runtime as _runtime  # noqa: F401  (says so clearly if nothing is compiled)
 
 from .api.atomics import (
     atomic_add,

@@ -66,6 +66,32 @@ def test_starts_are_counted_and_a_new_one_may_follow_the_last_finalize():
     assert run_script(script, 3, mca=UNEVEN).check().stdout == ["3\n"] * 3
 
 
+@pytest.mark.parametrize(
+    ("layout", "leaver", "ending"),
+    [(Layout(2), 1, "sys.exit()"), (Layout(3, ranks_per_node=2), 0, "MPI.Finalize()")],
+    ids=str,
+)
+def test_a_pe_may_leave_while_the_others_finalize(layout, leaver, ending):
+    script = f"""
+        import sys, time
+        from mpi4py import MPI
+        from oshmem_py import shmem
+        shmem.init()
+        word = shmem.zeros(1, int)
+        if shmem.my_pe() == {leaver}:
+            time.sleep(0.1)  # lets the others start waiting
+            for pe in range(shmem.n_pes()):
+                shmem.atomic_set(word, 7, pe)
+            {ending}
+        else:
+            shmem.finalize()
+            print(word[0])
+        shmem.finalize()
+    """
+    result = run_script(script, layout.ranks, mca=layout.mca).check()
+    assert result.stdout == ["" if pe == leaver else "7\n" for pe in range(layout.ranks)]
+
+
 def test_the_environment_overrides_rc_and_mpi_fixes_the_thread_level():
     script = """
         import os, sys, mpi4py, pytest, ompi_py

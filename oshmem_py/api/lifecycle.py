@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import enum
-import operator
 import os
 from typing import NoReturn, SupportsIndex
 
 from ompi_py import ParameterError
 from ompi_py.mca.kinds import Switch
 
-from ..runtime import global_exit as ending
-from ..runtime import startup
+from ..runtime import endings, startup
 from ..runtime.options import Rc, rc
-from ..runtime.world import running_world
+from ..runtime.world import running_world, started_world
+from .arguments import integer
 
 
 class THREAD(enum.IntEnum):
@@ -45,7 +44,7 @@ def init_thread(requested: THREAD | int = THREAD_MULTIPLE) -> THREAD:
 
 
 def finalize() -> None:
-    """Balance one start, with a `barrier_all`. Collective, and optional at the end of a program.
+    """Balance one start, with a `barrier_all`. Collective, but a PE may just exit instead.
 
     The last one frees all symmetric memory, teams and contexts. MPI keeps running, and `init` may follow.
     """
@@ -70,11 +69,8 @@ def global_exit(status: SupportsIndex = 0) -> NoReturn:
 
     Each PE flushes its output and its open files first. No exit handler or `finally` clause runs.
     """
-    try:
-        number = operator.index(status)
-    except TypeError:
-        raise TypeError(f"global_exit(): status must be an integer, not {status!r}") from None
-    ending.end_job(number % 256, startup.current_job("global_exit")[0] if startup.is_running() else None)
+    number = integer("global_exit(): status", status)
+    endings.end_job(number % 256, started_world("global_exit") if startup.is_running() else None)
 
 
 def _switch(option: str) -> bool:

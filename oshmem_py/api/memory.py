@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..memheap.blocks import Block, array_over, find_block
 from ..runtime.startup import current_job, is_running
+from .arguments import naming
 from .memory_plans import (
     Plan,
     Shape,
@@ -20,7 +21,7 @@ from .memory_plans import (
     plan_copy,
     plan_filled,
 )
-from .memory_protocol import Change, naming
+from .memory_protocol import Change
 
 Order = Literal["C", "F"]
 
@@ -118,7 +119,7 @@ def fromalloc(
 
     The dtype defaults to float64, and the shape to one axis.
     """
-    with naming(f"fromalloc() on PE {current_job('fromalloc')[0].my_pe}"):
+    with naming("fromalloc"):
         _live_block(mem, (memoryview,), ValueError)
         if not mem.contiguous:
             raise ValueError("the memoryview is not contiguous")

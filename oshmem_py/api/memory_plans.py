@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import enum
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .arguments import integer
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 
@@ -38,10 +39,7 @@ class Plan(NamedTuple):
 
 
 def _natural(name: str, value: SupportsIndex) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    number = integer(name, value)
     if number < 0:
         raise ValueError(f"{name} must not be negative, but is {number}")
     return number

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ..memheap.blocks import Block, array_over
 from ..runtime.reclaiming import bid_to_reclaim, reclaim, reclaim_now
 from ..runtime.startup import current_job
+from .arguments import naming
 from .memory_plans import Plan
 
 _MOST_BYTES = 2**60
@@ -35,17 +36,6 @@ def _by_pe(values: list[int]) -> str:
     )
 
 
-@contextmanager
-def naming(where: str) -> Iterator[None]:
-    """Put the call and the PE at the head of an error about the arguments."""
-    try:
-        yield
-    except (TypeError, ValueError, OverflowError, MemoryError, KeyError) as error:
-        kinds = TypeError, ValueError, OverflowError, MemoryError, KeyError
-        kind = next(kind for kind in kinds if isinstance(error, kind))
-        raise kind(f"{where}: {error.args[0] if kind is KeyError else error}") from None
-
-
 class Change:
     """One collective call. It makes an array, frees a block, or both. Fill it in under `checking`."""
 
@@ -53,7 +43,6 @@ class Change:
         self._call = call
         self._world, job = current_job(call)
         self._heap = job.heap
-        self._where = f"{call}() on PE {self._world.my_pe}"
         self.plan: Plan | None = None
         self.alignment = 1
         self.old: Block | None = None
@@ -62,7 +51,7 @@ class Change:
     def checking(self) -> Iterator[None]:
         """Check the arguments in the body. On leaving it, the PEs meet and compare them."""
         try:
-            with naming(self._where):
+            with naming(self._call):
                 yield
         except Exception:
             self._compare(is_mistaken=True)
@@ -110,7 +99,8 @@ class Change:
         else:
             return
         undone = "freed" if self.plan is None else "allocated"
-        raise ValueError(f"{self._where}: nothing was {undone}, since {problem}")
+        with naming(self._call):
+            raise ValueError(f"nothing was {undone}, since {problem}")
 
     def _each(self, value: int) -> str:
         row = (value if pe == self._world.my_pe else _NONE for pe in range(self._world.n_pes))
@@ -149,7 +139,7 @@ class Change:
 
     def _attempt(self, clear: bool) -> NDArray[Any]:
         assert self.plan is not None
-        with naming(self._where):
+        with naming(self._call):
             block = self._place(self.plan.size)
             try:
                 array = self._fill(block, self.plan, clear)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, SupportsIndex
 
 import numpy
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from ..memheap.blocks import find_block
 from ..runtime.environment import MAJOR_VERSION, MINOR_VERSION, VENDOR_STRING
 from ..runtime.world import started_world
+from .arguments import integer, naming
 
 
 def my_pe() -> int:
@@ -24,11 +24,8 @@ def n_pes() -> int:
 
 
 def _reaches(call: str, pe: SupportsIndex) -> bool:
-    world = started_world(call)
-    try:
-        return 0 <= operator.index(pe) < world.n_pes
-    except TypeError:
-        raise TypeError(f"{call}() on PE {world.my_pe}: pe must be an integer, not {pe!r}") from None
+    with naming(call):
+        return 0 <= integer("pe", pe) < n_pes()
 
 
 def pe_accessible(pe: SupportsIndex) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from ompi_py.coll.coll import CollectiveError
 from ompi_py.runtime.outcomes import describe
 
 from ..runtime.teams import Membership, Teams
+from .arguments import integer
 
 Config = Mapping[str, SupportsIndex]
 _REQUEST = struct.Struct("?qqqQ")  # Whether it is sound, the shape, and a random number.
@@ -29,13 +29,6 @@ class Plan(NamedTuple):
     shape: tuple[int, int, int]
     """The arguments that all members must share."""
     parts: Sequence[Part]
-
-
-def integer(name: str, value: Any) -> int:
-    try:
-        return operator.index(value.item() if getattr(value, "size", None) == 1 else value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
 
 
 def only_setting(name: str, config: Config | None, overrides: Config) -> int:

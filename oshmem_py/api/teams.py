@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
 import numpy
@@ -14,6 +13,7 @@ from ..memheap.blocks import find_block, neighbours_view
 from ..runtime.startup import current_job, is_running
 from ..runtime.teams import Membership
 from ..runtime.world import running_world
+from .arguments import integer, naming
 from .constants import CTX, SESSION
 from .handles import (
     EVERYONE,
@@ -26,24 +26,12 @@ from .handles import (
     roster_of_team,
 )
 from .rma import pe_quiet, quiet
-from .splitting import Config, integer, only_setting, plan_2d, plan_strided, split
+from .splitting import Config, only_setting, plan_2d, plan_strided, split
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 _Handle = TypeVar("_Handle", bound="_Shared")
-
-
-@contextmanager
-def _naming(call: str) -> Iterator[None]:
-    """Put the call and the PE before the message of an error."""
-    pe = running_world(call).my_pe
-    try:
-        yield
-    except (TypeError, ValueError, RuntimeError) as error:
-        if type(error) not in (TypeError, ValueError, RuntimeError):
-            raise
-        raise type(error)(f"{call}() on PE {pe}: {error}") from None
 
 
 def _membership(call: str, team: Team | None) -> Membership:
@@ -127,7 +115,7 @@ class Team(_Shared, TeamHandle):
         """
         call = "Team.split_strided"
         parent, teams = _membership(call, self), current_job(call)[1].teams
-        with _naming(call):
+        with naming(call):
             (made,) = split(teams, parent, lambda: plan_strided(parent, start, stride, size, config, kwargs))
         return Team._of(made)
 
@@ -141,7 +129,7 @@ class Team(_Shared, TeamHandle):
         """
         call = "Team.split_2d"
         parent, teams = _membership(call, self), current_job(call)[1].teams
-        with _naming(call):
+        with naming(call):
             row, column = split(teams, parent, lambda: plan_2d(parent, xrange, xaxis_config, yaxis_config))
         return Team._of(row), Team._of(column)
 
@@ -156,7 +144,7 @@ class Team(_Shared, TeamHandle):
         """
         call = "Team.translate_pe"
         ours, theirs = _membership(call, self), _membership(call, team)
-        with _naming(call):
+        with naming(call):
             member = ours.rank if pe is None else integer("pe", pe)
             if not 0 <= member < ours.size:
                 raise RuntimeError(f"pe {member} is out of range; the team's PEs are 0 to {ours.size - 1}")
@@ -228,7 +216,7 @@ class Ctx(_Shared, ContextHandle):
 
         These are hints. They are checked, and change nothing: no operation is ever held back.
         """
-        with _naming("Ctx.session_start"):
+        with naming("Ctx.session_start"):
             _check_options(options, SESSION)
             only_setting("total_ops", config, kwargs)
 
@@ -238,7 +226,7 @@ class Ctx(_Shared, ContextHandle):
 
 def _create_context(call: str, options: SupportsIndex, team: Team) -> Ctx:
     roster = _membership(call, team)
-    with _naming(call):
+    with naming(call):
         _check_options(options, CTX)
     return Ctx._of(Context(team._resource, roster))
 
@@ -247,7 +235,7 @@ def _peer_view(call: str, target: NDArray[Any], pe: SupportsIndex, team: Team | 
     if isinstance(team, Team) and not team:
         return None
     members, node = _membership(call, team), _membership(call, TEAM_SHARED)
-    with _naming(call):
+    with naming(call):
         if not isinstance(target, numpy.ndarray):
             raise TypeError(f"target must be a numpy.ndarray, not {type(target).__name__}")
         block = find_block(target)

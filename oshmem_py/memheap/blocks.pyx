@@ -232,6 +232,8 @@ cpdef cnp.ndarray neighbours_view(cnp.ndarray array, Py_ssize_t distance):
     copy.block = block
     copy.address = block.place.address + distance * <Py_ssize_t>block.place.region_size
     cdef object model = array
+    if model.nbytes and not block.size:  # NumPy checks the bounds of any buffer but an empty one.
+        raise ValueError("the array reaches outside its block of symmetric memory")
     offset = cnp.PyArray_BYTES(array) - block.place.address if model.size else 0
     view = numpy.ndarray(model.shape, model.dtype, copy, offset, model.strides)
     view.flags.writeable = model.flags.writeable

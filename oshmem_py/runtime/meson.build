@@ -1,3 +1,3 @@
-foreach name : ['global_exit', 'world']
+foreach name : ['endings', 'world']
   py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'oshmem_py/runtime')
 endforeach

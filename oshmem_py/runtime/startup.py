@@ -16,7 +16,7 @@ from ompi_py.runtime import startup as engine
 from ompi_py.runtime.steps import Steps, together
 
 from ..spml.am import ActiveMessages
-from . import environment, global_exit
+from . import endings, environment
 from .reclaiming import reclaim_now
 from .teams import Teams
 from .world import World, running_world, set_current, started_world
@@ -90,7 +90,7 @@ def _start(step: Steps) -> Job:
             comm, lambda: World(runtime.pml, messages, teams.everyone, teams.neighbours, copies, applies)
         )
     with step("memory keys"):
-        global_exit.listen(world)
+        together(comm, lambda: endings.begin(world))
         together(comm, lambda: heap.expose_through(messages.expose))
     set_current(world)
     _announce(runtime, step)
@@ -113,10 +113,13 @@ def stop() -> None:
         return
     job, was_running = _job, is_running()
     if was_running:
-        reclaim_now("finalize", running_world("finalize"), job.heap)
+        world = running_world("finalize")
+        if endings.meet_to_finalize(world):
+            reclaim_now("finalize", world, job.heap)
     job.starts -= 1
     if job.starts == 0:
         _job = None
+        endings.end()
         set_current(None)
         job.teams.close(was_running)
         job.messages.close()

@@ -302,6 +302,16 @@ def test_any_view_is_symmetric_until_it_is_freed(kind):
     assert not np.any(successors)
 
 
+def test_a_view_from_ptr_stays_inside_its_block_and_keeps_it():
+    for size in (0, 8):
+        with pytest.raises(ValueError, match=rf"ptr\(\) on PE {ME}: "):
+            shmem.ptr(np.lib.stride_tricks.as_strided(shmem.zeros(size, "u1"), [9], [1]), ME)
+    neighbour = shmem.TEAM_SHARED.translate_pe(0)
+    theirs = shmem.ptr(shmem.full(4, ME + 1), neighbour)
+    _ = [shmem.zeros(4, int) for _ in range(3)]
+    assert theirs.tolist() == [neighbour + 1] * 4
+
+
 def test_what_is_accessible():
     array = shmem.zeros(2)
     assert [shmem.pe_accessible(pe) for pe in (-1, 0, np.int8(PES - 1), PES)] == [False, True, True, False]
