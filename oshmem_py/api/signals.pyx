@@ -61,40 +61,59 @@ def del_signal(signal):
 def signal_fetch(signal):
     """This PE's own value of the signal, read atomically."""
     cdef World world = running("signal_fetch")
-    return load_acquire64(<uint64_t*>check_handle(world, "signal_fetch", "signal", signal, Signal).address)
+    cdef const Place* word = check_handle(world, "signal_fetch", "signal", signal, Signal)
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = operations.poll(world, &caller)
+    retake_gil(&caller)
+    if outcome != OK:
+        world.check("signal_fetch", outcome, None)
+    return load_acquire64(<uint64_t*>word.address)
 
 
-cdef int send(
-    World world, str call, const Place* target, const char* data, size_t size, signal, Amo amo, value, pe,
-    ctx, source
-) except -1:
+cdef int update(str call, Amo amo, signal, value, pe, ctx) except -1:
+    cdef World world = running(call)
     cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
     cdef int peer = check_peer(world, call, pe, ctx)
     cdef uint64_t bits
     convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = operations.put_signal(world, &caller, peer, target, data, size, word, amo, bits)
+    cdef Outcome outcome = operations.atomic(world, &caller, peer, amo, word, sizeof(uint64_t), bits, 0, NULL)
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, source)
+    return 0 if outcome == OK else world.check(call, outcome, None)
 
 
 def signal_set(signal, value, pe, ctx=None):
     """Store `value` in the signal on PE `pe`. Only a `fence` orders this after earlier puts."""
-    send(running("signal_set"), "signal_set", NULL, NULL, 0, signal, SWAP, value, pe, ctx, None)
+    update("signal_set", SWAP, signal, value, pe, ctx)
 
 
 def signal_add(signal, value, pe, ctx=None):
     """Add `value` to the signal on PE `pe`. Only a `fence` orders this after earlier puts."""
-    send(running("signal_add"), "signal_add", NULL, NULL, 0, signal, ADD, value, pe, ctx, None)
+    update("signal_add", ADD, signal, value, pe, ctx)
 
 
-cdef int put_and_signal(str call, target, source, pe, signal, value, sigop, size, ctx) except -1:
+cdef int put_and_signal(str call, bint blocks, target, source, pe, signal, value, sigop, size, ctx) except -1:
     cdef World world = running(call)
     cdef Operand into, out_of
     check_transfer(world, call, True, target, source, &into, &out_of)
     cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
+    cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
     cdef Amo amo = look_up(world, call, "sigop", sigop, AMOS, "shmem.SIGNAL_SET or shmem.SIGNAL_ADD")
-    return send(world, call, &into.place, out_of.place.address, total, signal, amo, value, pe, ctx, source)
+    cdef int peer = check_peer(world, call, pe, ctx)
+    cdef uint64_t bits
+    convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
+
+    cdef Caller caller = python_caller()
+    cdef const char* data = out_of.place.address
+    cdef Outcome outcome
+    if blocks:
+        outcome = operations.put_signal(world, &caller, peer, &into.place, data, total, word, amo, bits)
+    else:
+        outcome = operations.put_signal_nbi(world, &caller, peer, &into.place, data, total, word, amo, bits)
+    retake_gil(&caller)
+    if outcome != OK:
+        world.check(call, outcome, source)
+    return 0 if blocks or world.routes[peer].copies else world.keep(source)
 
 
 def put_signal(target, source, pe, signal, value, sigop, size=None, ctx=None):
@@ -102,9 +121,9 @@ def put_signal(target, source, pe, signal, value, sigop, size=None, ctx=None):
 
     Whoever sees the signal change also sees the data. An empty put still signals.
     """
-    put_and_signal("put_signal", target, source, pe, signal, value, sigop, size, ctx)
+    put_and_signal("put_signal", True, target, source, pe, signal, value, sigop, size, ctx)
 
 
 def put_signal_nbi(target, source, pe, signal, value, sigop, size=None, ctx=None):
-    """As `put_signal`. A portable program leaves `source` unchanged until the next `quiet`."""
-    put_and_signal("put_signal_nbi", target, source, pe, signal, value, sigop, size, ctx)
+    """Start a `put_signal`. Until the next `quiet`, `source` must not change; it is kept alive meanwhile."""
+    put_and_signal("put_signal_nbi", False, target, source, pe, signal, value, sigop, size, ctx)

@@ -99,7 +99,7 @@ cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, size_t co
         array = entries
     else:
         try:
-            array = numpy.require(numpy.asarray(entries, dtype).ravel("K"), requirements="A")
+            array = numpy.array(entries, dtype).ravel("K")
         except (TypeError, ValueError, OverflowError):
             array = None
         if array is None or not numpy.iterable(entries) and not isinstance(entries, numpy.ndarray):

@@ -10,7 +10,7 @@ from oshmem_py.atomic cimport cpu
 from oshmem_py.atomic.cpu cimport Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml.am cimport ask, tell
-from oshmem_py.spml.am_deferred cimport fetch_nbi
+from oshmem_py.spml.am_deferred cimport Sequel, fetch_nbi
 from oshmem_py.spml.am_protocol cimport FIRST_ATOMIC, Header, Messenger, atomic_verb, atomic_width, header_for
 
 
@@ -36,3 +36,9 @@ cdef inline Outcome request_nbi(
     """The old value's `width` bytes are in `fetched` by the next quiet."""
     cdef Header header = header_for(word, pe, operand, comparand)
     return fetch_nbi(messenger, caller, pe, atomic_verb(amo, width), &header, fetched)
+
+
+cdef inline Sequel sequel_for(
+    int pe, Amo amo, const Place* word, size_t width, uint64_t operand
+) noexcept nogil:
+    return Sequel(atomic_verb(amo, width), header_for(word, pe, operand, 0))

@@ -44,7 +44,7 @@ class Teams:
 
         self.runtime = runtime
         self._world = world
-        self._live: set[Membership] = set()
+        self._live: dict[Membership, None] = {}  # In order, so that all PEs free the communicators alike.
 
         def predefined(group: Group, comm: Intracomm, desk: int) -> Membership:
             desks = [area + desk * DESK_SIZE for area in heap.private_areas()]
@@ -67,7 +67,7 @@ class Teams:
         except BaseException:
             comm.Free()
             raise
-        self._live.add(team)
+        self._live[team] = None
         return team
 
     def create(self, pes: Sequence[int], context: int) -> Membership:
@@ -88,7 +88,7 @@ class Teams:
     def destroy(self, team: Membership, mpi_is_running: bool = True) -> None:
         """This waits for nobody: each member has a mapping of its own of the board."""
         team.close()
-        self._live.discard(team)
+        self._live.pop(team, None)
         while team.communicators and mpi_is_running:
             comm = team.communicators.pop()
             if comm:  # The program may have freed the one that it was lent.

@@ -7,6 +7,7 @@ from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine
+from ompi_py.pml.progress cimport look_around
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_relaxed, release_fence
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil
 from oshmem_py.atomic cimport am as atomic_am
@@ -91,7 +92,7 @@ cdef inline Outcome put_nbi(
     """Like the other nonblocking forms, it may go on using the local buffer until the next quiet."""
     if world.routes[pe].copies:
         return put(world, caller, pe, target, source, size)
-    return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size)
+    return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, NULL)
 
 
 cdef inline Outcome get_nbi(
@@ -138,12 +139,13 @@ cdef inline Outcome atomic(
     cdef const Route* route = &world.routes[pe]
     if not route.applies:
         return atomic_am.request(world.messenger, caller, pe, amo, word, width, operand, comparand, old)
+    cdef Outcome outcome = poll(world, caller) if amo == cpu.FETCH and pe == world.my_pe else OK
     cdef uint64_t found = cpu.apply(amo, shm.address_on(&route.neighbour, word), width, operand, comparand)
     if amo != cpu.FETCH:
         wake_memory_watchers(route.neighbour.mailbox)
     if old != NULL:
         old[0] = found
-    return OK
+    return outcome
 
 
 cdef inline Outcome atomic_nbi(
@@ -155,9 +157,9 @@ cdef inline Outcome atomic_nbi(
         return atomic_am.request_nbi(
             world.messenger, caller, pe, amo, word, width, operand, comparand, fetched
         )
-    atomic(world, caller, pe, amo, word, width, operand, comparand, &old)
+    cdef Outcome outcome = atomic(world, caller, pe, amo, word, width, operand, comparand, &old)
     store_bits(fetched, old, width)
-    return OK
+    return outcome
 
 
 cdef inline Outcome put_signal(
@@ -170,6 +172,21 @@ cdef inline Outcome put_signal(
     if outcome == OK:
         outcome = atomic(world, caller, pe, amo, signal, sizeof(uint64_t), value, 0, NULL)
     return outcome
+
+
+cdef inline Outcome put_signal_nbi(
+    World world, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    const Place* signal, cpu.Amo amo, uint64_t value
+) noexcept nogil:
+    if world.routes[pe].copies or world.routes[pe].applies or size == 0:
+        return put_signal(world, caller, pe, target, source, size, signal, amo, value)
+    cdef am_deferred.Sequel sequel = atomic_am.sequel_for(pe, amo, signal, sizeof(uint64_t), value)
+    return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, &sequel)
+
+
+cdef inline Outcome poll(World world, Caller* caller) noexcept nogil:
+    """Precedes a read of our own memory that the program may be repeating until another node writes it."""
+    return OK if world.engine.remote == NULL else look_around(world.engine, caller)
 
 
 cdef inline Outcome quiet(World world, Caller* caller) noexcept nogil:

@@ -4,8 +4,15 @@ from oshmem_py.spml.am_protocol cimport Header, Messenger
 from oshmem_py.spml.runs cimport Runs
 
 
+cdef struct Sequel:
+    # An atomic that is to follow a put.
+    int verb
+    Header header
+
+
 cdef Outcome put_nbi(
-    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size
+    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    Sequel* sequel
 ) noexcept nogil
 cdef Outcome get_nbi(
     Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, size_t size

@@ -31,7 +31,7 @@ cdef enum:
 
 cdef struct Errand:
     # What to do with a reply. It is kept in the request's header.
-    char* destination
+    char* destination  # For a long put: the request that is to send its sequel, or NULL.
     uint64_t stride
     uint32_t run
     uint32_t epoch
@@ -70,9 +70,21 @@ cdef void deposit_runs(Engine* engine, Request* request) noexcept nogil:
 
 cdef void note_landing(Engine* engine, Request* request) noexcept nogil:
     cdef uint32_t* landings = &(<Messenger*>request.keepsake).landings[request.entry.key.source]
+    cdef Request* sequel = <Request*>errand_of(request).destination
+    cdef Header header
+    if sequel != NULL:
+        header = (<Header*>sequel.header)[0]
+        begin_active(engine, sequel, sequel.vc, sequel.entry.key.tag, &header, NULL, 0)
     store_release(landings, landings[0] + 1)
     wake(&engine.mailbox.sleepers)
     count_answer(engine, request)
+
+
+cdef void unlock_without(Engine* engine, Request** requests, int count) noexcept nogil:
+    cdef int index
+    for index in range(count):
+        free_request(engine, requests[index])
+    unlock(&engine.sink.lock)
 
 
 cdef Outcome lock_with_requests(
@@ -95,9 +107,7 @@ cdef Outcome lock_with_requests(
     if taken == count:
         return OK
     outcome = engine.requests.failure if vc != NULL else NO_MEMORY
-    for taken in range(taken):
-        free_request(engine, requests[taken])
-    unlock(&engine.sink.lock)
+    unlock_without(engine, requests, taken)
     return outcome
 
 
@@ -144,30 +154,52 @@ cdef inline Errand nothing_more() noexcept nogil:
     return Errand(NULL, 0, 0, 0, 0)
 
 
-cdef Outcome put_nbi(
-    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size
+cdef Outcome put_now(
+    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    const Sequel* sequel
 ) noexcept nogil:
-    """A long put goes on by itself, and the next operation on the same PE waits for it to land."""
+    cdef Outcome outcome = am.put(messenger, caller, pe, target, source, size)
+    if outcome == OK and sequel != NULL:
+        outcome = am.tell(messenger, caller, pe, sequel.verb, &sequel.header, NULL, 0)
+    return outcome
+
+
+cdef void hold_back(Messenger* messenger, Sequel* sequel, Request* asking, Request* receiving) noexcept nogil:
+    """Prepare `asking` for `note_landing`. A flush may overtake it, so a quiet needs its reply."""
+    entrust(messenger, receiving, count_answer, nothing_more())
+    expect_reply(messenger, receiving, &sequel.header, <char*>&errand_of(receiving).word, sizeof(uint64_t))
+    (<Header*>asking.header)[0] = sequel.header
+    asking.entry.key.tag = sequel.verb
+    asking.on_done = free_request
+
+
+cdef Outcome put_nbi(
+    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    Sequel* sequel
+) noexcept nogil:
+    """A long put goes on by itself. Its sequel, and the next operation on the PE, wait for it to land."""
     cdef Engine* engine = messenger.engine
-    cdef Request* requests[3]
+    cdef Request* requests[5]
+    cdef int count = 3 if sequel == NULL else 5
     if size <= engine.limits.eager:
-        return am.put(messenger, caller, pe, target, source, size)
-    cdef Outcome outcome = lock_with_requests(messenger, caller, pe, requests, 3)
+        return put_now(messenger, caller, pe, target, source, size, sequel)
+    cdef Outcome outcome = lock_with_requests(messenger, caller, pe, requests, count)
     if outcome != OK:
         return outcome
+    if messenger.landings[pe] & 1:  # Another thread has just started one.
+        unlock_without(engine, requests, count)
+        return put_now(messenger, caller, pe, target, source, size, sequel)
+
     cdef Request* asking = requests[0]
     cdef Request* sending = requests[1]
     cdef Request* receiving = requests[2]
-    if messenger.landings[pe] & 1:  # Another thread has just started one.
-        free_request(engine, asking)
-        free_request(engine, sending)
-        free_request(engine, receiving)
-        unlock(&engine.sink.lock)
-        return am.put(messenger, caller, pe, target, source, size)
-
     cdef Header header = header_for(target, pe, size, 0)
+    cdef Errand errand = nothing_more()
+    if sequel != NULL:
+        hold_back(messenger, sequel, requests[3], requests[4])
+        errand.destination = <char*>requests[3]
     store_release(&messenger.landings[pe], messenger.landings[pe] + 1)
-    entrust(messenger, receiving, note_landing, nothing_more())
+    entrust(messenger, receiving, note_landing, errand)
     expect_reply(messenger, receiving, &header, <char*>&errand_of(receiving).word, 1)
     asking.on_done = free_request
     begin_active(engine, asking, asking.vc, LONG_PUT, &header, NULL, 0)

@@ -165,9 +165,10 @@ def test_many_nonblocking_transfers_of_every_size_are_complete_after_quiet(symme
 
 
 @pytest.mark.min_ranks(2)
-def test_nonblocking_calls_return_while_their_pe_is_stopped(symmetric, layout):
+@pytest.mark.parametrize("signals", [False, True], ids=["put", "put_signal"])
+def test_nonblocking_calls_return_while_their_pe_is_stopped(symmetric, layout, signals):
     data, word, pid, owner = symmetric(noise(2 * MIB, ME)), symmetric([40]), symmetric([os.getpid()]), PES - 1
-    pid = shmem.g(pid, owner)
+    pid, flag = shmem.g(pid, owner), shmem.new_signal()
     shmem.barrier_all()
     if owner == ME:
         os.kill(pid, signal.SIGSTOP)
@@ -177,7 +178,10 @@ def test_nonblocking_calls_return_while_their_pe_is_stopped(symmetric, layout):
         seen, old, temporary = np.zeros(MIB, np.uint8), np.zeros(1, int), noise(MIB)
         shmem.get_nbi(seen, data, owner)
         shmem.atomic_fetch_add_nbi(old, word, 2, owner)
-        shmem.put_nbi(data[MIB:], temporary, owner)
+        if signals:
+            shmem.put_signal_nbi(data[MIB:], temporary, owner, flag, 1, shmem.SIGNAL_ADD)
+        else:
+            shmem.put_nbi(data[MIB:], temporary, owner)
         temporary = weakref.ref(temporary)
         is_kept = temporary() is not None
         os.kill(pid, signal.SIGCONT)
@@ -186,9 +190,11 @@ def test_nonblocking_calls_return_while_their_pe_is_stopped(symmetric, layout):
         assert temporary() is None
         assert_same(seen, noise(2 * MIB, owner)[:MIB])
         assert old[0] == 40
-    shmem.barrier_all()
+    shmem.sync_all()
     if owner == ME:
+        assert flag[0] == signals
         assert_same(data[MIB:], noise(MIB))
+    shmem.del_signal(flag)
 
 
 def test_threads_complete_their_own_transfers_on_their_own_contexts(symmetric):

@@ -8,6 +8,7 @@ from oshmem_py.atomic.cpu cimport ADD
 from oshmem_py.memheap.blocks cimport Place, Region
 from oshmem_py.runtime.world cimport World, running
 from oshmem_py.spml cimport am
+from oshmem_py.spml.am_protocol cimport STRIDED_GET, STRIDED_PUT, Header, header_for, pattern_of
 
 
 cdef enum:
@@ -41,6 +42,18 @@ cdef class Access:
     def get(self, bytearray into, size_t size):
         """`size` may be more than `into` holds, for a request that has to be refused."""
         self.check("get", am.get(self.world.messenger, &self.caller, TARGET, into, &self.place, size))
+
+    def put_runs(self, bytes data, uint32_t run, uint32_t stride):
+        cdef size_t size = len(data)
+        cdef Header header = header_for(&self.place, TARGET, size, pattern_of(run, stride))
+        outcome = am.tell(self.world.messenger, &self.caller, TARGET, STRIDED_PUT, &header, data, size)
+        self.check("iput", outcome)
+
+    def get_runs(self, bytearray into, uint32_t run, uint32_t stride):
+        cdef size_t size = len(into)
+        cdef Header header = header_for(&self.place, TARGET, size, pattern_of(run, stride))
+        outcome = am.ask(self.world.messenger, &self.caller, TARGET, STRIDED_GET, &header, into, size)
+        self.check("iget", outcome)
 
     def add(self, size_t width, uint64_t value, bint fetches):
         cdef uint64_t old = 0

@@ -13,7 +13,10 @@ WRAP = 2**64
 OPERATIONS = [
     *((verb, size) for verb in ("put", "get") for size in (16, EAGER_LIMIT, 200 * KIB)),
     *((verb, width) for verb in ("add", "fetch_add") for width in (4, 8)),
+    *((verb, 40) for verb in ("iput", "iget")),
 ]
+# By a strided operation's size: its packed bytes, run and stride. Only the first makes sense.
+PATTERNS = {40: (24, 8, 16), 41: (24, 0, 16), 42: (24, 8, 4), 43: (20, 8, 16)}
 # From the true key, the region's size and the operation's: the key and offset to send.
 FAULTS = {
     "wrong_key": lambda key, end, size: (key ^ 1 << 16, end - HEAP),
@@ -34,6 +37,9 @@ for verb in ("add", "fetch_add"):
         BAD[f"{verb}-{width}-misaligned"] = (verb, width, lambda key, end, size: (key, end - 64 + size // 2))
     for width in (2, 16):
         BAD[f"{verb}-{width}-no_such_width"] = (verb, width, lambda key, end, size: (key, end - 64))
+for verb in ("iput", "iget"):
+    for size, name in ((41, "empty_runs"), (42, "runs_overlap"), (43, "half_a_run")):
+        BAD[f"{verb}-{name}"] = (verb, size, lambda key, end, size: (key, end - 64))
 GOOD = {f"{verb}-{size}": (verb, size, lambda key, end, size: (key, end - size)) for verb, size in OPERATIONS}
 
 
@@ -59,8 +65,8 @@ def test_the_last_bytes_of_the_region_can_be_reached(reports, name):
     verb, size, _ = GOOD[name]
     report = reports[name]
     assert report["error"] == ""
-    assert report["changed"] == (None if verb == "get" else [-size, -1])
-    assert report["data_came_back"] == (verb in ("get", "fetch_add"))
+    assert report["changed"] == (None if verb in ("get", "iget") else [-size, -1])
+    assert report["data_came_back"] == (verb in ("get", "iget", "fetch_add"))
 
 
 def main(probes):
@@ -84,9 +90,18 @@ def main(probes):
                 access.put(bytes(size))
             elif verb == "get":
                 access.get(fetched, size)
+            elif verb == "iput":
+                access.put_runs(bytes(PATTERNS[size][0]), *PATTERNS[size][1:])
+            elif verb == "iget":
+                fetched = bytearray(PATTERNS[size][0])
+                access.get_runs(fetched, *PATTERNS[size][1:])
             else:
                 fetched = access.add(size, 0x0101010101010101, verb == "fetch_add").to_bytes(8, "little")
-            if verb in ("put", "add"):  # These have no reply, so their refusal may come as late as this.
+            if verb in (
+                "put",
+                "iput",
+                "add",
+            ):  # These have no reply, so their refusal may come as late as this.
                 shmem.quiet()
         except RuntimeError as refusal:
             error = str(refusal)
