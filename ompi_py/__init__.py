@@ -40,17 +40,14 @@ def install() -> None:
     from .comm import acceleration, communicator
 
     if not communicator.is_accelerated(MPI.COMM_WORLD):
-        with step("routing and coll"):
-            acceleration.accelerate(runtime, MPI.COMM_WORLD)
-            acceleration.accelerate(runtime, MPI.COMM_SELF)
-        if runtime.rank == 0 and runtime.settings.is_on("timing"):
-            step.print_times()
+        acceleration.finish_start(runtime, step, MPI.COMM_WORLD, MPI.COMM_SELF)
 
 
 def accelerate(comm: _Intracomm) -> _Intracomm:
-    """Move one communicator to our engine, and return it. Collective over `comm`.
+    """Move a communicator and its future children to our engine, and return it.
 
-    No native message may be pending on it. If the engine is not running yet, `comm` must span the world.
+    Collective over `comm`. No native message may be pending on it. If the engine is not running yet, `comm`
+    must span the world.
     """
     from .runtime.startup import running, start
     from .runtime.steps import Steps
@@ -63,21 +60,31 @@ def accelerate(comm: _Intracomm) -> _Intracomm:
             "accelerate(): starting the engine takes every rank, and this communicator lacks some; "
             "first call ompi_py.install(), or accelerate a communicator that spans the world"
         )
-    runtime = start(Steps("ompi-py"))
+    step = Steps("ompi-py")
+    starts_engine = running() is None
+    runtime = start(step)
     from .comm import acceleration
 
-    acceleration.accelerate(runtime, comm)
+    if starts_engine:
+        acceleration.finish_start(runtime, step, comm)
+    else:
+        acceleration.accelerate(runtime, comm)
     return comm
 
 
 def native(comm: _Intracomm) -> _Intracomm:
     """A duplicate of `comm` that stays on native MPI. Collective over `comm`."""
     _check_intracomm("native", comm)
-    return comm.Dup()
+    from mpi4py import MPI
+
+    from .comm.patching import original
+
+    duplicate: _Intracomm = original(MPI.Comm, "Dup")(comm)
+    return duplicate
 
 
 def stats() -> dict[str, Any]:
-    """This rank's counters: messages and bytes by transport and by peer, and calls passed to native MPI."""
+    """This rank's counters: traffic by transport and by peer, our collectives, and native calls."""
     from .runtime import statistics
 
     return statistics.stats()

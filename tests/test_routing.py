@@ -54,6 +54,30 @@ print(carried(fast), carried(MPI.COMM_WORLD), carried(ompi_py.native(fast)))
     assert run_script(COUNT + script).check().stdout == ["1 0 0\n"] * 2
 
 
+def test_accelerate_alone_prints_the_steps_of_start_up_once():
+    script = """
+        import ompi_py
+        from mpi4py import MPI
+        ompi_py.accelerate(MPI.COMM_WORLD.Dup())
+        ompi_py.accelerate(MPI.COMM_WORLD.Dup())
+    """
+    [printed] = run_script(script, 1, mca={"timing": "on"}).check().stderr
+    assert [printed.count(step) for step in ("start MPI", "routing and coll", "total")] == [1, 1, 1]
+
+
+def test_without_fast_reduce_objects_are_reduced_from_left_to_right():
+    script = """
+        import mpi4py
+        mpi4py.rc.fast_reduce = False
+        import ompi_py
+        from ompi_py import MPI
+        for comm in (MPI.COMM_WORLD, ompi_py.native(MPI.COMM_WORLD)):
+            print(comm.allreduce(comm.rank, "({} {})".format), comm.reduce(comm.rank, "({} {})".format, 3))
+    """
+    nested = "(((0 1) 2) 3)"
+    assert run_script(script, 4).check().stdout == [f"{nested} None\n" * 2] * 3 + [f"{nested} {nested}\n" * 2]
+
+
 def wired_peers(mca, body="", configure=""):
     script = f"""
 import json, ompi_py

@@ -1,15 +1,17 @@
 """Giving a group a board: a segment per node, which is unmapped with the last reference to its collectives.
 
-The members agree by our own messages, so they keep serving their peers, and need no native communicator.
+The members can agree by our own messages, so they keep serving their peers, and need no native communicator.
 """
 
 from __future__ import annotations
 
 import marshal
 import sys
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from ..channel.segment import Segment
 from ..channel.sharing import share
 from .coll import Collectives
 from .group import Group
@@ -18,7 +20,17 @@ from .shm import DESK_SIZE
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+MOST_BOARDS = 256
+"""That a rank has a desk on at one time, which bounds their memory."""
 _LENGTH_SIZE = 4
+
+
+class _Board:
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+
+
+_boards: weakref.WeakSet[_Board] = weakref.WeakSet()
 
 
 class _Neighbours:
@@ -43,18 +55,27 @@ class _Neighbours:
         return self.allgather(value)[0]
 
 
-def with_board(group: Group, segment_components: Sequence[str], is_willing: bool = True) -> Collectives:
-    """Collective over the members on this node. They use messages unless all are willing and have room."""
+def with_board(
+    group: Group, segment_components: Sequence[str], neighbours: Intracomm | None = None
+) -> Collectives:
+    """Collective over the members on this node. They use messages unless all have room for it.
+
+    Given a native communicator of these `neighbours`, they agree through that, and wire no connection.
+    """
     if len(group.neighbours) == 1:
         return group.by_messages()
-    neighbours = _Neighbours(group.among_neighbours())
+    if neighbours is None:
+        neighbours = cast("Intracomm", _Neighbours(group.among_neighbours()))
     size = neighbours.size * DESK_SIZE
-    board = share(cast("Intracomm", neighbours), size, segment_components).segment
+    segment = share(neighbours, size, segment_components).segment
+    has_room = len(_boards) < MOST_BOARDS
     try:
-        if board is not None and is_willing:
-            board.reserve(neighbours.rank * DESK_SIZE, DESK_SIZE)
+        if segment is not None and has_room:
+            segment.reserve(neighbours.rank * DESK_SIZE, DESK_SIZE)
     except OSError:
-        board = None
-    if not all(neighbours.allgather(board is not None and is_willing)) or board is None:
+        has_room = False
+    if not all(neighbours.allgather(segment is not None and has_room)) or segment is None:
         return group.by_messages()
-    return group.by_shared_memory(range(board.address, board.address + size, DESK_SIZE), board)
+    board = _Board(segment)
+    _boards.add(board)
+    return group.by_shared_memory(range(segment.address, segment.address + size, DESK_SIZE), board)

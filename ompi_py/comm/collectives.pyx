@@ -1,32 +1,163 @@
-"""mpi4py's collective methods.
+"""mpi4py's collectives on buffers.
 
 Whether a call is ours or native depends only on what MPI makes all ranks agree on: the communicator, the
-operator and the datatype.
+number of bytes, and a reduction's operator and datatype. Each `try_` function is False if it is native.
 """
 
 cimport numpy as cnp
+from libc.stdint cimport uintptr_t
 
 from ompi_py.coll cimport coll
-from ompi_py.comm.buffers cimport Span, open_spec, pack, unpack
-from ompi_py.comm.communicator cimport Communicator, ours
+from ompi_py.comm.buffers cimport Span, open_blocks, open_spec, pack, unpack
+from ompi_py.comm.communicator cimport EARNING_BOARD, UNSELECTED, ours
+from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator, Reduction, reductions
-from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
+from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Caller, Outcome, python_caller, retake_gil
 
 from mpi4py import MPI
 
+from ompi_py.coll.coll import CollectiveError
 from ompi_py.comm.patching import original
-from ompi_py.runtime.statistics import native_calls
+from ompi_py.runtime.statistics import collective_calls, native_calls
 
 cnp.import_array()
 
-cdef object native_barrier = original(MPI.Comm, "Barrier")
-cdef object native_lower_barrier = original(MPI.Comm, "barrier")
-cdef object native_allreduce = original(MPI.Comm, "Allreduce")
+
+cdef enum:
+    # A board costs about as much to make as it saves in this many short calls.
+    WORK_FOR_BOARD = 500
+    BYTES_PER_WORK = 8 << 10
+    MOST_BYTES_WITHOUT_WAITING = 64 << 10
+
+
+cdef dict NATIVE = {
+    name: original(MPI.Comm, name)
+    for name in "Barrier barrier Bcast Reduce Allreduce Gather Scatter Allgather Alltoall".split()
+}
 cdef object IN_PLACE = MPI.IN_PLACE
 # In the order of Operator.
 cdef tuple OPERATORS = (
     MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR, MPI.LAND, MPI.LOR, MPI.LXOR
 )
+calls_served = <uint64_t*><uintptr_t>collective_calls.buffer_info()[0]
+
+
+cdef int select_first(Communicator comm) except -1:
+    if comm.selection == UNSELECTED:
+        comm.adopt(comm.selector.select(comm.rank, comm.members, comm.context, False))
+    return 0
+
+
+cdef int prepare(Communicator comm, str call, Operation operation, size_t size) except -1:
+    """Select the communicator's collectives at its first, and give it a board once it has earned one.
+
+    Making the board takes every rank, so it is left to a call in which native MPI would wait for them too.
+    """
+    select_first(comm)
+    if comm.selection != EARNING_BOARD or <int64_t>size > comm.most_bytes[<int>operation]:
+        return 0
+    comm.work += 1 + size // BYTES_PER_WORK
+    cdef bint is_rooted = operation in (coll.BROADCAST, coll.REDUCE, coll.GATHER, coll.SCATTER)
+    if comm.work < WORK_FOR_BOARD or (is_rooted and size <= MOST_BYTES_WITHOUT_WAITING):
+        return 0
+    comm.selection = SETTLED
+    if comm.collectives.state != OK:
+        return 0
+    comm.collectives.state = COLLECTIVE_BROKEN  # Unless we get through.
+    try:
+        return comm.adopt(comm.selector.select(comm.rank, comm.members, comm.context, True))
+    except CollectiveError as error:
+        outcome = error.args[0]
+    return comm.raise_outcome(call, outcome, None)
+
+
+cdef int refuse_root(Communicator comm, str call, int root) except -1:
+    return comm.fail(call, MPI.ERR_ROOT, f"root {root} is not a rank from 0 to {comm.size - 1}")
+
+
+cdef inline bint served(
+    Communicator comm, str call, Operation operation, Outcome outcome, sent, received
+) except -1:
+    calls_served[<int>operation + ON_BUFFERS] += 1
+    if outcome != OK:
+        comm.raise_outcome(call, outcome, (sent, received, comm.collectives))
+    return True
+
+
+cdef object native_method(Communicator comm, str call):
+    if comm is not None:
+        native_calls[call] += 1
+    return NATIVE[call]
+
+
+cdef inline bint names_in_place(spec) except -1:
+    """mpi4py also takes it as the buffer of a longer specification."""
+    return spec is IN_PLACE or (isinstance(spec, (list, tuple)) and len(spec) > 1 and spec[0] is IN_PLACE)
+
+
+cdef inline bint is_in_place(spec) except -1:
+    return spec is None or names_in_place(spec)
+
+
+cdef inline int check_off_root(Communicator comm, str call, spec, int root) except -1:
+    if comm.rank != root and names_in_place(spec):
+        comm.fail(call, MPI.ERR_BUFFER, f"only the root, rank {root}, may pass MPI.IN_PLACE")
+    return 0
+
+
+cdef inline bint overlap(const Span* one, const Span* other) noexcept:
+    return one.data < other.data + other.size and other.data < one.data + one.size
+
+
+cdef inline bint try_barrier(Communicator comm, str call, int spelling) except -1:
+    cdef Collectives group = module_for(comm, call, coll.BARRIER, 0)
+    if group is None:
+        return False
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = coll.barrier(group, &caller)
+    retake_gil(&caller)
+    calls_served[<int>coll.BARRIER + spelling] += 1
+    if outcome != OK:
+        comm.raise_outcome(call, outcome, None)
+    return True
+
+
+def Barrier(self):
+    cdef Communicator comm = ours(self)
+    if comm is None or not try_barrier(comm, "Barrier", ON_BUFFERS):
+        native_method(comm, "Barrier")(self)
+
+
+def barrier(self):
+    # The same collective, so one rank may spell it this way and another the other.
+    cdef Communicator comm = ours(self)
+    if comm is None or not try_barrier(comm, "barrier", ON_OBJECTS):
+        native_method(comm, "barrier")(self)
+
+
+cdef inline bint try_bcast(Communicator comm, buf, int root) except -1:
+    cdef bint is_root = comm.rank == root
+    cdef Span span
+    check_root(comm, "Bcast", root)
+    keeper = open_spec(comm, "Bcast", buf, not is_root, &span)
+    cdef Collectives group = module_for(comm, "Bcast", coll.BROADCAST, span.size)
+    if group is None:
+        return False
+    if is_root:
+        pack(keeper)
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = coll.broadcast(group, &caller, span.data, span.data, span.size, root)
+    retake_gil(&caller)
+    served(comm, "Bcast", coll.BROADCAST, outcome, None, keeper)
+    if not is_root:
+        unpack(keeper, span.size)
+    return True
+
+
+def Bcast(self, buf, int root=0):
+    cdef Communicator comm = ours(self)
+    if comm is None or not try_bcast(comm, buf, root):
+        native_method(comm, "Bcast")(self, buf, root)
 
 
 cdef inline Operator operator_of(op) except <Operator>-1:
@@ -39,73 +170,209 @@ cdef inline Operator operator_of(op) except <Operator>-1:
     return OTHER_OPERATOR
 
 
-cdef inline int run_barrier(comm_object, str call, native) except -1:
-    cdef Communicator comm = ours(comm_object)
-    cdef coll.Collectives group = None if comm is None else comm.collectives
-    if group is None:
-        if comm is not None:
-            native_calls[call] += 1
-        native(comm_object)
-        return 0
-    cdef Caller caller = python_caller()
-    cdef Outcome outcome = coll.barrier(group, &caller)
-    retake_gil(&caller)
-    return 0 if outcome == OK else comm.raise_outcome(call, outcome, None)
-
-
-def Barrier(self):
-    run_barrier(self, "Barrier", native_barrier)
-
-
-def barrier(self):
-    # The same collective, so one rank may spell it this way and another the other.
-    run_barrier(self, "barrier", native_lower_barrier)
-
-
-cdef int check_operands(Communicator comm, const Span* source, const Span* target) except -1:
+cdef inline int check_operands(
+    Communicator comm, str call, const Span* source, const Span* target, size_t item_size
+) except -1:
     if source.datatype != target.datatype:
         raise ValueError("mismatch in send and receive MPI datatypes")
     if source.size != target.size:
-        raise ValueError(f"mismatch in send and receive counts: {source.size} bytes against {target.size}")
-    if source.data < target.data + target.size and target.data < source.data + source.size:
-        comm.fail("Allreduce", MPI.ERR_BUFFER, "sendbuf and recvbuf overlap; pass MPI.IN_PLACE as sendbuf")
+        raise ValueError(
+            f"mismatch in send count {source.size // item_size} and receive count {target.size // item_size}"
+        )
+    # Open MPI takes one item in place without being told.
+    if overlap(source, target) and (source.size > item_size or source.data != target.data):
+        comm.fail(call, MPI.ERR_BUFFER, "sendbuf and recvbuf overlap; pass MPI.IN_PLACE as sendbuf")
     return 0
 
 
-cdef inline bint try_allreduce(Communicator comm, sendbuf, recvbuf, op) except -1:
-    """False if we have no kernel for the operator and datatype."""
+cdef inline bint try_reduction(
+    Communicator comm, str call, Operation operation, sendbuf, recvbuf, op, int root
+) except -1:
+    """For an Allreduce, `root` is our own rank."""
     cdef Operator chosen = operator_of(op)
+    cdef bint receives = comm.rank == root
     cdef Span source, target
     if chosen == OTHER_OPERATOR:
         return False
-    received = open_spec(comm, "Allreduce", recvbuf, True, &target)
+    sent = received = open_spec(comm, call, recvbuf if receives else sendbuf, receives, &target)
     cdef const Reduction* reduction = &reductions[<int>target.element][<int>chosen]
     if reduction.combine == NULL:
         return False
     source = target
-    sent = None
-    if sendbuf is not IN_PLACE and sendbuf is not None:
-        sent = open_spec(comm, "Allreduce", sendbuf, False, &source)
-        check_operands(comm, &source, &target)
-    pack(received if sent is None else sent)
+    if receives and not is_in_place(sendbuf):
+        sent = open_spec(comm, call, sendbuf, False, &source)
+        check_operands(comm, call, &source, &target, reduction.item_size)
+    cdef Collectives group = module_for(comm, call, operation, source.size)
+    if group is None:
+        return False
+    pack(sent)
 
     cdef Caller caller = python_caller()
-    cdef coll.Collectives group = comm.collectives
-    cdef Outcome outcome = coll.allreduce(group, &caller, source.data, target.data, target.size, reduction)
+    cdef Outcome outcome
+    if operation == coll.ALLREDUCE:
+        outcome = coll.allreduce(group, &caller, source.data, target.data, source.size, reduction)
+    else:
+        outcome = coll.reduce(group, &caller, source.data, target.data, source.size, reduction, root)
     retake_gil(&caller)
-    if outcome != OK:
-        comm.raise_outcome("Allreduce", outcome, (sent, received, comm))
-    unpack(received, target.size)
+    served(comm, call, operation, outcome, sent, received)
+    if receives:
+        unpack(received, target.size)
     return True
+
+
+def Reduce(self, sendbuf, recvbuf, op=MPI.SUM, int root=0):
+    cdef Communicator comm = ours(self)
+    if comm is not None:
+        check_root(comm, "Reduce", root)
+        check_off_root(comm, "Reduce", sendbuf, root)
+    if comm is None or not try_reduction(comm, "Reduce", coll.REDUCE, sendbuf, recvbuf, op, root):
+        native_method(comm, "Reduce")(self, sendbuf, recvbuf, op, root)
 
 
 def Allreduce(self, sendbuf, recvbuf, op=MPI.SUM):
     cdef Communicator comm = ours(self)
+    if comm is None or not try_reduction(comm, "Allreduce", coll.ALLREDUCE, sendbuf, recvbuf, op, comm.rank):
+        native_method(comm, "Allreduce")(self, sendbuf, recvbuf, op)
+
+
+cdef int refuse_block(Communicator comm, str call, size_t sent, size_t room) except -1:
+    return comm.fail(
+        call, MPI.ERR_TRUNCATE if sent > room else MPI.ERR_COUNT,
+        f"sendbuf has {sent} bytes for a rank, but recvbuf has {room}"
+    )
+
+
+cdef inline bint try_gathering(
+    Communicator comm, str call, Operation operation, sendbuf, recvbuf, int root
+) except -1:
+    """For an Allgather, `root` is our own rank."""
+    cdef bint receives = comm.rank == root
+    cdef Span source, target
+    cdef size_t block = 0
+    target.data = NULL
+    sent = received = None
+    if receives:
+        received = open_blocks(comm, call, recvbuf, True, comm.size, &target)
+        block = source.size = target.size // comm.size
+    if not (receives and is_in_place(sendbuf)):
+        sent = open_spec(comm, call, sendbuf, False, &source)
+    if not receives:
+        block = source.size
+    cdef Collectives group = module_for(comm, call, operation, block)
+    if group is None:
+        return False
+    pack(sent)
+    if sent is None or source.size != block:
+        pack(received)
+        if sent is not None:  # As in MPI, a part may fall short; one too long is an error after the call.
+            move_bytes(target.data + root * block, source.data, min(source.size, block))
+        source.data = target.data + root * block
+
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome
+    if operation == coll.ALLGATHER:
+        outcome = coll.allgather_blocks(group, &caller, source.data, target.data, block)
+    else:
+        outcome = coll.gather(group, &caller, source.data, target.data, block, root)
+    retake_gil(&caller)
+    served(comm, call, operation, outcome, sent, received)
+    unpack(received, block * comm.size)
+    if source.size > block:
+        refuse_block(comm, call, source.size, block)
+    return True
+
+
+def Gather(self, sendbuf, recvbuf, int root=0):
+    cdef Communicator comm = ours(self)
     if comm is not None:
-        if comm.collectives is not None and try_allreduce(comm, sendbuf, recvbuf, op):
-            return None
-        native_calls["Allreduce"] += 1
-    return native_allreduce(self, sendbuf, recvbuf, op)
+        check_root(comm, "Gather", root)
+        check_off_root(comm, "Gather", sendbuf, root)
+    if comm is None or not try_gathering(comm, "Gather", coll.GATHER, sendbuf, recvbuf, root):
+        native_method(comm, "Gather")(self, sendbuf, recvbuf, root)
 
 
-METHODS = (Barrier, barrier, Allreduce)
+def Allgather(self, sendbuf, recvbuf):
+    cdef Communicator comm = ours(self)
+    if comm is None or not try_gathering(comm, "Allgather", coll.ALLGATHER, sendbuf, recvbuf, comm.rank):
+        native_method(comm, "Allgather")(self, sendbuf, recvbuf)
+
+
+cdef inline bint try_scatter(Communicator comm, sendbuf, recvbuf, int root) except -1:
+    cdef bint sends = comm.rank == root
+    cdef Span source, target
+    cdef size_t block = 0
+    check_root(comm, "Scatter", root)
+    check_off_root(comm, "Scatter", recvbuf, root)
+    source.data = NULL
+    sent = received = None
+    if sends:
+        sent = open_blocks(comm, "Scatter", sendbuf, False, comm.size, &source)
+        block = target.size = source.size // comm.size
+    if not (sends and is_in_place(recvbuf)):
+        received = open_spec(comm, "Scatter", recvbuf, True, &target)
+    if not sends:
+        block = target.size
+    cdef Collectives group = module_for(comm, "Scatter", coll.SCATTER, block)
+    if group is None:
+        return False
+    pack(sent)
+    if received is None or target.size < block:
+        target.data = source.data + root * block
+
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = coll.scatter(group, &caller, source.data, target.data, block, root)
+    retake_gil(&caller)
+    served(comm, "Scatter", coll.SCATTER, outcome, sent, received)
+    if target.size < block:
+        refuse_block(comm, "Scatter", block, target.size)
+    unpack(received, block)
+    return True
+
+
+def Scatter(self, sendbuf, recvbuf, int root=0):
+    cdef Communicator comm = ours(self)
+    if comm is None or not try_scatter(comm, sendbuf, recvbuf, root):
+        native_method(comm, "Scatter")(self, sendbuf, recvbuf, root)
+
+
+cdef inline bint try_alltoall(Communicator comm, sendbuf, recvbuf) except -1:
+    cdef Span source, target
+    sent = received = open_blocks(comm, "Alltoall", recvbuf, True, comm.size, &target)
+    cdef size_t block = target.size // comm.size
+    source = target
+    if not is_in_place(sendbuf):
+        sent = open_blocks(comm, "Alltoall", sendbuf, False, comm.size, &source)
+        if source.size != target.size:
+            refuse_block(comm, "Alltoall", source.size // comm.size, block)
+        if overlap(&source, &target) and source.data != target.data:
+            comm.fail("Alltoall", MPI.ERR_BUFFER, "sendbuf and recvbuf overlap; pass MPI.IN_PLACE as sendbuf")
+    cdef Collectives group = module_for(comm, "Alltoall", coll.ALLTOALL, block)
+    if group is None:
+        return False
+    pack(sent)
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = coll.alltoall(group, &caller, source.data, target.data, block)
+    retake_gil(&caller)
+    served(comm, "Alltoall", coll.ALLTOALL, outcome, sent, received)
+    unpack(received, target.size)
+    return True
+
+
+def Alltoall(self, sendbuf, recvbuf):
+    cdef Communicator comm = ours(self)
+    if comm is None or not try_alltoall(comm, sendbuf, recvbuf):
+        native_method(comm, "Alltoall")(self, sendbuf, recvbuf)
+
+
+def counting(native, str name):
+    """mpi4py's method, which on an accelerated communicator also counts as a native call."""
+
+    def method(self, *args, **kwargs):
+        if ours(self) is not None:
+            native_calls[name] += 1
+        return native(self, *args, **kwargs)
+
+    return method
+
+
+METHODS = (Barrier, barrier, Bcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall)

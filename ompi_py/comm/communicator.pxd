@@ -1,12 +1,23 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from ompi_py.coll.coll cimport Collectives
+from ompi_py.coll.coll cimport OPERATIONS, Collectives
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine
 from ompi_py.system.caller cimport Outcome
-from ompi_py.system.libmpi cimport Handle, read_handle
+from ompi_py.system.libmpi cimport AddressOf, Handle, read_handle
 
 cimport cython
+
+
+cdef enum:
+    # Added to a communicator's context, which is its messages'. COLLECTIVE_CONTEXT is another.
+    OBJECT_CONTEXT = 2
+
+
+cdef enum Selection:
+    UNSELECTED
+    EARNING_BOARD  # Its collectives use messages, until they have done enough to pay for a board.
+    SETTLED
 
 
 @cython.final
@@ -18,9 +29,19 @@ cdef class Communicator:
     cdef int rank
     cdef int size
     cdef int* world_ranks
-    cdef Collectives collectives  # None: they are native.
+    cdef object members  # The array that holds them, shared among duplicates.
     cdef object native  # mpi4py's object.
+    cdef uint64_t creations
 
+    cdef object selector
+    cdef Selection selection
+    cdef uint64_t work
+    cdef Collectives collectives  # None: they are native.
+    cdef int64_t most_bytes[<int>OPERATIONS]
+    cdef uint32_t object_calls[<int>OPERATIONS]
+    cdef object turn  # A lock. As in mpi4py, threads take turns at a collective of two rounds.
+
+    cdef int adopt(self, object choice) except -1
     cdef int fail(self, str call, int error_class, str problem) except -1
     cdef int raise_outcome(self, str call, Outcome outcome, object buffers) except -1
 
@@ -34,7 +55,7 @@ cdef struct Constants:
 
 cdef Constants constants
 cdef Communicator latest
-cdef void* (*address_of_handle)(object comm) except NULL
+cdef AddressOf address_of_handle
 
 cdef Communicator look_up(Handle handle)
 cdef int error_class_of(Outcome outcome) except -1

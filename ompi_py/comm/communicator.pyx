@@ -3,34 +3,54 @@
 Routing by handle, rather than by object or class, makes every way to reach a communicator agree.
 """
 
-from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport uintptr_t
 cimport cython
 
 from ompi_py.runtime.outcomes cimport describe, wind_up
 from ompi_py.system cimport caller
-from ompi_py.system.libmpi cimport handle_of
+from ompi_py.system.libmpi cimport find_address_of
+
+import threading
+from array import array
 
 from mpi4py import MPI
 
 from ompi_py.comm.errors import CallError, call_error_handler
-from ompi_py.errors import StartupError
+
+COLLECTIVE_CONTEXT = 1
 
 cdef dict by_handle = {}
 latest = None
 constants = Constants(MPI.ANY_SOURCE, MPI.ANY_TAG, MPI.PROC_NULL, 0)
-try:
-    (<void**>&address_of_handle)[0] = PyCapsule_GetPointer(
-        MPI.__pyx_capi__["PyMPIComm_Get"], b"MPI_Comm *(PyObject *)"
-    )
-except (AttributeError, KeyError, ValueError) as error:
-    raise StartupError("this mpi4py does not export PyMPIComm_Get as mpi4py 4 does") from error
+address_of_handle = find_address_of("Comm")
 
 
 @cython.final
 cdef class Communicator:
-    def __dealloc__(self):
-        free(self.world_ranks)
+    def next_context(self) -> int:
+        """For a child whose making took all of our ranks, so that they agree on its number.
+
+        The children of one call have no member in common, and can share it.
+        """
+        self.creations += 1
+        cdef uint64_t mixed = self.context + self.creations * 0x9E3779B97F4A7C15ULL
+        mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
+        mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
+        return (mixed ^ mixed >> 32) << 2 | <uint64_t>1 << 63
+
+    def register_duplicate(self, child, uint64_t context) -> None:
+        enroll(child, self.pml, self.selector, self.rank, self.members, context)
+
+    def register_child(self, child, world_ranks, uint64_t context) -> None:
+        enroll(child, self.pml, self.selector, child.Get_rank(), array("i", world_ranks), context)
+
+    cdef int adopt(self, object choice) except -1:
+        cdef int operation
+        for operation in range(<int>OPERATIONS):
+            self.most_bytes[operation] = choice.limits[operation]
+        self.collectives = choice.collectives
+        self.selection = EARNING_BOARD if choice.could_use_board else SETTLED
+        return 0
 
     cdef int fail(self, str call, int error_class, str problem) except -1:
         error = CallError(error_class, f"{call}() on rank {self.rank}: {problem}")
@@ -65,28 +85,40 @@ def is_accelerated(comm) -> bool:
     return ours(comm) is not None
 
 
-def register(comm, Pml pml not None, world_ranks, uint64_t context, Collectives collectives) -> None:
+def find(comm) -> Communicator | None:
+    return ours(comm)
+
+
+cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t context):
+    """Makes no MPI call on `comm`, which may be the result of an Idup that has not completed."""
     cdef Communicator new = Communicator.__new__(Communicator)
     new.engine = pml.engine
     new.pml = pml
-    new.handle = handle_of(comm)
+    new.handle = read_handle(address_of_handle(comm))
     new.context = context
-    new.rank = comm.Get_rank()
-    new.size = len(world_ranks)
-    new.collectives = collectives
-    new.native = MPI.Intracomm.fromhandle(comm.handle)
-    new.world_ranks = <int*>calloc(new.size, sizeof(int))
-    if new.world_ranks == NULL:
-        raise MemoryError
-    for rank, world_rank in enumerate(world_ranks):
-        new.world_ranks[rank] = world_rank
-    constants.TAG_UB = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+    new.rank = rank
+    new.size = len(members)
+    new.members = members
+    new.world_ranks = <int*><uintptr_t>members.buffer_info()[0]
+    new.native = MPI.Comm(comm)
+    new.selector = selector
+    new.turn = threading.Lock()
     by_handle[new.handle] = new
+    return new
+
+
+def register(comm, Pml pml not None, selector, world_ranks, uint64_t context) -> None:
+    """Collective, since it gets its board at once."""
+    members, rank = array("i", world_ranks), comm.Get_rank()
+    choice = selector.select(rank, members, context, True, comm)
+    constants.TAG_UB = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+    enroll(comm, pml, selector, rank, members, context).adopt(choice)
 
 
 def unregister(comm) -> None:
-    """The communicator is being freed, and MPI may give its handle to another."""
+    """The communicator is being freed, and MPI may give its handle to another. Its requests go on."""
     global latest
-    cdef Communicator old = by_handle.pop(handle_of(comm))
-    old.native = None
-    latest = None
+    cdef Communicator old = by_handle.pop(read_handle(address_of_handle(comm)), None)
+    if old is not None:
+        old.native = None
+        latest = None

@@ -3,6 +3,7 @@ foreach name : [
   'collectives',
   'communicator',
   'families',
+  'object_collectives',
   'objects',
   'p2p',
   'patching',

@@ -18,7 +18,7 @@ from .outcomes import describe
 from .steps import Steps, together
 
 if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+    from mpi4py.MPI import Comm, Intracomm
 
     from .nodes import Node
 
@@ -43,9 +43,11 @@ def running() -> Runtime | None:
     return _runtime
 
 
-def new_context(comm: Intracomm) -> int:
-    """Collective. An even number that keeps a group's messages apart; it and the next one are the group's."""
-    return int(comm.bcast(int.from_bytes(os.urandom(8), "little") & ~1 | 1 << 63))
+def new_context(comm: Comm) -> int:
+    """Collective. A number that keeps a group's messages apart. The next three are the group's too."""
+    drawn = bytearray(os.urandom(8))
+    comm.Bcast(drawn)
+    return int.from_bytes(drawn, "little") & ~3 | 1 << 63
 
 
 def _agree(world: Intracomm, settings: Settings) -> None:

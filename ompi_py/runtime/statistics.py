@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
 from typing import Any
 
@@ -12,6 +13,11 @@ TRAFFIC = ("messages_sent", "bytes_sent", "messages_received", "bytes_received")
 
 native_calls: Counter[str] = Counter()
 """Calls on accelerated communicators that were passed to native MPI, by name."""
+
+_OPERATIONS = ("Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall")
+COLLECTIVES = (*_OPERATIONS, *map(str.lower, _OPERATIONS))
+collective_calls = array("Q", [0] * len(COLLECTIVES))
+"""The calls of each that our engine served. Compiled code counts in this memory, by coll's Operation."""
 
 
 def stats() -> dict[str, Any]:
@@ -24,6 +30,7 @@ def stats() -> dict[str, Any]:
     return {
         "transports": transports,
         "peers": {rank: {"transport": transport, **counts} for rank, (transport, counts) in peers.items()},
+        "collectives": {name: n for name, n in zip(COLLECTIVES, collective_calls, strict=True) if n},
         "native_calls": dict(native_calls),
         "engine": {**runtime.pml.counters(), "segment": runtime.node.component} if runtime else {},
     }

@@ -1,4 +1,4 @@
-"""Barrier and Allreduce, against NumPy."""
+"""The collectives on buffers, against NumPy."""
 
 import functools
 import time
@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import EVERY_LAYOUT, Layout
-from harness.data import assert_same, noise, small_numbers
+from harness.data import KIB, assert_same, noise, small_numbers
 
 import ompi_py
 from ompi_py import MPI
 
 LAYOUTS = (
-    *EVERY_LAYOUT,
-    Layout(3, coll="p2p"),
-    Layout(5, coll="p2p", ranks_per_node=2),
+    *(layout for layout in EVERY_LAYOUT if str(layout) != "n5-ranks_per_node=1"),
+    Layout(5, coll="^native", ranks_per_node=2),
     Layout(3, coll="native"),
     Layout(3, btl="^shm"),
+    Layout(6, coll="p2p"),
 )
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 INTEGERS = "bhilqBHILQ"
@@ -44,6 +44,19 @@ def check_allreduce(comm, name, parts):
     assert_same(mine, parts[comm.rank])
     comm.Allreduce(MPI.IN_PLACE, mine, op=getattr(MPI, name))
     assert_same(mine, expected)
+    check_reduce(comm, name, parts, expected, root=(len(name) + mine.size) % comm.size)
+
+
+def check_reduce(comm, name, parts, expected, root):
+    mine, room = parts[comm.rank].copy(), np.ones(expected.size + 2, expected.dtype)
+    comm.Reduce(mine, room[1:-1], getattr(MPI, name), root)
+    assert_same(room, np.pad(expected, 1, constant_values=1) if comm.rank == root else np.ones_like(room))
+    assert_same(mine, parts[comm.rank])
+    if comm.rank == root:
+        comm.Reduce(MPI.IN_PLACE, mine, op=getattr(MPI, name), root=root)
+        assert_same(mine, expected)
+    else:
+        comm.Reduce(mine, "ignored", op=getattr(MPI, name), root=root)
 
 
 @pytest.mark.parametrize("name", OPERATORS)
@@ -73,6 +86,182 @@ def test_every_rank_gets_the_same_bits(world, native, count):
     world.Allreduce(parts[RANK], total)
     np.testing.assert_allclose(total, sum(parts), rtol=1e-14)
     assert len(set(native.allgather(total.tobytes()))) == 1
+
+
+def test_a_sum_has_the_same_bits_at_any_root_and_with_or_without_a_board(world, layout):
+    if layout.mca.get("coll") == "native":
+        pytest.skip("the MPI library's order is its own")
+    young = world.Dup()
+    for count in (3, 500):
+        mine, expected = np.random.default_rng(RANK).lognormal(0, 8, count), np.empty(count)
+        world.Allreduce(mine, expected)
+        for comm in (world, young):
+            total = np.empty(count)
+            comm.Allreduce(mine, total)
+            assert_same(total, expected)
+            total[:] = 0
+            for root in range(SIZE):
+                comm.Reduce(mine, total, root=root)
+            assert_same(total, expected)
+    young.Free()
+
+
+# Around the room in a notice, in a tray shared among four others, and in a whole tray.
+BLOCKS = (0, 1, 12, 13, 48, 49, 1000, 16 * KIB, 16 * KIB + 1, 64 * KIB, 64 * KIB + 1, 300_001)
+
+
+def rooted_blocks():
+    return [(block, number % SIZE) for number, block in enumerate(BLOCKS)]
+
+
+def fenced(size):
+    """An array, and its middle for a collective to fill."""
+    room = np.zeros(size + 2, np.uint8)
+    return room, room[1:-1]
+
+
+def test_bcast(comm):
+    for size, root in rooted_blocks():
+        room, middle = fenced(size)
+        comm.Bcast(noise(size).tobytes() if root == RANK else middle, root)
+        assert_same(room, np.pad(noise(size), 1) * (root != RANK))
+
+
+def test_gather(comm):
+    for block, root in rooted_blocks():
+        whole = noise(block * SIZE)
+        mine = whole.reshape(SIZE, block)[RANK].copy()
+        room, middle = fenced(whole.size)
+        comm.Gather(mine, middle, root)
+        assert_same(room, np.pad(whole, 1) * (root == RANK))
+        if root == RANK:
+            middle[:] = np.tile(mine, SIZE)
+            comm.Gather(MPI.IN_PLACE, middle, root=root)
+            assert_same(middle, whole)
+        else:
+            comm.Gather(mine, None, root=root)
+
+
+def test_scatter(comm):
+    for block, root in rooted_blocks():
+        whole = noise(block * SIZE)
+        mine = whole.reshape(SIZE, block)[RANK]
+        room, middle = fenced(block)
+        comm.Scatter(whole if root == RANK else None, middle, root)
+        assert_same(room, np.pad(mine, 1))
+        if root == RANK:
+            comm.Scatter(whole.tobytes(), MPI.IN_PLACE, root=root)
+        else:
+            middle[:] = 0
+            comm.Scatter("ignored", middle, root=root)
+            assert_same(middle, mine)
+
+
+def test_allgather(comm):
+    for block in BLOCKS:
+        whole = noise(block * SIZE)
+        mine = whole.reshape(SIZE, block)[RANK].copy()
+        room, middle = fenced(whole.size)
+        comm.Allgather(mine, middle)
+        assert_same(room, np.pad(whole, 1))
+        middle[:] = np.tile(mine, SIZE)
+        comm.Allgather(None, middle)
+        assert_same(middle, whole)
+
+
+def test_alltoall(comm):
+    for block in (*BLOCKS, *([1_100_000] if SIZE < 3 else [])):
+        table = noise(block * SIZE * SIZE).reshape(SIZE, SIZE, block)
+        mine = table[RANK].copy()
+        room, middle = fenced(mine.size)
+        comm.Alltoall(mine, middle)
+        assert_same(room, np.pad(table[:, RANK].ravel(), 1))
+        assert_same(mine, table[RANK])
+        comm.Alltoall(MPI.IN_PLACE, mine)
+        assert_same(mine, table[:, RANK])
+
+
+def test_a_rank_may_use_a_derived_datatype_where_the_others_do_not(comm):
+    spaced = MPI.INT64_T.Create_resized(0, 16).Commit()
+
+    def spec(values, blocks=1):
+        """Odd ranks keep a -1 after each number."""
+        if RANK % 2 == 0:
+            return [np.array(values, np.int64).ravel(), np.size(values) // blocks, MPI.INT64_T]
+        return [np.stack([np.ravel(values), np.full(np.size(values), -1)], 1).ravel(), spaced]
+
+    def holds(actual, values):
+        assert_same(actual[0], spec(values)[0])
+
+    table = np.arange(SIZE * SIZE * 3).reshape(SIZE, SIZE, 3)
+    row, blank = table[0], np.zeros((SIZE, 3), int)
+    for root in range(min(SIZE, 2)):
+        comm.Bcast(data := spec(row if root == RANK else blank), root)
+        holds(data, row)
+        comm.Gather(spec(row[RANK]), data := spec(blank, SIZE), root)
+        holds(data, row if root == RANK else blank)
+        comm.Scatter(spec(row, SIZE), data := spec(blank[0]), root)
+        holds(data, row[RANK])
+    comm.Allgather(MPI.IN_PLACE, data := spec(row * (np.arange(SIZE) == RANK)[:, None], SIZE))
+    holds(data, row)
+    comm.Alltoall(spec(table[RANK], SIZE), data := spec(blank, SIZE))
+    holds(data, table[:, RANK])
+    comm.Alltoall(MPI.IN_PLACE, data)
+    holds(data, table[RANK])
+    spaced.Free()
+
+
+def test_a_seeded_mix_in_which_ranks_run_far_ahead(world):
+    """Runs of one rooted call lap the board's rings, and a young communicator gets its board on the way."""
+    choices, young = np.random.default_rng(4), world.Dup()
+    for run in range(24):
+        comm, root = (world, young)[run % 2], choices.integers(SIZE)
+        name, count = choices.choice(["Bcast", "Reduce", "Gather", "Scatter"]), choices.choice([1, 7, 900])
+        if choices.integers(SIZE) == RANK:
+            time.sleep(0.002)
+        for number in range(80):
+            table = np.arange(SIZE * count).reshape(SIZE, count) + number
+            result = np.zeros_like(table)
+            if name == "Bcast":
+                comm.Bcast(table if root == RANK else result, root)
+                assert root == RANK or (result == table).all()
+            elif name == "Reduce":
+                comm.Reduce(table[RANK], result[0], root=root)
+                assert root != RANK or (result[0] == table.sum(0)).all()
+            elif name == "Gather":
+                comm.Gather(table[RANK], result, root)
+                assert root != RANK or (result == table).all()
+            else:
+                comm.Scatter(table, result[0], root)
+                assert (result[0] == table[RANK]).all()
+        if run % 3 == 0:
+            comm.Barrier()
+    young.Free()
+
+
+@pytest.mark.min_ranks(2)
+@pytest.mark.parametrize("name", ["Bcast", "Scatter", "Reduce", "Gather"])
+def test_a_rank_that_only_gives_does_not_wait_for_the_others(world, native, layout, name):
+    if layout.mca.get("coll") == "native":
+        pytest.skip("the MPI library need not promise this")
+    giver = 0 if name in ("Bcast", "Scatter") else SIZE - 1
+    young = world.Dup()
+    for comm in (world, young):
+        if giver != RANK:
+            native.recv(source=giver)
+        for number in range(30):
+            one, each = np.full(100, number), np.full((SIZE, 100), number)
+            buffers = {
+                "Bcast": [one],
+                "Scatter": [each, one],
+                "Reduce": [one, one * 0],
+                "Gather": [one, each],
+            }
+            getattr(comm, name)(*buffers[name])
+        for other in range(SIZE if giver == RANK else 0):
+            if other != giver:
+                native.send("done with all", other)
+    young.Free()
 
 
 def test_ranks_may_describe_their_buffers_differently(comm):
@@ -126,7 +315,7 @@ def test_native_collectives_work_between_ours(world):
     numbers = np.array([RANK + 1])
     world.Allreduce(MPI.IN_PLACE, numbers, MPI.MAX)
     numbers += RANK
-    world.Bcast(numbers, root=SIZE - 1)
+    world.Ibcast(numbers, root=SIZE - 1).Wait()
     world.Barrier()
     assert world.allgather(int(numbers[0])) == [2 * SIZE - 1] * SIZE
 

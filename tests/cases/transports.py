@@ -80,7 +80,7 @@ def test_only_accelerated_communicators_reach_the_engine(world, native):
             comm.Sendrecv(b"x", comm.rank, recvbuf=bytearray(1), source=comm.rank)
         return added["self", "messages_sent"]
 
-    child = world.Dup()
+    child = native.Dup()
     assert [messages_sent(comm) for comm in (world, MPI.COMM_SELF, native, child)] == [1, 1, 0, 0]
     assert messages_sent(ompi_py.accelerate(child)) == 1
     child.Free()
