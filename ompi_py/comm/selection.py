@@ -42,6 +42,8 @@ class Choice(NamedTuple):
     could_use_board: bool
 
 
+# When every rank both gives and takes, no core is free to overlap our two copies, and a single copy wins.
+INSIDE_A_NODE = Limits(allgather=128 * KIB, alltoall=128 * KIB)
 # Our trees send whole buffers and our exchanges send block by block. Beyond these sizes, and for an exchange
 # among many nodes, the libraries have algorithms that move less or merge messages.
 OVER_NODES = Limits(
@@ -75,7 +77,9 @@ class Selector:
         component = choose(settings, "coll", accepts, "for ranks that share no memory")
         if component == "native":
             return NATIVE
-        limits = OVER_NODES if len(group.nodes) > 1 and "native" in settings.components("coll") else Limits()
+        limits = Limits()
+        if "native" in settings.components("coll") and len(members) > 1:
+            limits = INSIDE_A_NODE if len(group.nodes) == 1 else OVER_NODES
         could_use_board = component == "shm" and len(members) > 1
         if not (could_use_board and makes_board):
             return Choice(group.by_messages(), limits, could_use_board)

@@ -169,8 +169,9 @@ def test_allgather(comm):
         assert_same(middle, whole)
 
 
-def test_alltoall(comm):
-    for block in (*BLOCKS, *([1_100_000] if SIZE < 3 else [])):
+def test_alltoall(comm, world, layout):
+    beyond_scratch = [1_100_000] if comm is world and layout.mca.get("coll") == "^native" else []
+    for block in (*BLOCKS, *beyond_scratch):
         table = noise(block * SIZE * SIZE).reshape(SIZE, SIZE, block)
         mine = table[RANK].copy()
         room, middle = fenced(mine.size)
@@ -179,6 +180,21 @@ def test_alltoall(comm):
         assert_same(mine, table[RANK])
         comm.Alltoall(MPI.IN_PLACE, mine)
         assert_same(mine, table[:, RANK])
+
+
+@pytest.mark.min_ranks(2)
+def test_long_calls_go_native_where_the_parameter_allows(world, layout):
+    def goes_native(name, block):
+        before = ompi_py.stats()["native_calls"].get(name, 0)
+        getattr(world, name)(MPI.IN_PLACE, np.zeros(block * (SIZE if name == "Allgather" else 1), np.int8))
+        return ompi_py.stats()["native_calls"].get(name, 0) > before
+
+    is_spread = "btl" in layout.mca or layout.node_of(SIZE - 1) > 0
+    limits = {"Allgather": KIB, "Allreduce": 4 * KIB} if is_spread else {"Allgather": 128 * KIB}
+    setting = layout.mca.get("coll")
+    for name, limit in limits.items():
+        assert goes_native(name, limit) == (setting == "native")
+        assert goes_native(name, limit + 1) == (setting in (None, "native"))
 
 
 def test_a_rank_may_use_a_derived_datatype_where_the_others_do_not(comm):

@@ -232,6 +232,18 @@ def test_a_board_comes_with_use_and_goes_with_free(world, layout):
     assert mappings() == before
 
 
+def test_ranks_go_on_by_messages_if_one_has_no_room_for_a_board(world, layout, monkeypatch):
+    if RANK == 0:
+        monkeypatch.setattr("ompi_py.coll.boards.MOST_BOARDS", 0)
+    before, child = mappings(), world.Dup()
+    for _ in range(CALLS_FOR_A_BOARD):
+        child.Bcast(bytearray(1))
+    assert child.allgather(RANK) == list(range(SIZE))
+    if layout.node_of(RANK) == 0:
+        assert mappings() == before
+    child.Free()
+
+
 def test_creating_and_freeing_many_leaks_nothing(world):
     def churn(rounds):
         for number in range(rounds):
