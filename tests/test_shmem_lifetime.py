@@ -58,7 +58,7 @@ def test_starts_are_counted_and_a_new_one_may_follow_the_last_finalize():
             assert shmem.query_initialized() and word[0] == shmem.atomic_fetch(word, 0) == 3
             shmem.finalize()
             shmem.free(word)
-            stale = np.from_dlpack(word)
+            stale = np.ctypeslib.as_array(np.ctypeslib.as_ctypes(word))
             del word
         shmem.finalize()
         print(stale[0])

@@ -78,14 +78,13 @@ class Change:
         size = _NONE if self.plan is None else min(self.plan.size, _MOST_BYTES)
         self.alignment = min(self.alignment, _MOST_BYTES)
         serial = _NONE if self.old is None else self.old.lease.serial
-        dropped = self._heap.dropped()
         mistaken_pe, bid, *extremes = self._world.maxima(
             self._call,
             self._world.my_pe if is_mistaken else _NONE,
-            bid_to_reclaim(self._world, dropped),
+            bid_to_reclaim(self._world, self._heap),
             *(serial, -serial, size, -size, self.alignment, -self.alignment),
         )
-        reclaim(self._call, self._world, self._heap, dropped, bid)
+        reclaim(self._call, self._world, self._heap, bid)
         if is_mistaken:
             return
         if mistaken_pe != _NONE:

@@ -12,7 +12,7 @@ from __future__ import annotations
 import itertools
 import mmap
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mpi4py import MPI
@@ -53,7 +53,8 @@ class Heap:
         self._arenas: list[Arena] = []
         self._extents: dict[int, Extent] = {}
         self._serials = itertools.count()
-        self._dropped: set[int] = set()
+        self.dropped: set[int] = set()
+        """The serial numbers of the extents that nothing on this PE views. It may grow at any moment."""
         self._unchecked = 0
         self._expose: Callable[[Region], None] = lambda region: None
         self._add_segment(max(first_size, 1), mmap.PAGESIZE, whole_pages(private_size))
@@ -104,7 +105,7 @@ class Heap:
         if resized is not None and (resized.region, resized.offset) == (extent.arena.region, extent.start):
             lease = resized.lease
         else:
-            lease = Lease(next(self._serials), self._dropped)
+            lease = Lease(next(self._serials), self.dropped)
         self._extents[lease.serial] = extent
         return Block(extent.arena.region, extent.start, size, lease)
 
@@ -126,15 +127,11 @@ class Heap:
         kept = footprint(successor.size) if successor is not None and successor.lease is block.lease else 0
         extent.arena.retire(extent.start + kept, extent.end)
 
-    def dropped(self) -> set[int]:
-        """The serial numbers of the extents that nothing on this PE views."""
-        return self._dropped.copy()
-
-    def reclaim(self, serials: Iterable[int]) -> None:
+    def reclaim(self, serials: list[int]) -> None:
         """Reuse extents that every PE has dropped, and has finished its operations on."""
+        self.dropped.difference_update(serials)  # Unlike `remove`, this shrinks the set's table.
         for serial in serials:
             extent = self._extents.pop(serial)
-            self._dropped.remove(serial)
             extent.arena.vacate(extent.start, extent.end)
 
     def release_gaps(self) -> None:

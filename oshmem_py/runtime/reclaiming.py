@@ -14,21 +14,21 @@ if TYPE_CHECKING:
     from ..memheap.heap import Heap
 
 
-def bid_to_reclaim(world: World, dropped: set[int]) -> int:
+def bid_to_reclaim(world: World, heap: Heap) -> int:
     """A number to put in an exchange of maxima. The greatest bid tells who has dropped the fewest blocks."""
-    return -(len(dropped) * world.n_pes + world.my_pe)
+    return -(len(heap.dropped) * world.n_pes + world.my_pe)
 
 
-def reclaim(call: str, world: World, heap: Heap, dropped: set[int], greatest_bid: int) -> None:
+def reclaim(call: str, world: World, heap: Heap, greatest_bid: int) -> None:
     """Collective, after the bids. It sends nothing if some PE has dropped nothing."""
     count, proposer = divmod(-greatest_bid, world.n_pes)
     if count:
-        serials = world.maxima(call, *(sorted(dropped) if world.my_pe == proposer else [0] * count))
-        are_held = world.maxima(call, *(serial not in dropped for serial in serials))
-        heap.reclaim(serial for serial, is_held in zip(serials, are_held, strict=True) if not is_held)
+        proposal = sorted(heap.dropped.copy())[:count] if world.my_pe == proposer else [0] * count
+        serials = world.maxima(call, *proposal)
+        are_held = world.maxima(call, *(serial not in heap.dropped for serial in serials))
+        heap.reclaim([serial for serial, is_held in zip(serials, are_held, strict=True) if not is_held])
 
 
 def reclaim_now(call: str, world: World, heap: Heap) -> None:
     """Collective, and a barrier_all."""
-    dropped = heap.dropped()
-    reclaim(call, world, heap, dropped, *world.maxima(call, bid_to_reclaim(world, dropped)))
+    reclaim(call, world, heap, *world.maxima(call, bid_to_reclaim(world, heap)))
