@@ -8,7 +8,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport malloc
 cimport cython
 
-from ompi_py.comm.staging cimport check_committed
+from ompi_py.comm.staging cimport HeldType, check_committed, hold
 from ompi_py.kernels.elements cimport element_of
 from ompi_py.system.libmpi cimport AddressOf, Handle, find_address_of, handle_of, read_handle
 
@@ -38,6 +38,7 @@ cdef class Layout:
     cdef int64_t size, extent, true_lb, true_ub
     cdef bint is_dense, may_span_objects
     cdef Element element
+    cdef HeldType held  # From the first time that it is staged.
 
 
 cdef enum:
@@ -51,9 +52,11 @@ cdef object layout_key = None  # A derived type's handle may come back for anoth
 
 cdef Layout new_layout(datatype, Handle handle):
     cdef Layout new = Layout()
-    new.size, new.extent, new.true_lb, new.true_ub, new.is_dense, new.may_span_objects, kind = facts_of(datatype)
+    facts = facts_of(datatype)
+    new.size, new.extent, new.true_lb, new.true_ub = facts.size, facts.extent, facts.true_lb, facts.true_ub
+    new.is_dense, new.may_span_objects = facts.is_dense, facts.may_span_objects
     new.handle = handle
-    new.element = element_of(kind, new.size)
+    new.element = element_of(facts.kind, new.size)
     return new
 
 
@@ -72,6 +75,12 @@ cdef Layout layout_of(Communicator comm, str call, datatype, Handle handle):
     if handle in predefined_layouts:
         recent_layouts[slot] = <PyObject*>layout
     return layout
+
+
+def forget_datatype(datatype) -> None:
+    """Call before it is freed. What we hold of it refers to it, and would keep it for ever."""
+    if datatype and datatype.Get_attr(layout_key) is not None:
+        datatype.Delete_attr(layout_key)
 
 
 def learn_array_types() -> None:
@@ -247,8 +256,9 @@ cdef Staging stage(Communicator comm, str call, Spec spec, Layout layout, int64_
     staging.address = spec.data
     staging.count = count
     staging.item_size = layout.size
-    staging.datatype = spec.datatype
-    staging.datatype_handle = layout.handle
+    if layout.held is None:
+        layout.held = hold(comm, spec.datatype)
+    staging.held = layout.held
     staging.is_on_device = spec.is_on_device
     staging.is_writable = writable
     staging.size = count * layout.size

@@ -33,30 +33,29 @@ class Facts(NamedTuple):
     """NumPy's letter for the number, or an empty string if reductions are left to MPI."""
 
 
-def _is_dense(datatype: MPI.Datatype) -> bool:
-    # Size and extent do not settle it: a type without gaps may still list its parts out of order.
-    if datatype.size != datatype.extent:
-        return False
+def _combiners(datatype: MPI.Datatype) -> set[int]:
+    """Those of the derived types that it is made of, itself included."""
     if datatype.is_predefined:
-        return True
-    if datatype.combiner not in _REPEATING:
-        return False
-    (part,) = datatype.contents[-1]
+        return set()
+    parts = datatype.contents[-1]
     try:
-        return _is_dense(part)
+        return {datatype.combiner}.union(*map(_combiners, parts))
     finally:
-        part.free()
+        for part in parts:
+            part.free()
 
 
 def facts_of(datatype: MPI.Datatype) -> Facts:
     true_lb, true_extent = datatype.Get_true_extent()
+    combiners = _combiners(datatype)
     return Facts(
         datatype.size,
         datatype.extent,
         true_lb,
         true_lb + true_extent,
-        _is_dense(datatype),
-        datatype.combiner in _IN_BYTES,
+        # Size and extent do not settle it: a type without gaps may still list its parts out of order.
+        datatype.size == datatype.extent and combiners.issubset(_REPEATING),
+        not combiners.isdisjoint(_IN_BYTES),
         _KINDS.get(datatype.handle, ""),
     )
 

@@ -10,13 +10,14 @@ cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator, error_class_of
 from ompi_py.comm.request cimport Request, awaited_part, claim, look_around_for, recycle_spent
-from ompi_py.comm.sides cimport Pickled
+from ompi_py.comm.sides cimport Pickled, release_orphans
 from ompi_py.comm.status cimport check_status, clear_status, copy_status, fill_status, set_error, statuses_for
 from ompi_py.pml cimport engine
 from ompi_py.pml.ob1 cimport is_done
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
-from ompi_py.system.libmpi cimport Handle, handle_of, mpi_is_over
+
+from bisect import bisect_left
 
 from mpi4py import MPI
 
@@ -28,6 +29,7 @@ cnp.import_array()
 cdef dict native = originals_of(MPI.Request)
 cdef object NativeRequest = MPI.Request
 cdef object UNDEFINED = MPI.UNDEFINED
+cdef tuple AMOUNTS = ("any", "some", "all")  # In the order of Amount.
 
 
 cdef enum:
@@ -47,9 +49,7 @@ cdef struct Watch:
     Caller* caller
     engine.Request** parts
     Py_ssize_t part_count
-    Handle* handles
-    Py_ssize_t handle_count
-    Py_ssize_t over  # The handle that ended the wait, or -1.
+    void* call  # Set if it has native requests.
 
 
 cdef bint has_news(void* subject) noexcept nogil:
@@ -58,12 +58,12 @@ cdef bint has_news(void* subject) noexcept nogil:
     for index in range(watch.part_count):
         if is_done(watch.parts[index]):
             return True
-    for index in range(watch.handle_count):
-        drop_gil(watch.caller)
-        if mpi_is_over(watch.handles[index]):
-            watch.over = index
-            return True
-    return False
+    if watch.call == NULL:
+        return False
+    # A real test, since MPI_Request_get_status loses the completion of a persistent request in MPICH.
+    drop_gil(watch.caller)
+    with gil:
+        return (<Call>watch.call).test_natives()
 
 
 cdef inline bint is_active(item) noexcept:
@@ -87,7 +87,11 @@ cdef class Call:
     cdef Communicator comm  # That of an active request of ours, or None.
     cdef list natives  # Those that are not null. None if there are none.
     cdef list native_places
-    cdef list watched  # The natives that may be active.
+    cdef Amount amount
+    # What the latest call on them has completed, or why it failed.
+    cdef list native_indices, native_objects, native_statuses
+    cdef bint has_active_natives
+    cdef object native_error
     cdef list pickles  # Pairs of a result's index and its Pickled.
     cdef Communicator failed
     cdef str failure
@@ -102,13 +106,35 @@ cdef class Call:
             self.native_places.append(place)
         return 0
 
-    cdef ask_native(self, str amount, statuses, bint waits):
-        """What mpi4py's call of this form says of the native ones."""
-        if self.form & PEEKS:
-            return native["Get_status_" + amount](NativeRequest, self.natives, statuses)
-        verb = "wait" if waits else "test"
-        name = verb + amount if self.form & LOADS else verb.title() + amount
-        return native[name](NativeRequest, self.natives, statuses)
+    cdef int ask_native(self, bint waits) except -1:
+        """Make mpi4py's call of this form on the native ones, and record its answer."""
+        cdef bint loads = self.form & LOADS
+        verb = "get_status_" if self.form & PEEKS else "wait" if waits else "test"
+        name = (verb if loads else verb.capitalize()) + AMOUNTS[<int>self.amount]
+        self.native_statuses = [MPI.Status()] if self.amount == ANY else []
+        statuses = self.native_statuses[0] if self.amount == ANY else self.native_statuses
+        answer = native[name](NativeRequest, self.natives, statuses)
+        if self.amount == ANY:
+            index, flag = answer[:2]
+            self.has_active_natives = not flag
+            if index != UNDEFINED:
+                self.native_indices, self.native_objects = [index], list(answer[2:])
+        elif self.amount == SOME:
+            self.native_indices, self.native_objects = answer if loads else (answer, None)
+            self.has_active_natives = self.native_indices is not None
+        elif waits or (answer[0] if loads else answer):
+            self.native_indices = list(range(len(self.natives)))
+            self.native_objects = None if not loads else answer if waits else answer[1]
+        return 0
+
+    cdef bint test_natives(self, bint waits=False) noexcept:
+        """Whether they have news. What has completed is kept until it is reported."""
+        if self.natives is not None and not self.native_indices and self.native_error is None:
+            try:
+                self.ask_native(waits)
+            except BaseException as error:
+                self.native_error = error
+        return bool(self.native_indices) or self.native_error is not None
 
     cdef int look_around(self) except -1:
         try:
@@ -148,19 +174,13 @@ cdef class Call:
         """Wait until some request may have become ready."""
         cdef Caller caller = python_caller()
         cdef Communicator comm = self.comm
-        cdef Watch watch = Watch(&caller, NULL, 0, NULL, 0, -1)
+        cdef Watch watch = Watch(&caller, NULL, 0, <void*>self if self.has_active_natives else NULL)
         cdef Outcome outcome
-        if self.watched is None:
-            self.watched = list(self.natives or ())
         self.claim_all()
         try:
             watch.parts = <engine.Request**>malloc(len(self.items) * sizeof(engine.Request*))
-            watch.handles = <Handle*>malloc(len(self.items) * sizeof(Handle))
-            if watch.parts == NULL or watch.handles == NULL:
+            if watch.parts == NULL:
                 raise MemoryError
-            for item in self.watched:
-                watch.handles[watch.handle_count] = handle_of(item)
-                watch.handle_count += 1
             for item in self.items:
                 if is_active(item):
                     watch.parts[watch.part_count] = awaited_part(<Request>item)
@@ -173,15 +193,13 @@ cdef class Call:
                 comm.raise_outcome(self.name, outcome, None)
         finally:
             free(watch.parts)
-            free(watch.handles)
             self.release(len(self.items))
-        if watch.over >= 0:
-            del self.watched[watch.over]  # The next test completes it, or else it is inactive.
         return 0
 
     cdef int take_ours(self, places, list statuses) except -1:
-        """Report on ours at `places`, or at all, which are ready or inactive. Complete them unless peeking."""
+        """Report on ours at `places`, or at all. Complete those that are ready, unless peeking."""
         cdef engine.Request* spent = NULL
+        cdef engine.Engine* owner = NULL
         cdef Py_ssize_t index, place
         cdef Request request
         cdef Pickled pickled
@@ -189,11 +207,12 @@ cdef class Call:
             for index in range(len(self.items if places is None else places)):
                 place = index if places is None else places[index]
                 status = None if statuses is None else statuses[index]
-                if not is_active(self.items[place]):
+                if not is_ready(self.items[place]):
                     if status is not None:
                         clear_status(status)
                     continue
                 request = <Request>self.items[place]
+                owner = request.comm.engine
                 if not self.form & PEEKS:
                     claim(request, self.name)
                 try:
@@ -210,21 +229,27 @@ cdef class Call:
                 if pickled is not None and self.form & LOADS:
                     self.pickles.append((index, pickled))
         finally:
-            if spent != NULL:
-                recycle_spent(self.comm.engine, spent)
-        return 0
+            recycle_spent(owner, spent)
+        return 0 if owner == NULL else release_orphans(owner)
 
-    cdef list finish(self, Py_ssize_t count, native_indices, native_objects):
-        """Raise if one of ours failed. Else give the objects, if the call loads them."""
+    cdef list finish(self, Py_ssize_t count, list reports, list slots):
+        """Raise if a request failed. Else give the objects, if the call loads them.
+
+        `slots` are where the results of the native ones go among the `count`.
+        """
+        for slot, status in zip(slots if reports is not None else (), self.native_statuses or ()):
+            copy_status(reports[slot], status)
+        if self.native_error is not None:
+            raise self.native_error
         if self.failed is not None:
             self.failed.fail(self.name, MPI.ERR_IN_STATUS, self.failure)
         if not self.form & LOADS:
             return None
         objects = [None] * count
-        for index, obj in zip(native_indices or (), native_objects or ()):
-            objects[index] = obj
-        for index, pickled in self.pickles:
-            objects[index] = (<Pickled>pickled).load()
+        for slot, obj in zip(slots, self.native_objects or ()):
+            objects[slot] = obj
+        for slot, pickled in self.pickles:
+            objects[slot] = (<Pickled>pickled).load()
         return objects
 
     cdef bint all_ours_are_ready(self) noexcept:
@@ -234,62 +259,41 @@ cdef class Call:
         return True
 
     cdef on_all(self, statuses):
-        cdef Py_ssize_t count = len(self.items)
-        cdef list reports = None if statuses is None else statuses_for(statuses, count)
-        cdef list native_reports = None if statuses is None else []
-        native_objects = None
-        if self.form & WAITS:
-            # Ours first: our wait keeps the native ones moving, while a native wait leaves ours to the helper.
+        cdef bint waits = self.form & WAITS, loads = self.form & LOADS
+        cdef list reports = None if statuses is None else statuses_for(statuses, len(self.items))
+        if waits:
+            # Ours first: our wait keeps native ones moving, while a native wait leaves ours to the helper.
             self.wait_for_all_ours()
         elif not self.all_ours_are_ready():
             self.look_around()
-            if not self.all_ours_are_ready():
-                return (False, None) if self.form & LOADS else False
-        if self.natives is not None and not self.form & WAITS:
-            answer = self.ask_native("all", native_reports, False)
-            flag, native_objects = answer if self.form & LOADS else (answer, None)
-            if not flag:
-                return answer
+        if not (waits or self.all_ours_are_ready()) or not (self.natives is None or self.test_natives(waits)):
+            return (False, None) if loads else False
         self.take_ours(None, reports)
-        try:
-            if self.natives is not None and self.form & WAITS:
-                native_objects = self.ask_native("all", native_reports, True)
-        finally:
-            if self.natives is not None and reports is not None:
-                for place, report in zip(self.native_places, native_reports):
-                    copy_status(reports[place], report)
-        objects = self.finish(count, self.native_places, native_objects)
-        if not self.form & LOADS:
+        if self.natives is None and self.failed is None and not loads:
             return True
-        return objects if self.form & WAITS else (True, objects)
+        objects = self.finish(len(self.items), reports, self.native_places or [])
+        return True if not loads else objects if waits else (True, objects)
 
     cdef tuple first_ready(self, status):
         """The index, flag and object that `testany` would give just now."""
         cdef Py_ssize_t place
-        cdef bint has_active = False
-        for place in range(len(self.items)):
+        for place in range(0 if self.native_indices or self.native_error is not None else len(self.items)):
             item = self.items[place]
             if is_ready(item):
                 if self.form & PEEKS:
                     return place, item.Get_status(status), None
                 return place, True, (<Request>item).conclude(self.name, status, self.form & LOADS)
-            has_active |= is_active(item)
-        if self.natives is not None:
-            report = MPI.Status()
-            index, flag, *obj = self.ask_native("any", report, False)
-            if index != UNDEFINED:
-                if status is not None:
-                    copy_status(status, report)
-                return self.native_places[index], True, obj[0] if obj else None
-            has_active |= not flag
-        if not has_active:
+        if self.test_natives():
+            objects = self.finish(1, None if status is None else [status], [0])
+            return self.native_places[self.native_indices[0]], True, objects and objects[0]
+        if self.comm is None:
             clear_status(status)
-        return UNDEFINED, not has_active, None
+        return UNDEFINED, self.comm is None, None
 
     cdef on_any(self, status):
         check_status(status)
         index, flag, obj = self.first_ready(status)
-        if not flag and self.comm is not None and not self.form & WAITS:
+        if not flag and not self.form & WAITS:
             self.look_around()
             index, flag, obj = self.first_ready(status)
         while not flag and self.form & WAITS:
@@ -301,28 +305,26 @@ cdef class Call:
 
     cdef tuple those_ready(self, statuses):
         """The indices and objects that `testsome` would give just now."""
-        cdef list places = [place for place in range(len(self.items)) if is_ready(self.items[place])]
-        cdef list native_reports = []
-        native_indices = native_objects = None
-        if self.natives is not None:
-            answer = self.ask_native("some", native_reports, False)
-            native_indices, native_objects = answer if self.form & LOADS else (answer, None)
-        if self.comm is None and native_indices is None:
-            return None, None
-        from_native = [self.native_places[index] for index in native_indices or ()]
+        cdef list reports = None
+        self.test_natives()
+        if self.native_error is not None:  # No indices come with it, so ours stay for the next call.
+            count = len(self.native_statuses)
+            self.finish(0, None if statuses is None else statuses_for(statuses, count), list(range(count)))
+        from_native = [self.native_places[index] for index in self.native_indices or ()]
+        places = [place for place in range(len(self.items)) if is_ready(self.items[place])]
         places = sorted(places + from_native)
-        cdef list reports = None if statuses is None else statuses_for(statuses, len(places))
+        if statuses is not None:
+            reports = statuses_for(statuses, len(places))
         self.take_ours(places, reports)
-        indices = [places.index(place) for place in from_native]
-        for index, report in zip(indices if reports is not None else (), native_reports):
-            copy_status(reports[index], report)
-        return places, self.finish(len(places), indices, native_objects)
+        slots = [bisect_left(places, place) for place in from_native]
+        return places, self.finish(len(places), reports, slots)
 
     cdef on_some(self, statuses):
         if statuses is not None:
-            statuses_for(statuses[:], len(self.items))  # Refuse a bad one before anything completes.
-        if self.comm is not None:
-            self.look_around()
+            statuses_for(statuses, min(len(statuses), len(self.items)))  # Refuses a bad one in time.
+        if self.comm is None:
+            return (None, None) if self.form & LOADS else None
+        self.look_around()
         places, objects = self.those_ready(statuses)
         while places == [] and self.form & WAITS:
             self.wait_for_news()
@@ -330,7 +332,7 @@ cdef class Call:
         return (places, objects) if self.form & LOADS else places
 
 
-cdef Call sort_out(str name, int form, tuple items):
+cdef Call sort_out(str name, int form, Amount amount, tuple items):
     """None if no request is ours."""
     cdef Py_ssize_t place, our_count = 0
     cdef Call call = Call.__new__(Call)
@@ -341,7 +343,7 @@ cdef Call sort_out(str name, int form, tuple items):
                 call.comm = (<Request>item).comm
     if our_count == 0:
         return None
-    call.name, call.form, call.items = name, form, items
+    call.name, call.form, call.amount, call.items = name, form, amount, items
     call.pickles = [] if form & LOADS else None
     for place in range(len(items) if our_count < len(items) else 0):
         if type(items[place]) is not Request:
@@ -355,7 +357,7 @@ cdef tuple without_ours(tuple items):
 
 cdef dispatch(cls, str name, int form, Amount amount, requests, statuses):
     cdef tuple items = tuple(requests)  # A copy, since the GIL may be dropped.
-    cdef Call call = sort_out(name, form, items)
+    cdef Call call = sort_out(name, form, amount, items)
     if call is None:
         return native[name](cls, items, statuses)
     if call.comm is None and call.natives is not None:  # None of ours is active.
@@ -370,7 +372,7 @@ def family_member(str name):
     lower = name.lower()
     cdef int form = PEEKS if lower.startswith("get_status") else LOADS if name == lower else 0
     form |= WAITS if lower.startswith("wait") else 0
-    cdef Amount amount = ANY if name.endswith("any") else ALL if name.endswith("all") else SOME
+    cdef Amount amount = <Amount><int>[name.endswith(ending) for ending in AMOUNTS].index(True)
 
     def with_status(cls, requests, status=None):
         return dispatch(cls, name, form, amount, requests, status)

@@ -23,6 +23,12 @@ cdef inline prepare_pickle(Communicator comm, str call, obj, int dest, int tag, 
     return open_pickle(obj, transfer) if aim_send(comm, call, dest, tag, transfer) else None
 
 
+cdef inline prepare_landing(
+    Communicator comm, str call, buf, int source, int tag, Transfer* transfer, int* manner
+):
+    return open_landing(buf, transfer, manner) if aim_receive(comm, call, source, tag, transfer) else None
+
+
 cdef send_object(self, str call, obj, int dest, int tag, int manner, bint blocks):
     cdef Communicator comm = ours(self)
     cdef Transfer outgoing
@@ -64,7 +70,7 @@ cdef receive_object(Communicator comm, str call, sent, Transfer* outgoing, buf, 
     cdef int manner = 0
     if buf is not None:
         warnings.warn("the 'buf' argument is deprecated", UserWarning, stacklevel=1)
-    landing = open_landing(buf, &incoming, &manner) if aim_receive(comm, call, source, tag, &incoming) else None
+    landing = prepare_landing(comm, call, buf, source, tag, &incoming, &manner)
     run_blocking(comm, call, sent, outgoing, landing, &incoming, manner, status, &receipt)
     return None if landing is None else pickled_in(landing, &incoming, &receipt).load()
 
@@ -94,9 +100,7 @@ def irecv(self, buf=None, int source=MPI.ANY_SOURCE, int tag=MPI.ANY_TAG):
     cdef int manner = 0
     if comm is None:
         return native["irecv"](self, buf, source, tag)
-    landing = None
-    if aim_receive(comm, "irecv", source, tag, &incoming):
-        landing = open_landing(buf, &incoming, &manner)
+    landing = prepare_landing(comm, "irecv", buf, source, tag, &incoming, &manner)
     return start(comm, "irecv", landing, &incoming, manner)
 
 

@@ -3,10 +3,11 @@
 cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator, ours
-from ompi_py.comm.request cimport Request, start
+from ompi_py.comm.request cimport Request, new_request, start
 from ompi_py.comm.sides cimport BUFFERED_SEND, RECEIVE, STANDARD_SEND, SYNCHRONOUS_SEND
 from ompi_py.comm.sides cimport prepare_receive, prepare_send, run_blocking, send_blocking, snapshot
-from ompi_py.pml.ob1 cimport Receipt, Transfer
+from ompi_py.pml.ob1 cimport Receipt, Transfer, start_exchange
+from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 from mpi4py import MPI
 
@@ -95,7 +96,6 @@ cdef trade(
 ):
     cdef Transfer outgoing, incoming
     cdef Receipt receipt
-    cdef Request request
     sent = prepare_send(comm, call, sendbuf, dest, sendtag, &outgoing)
     received = prepare_receive(comm, call, recvbuf, source, recvtag, &incoming)
     if form & REPLACES and received is not None:
@@ -103,9 +103,18 @@ cdef trade(
     if form & BLOCKS:
         run_blocking(comm, call, sent, &outgoing, received, &incoming, 0, status, &receipt)
         return None
-    twin = start(comm, call, sent, &outgoing, STANDARD_SEND)
-    request = start(comm, call, received, &incoming, RECEIVE)
+    cdef Request twin = new_request(comm, sent, &outgoing, STANDARD_SEND)
+    cdef Request request = new_request(comm, received, &incoming, RECEIVE)
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = start_exchange(
+        comm.engine, &caller, NULL if sent is None else &outgoing, NULL if received is None else &incoming, 0,
+        &twin.operation.request, &request.operation.request
+    )
+    retake_gil(&caller)
+    if outcome != OK:
+        comm.raise_outcome(call, outcome, None)
     request.twin = twin
+    request.is_active = True
     return request
 
 
@@ -125,7 +134,9 @@ def Sendrecv_replace(
     cdef Communicator comm = ours(self)
     if comm is None:
         return native["Sendrecv_replace"](self, buf, dest, sendtag, source, recvtag, status)
-    return trade(comm, "Sendrecv_replace", BLOCKS | REPLACES, buf, dest, sendtag, buf, source, recvtag, status)
+    return trade(
+        comm, "Sendrecv_replace", BLOCKS | REPLACES, buf, dest, sendtag, buf, source, recvtag, status
+    )
 
 
 def Isendrecv(

@@ -8,7 +8,6 @@ from ompi_py.comm.communicator cimport Communicator, ours
 from ompi_py.comm.request cimport Request, launch, new_request, objection_to_starting
 from ompi_py.comm.sides cimport BUFFERED, BUFFERED_SEND, RECEIVE, STANDARD_SEND, SYNCHRONOUS_SEND
 from ompi_py.comm.sides cimport aim_send, open_buffer, prepare_receive
-from ompi_py.comm.staging cimport Staging
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.ob1 cimport SENDS, Operation, Transfer, start_batch
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
@@ -36,9 +35,9 @@ cdef persistent_send(self, str call, buf, int dest, int tag, int manner):
     cdef Transfer outgoing
     if comm is None:
         return native[call](self, buf, dest, tag)
-    keeper = open_buffer(comm, call, buf, False, &outgoing) if aim_send(comm, call, dest, tag, &outgoing) else None
-    if type(keeper) is Staging:
-        (<Staging>keeper).outlive_datatype()
+    keeper = None
+    if aim_send(comm, call, dest, tag, &outgoing):
+        keeper = open_buffer(comm, call, buf, False, &outgoing)  # It is packed at each start.
     return persist(comm, keeper, &outgoing, manner)
 
 
@@ -144,7 +143,7 @@ cdef int start_run(Kind kind, tuple items, Py_ssize_t first, Py_ssize_t end) exc
 
 cdef int start_all(tuple items) except -1:
     """Check the whole list, then start it in order, each run of neighbours of one kind as one batch."""
-    cdef Py_ssize_t first = 0, end, checked = 0, count = len(items)
+    cdef Py_ssize_t first = 0, end, last, checked = 0, count = len(items)
     cdef set handles = None
     cdef Request request
     cdef Kind kind
@@ -165,7 +164,8 @@ cdef int start_all(tuple items) except -1:
                     pack(request.keeper)
         while first < count:
             kind, end = kind_of(items[first]), first + 1
-            while end < count and kind_of(items[end]) == kind and (kind != OURS or end - first < MOST_IN_BATCH):
+            last = min(count, first + <Py_ssize_t>MOST_IN_BATCH) if kind == OURS else count
+            while end < last and kind_of(items[end]) == kind:
                 end += 1
             start_run(kind, items, first, end)
             first = end

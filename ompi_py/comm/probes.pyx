@@ -5,7 +5,7 @@ cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator, constants, ours
 from ompi_py.comm.request cimport Request, new_request
-from ompi_py.comm.sides cimport RECEIVE, aim_receive, open_buffer, open_landing
+from ompi_py.comm.sides cimport RECEIVE, aim_receive, open_buffer, open_landing, release_orphans
 from ompi_py.comm.status cimport check_status, fill_status
 from ompi_py.pml.engine cimport Unexpected
 from ompi_py.pml.ob1 cimport Receipt, Transfer
@@ -137,11 +137,11 @@ cdef search(Communicator comm, str call, int form, int source, int tag, status):
         return None if form & TAKES else False
     receipt = Receipt(sighting.key, sighting.length, sighting.length, NULL, False)
     fill_status(status, &receipt)
-    if message is None:
-        return True
-    message.comm = comm
-    message.taken = sighting.message
-    return message
+    if message is not None:
+        message.comm = comm
+        message.taken = sighting.message
+    release_orphans(comm.engine)
+    return True if message is None else message
 
 
 cdef on_comm(self, str call, int form, int source, int tag, status):

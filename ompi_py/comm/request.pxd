@@ -1,9 +1,7 @@
 from ompi_py.comm.communicator cimport Communicator
 from ompi_py.comm.sides cimport BUFFERED, Pickled, release_orphans, send_buffered
-from ompi_py.comm.staging cimport Staging
 from ompi_py.pml cimport engine
 from ompi_py.pml.ob1 cimport SENDS, Operation, Receipt, Transfer, is_done, start_receive, start_send
-from ompi_py.system.atomics cimport load_relaxed
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 cimport cython
@@ -53,16 +51,13 @@ cdef inline engine.Request* awaited_part(Request request) noexcept:
 
 cdef inline Request new_request(Communicator comm, keeper, const Transfer* transfer, int manner):
     """It is inactive."""
-    if load_relaxed(&comm.engine.has_orphans):
-        release_orphans(comm.engine)
+    release_orphans(comm.engine)
     cdef Request request = Request.__new__(Request)
     request.comm = comm
     request.keeper = keeper
     request.operation.manner = manner
     if keeper is not None:
         request.operation.transfer = transfer[0]
-    if type(keeper) is Staging and not manner & SENDS:
-        (<Staging>keeper).outlive_datatype()
     return request
 
 
@@ -79,7 +74,9 @@ cdef inline int launch(Request request, str call) except -1:
     elif operation.manner & SENDS:
         outcome = start_send(comm.engine, &caller, &operation.transfer, operation.manner, &operation.request)
     else:
-        outcome = start_receive(comm.engine, &caller, &operation.transfer, operation.manner, &operation.request)
+        outcome = start_receive(
+            comm.engine, &caller, &operation.transfer, operation.manner, &operation.request
+        )
     retake_gil(&caller)
     if outcome != OK:
         comm.raise_outcome(call, outcome, None)

@@ -191,11 +191,14 @@ cdef class Request:
             self.inspect()
         finally:
             self.is_claimed = False
+        fill_status(status, &self.receipt)
+        cdef Outcome outcome = self.outcome
+        failure = None if outcome == OK else self.describe_failure(comm)
         cdef Pickled pickled = self.retire(&spent)
         recycle_spent(comm.engine, spent)
-        fill_status(status, &self.receipt)
-        if self.outcome != OK:
-            comm.fail(call, error_class_of(self.outcome), self.describe_failure(comm))
+        if outcome != OK:
+            comm.fail(call, error_class_of(outcome), failure)
+        release_orphans(comm.engine)
         return pickled.load() if loads and pickled is not None else None
 
     def Wait(self, status=None):

@@ -9,8 +9,8 @@ from typing import Any
 from mpi4py import MPI
 
 from ..pml.assembly import Pml
-from . import collectives, objects, p2p, persistent, probes
-from .buffers import learn_array_types
+from . import objects, p2p, persistent, probes
+from .buffers import forget_datatype, learn_array_types
 from .families import family_member
 from .patching import copy_by_identity, forwarding, original, replace
 from .request import Request
@@ -32,6 +32,16 @@ _WINDOW_CONSTRUCTORS = ("Create", "Allocate", "Allocate_shared", "Create_dynamic
 def _forward(owner: type, name: str, stand_in: type) -> None:
     """For unbound calls, such as `MPI.Request.Wait(request)`."""
     replace(owner, name, forwarding(original(owner, name), stand_in, getattr(stand_in, name)))
+
+
+def _free_datatype(self: MPI.Datatype) -> None:
+    forget_datatype(self)
+    original(MPI.Datatype, "Free")(self)
+
+
+def _test_window(self: MPI.Win) -> bool:
+    """Programs count on a barrier to have given MPI the turns that this needs, and ours may give it none."""
+    return any(original(MPI.Win, "Test")(self) for _ in range(8))
 
 
 def _count_windows(pml: Pml) -> None:
@@ -64,7 +74,7 @@ def route(pml: Pml) -> None:
     """Replace the methods, once. Communicators that are not accelerated behave as before."""
     open_staging()
     learn_array_types()
-    for module in (p2p, objects, probes, persistent, collectives):
+    for module in (p2p, objects, probes, persistent):
         for method in module.METHODS:
             replace(MPI.Comm, method.__name__, method)
     for name in _FAMILIES:
@@ -79,4 +89,6 @@ def route(pml: Pml) -> None:
         _forward(MPI.Message, name, probes.Message)
     for owner, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, probes.Message)):
         copy_by_identity(owner, stand_in)
+    replace(MPI.Datatype, "Free", _free_datatype)
+    replace(MPI.Win, "Test", _test_window)
     _count_windows(pml)

@@ -44,7 +44,12 @@ cdef Pickled pickled_in(object keeper, const Transfer* transfer, const Receipt* 
 cdef object snapshot(object keeper, Transfer* transfer)
 cdef int send_buffered(Communicator comm, str call, object keeper, const Transfer* transfer) except -1
 cdef void let_go(Engine* engine, Request* request, object keeper) noexcept
-cdef int release_orphans(Engine* engine) except -1
+cdef int finish_orphans(Engine* engine) except -1
+
+
+cdef inline int release_orphans(Engine* engine) except -1:
+    """Call wherever the program may learn that a transfer that it let go of is over."""
+    return finish_orphans(engine) if load_relaxed(&engine.has_orphans) else 0
 
 
 cdef inline bint aim_send(Communicator comm, str call, int dest, int tag, Transfer* transfer) except -1:
@@ -116,7 +121,7 @@ cdef inline int run_blocking(
         unpack(received, receipt.length)
     if status is not None:
         fill_status(status, receipt)
-    return release_orphans(comm.engine) if load_relaxed(&comm.engine.has_orphans) else 0
+    return release_orphans(comm.engine)
 
 
 cdef inline int send_blocking(Communicator comm, str call, keeper, Transfer* outgoing, int manner) except -1:

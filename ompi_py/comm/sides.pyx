@@ -65,7 +65,7 @@ cdef object open_landing(object buf, Transfer* transfer, int* manner):
 @cython.no_gc
 @cython.freelist(8)
 cdef class Pickled:
-    """An object that has arrived. Loading it runs the program's code, so that waits until all else is done."""
+    """An object that has arrived. Loading it runs the program's code, and so comes last."""
 
     def __dealloc__(self):
         free(self.allocated)
@@ -116,7 +116,7 @@ cdef void let_go(Engine* engine, Request* request, object keeper) noexcept:
     retake_gil(&caller)
 
 
-cdef int release_orphans(Engine* engine) except -1:
+cdef int finish_orphans(Engine* engine) except -1:
     """Finish with the keepers of such transfers that are done."""
     cdef Caller caller = python_caller()
     cdef uint64_t stored = 0

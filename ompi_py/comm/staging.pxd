@@ -1,9 +1,17 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from ompi_py.comm.communicator cimport Communicator
+from ompi_py.pml.engine cimport Engine
 from ompi_py.system.libmpi cimport Handle
 
 cimport cython
+
+
+@cython.final
+cdef class HeldType:
+    cdef object datatype
+    cdef Handle handle
+    cdef const Engine* engine
 
 
 @cython.final
@@ -17,15 +25,13 @@ cdef class Staging:
     cdef char* address
     cdef int64_t count
     cdef uint64_t item_size
-    cdef object datatype
-    cdef Handle datatype_handle
-    cdef bint owns_datatype
+    cdef HeldType held
     cdef bint is_on_device
     cdef bint is_writable
 
     cdef int pack(self) except -1
     cdef int unpack(self, uint64_t size) except -1
-    cdef int outlive_datatype(self) except -1
 
 
+cdef HeldType hold(Communicator comm, object datatype)
 cdef int check_committed(Communicator comm, str call, object datatype) except -1

@@ -1,6 +1,9 @@
 from typing import final
 
 @final
+class HeldType: ...
+
+@final
 class Staging: ...
 
 def open_staging() -> None: ...

@@ -56,6 +56,27 @@ cdef int check_committed(Communicator comm, str call, object datatype) except -1
     return 0
 
 
+@cython.final
+@cython.no_gc
+cdef class HeldType:
+    """Our own equal of a datatype, which the program may free while a transfer is under way."""
+
+    def __dealloc__(self):
+        if self.engine != NULL and not self.engine.failure and not mpi_is_finalized():
+            self.datatype.Free()
+
+
+cdef HeldType hold(Communicator comm, object datatype):
+    cdef HeldType held = HeldType()
+    if datatype.is_predefined:
+        held.datatype = MPI.Datatype(datatype)
+    else:
+        held.datatype = datatype.Create_contiguous(1).Commit()  # Dup would run the program's callbacks.
+        held.engine = comm.engine
+    held.handle = handle_of(held.datatype)
+    return held
+
+
 cdef inline object memory_at(char* address):
     return MPI.buffer.fromaddress(<uintptr_t>address, 0)  # Given a count, mpi4py ignores the length.
 
@@ -72,18 +93,18 @@ cdef object one_type_of(uint64_t size):
 cdef int copy_by_message(Staging staging, uint64_t size, bint packs) except -1:
     unit = MPI.BYTE if size <= INT_MAX else one_type_of(size)
     packed = memory_at(staging.packed), size if size <= INT_MAX else 1, unit
-    spread = memory_at(staging.address), staging.count, staging.datatype
+    spread = memory_at(staging.address), staging.count, staging.held.datatype
+    source, target = (spread, packed) if packs else (packed, spread)
     try:
-        return send_to_self(staging.comm, staging.call, spread if packs else packed, packed if packs else spread)
+        return send_to_self(staging.comm, staging.call, source, target)
     finally:
         unit.free()
 
 
 cdef inline bint suits_pack(Staging staging, uint64_t size) noexcept:
-    # Not every MPI takes BOTTOM there.
-    return (
-        not staging.is_on_device and staging.address != NULL and size <= INT_MAX and size % staging.item_size == 0
-    )
+    if staging.is_on_device or staging.address == NULL:  # Not every MPI takes BOTTOM there.
+        return False
+    return size <= INT_MAX and size % staging.item_size == 0
 
 
 @cython.final
@@ -91,8 +112,6 @@ cdef inline bint suits_pack(Staging staging, uint64_t size) noexcept:
 cdef class Staging:
     def __dealloc__(self):
         free(self.packed)
-        if self.owns_datatype and not self.comm.engine.failure and not mpi_is_finalized():
-            self.datatype.Free()
 
     cdef int pack(self) except -1:
         cdef int error
@@ -100,7 +119,7 @@ cdef class Staging:
             return copy_by_message(self, self.size, True)
         with nogil:
             error = mpi_pack(
-                self.address, self.count, self.datatype_handle, self.packed, self.size, alone_handle
+                self.address, self.count, self.held.handle, self.packed, self.size, alone_handle
             )
         return error and refuse(self.comm, self.call, error)
 
@@ -113,14 +132,6 @@ cdef class Staging:
             return copy_by_message(self, size, False)
         with nogil:
             error = mpi_unpack(
-                self.packed, size, self.address, size // self.item_size, self.datatype_handle, alone_handle
+                self.packed, size, self.address, size // self.item_size, self.held.handle, alone_handle
             )
         return error and refuse(self.comm, self.call, error)
-
-    cdef int outlive_datatype(self) except -1:
-        """The program may free its datatype as soon as the call that named it has returned."""
-        if not self.datatype.is_predefined:
-            self.datatype = self.datatype.Dup()
-            self.datatype_handle = handle_of(self.datatype)
-            self.owns_datatype = True
-        return 0

@@ -44,6 +44,10 @@ cdef Outcome start_send(
 cdef Outcome start_receive(
     Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil
+cdef Outcome start_exchange(
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Request** sending, Request** receiving
+) noexcept nogil
 cdef Outcome start_batch(
     Engine* engine, Caller* caller, Operation** operations, size_t count, size_t* started
 ) noexcept nogil

@@ -224,6 +224,18 @@ cdef Outcome start_both(
     return outcome
 
 
+cdef Outcome start_exchange(
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Request** sending, Request** receiving
+) noexcept nogil:
+    """Either side may be NULL. Both requests are NULL beforehand, and on failure."""
+    if incoming == NULL:
+        return OK if outgoing == NULL else start_send(engine, caller, outgoing, manner, sending)
+    if outgoing == NULL:
+        return start_receive(engine, caller, incoming, manner, receiving)
+    return start_both(engine, caller, outgoing, incoming, manner, sending, receiving)
+
+
 cdef Outcome exchange_as(
     Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
     Receipt* receipt
@@ -231,14 +243,9 @@ cdef Outcome exchange_as(
     """A blocking send, receive or both: either side may be NULL."""
     cdef Request* sending = NULL
     cdef Request* receiving = NULL
-    cdef Outcome outcome
-    manner |= WILL_WAIT
-    if incoming == NULL:
-        outcome = OK if outgoing == NULL else start_send(engine, caller, outgoing, manner, &sending)
-    elif outgoing == NULL:
-        outcome = start_receive(engine, caller, incoming, manner, &receiving)
-    else:
-        outcome = start_both(engine, caller, outgoing, incoming, manner, &sending, &receiving)
+    cdef Outcome outcome = start_exchange(
+        engine, caller, outgoing, incoming, manner | WILL_WAIT, &sending, &receiving
+    )
     if outcome == OK:
         outcome = settle(engine, caller, sending, NULL)
     if outcome == OK:

@@ -54,7 +54,6 @@ cdef int mpi_isum(
 ) noexcept nogil
 cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil
 cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil
-cdef bint mpi_is_over(Handle request) noexcept nogil
 cdef int mpi_pack(
     const void* items, int count, Handle datatype, void* packed, int size, Handle comm
 ) noexcept nogil

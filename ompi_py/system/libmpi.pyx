@@ -24,7 +24,6 @@ cdef struct Library:
     int (*Iallreduce)(const void*, void*, int, Handle, Handle, Handle, MpiRequest*) noexcept nogil
     int (*Test)(MpiRequest*, int*, void*) noexcept nogil
     int (*Testsome)(int, void*, int*, int*, void*) noexcept nogil
-    int (*Request_get_status)(Handle, int*, void*) noexcept nogil
     int (*Status_set_elements)(void*, Handle, int64_t) noexcept nogil
     int (*Status_set_cancelled)(void*, int) noexcept nogil
     int (*Pack)(const void*, int, Handle, void*, int, int*, Handle) noexcept nogil
@@ -73,7 +72,6 @@ def load(MPI) -> None:
     (<void**>&mpi.Iallreduce)[0] = find(module, b"MPI_Iallreduce")
     (<void**>&mpi.Test)[0] = find(module, b"MPI_Test")
     (<void**>&mpi.Testsome)[0] = find(module, b"MPI_Testsome")
-    (<void**>&mpi.Request_get_status)[0] = find(module, b"MPI_Request_get_status")
     (<void**>&mpi.Status_set_elements)[0] = find(module, b"MPI_Status_set_elements_x")
     (<void**>&mpi.Status_set_cancelled)[0] = find(module, b"MPI_Status_set_cancelled")
     (<void**>&mpi.Pack)[0] = find(module, b"MPI_Pack")
@@ -150,13 +148,6 @@ cdef int mpi_test_some(
     cdef int error = mpi.Testsome(count, handles, done_count, indices, statuses)
     done_count[0] = max(done_count[0], 0)  # MPI_UNDEFINED is negative.
     return error
-
-
-cdef bint mpi_is_over(Handle request) noexcept nogil:
-    """Whether a request is complete, inactive or in error. It stays as it is."""
-    cdef MpiStatus status
-    cdef int done = 0
-    return mpi.Request_get_status(request, &done, &status) or done
 
 
 cdef int mpi_pack(

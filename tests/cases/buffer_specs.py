@@ -1,6 +1,7 @@
 """Derived datatypes, BOTTOM, and arrays that offer DLPack or the CUDA array interface."""
 
 import ctypes
+import threading
 
 import numpy as np
 import pytest
@@ -88,13 +89,26 @@ def test_a_datatype_may_be_freed_while_its_requests_live(comm):
         made.Free()
 
 
-def test_a_freed_receive_still_fills_its_derived_buffer(comm):
+@pytest.mark.parametrize("later", ["Recv", "Wait", "Waitall", "Probe"])
+def test_a_freed_receive_still_fills_its_derived_buffer(comm, later):
     pair = MPI.INT.Create_vector(2, 1, 2).Commit()
     spread = np.zeros(3, np.int32)
-    comm.Irecv([spread, 1, pair], LEFT).Free()
-    comm.Send(np.array([5, 6], np.int32), RIGHT)
-    trade(comm, b"", bytearray())
+    comm.Irecv([spread, 1, pair], LEFT, 1).Free()
+    request = comm.Irecv(bytearray(), LEFT, 2)
+    comm.Barrier()
+    comm.Send(np.array([5, 6], np.int32), RIGHT, 1)
+    for tag in (2, 3, 4):
+        comm.Send(b"", RIGHT, tag)
+    {
+        "Recv": lambda: comm.Recv(bytearray(), LEFT, 3),
+        "Wait": request.Wait,
+        "Waitall": lambda: request.Waitall([request]),
+        "Probe": lambda: comm.Probe(LEFT, 4),
+    }[later]()
     assert spread.tolist() == [5, 0, 6]
+    request.Wait()
+    for _ in range(1 if later == "Recv" else 2):
+        comm.Recv(bytearray(), LEFT)
     pair.Free()
 
 
@@ -108,7 +122,7 @@ def test_a_predefined_type_with_a_gap(comm):
 def test_separate_arrays_by_address(comm):
     def joined(arrays, origin=0):
         addresses = [MPI.Get_address(array) - origin for array in arrays]
-        return MPI.Datatype.Create_struct([2, 1], addresses, [MPI.INT, MPI.DOUBLE]).Commit()
+        return MPI.Datatype.Create_struct([2, 1], addresses, [MPI.INT, MPI.DOUBLE]).Commit().Dup()
 
     outgoing, incoming = (numbers(2, RANK), np.array([0.5])), (np.zeros(2, np.int32), np.zeros(1))
     absolute, relative = joined(outgoing), joined(incoming, MPI.Get_address(incoming[0]))
@@ -176,3 +190,29 @@ def test_ctypes_arrays_and_raw_addresses(comm):
     outgoing, incoming = (ctypes.c_int * 2)(RANK, 9), np.zeros(2, np.int32)
     trade(comm, outgoing, [MPI.buffer.fromaddress(incoming.ctypes.data, 0), 2, MPI.INT])
     assert incoming.tolist() == [LEFT, 9]
+
+
+def test_another_thread_may_free_the_type_of_a_blocking_receive(world):
+    pair, spread = MPI.INT.Create_vector(2, 1, 2).Commit(), np.zeros(3, np.int32)
+    entered = threading.Thread(target=world.Sendrecv, args=(b"", RANK, 1, [spread, 1, pair], RANK, 2))
+    entered.start()
+    world.Recv(bytearray(), RANK, 1)
+    pair.Free()
+    heir = MPI.INT.Create_indexed_block(1, [1, 0]).Commit()
+    world.Send(np.array([1, 2], np.int32), RANK, 2)
+    entered.join()
+    assert spread.tolist() == [1, 0, 2]
+    heir.Free()
+
+
+def test_a_types_callbacks_run_as_if_we_kept_nothing_of_it(comm):
+    events = []
+    key = MPI.Datatype.Create_keyval(lambda *_: events.append("copy"), lambda *_: events.append("delete"))
+    pair = MPI.INT.Create_vector(2, 1, 2).Commit()
+    pair.Set_attr(key, None)
+    request = comm.Irecv([np.zeros(3, np.int32), 1, pair], LEFT)
+    comm.Send([np.zeros(3, np.int32), 1, pair], RIGHT)
+    request.Wait()
+    pair.Free()
+    assert events == ["delete"]
+    MPI.Datatype.Free_keyval(key)

@@ -338,3 +338,30 @@ def test_one_persistent_receive_that_is_too_short_leaves_all_reusable(world):
         world.Send(b"xy", RIGHT, tag)
     Request.Waitall(requests)
     assert [bytes(buffer[:4]) for buffer in buffers] == [b"xycd", b"xy", b"xycd"]
+
+
+@pytest.mark.min_ranks(2)
+@pytest.mark.parametrize("name", ["Waitall", "Testall", "Waitsome"])
+def test_the_failure_of_a_native_request_shows_in_its_status(world, native, name):
+    statuses = []
+    requests = [world.Isend(b"", MPI.PROC_NULL), native.Irecv(memoryview(bytearray(8))[:1], LEFT)]
+    native.Ssend(b"long", RIGHT)
+    native.Sendrecv(b"", RIGHT, 1, bytearray(), LEFT, 1)
+    with pytest.raises(MPI.Exception):
+        getattr(Request, name)(requests, statuses)
+    assert MPI.Get_error_class(statuses[-1].error) == MPI.ERR_TRUNCATE
+
+
+@pytest.mark.parametrize("name", ["Waitany", "Waitsome"])
+def test_a_native_persistent_request_ends_a_mixed_wait(world, native, name):
+    requests = [world.Irecv(bytearray(1), RANK), native.Recv_init(bytearray(1), RANK, 3)]
+    for _ in range(2):
+        requests[1].Start()
+        sender = threading.Timer(0.02, native.Send, [b"x", RANK, 3])
+        sender.start()
+        status = MPI.Status()
+        assert complete_one(name, requests, status) == (1,) and status.tag == 3
+        sender.join()
+    requests[0].Cancel()
+    requests[0].Wait()
+    requests[1].Free()
