@@ -5,7 +5,9 @@ C_HANDLE = "needs the C handle of one of our requests or messages"
 
 # For each suite: a pattern of test names, the reason, and what the test does.
 EXCLUSIONS: dict[str, list[tuple[str, str, str]]] = {
-    "mpi4py": [],
+    "mpi4py": [
+        ("test_handle.TestHandleRequest.*", C_HANDLE, "turns a Recv_init request into an integer and back"),
+    ],
     "shmem4py": [
         ("test_buf.TestBuf.*", INTERNALS, "calls the private `_getbuffer`"),
     ],

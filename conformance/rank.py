@@ -41,8 +41,10 @@ def prepare_shmem4py() -> None:
     shmem.lib = types.SimpleNamespace(SHMEM_TEAM_NUM_CONTEXTS=1)  # 0 would turn checks off
 
 
-def messages_sent() -> Counter[str]:
-    return Counter({name: counts["messages_sent"] for name, counts in ompi_py.stats()["transports"].items()})
+def traffic() -> Counter[str]:
+    stats = ompi_py.stats()
+    messages = {f"btl {name}": counts["messages_sent"] for name, counts in stats["transports"].items()}
+    return Counter(messages, coll=sum(stats["collectives"].values()))
 
 
 class Journal(unittest.TestResult):
@@ -63,13 +65,13 @@ class Journal(unittest.TestResult):
 
     def startTest(self, test):
         self.note(test.id(), "started")
-        self._ending, self._sent, self._since = ("passed", ""), messages_sent(), time.monotonic()
+        self._ending, self._before, self._since = ("passed", ""), traffic(), time.monotonic()
 
     def stopTest(self, test):
-        sent = messages_sent() - self._sent
+        carried = traffic() - self._before
         self.meet()
         kind, text = self._ending
-        self.note(test.id(), kind, text=text, sent=sent, seconds=time.monotonic() - self._since)
+        self.note(test.id(), kind, text=text, traffic=carried, seconds=time.monotonic() - self._since)
 
     def addSkip(self, test, reason):
         if isinstance(test, unittest.TestCase):
@@ -118,6 +120,7 @@ def main(plan: dict) -> None:
                 journal.note(name, "excluded")
             else:
                 chosen.addTest(test)
+        journal._previousTestClass = None  # or unittest tears the previous file's last class down again
         chosen.run(journal)
         journal.meet()
         journal.note(file, "finished")

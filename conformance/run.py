@@ -50,9 +50,11 @@ def plan(suite: Suite, options: argparse.Namespace) -> list[Session]:
             f"{suite.name} has no file {pattern}; its files are {', '.join(suite.files())}"
         )
     patterns = [f"*{options.text}*" if options.text else "*"]
-    return [
-        Session(suite, layout, sorted(set(files)), patterns) for layout in options.layout or suite.layouts
+    sessions = [
+        Session(suite, layout, sorted(file for file in set(files) if suite.suits(file, layout)), patterns)
+        for layout in options.layout or suite.layouts
     ]
+    return [session for session in sessions if session.files] or sys.exit("Those files need another layout.")
 
 
 def report(session: Session, slowest: int) -> Verdict:
@@ -61,15 +63,15 @@ def report(session: Session, slowest: int) -> Verdict:
     title = f"{session.suite.name} {session.layout}"
     if not verdict.outcomes:
         verdict.problems["no test was chosen"] = ""
-    counts, sent, seconds = Counter(), Counter(), Counter()
+    counts, traffic, seconds = Counter(), Counter(), Counter()
     for test, outcome in verdict.outcomes.items():
         counts["failed on the peer too" if test in verdict.failing_on_the_peer else outcome.kind] += 1
-        sent += outcome.sent
+        traffic += outcome.traffic
         seconds[file_of(test)] += outcome.seconds
     lines = [f"==== {title}: {headline}\n{details}" for headline, details in verdict.problems.items()]
     lines.append(
         f"{title}: {', '.join(f'{count} {kind}' for kind, count in counts.most_common())} "
-        f"in {time.monotonic() - started:.0f} s; messages by btl: {dict(sorted(sent.items()))}"
+        f"in {time.monotonic() - started:.0f} s; our traffic: {dict(sorted(traffic.items()))}"
     )
     lines += [f"    fails on the peer too: {test}" for test in verdict.failing_on_the_peer]
     lines += [f"    {total:6.1f} s  {file}" for file, total in seconds.most_common(slowest)]

@@ -26,15 +26,15 @@ class Outcome:
     kind: str  # passed, skipped, excluded, failed or hung
     text: str = ""
     seconds: float = 0
-    sent: Counter[str] = field(default_factory=Counter)
-    """Messages that all ranks together gave to our engine, by transport."""
+    traffic: Counter[str] = field(default_factory=Counter)
+    """What all ranks together gave to our engine: messages by transport, and collective calls."""
 
 
 def _merged(entries: list[dict]) -> Outcome:
     """A test that one rank skips and another runs has run."""
     chosen = min(entries, key=lambda entry: entry["kind"] != "passed")
-    sent = sum((Counter(entry.get("sent")) for entry in entries), Counter())
-    return Outcome(chosen["kind"], chosen.get("text", ""), chosen.get("seconds", 0), sent)
+    traffic = sum((Counter(entry.get("traffic")) for entry in entries), Counter())
+    return Outcome(chosen["kind"], chosen.get("text", ""), chosen.get("seconds", 0), traffic)
 
 
 @dataclass

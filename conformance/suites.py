@@ -20,14 +20,29 @@ def _pip(*arguments: object) -> None:
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
 
 
-def _every_transport(layout: Layout) -> set[str]:
-    nodes = len({layout.node_of(rank) for rank in range(layout.ranks)})
-    return {"self"} | ({"shm"} if nodes < layout.ranks else set()) | _between_nodes(layout)
+def _nodes(layout: Layout) -> int:
+    return layout.node_of(layout.ranks - 1) + 1
 
 
 def _between_nodes(layout: Layout) -> set[str]:
     """For what goes through shared memory without being a message."""
-    return {"mpi"} if layout.node_of(layout.ranks - 1) else set()
+    return {"btl mpi"} if _nodes(layout) > 1 else set()
+
+
+def _every_transport(layout: Layout) -> set[str]:
+    return {"btl self", *["btl shm"] * (_nodes(layout) < layout.ranks), *_between_nodes(layout)}
+
+
+def _collectives(layout: Layout) -> set[str]:
+    return {"coll", *_between_nodes(layout)}
+
+
+def _has_one_rank(layout: Layout) -> bool:
+    return layout.ranks == 1
+
+
+def _has_all_peers_alike(layout: Layout) -> bool:
+    return _nodes(layout) in (1, layout.ranks)
 
 
 @dataclass(frozen=True)
@@ -39,7 +54,9 @@ class Suite:
     """What its tests need on the path, ahead of what is installed."""
     layouts: tuple[Layout, ...]
     traffic: dict[str, Callable[[Layout], set[str]]]
-    """For some files, the transports of our engine that must carry messages."""
+    """For some files, the parts of our engine that must carry something."""
+    needs: dict[str, Callable[[Layout], bool]]
+    """For some files, the layouts in which they run."""
     has_baseline: bool
     """Whether the peer itself is at hand, to show that a test does not pass there either."""
 
@@ -59,6 +76,9 @@ class Suite:
 
     def files(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("test_*.py"))
+
+    def suits(self, file: str, layout: Layout) -> bool:
+        return file not in self.needs or self.needs[file](layout)
 
     def _install_packages(self, folder: Path) -> None:
         _pip("install", "--upgrade", "--only-binary", ":all:", "--target", folder, *self.packages)
@@ -84,8 +104,10 @@ MPI4PY = Suite(
     traffic={
         **dict.fromkeys(("test_p2p_buf", "test_p2p_obj", "test_util_pkl5"), _every_transport),
         **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _every_transport),
-        **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _between_nodes),
+        **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _collectives),
     },
+    # These take long, and never look beyond their own process.
+    needs=dict.fromkeys(("test_datatype", "test_pack", "test_util_dtlib"), _has_one_rank),
     has_baseline=True,
 )
 SHMEM4PY = Suite(
@@ -102,6 +124,8 @@ SHMEM4PY = Suite(
     traffic=dict.fromkeys(
         ("test_amo", "test_coll", "test_lock", "test_reduce", "test_rma", "test_signal"), _between_nodes
     ),
+    # It calls sync_all() only on the PEs to which ptr() gives an array, which has to be all or none.
+    needs={"test_ptr": _has_all_peers_alike},
     has_baseline=False,
 )
 SUITES = {suite.name: suite for suite in (MPI4PY, SHMEM4PY)}

@@ -31,11 +31,13 @@ def _baseline(session: Session, tests: list[str]) -> dict[str, Outcome]:
 def _stray_traffic(session: Session, files: list[str], outcomes: dict[str, Outcome]) -> dict[str, str]:
     problems = {}
     for file in sorted(set(files) & session.suite.traffic.keys()):
-        sent = sum((outcome.sent for test, outcome in outcomes.items() if file_of(test) == file), Counter())
-        unused = session.suite.traffic[file](session.layout) - sent.keys()
+        seen = sum(
+            (outcome.traffic for test, outcome in outcomes.items() if file_of(test) == file), Counter()
+        )
+        unused = session.suite.traffic[file](session.layout) - seen.keys()
         if unused:
-            headline = f"{file} sent nothing through our btl {', '.join(sorted(unused))}"
-            problems[headline] = f"ompi_py.stats() counted these messages: {dict(sent)}"
+            headline = f"{file} sent nothing through our {', '.join(sorted(unused))}"
+            problems[headline] = f"ompi_py.stats() counted {dict(seen)}"
     return problems
 
 
