@@ -7,6 +7,10 @@ C_HANDLE = "needs the C handle of one of our requests or messages"
 EXCLUSIONS: dict[str, list[tuple[str, str, str]]] = {
     "mpi4py": [
         ("test_handle.TestHandleRequest.*", C_HANDLE, "turns a Recv_init request into an integer and back"),
+        ("test_p2p_buf.*.testConstructor", C_HANDLE, "rebuilds a Send_init request from its handle"),
+        ("test_subclass.TestMyRequest2.*", C_HANDLE, "copies a request's handle into a subclass's instance"),
+        ("test_subclass.TestMyPrequest2.*", C_HANDLE, "does so with a persistent request"),
+        ("test_p2p_obj.*.testCommLock", INTERNALS, "looks for bcast's lock in `_comm_lock_table`"),
     ],
     "shmem4py": [
         ("test_buf.TestBuf.*", INTERNALS, "calls the private `_getbuffer`"),

@@ -88,7 +88,7 @@ def main() -> int:
     options = parse_command_line()
     suites = [SUITES[options.suite]] if options.suite else list(SUITES.values())
     sessions = [session for suite in suites for session in plan(suite, options)]
-    sessions.sort(key=lambda session: (suites.index(session.suite), -session.layout.ranks))  # longest first
+    sessions.sort(key=lambda session: -session.layout.ranks * len(session.files))  # the longest first
     with ThreadPoolExecutor(max(options.jobs, 1)) as pool:
         verdicts = list(pool.map(lambda session: report(session, options.slowest), sessions))
     problems, tests = [], set()

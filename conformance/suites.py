@@ -33,12 +33,21 @@ def _every_transport(layout: Layout) -> set[str]:
     return {"btl self", *["btl shm"] * (_nodes(layout) < layout.ranks), *_between_nodes(layout)}
 
 
+def _between_the_first_two(layout: Layout) -> set[str]:
+    return {"btl mpi" if layout.node_of(1) else "btl shm"} if layout.ranks > 1 else {"btl self"}
+
+
 def _collectives(layout: Layout) -> set[str]:
     return {"coll", *_between_nodes(layout)}
 
 
 def _has_one_rank(layout: Layout) -> bool:
     return layout.ranks == 1
+
+
+def _is_once_per_size(layout: Layout) -> bool:
+    """One and two ranks on one node, and more across nodes."""
+    return (layout.ranks > 2) == (_nodes(layout) > 1)
 
 
 def _has_all_peers_alike(layout: Layout) -> bool:
@@ -95,19 +104,31 @@ class Suite:
                         (folder / parts[-1]).write_bytes(archive.extractfile(member).read())
 
 
+# These never look beyond their own process.
+_SLOW_AND_LOCAL = ("test_datatype", "test_pack", "test_util_dtlib")
+# These test calls that we leave to the MPI library.
+_SLOW_AND_NATIVE = (
+    *(
+        f"test_cco_{kind}"
+        for kind in ("vec", "nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")
+    ),
+    *("test_io", "test_p2p_buf_part", "test_rma", "test_rma_nb", "test_spawn"),
+)
 MPI4PY = Suite(
     name="mpi4py",
     version=importlib.metadata.version("mpi4py"),
     runner="ompi_py",
     packages=("cffi",),
-    layouts=(Layout(1), Layout(2), Layout(3), Layout(3, ranks_per_node=2)),
+    layouts=(Layout(1), Layout(2), Layout(3), Layout(2, ranks_per_node=1), Layout(3, ranks_per_node=2)),
     traffic={
         **dict.fromkeys(("test_p2p_buf", "test_p2p_obj", "test_util_pkl5"), _every_transport),
-        **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _every_transport),
+        **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _between_the_first_two),
         **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _collectives),
     },
-    # These take long, and never look beyond their own process.
-    needs=dict.fromkeys(("test_datatype", "test_pack", "test_util_dtlib"), _has_one_rank),
+    needs={
+        **dict.fromkeys(_SLOW_AND_LOCAL, _has_one_rank),
+        **dict.fromkeys(_SLOW_AND_NATIVE, _is_once_per_size),
+    },
     has_baseline=True,
 )
 SHMEM4PY = Suite(
