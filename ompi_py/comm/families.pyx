@@ -174,8 +174,10 @@ cdef class Call:
         """Wait until some request may have become ready."""
         cdef Caller caller = python_caller()
         cdef Communicator comm = self.comm
-        cdef Watch watch = Watch(&caller, NULL, 0, <void*>self if self.has_active_natives else NULL)
+        cdef Watch watch = Watch(&caller, NULL, 0, NULL)
         cdef Outcome outcome
+        if self.has_active_natives:
+            watch.call = <void*>self
         self.claim_all()
         try:
             watch.parts = <engine.Request**>malloc(len(self.items) * sizeof(engine.Request*))
