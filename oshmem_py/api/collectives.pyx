@@ -1,7 +1,6 @@
 """Collectives over a team. Every member makes the same calls in the same order, with symmetric arrays."""
 
 from libc.limits cimport CHAR_MIN
-from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 cimport numpy as cnp
 
@@ -15,7 +14,7 @@ from oshmem_py.api.handles cimport meet, members_of
 from oshmem_py.runtime.world cimport Roster, World, refuse, running
 from oshmem_py.scoll.scans cimport scan
 from oshmem_py.scoll.strided cimport alltoall_runs
-from oshmem_py.spml.runs cimport Runs
+from oshmem_py.spml.runs cimport Runs, overlap, span
 
 from oshmem_py.api.constants import OP
 
@@ -71,8 +70,7 @@ cdef inline int check_arrays(World world, str call, target, source, Operand* int
 cdef inline int check_apart(
     World world, str call, const Operand* into, size_t written, const Operand* out_of, size_t read
 ) except -1:
-    cdef uintptr_t target = <uintptr_t>into.place.address, source = <uintptr_t>out_of.place.address
-    if target < source + read and source < target + written:
+    if overlap(into.place.address, written, out_of.place.address, read):
         refuse(world, call, ValueError, "target and source overlap; they must be the same or apart")
     return 0
 
@@ -154,10 +152,6 @@ def fcollect(target, source, size=None, team=None):
         world.check("fcollect", outcome, target)
 
 
-cdef inline size_t span(Runs runs, size_t members, size_t stride) noexcept:
-    return (runs.count * members - 1) * stride + runs.size if runs.count else 0
-
-
 cdef inline bint may_share_memory(const Operand* into, const Operand* out_of, Runs runs) noexcept:
     """Whether each element of the target is the same as the source's, or all lie between the source's."""
     cdef Py_ssize_t distance = into.place.address - out_of.place.address
@@ -183,10 +177,10 @@ cdef int deal(str call, target, source, tst, sst, size, team) except -1:
     if runs.count * members > 1:  # Otherwise a stride means nothing, and may be too large to count in bytes.
         runs.target_stride *= target_stride
         runs.source_stride *= source_stride
+    cdef Runs whole = Runs(count * members, item_size, runs.target_stride, runs.source_stride)
     if item_size and not may_share_memory(&into, &out_of, runs):
         check_apart(
-            world, call, &into, span(runs, members, runs.target_stride),
-            &out_of, span(runs, members, runs.source_stride)
+            world, call, &into, span(whole, runs.target_stride), &out_of, span(whole, runs.source_stride)
         )
 
     cdef Caller caller = python_caller()

@@ -6,19 +6,23 @@ cimport numpy as cnp
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_peer, check_single, check_size, check_stride
 from oshmem_py.api.checks cimport check_symmetric, check_transfer, convert, count_to_move, element_in
-from oshmem_py.api.checks cimport is_number, runs_in, to_number
+from oshmem_py.api.checks cimport convert_slowly, is_number, runs_in, to_number
 from oshmem_py.api.handles cimport is_usable, order
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.spml.am_protocol cimport store_bits
-from oshmem_py.spml.runs cimport Runs
+from oshmem_py.spml.runs cimport Runs, move_runs, overlap, span
+from oshmem_py.spml.shm cimport Neighbour, address_on
 
 import numpy
 
 cnp.import_array()
 
+# By NumPy's kind of a target: the kinds of value that `p` takes for it.
+cdef dict SOURCE_KINDS = {"b": "biu", "f": "biuf", "c": "biufc", "S": "S", "U": "U"}
 
-cdef inline int transfer(str call, bint is_put, bint blocks, target, source, pe, size, ctx) except -1:
+
+cdef int transfer(str call, bint is_put, bint blocks, target, source, pe, size, ctx) except -1:
     cdef World world = running(call)
     cdef Operand into, out_of
     check_transfer(world, call, is_put, target, source, &into, &out_of)
@@ -70,6 +74,19 @@ def get_nbi(target, source, pe, size=None, ctx=None):
     transfer("get_nbi", False, False, target, source, pe, size, ctx)
 
 
+cdef bytes source_if_overwritten(
+    World world, int pe, bint is_put, const Operand* into, const Operand* out_of, Runs runs
+):
+    """A copy of the source's span if that overlaps the target's, as it can on this node. Else None."""
+    cdef const Neighbour* neighbour = &world.routes[pe].neighbour
+    if neighbour.mailbox == NULL:
+        return None
+    cdef char* target = address_on(neighbour, &into.place) if is_put else into.place.address
+    cdef char* source = out_of.place.address if is_put else address_on(neighbour, &out_of.place)
+    cdef size_t read = span(runs, runs.source_stride)
+    return source[:read] if overlap(target, span(runs, runs.target_stride), source, read) else None
+
+
 cdef int transfer_runs(
     str call, bint is_put, target, source, pe, tst, sst, bsize, str counted, count, ctx
 ) except -1:
@@ -91,6 +108,13 @@ cdef int transfer_runs(
     # With one run a stride means nothing, and may be too large to count in bytes.
     runs.target_stride = target_stride * into.item_size if runs.count > 1 else runs.size
     runs.source_stride = source_stride * into.item_size if runs.count > 1 else runs.size
+
+    cdef bytes saved = source_if_overwritten(world, peer, is_put, &into, &out_of, runs)
+    if saved is not None:
+        source, out_of.place.address = saved, saved
+        if not is_put:
+            move_runs(into.place.address, saved, runs)
+            return 0
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome
@@ -134,10 +158,20 @@ def ibget(target, source, pe, tst, sst, bsize, nblocks=None, ctx=None):
     transfer_runs("ibget", False, target, source, pe, tst, sst, bsize, "nblocks", nblocks, ctx)
 
 
-cdef object one_element(World world, dtype, value):
+cdef object one_element(World world, target, value):
+    """The value as an array like `target`. NumPy alone would parse text, or cut it or a fraction short."""
+    cdef uint64_t bits
+    dtype = target.dtype
+    if dtype.kind in "iu":
+        convert_slowly(world, "p", value, target, &bits)
     staged = numpy.empty(1, dtype)
     try:
+        given = numpy.asarray(value) if dtype.kind in SOURCE_KINDS else None
+        if given is not None and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
+            raise TypeError("it is another kind of thing")
         staged[:] = value
+        if dtype.kind in "bSU" and not (staged == given).all():
+            raise ValueError("it would be changed")
     except (TypeError, ValueError, OverflowError) as error:
         problem = f"the value {value!r} does not fit dtype {dtype}: {error}"
         kind = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
@@ -154,7 +188,7 @@ def p(target, value, pe, ctx=None):
     check_single(world, "p", "target", &into)
     cdef int element = element_in(target)
     if not is_number(element):
-        transfer("p", True, True, target, one_element(world, target.dtype, value), pe, None, ctx)
+        transfer("p", True, True, target, one_element(world, target, value), pe, None, ctx)
         return
     cdef int peer = check_peer(world, "p", pe, ctx)
     cdef uint64_t bits
@@ -165,7 +199,7 @@ def p(target, value, pe, ctx=None):
         transfer("p", True, True, target, staged, pe, None, ctx)
         return
     cdef Caller caller = python_caller()
-    operations.put(world, &caller, peer, &into.place, <char*>&bits, into.item_size)
+    operations.put(world, &caller, peer, &into.place, <char*>&bits, min(into.item_size, sizeof(bits)))
 
 
 cdef inline uint64_t load_bits(const void* number, size_t width) noexcept:
@@ -190,7 +224,7 @@ def g(source, pe, ctx=None):
         return staged.item() if is_number(element) else staged[0]
     cdef uint64_t bits
     cdef Caller caller = python_caller()
-    operations.get(world, &caller, peer, <char*>&bits, &out_of.place, out_of.item_size)
+    operations.get(world, &caller, peer, <char*>&bits, &out_of.place, min(out_of.item_size, sizeof(bits)))
     return to_number(load_bits(&bits, out_of.item_size), element)
 
 

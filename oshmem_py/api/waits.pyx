@@ -39,7 +39,10 @@ cdef dict ACCEPTED = {
 cdef inline int prepare(World world, str call, str role, ivars, cmp, Operand* words, Watch* watch) except -1:
     """Returns the Element."""
     cdef int element = check_words(world, call, role, ivars, False, INTEGERS_OR_SHORTS, words)
-    watch.accepted = look_up(world, call, "cmp", cmp, ACCEPTED, "a shmem.CMP member, or '==', '<=' etc.")
+    accepted = ACCEPTED.get(cmp) if isinstance(cmp, (int, str)) else None
+    if accepted is None:
+        accepted = look_up(world, call, "cmp", cmp, ACCEPTED, "a shmem.CMP member, or '==', '<=' etc.")
+    watch.accepted = accepted
     watch.words = words.place.address
     watch.count = words.count
     watch.width = words.item_size

@@ -108,6 +108,8 @@ cdef inline Outcome observe(
     cdef size_t first = 0
     cdef Outcome outcome
     watch.found = 0
+    if quorum == ALL and all_have_matched(watch):
+        return OK
     if quorum != ALL:
         while first < watch.count and not is_included(watch, first):
             first += 1

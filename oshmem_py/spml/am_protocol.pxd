@@ -10,7 +10,7 @@ from oshmem_py.memheap.blocks cimport Place
 
 
 cdef enum Verb:
-    EXIT  # See runtime/global_exit.pyx.
+    EXIT  # See runtime/endings.pyx.
     PUT  # `operand` is the length.
     LONG_PUT  # The same, but the data follows as a message, and the target replies once it has landed.
     GET

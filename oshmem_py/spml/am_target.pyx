@@ -19,7 +19,7 @@ from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACK
 from oshmem_py.spml.am_protocol cimport EXIT, STRIDED_GET, STRIDED_PUT, Header, Messenger, Window
 from oshmem_py.spml.am_protocol cimport atomic_width, run_in, stride_in
 from oshmem_py.spml.answers cimport note_answer
-from oshmem_py.spml.runs cimport pack, unpack
+from oshmem_py.spml.runs cimport Runs, pack, span, unpack
 
 
 cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t size) noexcept nogil:
@@ -34,11 +34,11 @@ cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t si
 
 
 cdef uint64_t span_of_runs(const Header* header) noexcept nogil:
-    """From the first run's start to the last one's end. More than any region if the pattern is senseless."""
+    """More than any region holds if the pattern makes no sense."""
     cdef uint64_t run = run_in(header), stride = stride_in(header), size = header.operand
     if not (0 < run <= size <= MOST_PACKED and run <= stride and size % run == 0):
         return UINT64_MAX
-    return (size // run - 1) * stride + run
+    return span(Runs(size // run, run, stride, stride), stride)
 
 
 cdef void reply(

@@ -12,6 +12,15 @@ cdef struct Runs:
     size_t source_stride
 
 
+cdef inline size_t span(const Runs runs, size_t stride) noexcept nogil:
+    """From the first run's start to the last one's end."""
+    return (runs.count - 1) * stride + runs.size if runs.count else 0
+
+
+cdef inline bint overlap(const char* one, size_t size, const char* other, size_t other_size) noexcept nogil:
+    return <size_t>one < <size_t>other + other_size and <size_t>other < <size_t>one + size
+
+
 cdef inline void move_items(char* target, const char* source, const Runs runs, size_t size) noexcept nogil:
     """`size` is a constant wherever this is inlined, which makes each move one load and one store."""
     cdef size_t run

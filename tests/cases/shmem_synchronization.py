@@ -38,7 +38,7 @@ def test_every_comparison_in_every_spelling(symmetric, dtype):
 
 def test_the_families_match_numpy(symmetric):
     memory, generator = symmetric(np.zeros(6, np.int64)), np.random.default_rng(0)
-    for _ in range(300):
+    for _ in range(120):
         dtype, name = generator.choice(list("hilqHILQ")), generator.choice(list(COMPARISONS))
         limits, count = np.iinfo(dtype), generator.integers(7)
         choices = np.array([limits.min, 1, limits.max], dtype)

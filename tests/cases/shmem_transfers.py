@@ -74,6 +74,7 @@ def test_one_element_moves_by_value(symmetric):
         *(("f", 0.5), ("d", -0.1), ("e", np.float16(1.5)), ("g", np.longdouble(1) / 3), ("?", np.True_)),
         *(("D", np.complex128(1 - 2j)), ("M8[ns]", np.datetime64(7, "ns")), (">i4", np.int32(258))),
     ]
+    values += [("U3", np.str_("ab")), ("c", np.bytes_(b"x"))]
     memory = symmetric(np.full((len(values), 48), 9, np.uint8))
     for (dtype, value), row in zip(values, memory, strict=True):
         word = row[16 : 16 + np.dtype(dtype).itemsize].view(dtype)
@@ -139,6 +140,14 @@ def test_a_strided_transfer_takes_what_fits_the_smaller_side(symmetric):
     assert_same(
         target, [[1, 0, 0, 2, 0, 0, 3], [1, 3, 5, 0, 0, 0, 0], [1, 2, 0, 0, 3, 4, 0], [5, 0, 0, 0, 0, 0, 0]]
     )
+
+
+def test_a_strided_transfer_to_oneself_reads_its_source_before_it_writes(symmetric):
+    rows = symmetric([range(8)] * 2)
+    shmem.iput(rows[0], rows[0], ME, 2, 1)
+    shmem.iget(rows[1], rows[1], ME, 2, 1)
+    shmem.quiet()
+    assert rows.tolist() == [[0, 1, 1, 3, 2, 5, 3, 7]] * 2
 
 
 def test_strided_elements_travel_together(symmetric):
