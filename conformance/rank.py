@@ -106,7 +106,6 @@ def matches(name: str, patterns: list[str]) -> bool:
 
 
 def main(plan: dict) -> None:
-    sys.path[0] = plan["folder"]
     {"mpi4py": prepare_mpi4py, "shmem4py": prepare_shmem4py}[plan["suite"]]()
     journal, done, only = Journal(), set(plan["done"]), set(plan["only"])
     for file in plan["files"]:

@@ -61,7 +61,6 @@ class Session:
     def _run_job(self) -> tuple[Result, list[list[dict]]]:
         plan = {
             "suite": self.suite.name,
-            "folder": str(self.suite.folder),
             "files": self.files,
             "patterns": self.patterns,
             "only": self.only,
@@ -69,9 +68,12 @@ class Session:
             "excluded": [pattern for pattern, *_ in EXCLUSIONS[self.suite.name]],
         }
         runner = ["-m", self.suite.runner] if self.through_runner else []
-        path = [self.suite.packages_folder, TESTS, *filter(None, [os.environ.get("PYTHONPATH")])]
-        env = {"PYTHONPATH": os.pathsep.join(map(str, path)), **launchers.napping(self.layout.ranks)}
-        options = {"mca": self.layout.mca, "env": env, "launcher": launchers.able_to_spawn()}
+        # In the launcher's own environment, which is what spawned children get.
+        path = [self.suite.folder, self.suite.packages_folder, TESTS, os.environ.get("PYTHONPATH")]
+        env = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path)))}
+        launcher = launchers.able_to_spawn()
+        launcher.env.update(env, **launchers.napping(self.layout.ranks))
+        options = {"mca": self.layout.mca, "launcher": launcher}
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(plan, file)
             file.flush()
