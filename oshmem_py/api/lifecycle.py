@@ -67,7 +67,7 @@ def query_thread() -> THREAD:
 def global_exit(status: SupportsIndex = 0) -> NoReturn:
     """End every PE, whatever it is doing, and the job with this status. One PE calls it.
 
-    Each PE flushes its output and its open files first. No exit handler or `finally` clause runs.
+    Each PE has 5 s to flush its output and open files. No exit handler or `finally` clause runs.
     """
     number = integer("global_exit(): status", status)
     endings.end_job(number % 256, started_world("global_exit") if startup.is_running() else None)

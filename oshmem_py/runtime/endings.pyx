@@ -5,7 +5,7 @@ PE 0 that it has arrived, or has left for good, and PE 0 releases those that wai
 
 MPI_Abort alone would kill the other PEs with their output still in buffers. So each gets an order first. It
 starts a thread that flushes, answers, and then keeps the GIL so that the program stops. The caller aborts
-once all have answered, or when its patience ends.
+once all have answered. Any flush can block for ever, its own too, so a thread aborts when patience ends.
 """
 
 from libc.stdint cimport uint32_t
@@ -30,6 +30,8 @@ from oshmem_py.spml.am_protocol cimport EXIT, Header, Messenger
 import contextlib
 import gc
 import io
+import os
+import stat
 import sys
 
 
@@ -71,7 +73,7 @@ cdef struct Roll:
 
 
 cdef enum:
-    PATIENCE_SECONDS = 5  # For a PE that holds the GIL in compiled code, or cannot be reached.
+    PATIENCE_SECONDS = 5  # For a stuck flush, or a PE that holds the GIL or cannot be reached.
 
 
 cdef Messenger* messenger = NULL
@@ -81,6 +83,7 @@ cdef uint32_t verdict = NONE
 cdef uint32_t has_begun = False  # A thread has taken on the flushing.
 cdef uint32_t has_flushed = False
 cdef uint32_t answers = 0
+cdef uint32_t is_aborting = False
 
 
 cdef inline Header header_of(Notice notice) noexcept nogil:
@@ -115,11 +118,22 @@ cdef flush_each(streams):
             stream.flush()
 
 
+cdef bint is_regular_file(stream):
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except Exception:  # It is closed, or has no descriptor.
+        return False
+
+
 cdef void flush_output() noexcept with gil:
-    flush_each([sys.stdout, sys.stderr])
-    fflush(NULL)
+    """A stream that blocks costs all that follow it, so those that depend on a reader come last."""
     buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
-    flush_each([item for item in gc.get_objects() if type(item) in buffered])
+    streams = [item for item in gc.get_objects() if type(item) in buffered]
+    files = [stream for stream in streams if is_regular_file(stream)]
+    flush_each([*files, sys.stdout, sys.stderr, *files])  # A stand-in for stdout may write to a file.
+    with nogil:
+        fflush(NULL)
+    flush_each(streams)
     wait_for_launcher(1)
     wait_for_launcher(2)
     store_release(&has_flushed, True)  # Pairs with the loads before each answer.
@@ -228,21 +242,44 @@ cdef void give_orders(void* unused) noexcept nogil:
     fetch_add(&answers, 1)  # Our own, which tells that this thread has left MPI.
 
 
-cdef void wait_for_answers() noexcept nogil:
-    cdef long long until = now_ns() + <long long>PATIENCE_SECONDS * 1000 * MILLISECOND
-    while load_acquire(&answers) < <uint32_t>messenger.engine.size and now_ns() < until:
-        usleep(1000)
-
-
-def end_job(int status, World world):
-    """`world` is None if OpenSHMEM is not running, so that no peer can be told."""
-    exchange(&has_begun, True)
-    flush_output()
-    if world is not None:
-        PyThread_start_new_thread(give_orders, NULL)  # Sending can block, and this thread must not.
-        with nogil:
-            wait_for_answers()
+cdef void abort_job(int status) noexcept with gil:
+    if exchange(&is_aborting, True):
+        return
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
         mpi.COMM_WORLD.Abort(status)
     _exit(status)
+
+
+cdef void sleep_through_signals(unsigned seconds) noexcept nogil:
+    cdef long long until = now_ns() + <long long>seconds * 1000 * MILLISECOND
+    while now_ns() < until:
+        usleep(10000)
+
+
+cdef void abort_when_patience_ends(void* status) noexcept nogil:
+    sleep_through_signals(PATIENCE_SECONDS)
+    abort_job(<size_t>status)
+
+
+cdef void exit_as_last_resort(void* status) noexcept nogil:
+    """Aborting needs the GIL, and the MPI library may flush C's streams."""
+    sleep_through_signals(2 * PATIENCE_SECONDS)
+    _exit(<size_t>status)
+
+
+def end_job(size_t status, World world):
+    """`world` is None if OpenSHMEM is not running, so that no peer can be told."""
+    cdef uint32_t awaited = 0 if world is None else messenger.engine.size
+    cdef long long until = now_ns() + <long long>PATIENCE_SECONDS * 1000 * MILLISECOND
+    exchange(&has_begun, True)
+    PyThread_start_new_thread(abort_when_patience_ends, <void*>status)
+    PyThread_start_new_thread(exit_as_last_resort, <void*>status)
+    if awaited:
+        PyThread_start_new_thread(give_orders, NULL)  # Sending can block too.
+    flush_output()
+    with nogil:
+        while load_acquire(&answers) < awaited and now_ns() < until:
+            usleep(1000)
+        abort_job(status)
+        exit_as_last_resort(<void*>status)
