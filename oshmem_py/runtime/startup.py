@@ -17,6 +17,7 @@ from ompi_py.runtime.steps import Steps, together
 
 from ..spml.am import ActiveMessages
 from . import endings, environment
+from .beside_mpi import leaving_init_to_the_program
 from .reclaiming import reclaim_now
 from .teams import Teams
 from .world import World, running_world, set_current, started_world
@@ -68,7 +69,8 @@ def _announce(runtime: engine.Runtime, step: Steps) -> None:
 
 
 def _start(step: Steps) -> Job:
-    runtime = engine.start(step)
+    with leaving_init_to_the_program():
+        runtime = engine.start(step)
     # These import mpi4py.MPI, which the engine has to be the first to do.
     from ..memheap.heap import Heap
     from ..scoll.selection import SYNC_AREA_SIZE
