@@ -47,6 +47,7 @@ def test_starts_are_counted_and_a_new_one_may_follow_the_last_finalize():
             assert shmem.init_thread(shmem.THREAD_FUNNELED) is shmem.query_thread() is shmem.THREAD_MULTIPLE
             shmem.init()
             word = shmem.zeros(1, int)
+            named = [shmem.ones(size << 20, "u1", align=1 << 16) for size in (1, 5)]
             if stale is not None:
                 with pytest.raises(ValueError, match="freed"):
                     shmem.atomic_inc(stale, 0)
@@ -56,7 +57,9 @@ def test_starts_are_counted_and_a_new_one_may_follow_the_last_finalize():
                 shmem.atomic_inc(word, pe)
             shmem.finalize()
             assert shmem.query_initialized() and word[0] == shmem.atomic_fetch(word, 0) == 3
+            assert all(array.all() for array in named)
             shmem.finalize()
+            assert not any(array.any() for array in named)  # pages that were given back read as zeros
             shmem.free(word)
             stale = np.ctypeslib.as_array(np.ctypeslib.as_ctypes(word))
             del word
@@ -90,6 +93,24 @@ def test_a_pe_may_leave_while_the_others_finalize(layout, leaver, ending):
     """
     result = run_script(script, layout.ranks, mca=layout.mca).check()
     assert result.stdout == ["" if pe == leaver else "7\n" for pe in range(layout.ranks)]
+
+
+@pytest.mark.parametrize("module", ["mpi4py", "ompi_py"])
+def test_a_program_that_starts_mpi_itself_may_do_so_after_the_import(module):
+    script = f"""
+        import mpi4py, pytest
+        mpi4py.rc.initialize = False
+        from {module} import MPI
+        from mpi4py.MPI import Init
+        from oshmem_py import shmem
+        {"Init()" if module == "mpi4py" else "assert MPI.Init_thread() == MPI.THREAD_MULTIPLE"}
+        print(MPI.COMM_WORLD.allreduce(shmem.g(shmem.full(1, shmem.my_pe() + 1), 1)))
+        MPI.Finalize()
+        with pytest.raises(RuntimeError):
+            shmem.barrier_all()
+        shmem.finalize()
+    """
+    assert run_script(script).check().stdout == ["4\n"] * 2
 
 
 def test_the_environment_overrides_rc_and_mpi_fixes_the_thread_level():
@@ -224,6 +245,49 @@ shmem.global_exit(9)
 """
     result = run_script(ENDING + body)
     assert (result.status, result.stdout[0]) == (9, "from 0\n"), result
+
+
+def test_global_exit_gives_up_on_stuck_streams_and_flushes_the_files_first():
+    body = """
+import os, threading
+unread, end = os.pipe()
+stuck = open(end, "wb")
+late = open(2, "w", closefd=False)  # younger than the pipe
+late.write("late")
+threading.Thread(target=stuck.write, args=[bytes(4 << 20)], daemon=True).start()
+os.read(unread, 1)  # the writer has the stream's lock, for good
+shmem.barrier_all()
+if me == 0:
+    shmem.global_exit(6)
+time.sleep(1000)
+"""
+    result = run_script(ENDING + body)
+    assert (result.status, result.stdout) == (6, ["from 0\n", "from 1\n"]), result
+    assert all("late" in text and "logged" in text for text in result.stderr), result
+
+
+def test_a_real_cgroups_limit_brings_memory_error_and_no_kill():
+    limit = 768 << 20
+    scope = f"systemd-run --user --scope --quiet -p MemoryMax={limit} -p MemorySwapMax=0".split()
+    probe = [*scope, "sh", "-c", "cat /sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/memory.max"]
+    if not shutil.which(scope[0]) or subprocess.run(probe, capture_output=True).stdout != b"%d\n" % limit:
+        pytest.skip("needs a user's systemd that gives a job a memory cgroup of its own")
+    script = f"""
+        import pytest
+        from oshmem_py import shmem
+        with pytest.raises(MemoryError, match="cgroup"):
+            shmem.ones({limit // 2}, "u1")  # one PE's would fit
+        arrays = []
+        with pytest.raises(MemoryError, match="cgroup"):
+            while len(arrays) < 24:
+                arrays.append(shmem.ones({limit // 48}, "u1"))
+        print(len(arrays) > 0)
+        arrays.clear()
+        print(shmem.ones({limit // 12}, "u1").all())
+    """
+    launcher = launchers.shared_memory()
+    launcher = type(launcher)([*scope, *launcher.command], launcher.env)
+    assert run_script(script, launcher=launcher).check().stdout == ["True\nTrue\n"] * 2
 
 
 @pytest.mark.parametrize("segment", ["memfd", "posix", "sysv"])

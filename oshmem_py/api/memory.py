@@ -20,6 +20,7 @@ from .memory_plans import (
     plan_bytes,
     plan_copy,
     plan_filled,
+    plan_view,
 )
 from .memory_protocol import Change
 
@@ -98,8 +99,9 @@ def realloc(
 ) -> memoryview | None:
     """Replace the block of `mem` by one of `count * size` bytes that starts with the same bytes. Collective.
 
-    The old views count as freed, any added bytes are unspecified, and extra alignment may be lost. `None`
-    allocates; zero bytes frees, and gives `None`. After an error the old block is intact.
+    Stop using the old views: if the block has not moved, writing to them changes the new one. Any added bytes
+    are unspecified, and extra alignment may be lost. `None` allocates; zero bytes frees, and gives `None`.
+    After an error the old block is intact.
     """
     change = Change("realloc")
     with change.checking():
@@ -117,17 +119,13 @@ def fromalloc(
 ) -> NDArray[Any]:
     """An array over all of a memoryview from `alloc`, or of a slice of one. Not collective; copies nothing.
 
-    The dtype defaults to float64, and the shape to one axis.
+    The dtype defaults to float64, and the shape to one axis. One length may be -1, as in `numpy.reshape`.
     """
     with naming("fromalloc"):
         _live_block(mem, (memoryview,), ValueError)
         if not mem.contiguous:
             raise ValueError("the memoryview is not contiguous")
-        if shape is None:
-            shape = mem.nbytes // max(plan_array(1, dtype, order).size, 1)
-        plan = plan_array(shape, dtype, order)
-        if plan.size != mem.nbytes:
-            raise ValueError(f"shape {plan.shape} of {plan.dtype} takes {plan.size} bytes, not {mem.nbytes}")
+        plan = plan_view(mem.nbytes, shape, dtype, order)
         return array_over(mem, plan.shape, plan.dtype, plan.order)
 
 

@@ -45,13 +45,17 @@ def _natural(name: str, value: SupportsIndex) -> int:
     return number
 
 
+def _lengths(shape: Shape) -> list[int]:
+    given: Any = shape if numpy.iterable(shape) else (shape,)
+    return [integer("a length in shape", length) for length in given]
+
+
 def plan_bytes(count: SupportsIndex, size: SupportsIndex) -> Plan:
     return Plan((_natural("count", count) * _natural("size", size),), numpy.dtype("B"), "C")
 
 
 def plan_array(shape: Shape, dtype: DTypeLike | None, order: str | None) -> Plan:
-    given: Any = shape if numpy.iterable(shape) else (shape,)
-    lengths = tuple(_natural("a length in shape", length) for length in given)
+    lengths = tuple(_natural("a length in shape", length) for length in _lengths(shape))
     model = numpy.empty(0, dtype)  # It has the axes of a subarray dtype, and a length for a bare "S".
     if model.dtype.hasobject:
         raise TypeError("an object dtype holds pointers, which mean nothing to another PE")
@@ -67,9 +71,44 @@ def plan_filled(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None, or
     return plan_array(shape, contents.dtype if dtype is None else dtype, order)._replace(contents=contents)
 
 
+def plan_view(size: int, shape: Shape | None, dtype: DTypeLike | None, order: str) -> Plan:
+    """An array of exactly `size` bytes. One length may be -1, for as many as that takes."""
+    lengths = _lengths(-1 if shape is None else shape)
+    if lengths.count(-1) > 1:
+        raise ValueError(f"only one length in shape may be -1, but it is {tuple(lengths)}")
+    if -1 in lengths:
+        axis = lengths.index(-1)
+        lengths[axis] = 1
+        lengths[axis] = size // max(plan_array(lengths, dtype, order).size, 1)
+    plan = plan_array(lengths, dtype, order)
+    if plan.size != size:
+        raise ValueError(f"shape {plan.shape} of {plan.dtype} takes {plan.size} bytes, not {size}")
+    return plan
+
+
+def _is_complete(dtype: numpy.dtype[Any]) -> bool:
+    """False if NumPy would adapt the dtype to the values, as it does a bare "S" or "M8", or add axes."""
+    has_no_unit = dtype.kind in "mM" and numpy.datetime_data(dtype)[0] == "generic"
+    return dtype.itemsize > 0 and not dtype.shape and not has_no_unit
+
+
+def _strides_of_copy(source: NDArray[Any], dtype: numpy.dtype[Any], order: Any) -> tuple[int, ...]:
+    """NumPy orders the axes of a miniature, so that nothing of the full size is allocated."""
+    steps = numpy.empty_like(source, dtype, order, shape=[min(length, 2) for length in source.shape]).strides
+    if source.size == 0:
+        return steps
+    axes = list(zip(source.shape, steps, strict=True))
+    return tuple(dtype.itemsize * math.prod(n for n, inner in axes if inner < step) for step in steps)
+
+
 def plan_copy(obj: ArrayLike, dtype: DTypeLike | None, order: Any) -> Plan:
-    model = numpy.array(obj, dtype, order=order)
-    return plan_array(model.shape, model.dtype, "C")._replace(contents=model, strides=model.strides)
+    """An array is neither copied nor cast here: there may be memory for only one copy, or for none."""
+    casts_later = (
+        dtype is not None and isinstance(obj, numpy.ndarray | memoryview) and _is_complete(numpy.dtype(dtype))
+    )
+    contents = numpy.asarray(obj, None if casts_later else dtype)
+    plan = plan_array(contents.shape, dtype if casts_later else contents.dtype, "C")
+    return plan._replace(contents=contents, strides=_strides_of_copy(contents, plan.dtype, order))
 
 
 def check_alignment(align: SupportsIndex | None) -> int:

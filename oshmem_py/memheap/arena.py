@@ -45,12 +45,7 @@ class Arena:
 
     def find_gap(self, size: int, alignment: int) -> int | None:
         """The lowest offset at which a block would fit."""
-        if alignment <= self._alignment:
-            length = footprint(size)
-            for gap_start, gap_end in self._gaps:
-                if gap_end - gap_start >= length and round_up(gap_start, alignment) + length <= gap_end:
-                    return round_up(gap_start, alignment)
-        return None
+        return self._gaps.first_fit(footprint(size), alignment) if alignment <= self._alignment else None
 
     def is_vacant(self, start: int, end: int) -> bool:
         return not self._gaps.absent(start, end)
@@ -84,9 +79,9 @@ class Arena:
                 raise
             self._backed.add(first, last)
 
-    def retire(self, start: int, end: int) -> None:
-        """A range is out of use, but stale views may still touch it."""
-        if end - start >= LARGE and not self._has_quota:
+    def retire(self, start: int, end: int, is_final: bool = False) -> None:
+        """A range is out of use, for good if `is_final`, but stale views may still touch it."""
+        if (is_final or end - start >= LARGE) and not self._has_quota:
             self.release(start, end)
 
     def release(self, start: int, end: int) -> None:

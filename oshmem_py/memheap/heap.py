@@ -4,7 +4,8 @@ A segment is one mapping per node, with a region for each of the node's PEs. The
 private area, which the runtime keeps for itself.
 
 Each allocation takes an extent, under a serial number that is the same on every PE. An extent is reused only
-once no PE has a view of it, freed or not. So an address names one block, and a stale view harms no other.
+once no PE has a view of it, freed or not. So a stale view can reach no block but its own, or the one
+that its own was resized to in place.
 """
 
 from __future__ import annotations
@@ -54,7 +55,8 @@ class Heap:
         self._extents: dict[int, Extent] = {}
         self._serials = itertools.count()
         self.dropped: set[int] = set()
-        """The serial numbers of the extents that nothing on this PE views. It may grow at any moment."""
+        """The serial numbers of extents that this PE has dropped but not offered. It grows at any moment."""
+        self._offered: set[int] = set()
         self._unchecked = 0
         self._expose: Callable[[Region], None] = lambda region: None
         self._add_segment(max(first_size, 1), mmap.PAGESIZE, whole_pages(private_size))
@@ -127,9 +129,16 @@ class Heap:
         kept = footprint(successor.size) if successor is not None and successor.lease is block.lease else 0
         extent.arena.retire(extent.start + kept, extent.end)
 
+    def offer(self, serials: list[int]) -> list[bool]:
+        """Whether this PE has dropped each extent. Those that it has are no longer news."""
+        news = self.dropped.intersection(serials)
+        self._offered |= news
+        self.dropped.difference_update(news)  # Unlike `remove`, this shrinks the set's table.
+        return [serial in self._offered for serial in serials]
+
     def reclaim(self, serials: list[int]) -> None:
         """Reuse extents that every PE has dropped, and has finished its operations on."""
-        self.dropped.difference_update(serials)  # Unlike `remove`, this shrinks the set's table.
+        self._offered.difference_update(serials)
         for serial in serials:
             extent = self._extents.pop(serial)
             extent.arena.vacate(extent.start, extent.end)
@@ -139,9 +148,11 @@ class Heap:
             arena.release_gaps()
 
     def close(self) -> None:
-        """A segment stays mapped until the last array over it is gone."""
+        """Give the pages back. A segment stays mapped until the last array over it is gone."""
         expire_blocks()
         self.release_gaps()
+        for extent in self._extents.values():
+            extent.arena.retire(extent.start, extent.end, is_final=True)
         self._arenas.clear()
         self._extents.clear()
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import bisect
+from array import array
 from collections.abc import Iterator
+
+import numpy
 
 Range = tuple[int, int]
 """From a start up to an end, which is left out."""
+_EDGES_AT_ONCE = 4096
+"""Even. A search in one piece would spend most of its time faulting in its own arrays."""
 
 
 class Ranges:
     """Its ranges are in order, and never touch."""
 
     def __init__(self) -> None:
-        self._edges: list[int] = []  # Starts and ends, in turn.
+        self._edges = array("q")  # Starts and ends, in turn.
 
     def __iter__(self) -> Iterator[Range]:
         edges = iter(self._edges)
@@ -30,6 +35,16 @@ class Ranges:
         index = bisect.bisect_right(self._edges, offset)
         return (self._edges[index - 1], self._edges[index]) if index % 2 else None
 
+    def first_fit(self, length: int, alignment: int) -> int | None:
+        """The lowest multiple of `alignment`, a power of two, from which `length` offsets are in the set."""
+        for first in range(0, len(self._edges), _EDGES_AT_ONCE):
+            edges = numpy.frombuffer(self._edges[first : first + _EDGES_AT_ONCE], numpy.int64)
+            starts = (edges[::2] + (alignment - 1)) & -alignment
+            (fitting,) = (edges[1::2] - starts >= length).nonzero()
+            if len(fitting):
+                return int(starts[fitting[0]])
+        return None
+
     def present(self, start: int, end: int) -> list[Range]:
         """The parts of a range that are in the set."""
         return self._parts(start, end, is_inside=True)
@@ -41,9 +56,8 @@ class Ranges:
         if start < end:
             first, last = bisect.bisect_left(self._edges, start), bisect.bisect_right(self._edges, end)
             # An odd index lies inside a range. An edge is needed where the new state meets the other one.
-            self._edges[first:last] = [
-                edge for edge, index in ((start, first), (end, last)) if index % 2 != is_inside
-            ]
+            needed = [edge for edge, index in ((start, first), (end, last)) if index % 2 != is_inside]
+            self._edges[first:last] = array("q", needed)
 
     def _parts(self, start: int, end: int, is_inside: bool) -> list[Range]:
         if start >= end:

@@ -1,10 +1,12 @@
 """Symmetric allocation."""
 
 import ctypes
+import gc
 import itertools
 import mmap
 import random
 import re
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -152,10 +154,38 @@ def test_full_casts_without_complaint():
 @pytest.mark.parametrize("order", "KACF")
 def test_array_is_laid_out_as_by_numpy(order):
     cube = np.arange(24).reshape(2, 3, 4)
-    for source in (cube, cube.T, cube.transpose(1, 0, 2), cube.T[::-2], cube[:, :0], cube[0, 0, 0]):
+    thin = cube[:, :1].transpose(2, 0, 1), cube.T[:1], np.broadcast_to(cube[0, 0], (3, 4)), cube.tolist()
+    for source in (cube, cube.T, cube.transpose(1, 0, 2), cube.T[::-2], cube[:, :0], cube[0, 0, 0], *thin):
         array, model = shmem.array(source, order=order), np.array(source, order=order)
         assert_same(array, model)
         assert array.strides == model.strides
+
+
+def test_array_casts_as_numpy_does():
+    numbers, days = np.arange(6).reshape(2, 3).T * 50, np.array(["2001-02-03"])
+    pairs = [(numbers, dtype) for dtype in ("i1", ">f4", "S", "U2", "2i4", "i1,f8")]
+    for source, dtype in (*pairs, (days, "M8"), (days, "M8[s]"), (numbers.astype(object), float)):
+        assert_same(shmem.array(source, dtype), np.array(source, dtype))
+
+
+def test_array_makes_no_private_copy():
+    source = np.ones((MIB // 8, 8), "u1").T
+    tracemalloc.start()
+    try:
+        for dtype in (None, "i2"):
+            shmem.array(source, dtype, order="C")
+            with pytest.raises(MemoryError, match="has free"):
+                shmem.array(np.broadcast_to(source, (1 << 30, *source.shape)), dtype)
+        assert tracemalloc.get_traced_memory()[1] < MIB // 2
+    finally:
+        tracemalloc.stop()
+
+
+def test_fromalloc_infers_one_length():
+    memory = shmem.alloc(12, 8)
+    for shape in (-1, (-1, 3), [2, np.int8(-1), 2]):
+        assert shmem.fromalloc(memory, shape).shape == np.empty(12).reshape(shape).shape
+    assert shmem.fromalloc(memory, (-1, 2), "3f4").shape == (4, 2, 3)
 
 
 def test_hints_go_with_an_alignment():
@@ -233,6 +263,9 @@ def test_a_large_block_shrinks_and_grows_where_it_is():
     assert resident(larger) >= 20 * MIB - mmap.PAGESIZE
     assert fetched(np.asarray(larger)[:2], RIGHT).tolist() == [RIGHT, 7]
     assert [shmem.addr_accessible(np.asarray(view), ME) for view in (first, smaller, larger)] == [0, 0, 1]
+    shmem.barrier_all()
+    first[1] = 8
+    assert larger[1] == 8
 
 
 @pytest.mark.parametrize("frees", [True, False], ids=["freed", "dropped"])
@@ -272,6 +305,24 @@ def test_a_block_is_reclaimed_once_the_last_pe_has_dropped_it():
     del last_view
     shmem.realloc(None, 0)
     assert resident(view) == 0
+
+
+@pytest.mark.min_ranks(2)
+def test_blocks_that_a_pe_holds_are_not_offered_again_and_again(monkeypatch):
+    offered, offer = [], heap.Heap.offer
+    gc.collect()
+    shmem.realloc(None, 0)
+    monkeypatch.setattr(heap.Heap, "offer", lambda self, named: offered.extend(named) or offer(self, named))
+    held, addresses = [], []
+    for number in range(12):
+        held.append(shmem.zeros(1))
+        addresses.append(address_of(held[-1]))
+        if number % PES != ME:
+            held.pop()
+    shmem.realloc(None, 0)
+    assert len(offered) == len(set(offered)) >= 12
+    held.clear()  # Each PE lets go of different ones, and one call reclaims them all.
+    assert [address_of(array) for array in [shmem.zeros(1) for _ in range(12)]] == addresses
 
 
 VIEWS = {
@@ -353,6 +404,8 @@ BAD_CALLS = {
     "del_memoryview": (TypeError, "ndarray", lambda memory: ("del_array", memory)),
     "fromalloc_private": (ValueError, "not symmetric", lambda _: ("fromalloc", memoryview(bytes(8)))),
     "fromalloc_short": (ValueError, "24 bytes, not 32", lambda memory: ("fromalloc", memory, 3)),
+    "fromalloc_unknowns": (ValueError, "only one", lambda memory: ("fromalloc", memory, (-1, -1))),
+    "fromalloc_uneven": (ValueError, "not 32", lambda memory: ("fromalloc", memory, (-1, 3))),
     "fromalloc_ragged": (ValueError, "not 31", lambda memory: ("fromalloc", memory[1:])),
     "fromalloc_strided": (ValueError, "contiguous", lambda memory: ("fromalloc", memory[::2])),
 }

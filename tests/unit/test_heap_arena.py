@@ -43,6 +43,15 @@ def test_ranges_are_a_set(seed):
         assert ranges.around(start) == next((run for run in ranges if run[0] <= start < run[1]), None)
 
 
+def test_a_fit_is_found_among_many_ranges():
+    ranges = Ranges()
+    for number in range(5000):
+        ranges.add(number << 13, (number << 13) + number + 1)
+    for length in (1, 2048, 2049, 4097, 5000):
+        assert ranges.first_fit(length, 1) == (length - 1) << 13
+    assert (ranges.first_fit(2048, 1 << 14), ranges.first_fit(5001, 1)) == (2048 << 13, None)
+
+
 def first_fit(taken, size, alignment):
     offsets = range(0, END, max(alignment, GRAIN)) if alignment <= ALIGNMENT else ()
     room = bytes(footprint(size) // GRAIN)
