@@ -35,6 +35,8 @@ cdef inline void move_bytes(char* target, const char* source, size_t size) noexc
         memmove(target, source, 8)
     elif size == 4:
         memmove(target, source, 4)
+    elif size == 2:
+        memmove(target, source, 2)
     elif <size_t>(target - source) >= size and <size_t>(source - target) >= size:
         copy_bytes(target, source, size)
     else:

@@ -15,6 +15,7 @@
 #define ompi_py_fetch_xor(word, value) __atomic_fetch_xor((word), (value), __ATOMIC_SEQ_CST)
 #define ompi_py_compare_swap(word, expected, value) __sync_val_compare_and_swap((word), (expected), (value))
 
+#define ompi_py_acquire_fence() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 #define ompi_py_release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
 
 static inline void ompi_py_full_fence(void)

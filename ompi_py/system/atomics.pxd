@@ -28,6 +28,7 @@ cdef extern from "ompi_py/system/atomics.h" nogil:
     void* load_pointer "ompi_py_load_acquire"(void** word)
     void store_pointer "ompi_py_store_release"(void** word, void* value)
 
+    void acquire_fence "ompi_py_acquire_fence"()
     void release_fence "ompi_py_release_fence"()
     void full_fence "ompi_py_full_fence"()
     void cpu_relax "ompi_py_cpu_relax"()

@@ -42,6 +42,7 @@ cdef Py_ssize_t check_stride(World world, str call, str role, object stride, siz
 cdef int refuse_element(World world, str call, str role, object array, Elements accepted) except -1
 cdef int refuse_many(World world, str call, str role, size_t count) except -1
 cdef int refuse_words(World world, str call, str role, object handle, object kind) except -1
+cdef int free_words(str call, str role, object handle, object kind) except -1
 cdef object look_up(World world, str call, str role, object spelling, dict meanings, str advice)
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1
 

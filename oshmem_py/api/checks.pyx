@@ -4,10 +4,14 @@ from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from ompi_py.kernels.elements cimport element_of
+from oshmem_py.runtime.world cimport running
 
+import contextlib
 import numbers
 
 import numpy
+
+from oshmem_py.api.memory import free_array
 
 cnp.import_array()
 
@@ -102,6 +106,15 @@ cdef int refuse_words(World world, str call, str role, object handle, object kin
         problem = f"{role} must come from shmem.new_{role}(), not be a {type(handle).__name__}"
         refuse(world, call, TypeError, problem)
     return refuse(world, call, ValueError, f"the {role} has been freed")
+
+
+cdef int free_words(str call, str role, object handle, object kind) except -1:
+    if type(handle) is kind:
+        free_array(call, (<Words>handle)._array)
+        return 0
+    with contextlib.suppress(TypeError):
+        free_array(call, None)  # The other PEs are waiting there, and raise too.
+    return refuse_words(running(call), call, role, handle, kind)
 
 
 cdef object look_up(World world, str call, str role, object spelling, dict meanings, str advice):

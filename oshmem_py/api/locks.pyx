@@ -5,7 +5,7 @@ cimport cython
 cimport numpy as cnp
 
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport check_handle, refuse_words
+from oshmem_py.api.checks cimport check_handle, free_words
 from oshmem_py.api.handles cimport Words
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport locks
@@ -61,9 +61,7 @@ def new_lock():
 
 def del_lock(lock):
     """Free a lock. Collective."""
-    if type(lock) is not LockHandle:
-        refuse_words(running("del_lock"), "del_lock", "lock", lock, LockHandle)
-    free_array("del_lock", (<Words>lock)._array)
+    free_words("del_lock", "lock", lock, LockHandle)
 
 
 def set_lock(lock):

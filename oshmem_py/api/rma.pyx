@@ -218,7 +218,7 @@ def g(source, pe, ctx=None):
     check_symmetric(world, "g", "source", source, False, &out_of)
     check_single(world, "g", "source", &out_of)
     cdef int element = element_in(source), peer = check_peer(world, "g", pe, ctx)
-    if not is_number(element) or not world.routes[peer].copies:
+    if not is_number(element) or not world.routes[peer].copies or world.lacks_helper:
         staged = numpy.empty(1, source.dtype)
         transfer("g", False, True, staged, source, pe, None, ctx)
         return staged.item() if is_number(element) else staged[0]

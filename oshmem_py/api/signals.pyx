@@ -9,7 +9,7 @@ from ompi_py.kernels.elements cimport Element
 from ompi_py.system.atomics cimport exchange64, load_acquire64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
-from oshmem_py.api.checks cimport count_to_move, look_up, refuse_words
+from oshmem_py.api.checks cimport count_to_move, free_words, look_up
 from oshmem_py.api.handles cimport Words
 from oshmem_py.atomic.cpu cimport ADD, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
@@ -17,7 +17,7 @@ from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
 
 from oshmem_py.api.constants import SIGNAL
-from oshmem_py.api.memory import allocate_words, free_array
+from oshmem_py.api.memory import allocate_words
 
 cnp.import_array()
 
@@ -29,7 +29,8 @@ cdef class Signal(Words):
     """What `new_signal` returns. `signal[0]` reads or assigns this PE's own value."""
 
     def __getitem__(self, index):
-        return load_acquire64(own_word(running("signal.__getitem__"), "signal.__getitem__", self, index))
+        own_word(running("signal.__getitem__"), "signal.__getitem__", self, index)
+        return signal_fetch(self)
 
     def __setitem__(self, index, value):
         cdef World world = running("signal.__setitem__")
@@ -53,9 +54,7 @@ def new_signal():
 
 def del_signal(signal):
     """Free a signal. Collective."""
-    if type(signal) is not Signal:
-        refuse_words(running("del_signal"), "del_signal", "signal", signal, Signal)
-    free_array("del_signal", (<Words>signal)._array)
+    free_words("del_signal", "signal", signal, Signal)
 
 
 def signal_fetch(signal):

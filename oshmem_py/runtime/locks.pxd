@@ -17,8 +17,18 @@ from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime.world cimport World, atomic, quiet
 
 
-cdef extern from "<pthread.h>" nogil:
-    unsigned long pthread_self()
+cdef extern from * nogil:
+    """
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    /* The kernel's id. That of pthreads would pass from a thread that has ended to the very next one. */
+    static inline uint64_t oshmem_py_thread_id(void)
+    {
+        static __thread uint64_t id;
+        return id ? id : (id = syscall(SYS_gettid));
+    }
+    """
+    uint64_t thread_id "oshmem_py_thread_id"()
 
 
 cdef enum Standing:
@@ -98,11 +108,11 @@ cdef inline Outcome acquire(
     cdef LockWords* words = <LockWords*>lock.address
     cdef Outcome outcome = OK
     cdef uint32_t standing
-    verdict[0] = MISUSED if load_relaxed64(&words.thread) == pthread_self() else BUSY
+    verdict[0] = MISUSED if load_relaxed64(&words.thread) == thread_id() else BUSY
     while outcome == OK and verdict[0] == BUSY:
         standing = load_acquire(&words.standing)
         if standing in (OUTSIDE, QUEUED) and compare_swap(&words.standing, standing, ATTENDED) == standing:
-            store_relaxed64(&words.thread, pthread_self())
+            store_relaxed64(&words.thread, thread_id())
             return attend(world, caller, lock, standing == QUEUED, waits, verdict)
         if not waits:
             return look_around(world.engine, caller)

@@ -42,6 +42,7 @@ cdef class World:
     cdef Route* routes
     cdef Messenger* messenger
     cdef bint mixes_paths  # To some PE, puts and atomics go different ways, so a fence has to wait.
+    cdef bint lacks_helper  # Other nodes are served only inside our calls, so any read has to poll.
     cdef readonly Roster everyone
     cdef readonly Roster neighbours  # The PEs whose heaps we map.
     cdef list kept
@@ -83,7 +84,7 @@ cdef inline Outcome get(
     if not world.routes[pe].copies:
         return am.get(world.messenger, caller, pe, target, source, size)
     shm.get(&world.routes[pe].neighbour, target, source, size)
-    return OK
+    return poll(world, caller) if world.lacks_helper else OK
 
 
 cdef inline Outcome put_nbi(
@@ -128,7 +129,7 @@ cdef inline Outcome get_runs(
     if not world.routes[pe].copies:
         return am_deferred.get_runs(world.messenger, caller, pe, target, source, runs)
     shm.get_runs(&world.routes[pe].neighbour, target, source, runs)
-    return OK
+    return poll(world, caller) if world.lacks_helper else OK
 
 
 cdef inline Outcome atomic(
@@ -139,26 +140,31 @@ cdef inline Outcome atomic(
     cdef const Route* route = &world.routes[pe]
     if not route.applies:
         return atomic_am.request(world.messenger, caller, pe, amo, word, width, operand, comparand, old)
-    cdef Outcome outcome = poll(world, caller) if amo == cpu.FETCH and pe == world.my_pe else OK
+    cdef Outcome outcome
+    if old != NULL and (world.lacks_helper or (amo == cpu.FETCH and pe == world.my_pe)):
+        outcome = poll(world, caller)
+        if outcome != OK:
+            return outcome
     cdef uint64_t found = cpu.apply(amo, shm.address_on(&route.neighbour, word), width, operand, comparand)
     if amo != cpu.FETCH:
         wake_memory_watchers(route.neighbour.mailbox)
     if old != NULL:
         old[0] = found
-    return outcome
+    return OK
 
 
 cdef inline Outcome atomic_nbi(
     World world, Caller* caller, int pe, cpu.Amo amo, const Place* word, size_t width, uint64_t operand,
     uint64_t comparand, char* fetched
 ) noexcept nogil:
-    cdef uint64_t old
+    cdef uint64_t old = 0
     if not world.routes[pe].applies:
         return atomic_am.request_nbi(
             world.messenger, caller, pe, amo, word, width, operand, comparand, fetched
         )
     cdef Outcome outcome = atomic(world, caller, pe, amo, word, width, operand, comparand, &old)
-    store_bits(fetched, old, width)
+    if outcome == OK:
+        store_bits(fetched, old, width)
     return outcome
 
 
@@ -185,7 +191,7 @@ cdef inline Outcome put_signal_nbi(
 
 
 cdef inline Outcome poll(World world, Caller* caller) noexcept nogil:
-    """Precedes a read of our own memory that the program may be repeating until another node writes it."""
+    """Goes with a read on this node that the program may be repeating until another node has written."""
     return OK if world.engine.remote == NULL else look_around(world.engine, caller)
 
 

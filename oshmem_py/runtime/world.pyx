@@ -12,8 +12,8 @@ from ompi_py.coll.coll cimport allreduce
 from ompi_py.kernels.elements cimport INT64, MAX, reductions
 from ompi_py.runtime.outcomes cimport describe, wind_up
 from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED
-from ompi_py.system.caller cimport python_caller, retake_gil
-from oshmem_py.spml.answers cimport is_over
+from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
+from oshmem_py.spml.answers cimport close_epoch, is_over
 
 import array
 
@@ -58,6 +58,9 @@ cdef class World:
         self.messenger = messages.messenger
         self.messenger.apply_atomic = atomic_am.apply_for_peer
         self.mixes_paths = copies != applies
+        from mpi4py import MPI
+
+        self.lacks_helper = engine.remote != NULL and MPI.Query_thread() != MPI.THREAD_MULTIPLE
         self.everyone = everyone
         self.neighbours = neighbours
         self.kept = []
@@ -85,13 +88,21 @@ cdef class World:
 
     cdef int keep(self, object buffers) except -1:
         """Keep the buffers of an operation that has been started alive, for as long as it may use them."""
-        if load_acquire(&self.messenger.unanswered):
-            self.kept.append((load_relaxed(&self.messenger.epoch), buffers))
-        return 0
+        cdef Messenger* messenger = self.messenger
+        cdef Caller caller = python_caller()
+        if load_acquire(&messenger.unanswered):
+            self.kept.append((load_relaxed(&messenger.epoch), buffers))
+        if len(self.kept) > 1 and not load_relaxed(&self.engine.failure):
+            # A program that learns of completion by signals never calls quiet, so epochs must end without.
+            lock(&messenger.engine.sink.lock, &caller)
+            close_epoch(messenger)
+            unlock(&messenger.engine.sink.lock)
+            retake_gil(&caller)
+        return self.let_go()
 
     cdef int let_go(self) except -1:
-        """Drop the kept buffers that no operation uses any more. Follows each quiet."""
-        cdef Py_ssize_t count = 0 if load_acquire(&self.messenger.needs_quiet) else len(self.kept)
+        """Drop the kept buffers that no operation uses any more."""
+        cdef Py_ssize_t count = 0 if load_acquire(&self.messenger.unanswered) else len(self.kept)
         while count < len(self.kept) and is_over(self.messenger, self.kept[count][0]):
             count += 1
         del self.kept[:count]

@@ -7,7 +7,7 @@ peers' puts, gets and atomics at any thread level.
 from libc.stdint cimport uintptr_t
 cimport cython
 
-from ompi_py.coll.coll cimport Collectives
+from ompi_py.coll.coll cimport Collectives, Operation
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport Element, Operator, Reduction
 from ompi_py.pml.assembly cimport Pml
@@ -152,7 +152,9 @@ cdef class NativeCollectives(Collectives):
     ) noexcept nogil:
         cdef Call call = call_for(ALLREDUCE, target, size)
         if not mpi_agrees_with_numpy(reduction):
-            return gather_and_fold(self, caller, source, target, size, reduction, self.size)
+            return gather_and_fold(
+                self, caller, source, target, size, reduction, Operation.ALLREDUCE, self.size
+            )
         call.reduction = reduction
         move_bytes(target, source, size)
         return self.run_in_pieces(caller, call)

@@ -3,14 +3,15 @@
 `source` is `target`, or does not overlap it. An exclusive scan gives member 0 zeros.
 """
 
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcmp, memcpy, memset
 
 from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation, conclude, enter, keep_own, purpose_of
 from ompi_py.coll.p2p cimport PIECE, MessageCollectives
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport Reduction, combine
-from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
+from ompi_py.system.caller cimport NO_MEMORY, OK, OUT_OF_STEP, Caller, Outcome
 
 
 cdef enum:
@@ -18,34 +19,65 @@ cdef enum:
     GATHERED_PIECE = 32 << 10  # Per member.
 
 
+cdef struct Intent:
+    # What a member thinks that the whole operation is. The pieces that it goes in would not show that.
+    uint64_t purpose
+    uint64_t size
+
+
+cdef inline Outcome gather_with_intent(
+    Collectives group, Caller* caller, Intent intent, const char* source, size_t size, char* parts
+) noexcept nogil:
+    """Fill `parts` with each member's Intent and then its data. OUT_OF_STEP on all if any two differ."""
+    cdef size_t member, members = group.size, stride = sizeof(Intent) + size
+    for member in range(members + 1):
+        group.even_offsets[member] = member * stride
+    memcpy(parts + group.rank * stride, &intent, sizeof(Intent))
+    copy_bytes(parts + group.rank * stride + sizeof(Intent), source, size)
+    cdef Outcome outcome = group.allgather(caller, parts, group.even_offsets)
+    for member in range(members if outcome == OK else 0):
+        if memcmp(parts + member * stride, &intent, sizeof(Intent)):
+            return OUT_OF_STEP
+    return outcome
+
+
+cdef inline Outcome discard(Collectives group, char* staged, Outcome outcome) noexcept nogil:
+    """Free a copy, unless a transfer that a failure gave up may still use it."""
+    if outcome == OK or (outcome == OUT_OF_STEP and group.survives_mismatch):
+        free(staged)
+    return outcome
+
+
 cdef inline Outcome gather_and_fold(
     Collectives group, Caller* caller, const char* source, char* target, size_t size,
-    const Reduction* reduction, int terms
+    const Reduction* reduction, Operation operation, int terms
 ) noexcept nogil:
     """Combine the data of the first `terms` members, from left to right. The caller has claimed the group."""
     cdef size_t count = min(size, <size_t>GATHERED_PIECE), done = 0
-    cdef char* parts = <char*>malloc(count * group.size + 1)
-    cdef Outcome outcome
-    cdef int member
+    cdef char* parts = <char*>malloc((sizeof(Intent) + count) * group.size)
     if parts == NULL:
         return NO_MEMORY
+    cdef char* result = parts + sizeof(Intent)
+    cdef Intent intent = Intent(purpose_of(operation, 0, reduction), size)
+    cdef Outcome outcome
+    cdef int member
     while True:
-        for member in range(group.size + 1):
-            group.even_offsets[member] = member * count
-        copy_bytes(parts + group.rank * count, source + done, count)
-        outcome = group.allgather(caller, parts, group.even_offsets)
+        outcome = gather_with_intent(group, caller, intent, source + done, count, parts)
         if outcome != OK:
-            return outcome  # A transfer that was given up may still use `parts`, so it stays.
+            return discard(group, parts, outcome)
         if terms == 0:
-            memset(parts, 0, count)
+            memset(result, 0, count)
         for member in range(1, terms):
-            combine(reduction, parts, parts, parts + member * count, count)
-        copy_bytes(target + done, parts, count)
+            combine(reduction, result, result, result + member * (sizeof(Intent) + count), count)
+        copy_bytes(target + done, result, count)
         done += count
         count = min(size - done, count)
         if count == 0:
-            free(parts)
-            return OK
+            return discard(group, parts, OK)
+
+
+cdef inline Operation scan_operation(bint is_inclusive) noexcept nogil:
+    return <Operation>(<int>OPERATIONS + is_inclusive)
 
 
 cdef inline Outcome scan_piece(
@@ -81,7 +113,7 @@ cdef inline Outcome scan_by_doubling(
 ) noexcept nogil:
     cdef size_t count, done = 0
     cdef Outcome outcome = group.need_scratch(2 * min(size, <size_t>PIECE))
-    group.purpose = purpose_of(<Operation>(<int>OPERATIONS + is_inclusive), 0, reduction)
+    group.purpose = purpose_of(scan_operation(is_inclusive), 0, reduction)
     while outcome == OK:
         count = min(size - done, <size_t>PIECE)
         outcome = scan_piece(group, caller, source + done, target + done, count, reduction, is_inclusive)
@@ -100,7 +132,10 @@ cdef inline Outcome scan(
     if outcome != OK:
         return outcome
     if messages is None:
-        outcome = gather_and_fold(group, caller, source, target, size, reduction, group.rank + is_inclusive)
+        outcome = gather_and_fold(
+            group, caller, source, target, size, reduction, scan_operation(is_inclusive),
+            group.rank + is_inclusive
+        )
     else:
         outcome = scan_by_doubling(messages, caller, source, target, size, reduction, is_inclusive)
     return conclude(group, outcome)

@@ -1,10 +1,11 @@
 """An alltoall of strided elements, as plain ones over packed copies of bounded size."""
 
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport malloc
 
-from ompi_py.coll.coll cimport Collectives, conclude, enter
+from ompi_py.coll.coll cimport ALLTOALL, Collectives, conclude, enter
 from ompi_py.coll.coll cimport alltoall as plain_alltoall
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
+from oshmem_py.scoll.scans cimport Intent, discard, gather_with_intent
 from oshmem_py.spml.runs cimport Runs, pack, unpack
 
 
@@ -22,21 +23,21 @@ cdef inline Outcome alltoall_runs(
     cdef Outcome outcome = enter(group, caller, block * group.size)
     if outcome != OK:
         return outcome
-    cdef size_t member, piece = min(block, max(<size_t>MOST_STAGED // group.size, <size_t>4096))
+    cdef size_t most = max(<size_t>MOST_STAGED // group.size, <size_t>4096)
+    cdef size_t member, piece = min(block, most)
     cdef char* staged = <char*>malloc(piece * group.size)
     if staged == NULL:
         return conclude(group, NO_MEMORY)
-    while piece:
+    if piece == most:
+        outcome = gather_with_intent(group, caller, Intent(ALLTOALL, block), source, 0, staged)
+    while piece and outcome == OK:
         for member in range(group.size):
             pack(staged + member * piece, source, runs.size, runs.source_stride, member * block + done, piece)
         outcome = group.alltoall(caller, staged, staged, piece)
-        if outcome != OK:
-            return conclude(group, outcome)  # A transfer that was given up may still use `staged`.
-        for member in range(group.size):
+        for member in range(group.size if outcome == OK else 0):
             unpack(
                 target, staged + member * piece, runs.size, runs.target_stride, member * block + done, piece
             )
         done += piece
         piece = min(block - done, piece)
-    free(staged)
-    return conclude(group, OK)
+    return conclude(group, discard(group, staged, outcome))

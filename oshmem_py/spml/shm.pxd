@@ -3,6 +3,7 @@
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.copy cimport move_bytes
+from ompi_py.system.atomics cimport acquire_fence
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml.runs cimport Runs, move_runs
 
@@ -27,6 +28,7 @@ cdef inline void get(
     const Neighbour* neighbour, char* target, const Place* source, size_t size
 ) noexcept nogil:
     move_bytes(target, address_on(neighbour, source), size)
+    acquire_fence()  # A get is complete on return, so nothing that follows may be seen to come before it.
 
 
 cdef inline void put_runs(
@@ -40,3 +42,4 @@ cdef inline void get_runs(
     const Neighbour* neighbour, char* target, const Place* source, Runs runs
 ) noexcept nogil:
     move_runs(target, address_on(neighbour, source), runs)
+    acquire_fence()  # As in `get`.

@@ -201,6 +201,22 @@ def test_a_bad_call(arrays, error, make_call):
     assert arrays.signal[0] == 0
 
 
+def test_members_that_disagree_on_a_scan_or_a_strided_alltoall_all_raise_and_go_on(symmetric):
+    team = shmem.TEAM_SHARED
+    source, target = symmetric(np.ones((2, 600_000)))
+    is_first = team.my_pe() == 0
+    for call in (
+        lambda: shmem.sum_inscan(target, source, 4096 if is_first else 8192, team),
+        lambda: (shmem.sum_inscan if is_first else shmem.sum_exscan)(target, source, 1, team),
+        lambda: shmem.alltoalls(target, source, 2, 2, 70_000 if is_first else 80_000, team),
+    ):
+        if team.n_pes() > 1:
+            with pytest.raises(ValueError, match="not in the same collective"):
+                call()
+    shmem.sum_inscan(target, source, 1, team)
+    assert target[0] == team.my_pe() + 1
+
+
 def test_the_error_for_private_memory_says_what_to_do(arrays):
     with pytest.raises(ValueError, match=r"target is not symmetric memory; .*shmem\.zeros"):
         shmem.put(arrays.private, arrays.ones, PE)

@@ -1,6 +1,7 @@
 """Waits and tests, signals, and locks."""
 
 import signal
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -124,6 +125,20 @@ def test_a_wait_ends_when_another_thread_assigns_the_signal(flag):
         assert waiting.result() == flag[0] == 7
 
 
+def test_sources_are_let_go_without_a_quiet(symmetric, flag):
+    data, answers, sources = symmetric(np.zeros(100_000, np.uint8)), shmem.new_signal(), []
+    for number in range(1, 13):
+        source = np.full_like(data, number, subok=False)
+        sources.append(weakref.ref(source))
+        shmem.put_signal_nbi(data, source, RIGHT, flag, number, shmem.SIGNAL_SET)
+        shmem.signal_wait_until(flag, "==", number)
+        assert (data == number).all()
+        shmem.signal_set(answers, number, LEFT)
+        shmem.signal_wait_until(answers, ">=", number)
+    assert not any(source() is not None for source in sources[:6])
+    shmem.del_signal(answers)
+
+
 @pytest.fixture
 def lock():
     made = shmem.new_lock()
@@ -192,6 +207,19 @@ def test_test_lock_is_false_only_for_the_one_that_gets_it(symmetric, lock):
             pool.submit(shmem.clear_lock, lock).result()  # A lock belongs to the PE.
     shmem.set_lock(lock)
     shmem.clear_lock(lock)
+
+
+def test_a_new_thread_is_not_taken_for_the_one_that_took_the_lock_and_ended(lock):
+    if ME == 0:
+        for call, result in ((shmem.set_lock, None), (shmem.test_lock, True), (shmem.clear_lock, None)):
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(call, lock).result() is result
+
+
+def test_freeing_the_wrong_thing_raises_on_every_pe(lock, flag):
+    for free, right, wrong in ((shmem.del_lock, lock, flag), (shmem.del_signal, flag, lock)):
+        with pytest.raises(TypeError if ME == 0 else ValueError, match=rf"^del_\w+\(\) on PE {ME}: "):
+            free(wrong if ME == 0 else right)
 
 
 def test_misuse_of_a_lock_raises_and_leaves_it_as_it_was(lock):
