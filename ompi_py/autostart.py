@@ -12,7 +12,7 @@ from . import install
 from .runtime.imports import intercept
 
 
-def _replace_everywhere(mpi: ModuleType, name: str, replacement: Callable[..., object]) -> None:
+def replace_everywhere(mpi: ModuleType, name: str, replacement: Callable[..., object]) -> None:
     """Also in the modules that have already said `from mpi4py.MPI import Init`."""
     original = getattr(mpi, name)
     for holder in gc.get_referrers(original):
@@ -33,8 +33,8 @@ def _install_on_init(mpi: ModuleType) -> None:
     def init() -> None:
         init_thread()  # MPI_Init may provide any level, and the helper thread needs the highest.
 
-    _replace_everywhere(mpi, "Init", init)
-    _replace_everywhere(mpi, "Init_thread", init_thread)
+    replace_everywhere(mpi, "Init", init)
+    replace_everywhere(mpi, "Init_thread", init_thread)
 
 
 def install_once_started(mpi: ModuleType) -> None:

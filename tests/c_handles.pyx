@@ -1,4 +1,4 @@
-"""A compiled extension of the usual kind: it cimports mpi4py, and calls MPI on the handles that it is given."""
+"""A compiled extension of the usual kind: it cimports mpi4py, and calls MPI on the handles given to it."""
 
 from mpi4py cimport MPI
 from mpi4py.libmpi cimport MPI_INT, MPI_STATUS_IGNORE, MPI_SUM, MPI_Allreduce, MPI_Wait

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from ompi_py.autostart import _replace_everywhere
+from ompi_py.autostart import replace_everywhere
 
 
 def _started_mpi() -> ModuleType | None:
@@ -28,8 +28,8 @@ def _accept_one_init(mpi: ModuleType) -> None:
     def init() -> None:
         init_thread()
 
-    _replace_everywhere(mpi, "Init", init)
-    _replace_everywhere(mpi, "Init_thread", init_thread)
+    replace_everywhere(mpi, "Init", init)
+    replace_everywhere(mpi, "Init_thread", init_thread)
 
 
 @contextmanager
