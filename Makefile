@@ -14,7 +14,7 @@ BIN := $(CURDIR)/.venv/$(MPI)/bin
 BUILDER := .venv/build
 PIP := -m pip --disable-pip-version-check --quiet
 WHEEL = $$(echo build/wheel/*.whl)
-SOURCES := pyproject.toml $(wildcard meson.*) \
+SOURCES := pyproject.toml $(wildcard meson.*) tools/translate.py \
 	$(sort $(shell find ompi_py oshmem_py -name __pycache__ -prune -o -type f -print))
 
 MPIEXEC_mpich := "$(BIN)/mpiexec"

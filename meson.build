@@ -1,7 +1,6 @@
 project(
   'ompi-py',
   'c',
-  'cython',
   version: run_command(
     'sed', '-n', 's/^__version__ = "\\(.*\\)"/\\1/p', 'ompi_py/__init__.py', check: true,
   ).stdout().strip(),
@@ -17,7 +16,7 @@ py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
 
 checked = get_option('checked') ? 'True' : 'False'
-add_project_arguments(
+cython_options = [
   '-3',
   '-I' + meson.project_source_root(),
   '-Xboundscheck=' + checked,
@@ -27,8 +26,11 @@ add_project_arguments(
   '-Xauto_pickle=False',
   # Annotations describe the API; they must not turn into exact-type checks.
   '-Xannotation_typing=False',
-  language: 'cython',
-)
+  # Built-in functions, which the interpreter calls fastest, with their signatures in their docstrings.
+  'oshmem_py.api:-Xbinding=False',
+  'oshmem_py.api:-Xembedsignature=True',
+  'oshmem_py.api:-Xembedsignature.format=clinic',
+]
 add_project_arguments(
   '-D_GNU_SOURCE=1',
   '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
@@ -53,6 +55,32 @@ engine_dep = declare_dependency(
 )
 
 compiled = {'dependencies': engine_dep, 'install': true}
+
+# One step translates every module. Each folder then compiles its own, from `c[module]`.
+sources = []
+modules = []
+foreach path : run_command('find', 'ompi_py', 'oshmem_py', '-name', '*.pyx', check: true).stdout().split()
+  module = path.replace('.pyx', '').replace('/', '.')
+  foreach variant : module == 'ompi_py.kernels.combine' ? ['_plain', '_avx2'] : ['']
+    sources += path
+    modules += module + variant
+  endforeach
+endforeach
+outputs = []
+foreach module : modules
+  outputs += module + '.c'
+endforeach
+translated = custom_target(
+  'Cython',
+  input: sources,
+  output: outputs,
+  depfile: 'cython.d',
+  command: [py, files('tools/translate.py'), '@DEPFILE@', cython_options, '@INPUT@', '@OUTPUT@'],
+)
+c = {}
+foreach index : range(modules.length())
+  c += {modules[index]: translated[index]}
+endforeach
 
 subdir('ompi_py')
 subdir('oshmem_py')

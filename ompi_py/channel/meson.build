@@ -1,3 +1,3 @@
 foreach name : ['cells', 'segment']
-  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'ompi_py/channel')
+  py.extension_module(name, c['ompi_py.channel.' + name], kwargs: compiled, subdir: 'ompi_py/channel')
 endforeach

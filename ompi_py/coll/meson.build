@@ -1,3 +1,3 @@
 foreach name : ['coll', 'hierarchy', 'p2p', 'shm']
-  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'ompi_py/coll')
+  py.extension_module(name, c['ompi_py.coll.' + name], kwargs: compiled, subdir: 'ompi_py/coll')
 endforeach

@@ -15,5 +15,5 @@ foreach name : [
   'staging',
   'status',
 ]
-  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'ompi_py/comm')
+  py.extension_module(name, c['ompi_py.comm.' + name], kwargs: compiled, subdir: 'ompi_py/comm')
 endforeach

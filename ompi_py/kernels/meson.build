@@ -1,4 +1,4 @@
-py.extension_module('elements', 'elements.pyx', kwargs: compiled, subdir: 'ompi_py/kernels')
+py.extension_module('elements', c['ompi_py.kernels.elements'], kwargs: compiled, subdir: 'ompi_py/kernels')
 
 # The same loops for each instruction set; `elements` imports the best that the processor has.
 variants = {'combine_plain': []}
@@ -8,9 +8,8 @@ endif
 foreach name, flags : variants
   py.extension_module(
     name,
-    'combine.pyx',
+    c['ompi_py.kernels.' + name],
     c_args: ['-O3', '-ffp-contract=off', '-Wno-tautological-compare', flags],
-    cython_args: ['--module-name', 'ompi_py.kernels.' + name],
     kwargs: compiled,
     subdir: 'ompi_py/kernels',
   )

@@ -1,3 +1,3 @@
 foreach name : ['assembly', 'matching', 'ob1', 'probing', 'progress', 'receiving', 'rendezvous', 'sending']
-  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'ompi_py/pml')
+  py.extension_module(name, c['ompi_py.pml.' + name], kwargs: compiled, subdir: 'ompi_py/pml')
 endforeach

@@ -1,3 +1,3 @@
 foreach name : ['am', 'am_deferred', 'am_target']
-  py.extension_module(name, name + '.pyx', kwargs: compiled, subdir: 'oshmem_py/spml')
+  py.extension_module(name, c['oshmem_py.spml.' + name], kwargs: compiled, subdir: 'oshmem_py/spml')
 endforeach

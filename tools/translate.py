@@ -1,0 +1,69 @@
+"""Translate the Cython modules to C, for Meson: DEPFILE [[PACKAGE:]OPTION]... SOURCE... MODULE.c...
+
+Starting Cython takes as long as translating a module, so it is started once, and forked for each. Outputs
+that are up to date are left alone, and so are not compiled again.
+"""
+
+import gc
+import multiprocessing
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import Cython.Compiler.ModuleNode
+import Cython.Compiler.Optimize
+import Cython.Compiler.ParseTreeTransforms
+from Cython.Compiler import Main
+
+
+def dependencies(output: Path) -> list[str]:
+    rule = Path(f"{output}.dep").read_text().replace("\\\n", " ")
+    return shlex.split(rule.partition(": ")[2])
+
+
+def is_up_to_date(output: Path) -> bool:
+    try:
+        return all(os.path.getmtime(path) < output.stat().st_mtime for path in dependencies(output))
+    except OSError:
+        return False
+
+
+def translate(source: Path, output: Path, options: list[str]) -> bool:
+    scoped = (option.rpartition(":-") for option in options)
+    own = [f"-{rest}" if package else rest for package, _, rest in scoped if output.stem.startswith(package)]
+    naming = ["--module-name", output.stem, "-o", str(output)]
+    sys.argv[1:] = [*own, "--depfile", "--fast-fail", *naming, str(source)]
+    try:
+        Main.main(command_line=1)  # type: ignore[no-untyped-call]
+    except SystemExit as ending:
+        if ending.code:
+            output.unlink(missing_ok=True)
+            return False
+    return True
+
+
+def main(depfile: str, *words: str) -> int:
+    gc.disable()
+    files = [Path(word) for word in words if word.endswith((".pyx", ".c"))]
+    options = list(words[: -len(files)])
+    sources, outputs = files[: len(files) // 2], files[len(files) // 2 :]
+    stamp, settings = Path(depfile).with_suffix(".settings"), shlex.join([Cython.__version__, *options])
+    has_new_settings = not stamp.exists() or stamp.read_text() != settings
+    work = [
+        (source, output, options)
+        for source, output in zip(sources, outputs, strict=True)
+        if has_new_settings or not is_up_to_date(output)
+    ]
+    processes = min(len(os.sched_getaffinity(0)), 16)
+    with multiprocessing.get_context("fork").Pool(processes, maxtasksperchild=1) as pool:
+        if not all(pool.starmap(translate, work, chunksize=1)):
+            return 1
+    stamp.write_text(settings)
+    paths = sorted({path.replace(" ", "\\ ") for output in outputs for path in dependencies(output)})
+    Path(depfile).write_text(f"{outputs[0]}: {' '.join(paths)}\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
