@@ -4,6 +4,8 @@ PYTHON ?= python3
 MPI ?= mpich
 # How many jobs of the tests run at once.
 JOBS ?= auto
+# Beyond the main layouts, each MPI takes half, unless LAYOUTS=all or PYTEST_ARGS names a layout.
+LAYOUT_OPTION = $(if $(filter all,$(LAYOUTS))$(findstring ::,$(PYTEST_ARGS)),,--share-layouts)
 
 MPIS := mpich openmpi
 ifeq ($(filter $(MPI),$(MPIS)),)
@@ -28,7 +30,7 @@ endif
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -36,7 +38,7 @@ demo: install ## Run the demo on two ranks
 	$(MPIEXEC_$(MPI)) -n 2 "$(BIN)/python" examples/demo.py
 
 test: install ## Run the tests
-	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST_ARGS)
+	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(LAYOUT_OPTION) $(PYTEST_ARGS)
 
 conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tests through the runners
 	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \

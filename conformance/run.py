@@ -34,6 +34,7 @@ def parse_command_line() -> argparse.Namespace:
     parser.add_argument("files", nargs="*", metavar="FILE", help="such as test_p2p_buf, or 'test_cco*'")
     parser.add_argument("-k", dest="text", help="only tests whose FILE.Class.name holds this text or pattern")
     parser.add_argument("-l", "--layout", action="append", type=layout, help="such as n3-ranks_per_node=2")
+    parser.add_argument("--every-file", action="store_true", help="the slow ones in every layout too")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="how many run at once")
     parser.add_argument("--slowest", type=int, default=0, metavar="N", help="show the N slowest files")
     return parser.parse_intermixed_args()
@@ -49,9 +50,10 @@ def plan(suite: Suite, options: argparse.Namespace) -> list[Session]:
         files += fnmatch.filter(suite.files(), pattern.removesuffix(".py")) or sys.exit(
             f"{suite.name} has no file {pattern}; its files are {', '.join(suite.files())}"
         )
+    however_slow = options.every_file or bool(options.files)
     patterns = [f"*{options.text}*" if options.text else "*"]
     sessions = [
-        Session(suite, layout, sorted(file for file in set(files) if suite.suits(file, layout)), patterns)
+        Session(suite, layout, sorted({f for f in files if suite.suits(f, layout, however_slow)}), patterns)
         for layout in options.layout or suite.layouts
     ]
     return [session for session in sessions if session.files] or sys.exit("Those files need another layout.")

@@ -6,7 +6,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import Layout
@@ -45,9 +45,8 @@ def _has_one_rank(layout: Layout) -> bool:
     return layout.ranks == 1
 
 
-def _is_once_per_size(layout: Layout) -> bool:
-    """One and two ranks on one node, and more across nodes."""
-    return (layout.ranks > 2) == (_nodes(layout) > 1)
+def _is_a_pair_on_one_node(layout: Layout) -> bool:
+    return layout.ranks == 2 and _nodes(layout) == 1
 
 
 def _has_all_peers_alike(layout: Layout) -> bool:
@@ -68,6 +67,8 @@ class Suite:
     """For some files, the layouts in which they run."""
     has_baseline: bool
     """Whether the peer itself is at hand, to show that a test does not pass there either."""
+    slow: dict[str, Callable[[Layout], bool]] = field(default_factory=dict)
+    """For some files, the layouts in which they are worth their time."""
 
     @property
     def folder(self) -> Path:
@@ -86,8 +87,9 @@ class Suite:
     def files(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("test_*.py"))
 
-    def suits(self, file: str, layout: Layout) -> bool:
-        return file not in self.needs or self.needs[file](layout)
+    def suits(self, file: str, layout: Layout, however_slow: bool) -> bool:
+        rules = self.needs if however_slow else self.slow | self.needs
+        return file not in rules or rules[file](layout)
 
     def _install_packages(self, folder: Path) -> None:
         _pip("install", "--upgrade", "--only-binary", ":all:", "--target", folder, *self.packages)
@@ -125,9 +127,10 @@ MPI4PY = Suite(
         **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _between_the_first_two),
         **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _collectives),
     },
-    needs={
+    needs={},
+    slow={
         **dict.fromkeys(_SLOW_AND_LOCAL, _has_one_rank),
-        **dict.fromkeys(_SLOW_AND_NATIVE, _is_once_per_size),
+        **dict.fromkeys(_SLOW_AND_NATIVE, _is_a_pair_on_one_node),
     },
     has_baseline=True,
 )

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import Layout, batches, run_script
+from harness import EVERY_LAYOUT, FOUR_LAYOUTS, MESSAGE_VARIANTS, Layout, batches, run_script
 from harness.jobs import TESTS
+from harness.layouts import share_of
 
 CASES = """
 import atexit, os, signal, time
@@ -122,3 +123,10 @@ def test_the_installed_packages_are_tested_and_not_the_checkout(monkeypatch):
     in_job = run_script("import ompi_py; print(ompi_py.__file__)", 1).check().stdout[0].strip()
     assert in_job == ompi_py.__file__
     assert Path(in_job).parents[1] != TESTS.parent
+
+
+def test_the_two_shares_of_layouts_hold_them_all_and_both_hold_the_main_ones():
+    layouts = [*EVERY_LAYOUT, *MESSAGE_VARIANTS]
+    first, second = ({str(layout) for layout in share_of(layouts, half)} for half in (0, 1))
+    assert first | second == set(map(str, layouts))
+    assert first & second == set(map(str, FOUR_LAYOUTS))

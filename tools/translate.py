@@ -11,10 +11,8 @@ import shlex
 import sys
 from pathlib import Path
 
-import Cython.Compiler.ModuleNode
-import Cython.Compiler.Optimize
-import Cython.Compiler.ParseTreeTransforms
-from Cython.Compiler import Main
+# The unused ones are those that Main would import only in each child.
+from Cython.Compiler import Main, ModuleNode, Optimize, ParseTreeTransforms, Version  # noqa: F401
 
 
 def dependencies(output: Path) -> list[str]:
@@ -48,7 +46,7 @@ def main(depfile: str, *words: str) -> int:
     files = [Path(word) for word in words if word.endswith((".pyx", ".c"))]
     options = list(words[: -len(files)])
     sources, outputs = files[: len(files) // 2], files[len(files) // 2 :]
-    stamp, settings = Path(depfile).with_suffix(".settings"), shlex.join([Cython.__version__, *options])
+    stamp, settings = Path(depfile).with_suffix(".settings"), shlex.join([Version.watermark, *options])
     has_new_settings = not stamp.exists() or stamp.read_text() != settings
     work = [
         (source, output, options)

@@ -32,3 +32,10 @@ MESSAGE_VARIANTS = (
     Layout(2, btl_shm_single_copy="never"),
 )
 ACTIVE_MESSAGES = Layout(3, spml="am", atomic="am")
+
+
+def share_of(layouts, half):
+    """The main layouts, and every other one of the rest. Halves 0 and 1 together hold them all."""
+    main = {str(layout) for layout in FOUR_LAYOUTS}
+    rest = [layout for layout in layouts if str(layout) not in main]
+    return [layout for layout in layouts if layout not in rest[1 - half :: 2] or len(layouts) < 4]

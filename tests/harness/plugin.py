@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from harness import launchers
 from harness.batches import list_cases, run_cases
-from harness.layouts import THREE_LAYOUTS, Layout
+from harness.layouts import THREE_LAYOUTS, Layout, share_of
 from harness.once import make_once
 
 LISTINGS = pytest.StashKey[Path]()
@@ -22,6 +23,14 @@ LISTINGS = pytest.StashKey[Path]()
 def layout(request):
     """Repeats a test on one node, on one rank per node and on uneven nodes."""
     return request.param
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--share-layouts",
+        action="store_true",
+        help="of each file's layouts beyond the main four, run half; the other MPI runs the rest",
+    )
 
 
 def pytest_configure(config):
@@ -84,7 +93,10 @@ class CaseFile(pytest.File):
         listing = json.loads(self._list(self.path, wait=True).read_text())
         if "error" in listing:
             raise self.CollectError(listing["error"])
-        for layout in (Layout(ranks, **mca) for ranks, mca in listing["layouts"]):
+        layouts = [Layout(ranks, **mca) for ranks, mca in listing["layouts"]]
+        if self.config.getoption("share_layouts"):
+            layouts = share_of(layouts, int(launchers.is_open_mpi()))
+        for layout in layouts:
             names = [name for name, fewest in listing["min_ranks"].items() if fewest <= layout.ranks]
             yield Batch.from_parent(self, name=str(layout), layout=layout, names=names)
 
