@@ -22,7 +22,6 @@ from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport ELASTIC, Receipt, Transfer, exchange, exchange_as, give_up, settle, start_send
 from ompi_py.runtime.outcomes cimport wind_up
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from ompi_py.system.memory cimport return_landing
 
 import functools
 
@@ -65,7 +64,7 @@ cdef class Parcel:
     cdef size_t size
 
     def __dealloc__(self):
-        return_landing(self.data)
+        free(self.data)
 
 
 cdef inline object unwrap(part):

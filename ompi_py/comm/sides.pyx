@@ -7,6 +7,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.number cimport PyIndex_Check
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport free
 cimport cython
 cimport numpy as cnp
 
@@ -15,7 +16,6 @@ from ompi_py.comm.staging cimport Staging
 from ompi_py.comm.status cimport describe_truncation
 from ompi_py.pml.ob1 cimport abandon, next_orphan, start_send
 from ompi_py.system.caller cimport TRUNCATED
-from ompi_py.system.memory cimport return_landing
 
 from mpi4py import MPI
 
@@ -68,7 +68,7 @@ cdef class Pickled:
     """An object that has arrived. Loading it runs the program's code, and so comes last."""
 
     def __dealloc__(self):
-        return_landing(self.allocated)
+        free(self.allocated)
 
     cdef object load(self):
         return loads(self.data, self.size)

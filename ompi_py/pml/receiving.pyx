@@ -5,6 +5,7 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 """
 
 from libc.stdint cimport uint8_t
+from libc.stdlib cimport malloc
 
 from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.copy cimport copy_bytes
@@ -16,7 +17,7 @@ from ompi_py.pml.rendezvous cimport fetch_body, take_clearance
 from ompi_py.system.atomics cimport store_pointer, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED, Outcome
 from ompi_py.system.links cimport is_empty
-from ompi_py.system.memory cimport allocate, deallocate, find_item, return_item, take_item, take_landing
+from ompi_py.system.memory cimport allocate, deallocate, find_item, return_item, take_item
 
 
 cdef inline Request* request_of(Entry* entry) noexcept nogil:
@@ -31,7 +32,7 @@ cdef inline void store(Request* request, const char* payload, uint64_t size) noe
 
 
 cdef void stretch_or_truncate(Request* request) noexcept nogil:
-    request.allocated = <char*>take_landing(request.length) if request.is_elastic else NULL
+    request.allocated = <char*>malloc(request.length) if request.is_elastic else NULL
     if request.allocated == NULL:
         request.outcome = NO_MEMORY if request.is_elastic else TRUNCATED
     else:

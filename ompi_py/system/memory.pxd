@@ -66,7 +66,3 @@ cdef struct Allocator:
 
 cdef void* allocate(Allocator* allocator, size_t size) noexcept nogil
 cdef void deallocate(Allocator* allocator, void* block, size_t size) noexcept nogil
-
-# For any thread, with no lock. A block may also go to `free`.
-cdef void* take_landing(size_t size) noexcept nogil
-cdef void return_landing(void* block) noexcept nogil

@@ -5,7 +5,7 @@ Neither locks: their users hold the engine's lock. A pool never shrinks, so its 
 
 from libc.stdlib cimport calloc, free, malloc, realloc
 
-from ompi_py.system.atomics cimport exchange64, leading_zeros
+from ompi_py.system.atomics cimport leading_zeros
 from ompi_py.system.caller cimport NO_MEMORY, POOL_EXHAUSTED
 
 
@@ -91,30 +91,3 @@ cdef void deallocate(Allocator* allocator, void* block, size_t size) noexcept no
     (<void**>block)[0] = allocator.kept[index]
     allocator.kept[index] = block
     allocator.kept_bytes += class_size(index)
-
-
-cdef extern from "<malloc.h>" nogil:
-    size_t malloc_usable_size(void* block)
-
-
-cdef enum:
-    LEAST_SPARE = 64 << 10
-    MOST_SPARE = 32 << 20
-
-
-cdef uint64_t spare_landing = 0  # Exchanging it hands the block from thread to thread.
-
-
-cdef void* take_landing(size_t size) noexcept nogil:
-    """Room for a message. One long block is kept, since faulting in fresh pages costs more than the copy."""
-    cdef void* block = <void*>exchange64(&spare_landing, 0) if size >= LEAST_SPARE else NULL
-    if block != NULL and malloc_usable_size(block) >= size:
-        return block
-    free(block)
-    return malloc(size)
-
-
-cdef void return_landing(void* block) noexcept nogil:
-    if LEAST_SPARE <= malloc_usable_size(block) <= MOST_SPARE:
-        block = <void*>exchange64(&spare_landing, <uint64_t>block)
-    free(block)
