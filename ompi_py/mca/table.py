@@ -50,7 +50,10 @@ FRAMEWORKS = {
     ),
     "pml": Framework(
         "Point-to-point messaging layer: matching and protocols",
-        (Component("ob1", 20, "eager and rendezvous messages"),),
+        (
+            Component("ob1", 20, "eager and rendezvous messages"),
+            Component("csum", 0, "the same, with checksums and repair; only when asked for"),
+        ),
     ),
     "coll": Framework(
         "Collectives of a communicator, chosen per operation",

@@ -34,6 +34,11 @@ class Runtime(NamedTuple):
     node_of: list[int]
     """For each world rank, the lowest world rank on its node."""
 
+    @property
+    def is_checked(self) -> bool:
+        """Whether frames carry checksums."""
+        return _select_pml(self.settings) == "csum"
+
 
 _runtime: Runtime | None = None
 _failure: Exception | None = None
@@ -65,6 +70,10 @@ def _agree(world: Intracomm, settings: Settings) -> None:
     together(world, compare)
 
 
+def _select_pml(settings: Settings) -> str:
+    return choose(settings, "pml", {"ob1": True, "csum": True}, "for messages")
+
+
 def _select_transports(settings: Settings, node: Node, world_size: int) -> set[str]:
     needs = {"from a rank to itself": {"self": True, "shm": True, "mpi": True}}
     if len(node.members) > 1:
@@ -83,7 +92,7 @@ def _open_pml(settings: Settings, wire: Intracomm, node: Node) -> Pml:
 
     if node.segment is None:
         raise StartupError(f"no memory for the channel: {node.failure}")
-    choose(settings, "pml", {"ob1": True}, "for messages")
+    _select_pml(settings)
     transports = _select_transports(settings, node, wire.size)
     tag_limit = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     assert tag_limit is not None
