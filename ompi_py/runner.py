@@ -1,4 +1,4 @@
-"""What `python -m ompi_py` and `python -m oshmem_py` share: the command line, and ending a failed job."""
+"""What `python -m ompi_py` and `python -m oshmem_py` share: the command line, and running its program."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from . import __version__, programs
 from .errors import ParameterError
 from .mca import settings
 from .programs import Program
+from .runtime import failures
 
 USAGE = "usage: python -m {} [--mca NAME VALUE]... (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENT]..."
 OPTIONS = """\
@@ -65,14 +66,6 @@ def _parse(package: str, summary: str, words: list[str]) -> Program:
     return _take_program(words)
 
 
-def _abort_at_exit(error: BaseException) -> None:
-    """The peers may be waiting for this rank, and finalizing MPI would wait for them."""
-    if "mpi4py.MPI" in sys.modules:
-        from mpi4py.run import set_abort_status
-
-        set_abort_status(error if isinstance(error, SystemExit | KeyboardInterrupt) else 1)
-
-
 def run_command_line(package: str, summary: str, stand_in: Callable[[], None], words: Sequence[str]) -> None:
     """Run the program that `words` name, once `stand_in` has prepared what its imports will find."""
     try:
@@ -82,10 +75,9 @@ def run_command_line(package: str, summary: str, stand_in: Callable[[], None], w
         sys.stderr.write(f"{package}: {error}\n{usage}")
         sys.exit(2)
     stand_in()
-    process = os.getpid()
+    failures.watch()
     try:
         programs.run(program)
     except BaseException as error:
-        if os.getpid() == process:  # A forked child fails alone.
-            _abort_at_exit(error)
+        failures.note_ending(error)
         raise

@@ -5,6 +5,7 @@ import re
 
 import pytest
 import test_channel
+import test_failures
 from harness import run_script
 from harness.data import KIB, MIB
 from test_channel import START, run
@@ -12,6 +13,7 @@ from test_channel import START, run
 from ompi_py.mca.table import PARAMETERS
 
 COVERED = {
+    "abort_on_exception": test_failures.test_with_the_parameter_off_the_others_go_on,
     "segment": test_channel.test_a_segment_component_carries_everything_and_leaves_nothing,
     "pml_rdma_put_retries_limit": (
         test_channel.test_a_failing_single_copy_is_retried_up_to_the_limit_for_each_message

@@ -9,8 +9,10 @@ from typing import Any
 from mpi4py import MPI
 
 from ..pml.assembly import Pml
+from ..runtime.aborting import abort_now
 from . import objects, p2p, persistent, probes
 from .buffers import forget_datatype, learn_array_types
+from .communicator import is_accelerated
 from .families import family_member
 from .patching import copy_by_identity, forwarding, original, replace
 from .request import Request
@@ -37,6 +39,12 @@ def _forward(owner: type, name: str, stand_in: type) -> None:
 def _free_datatype(self: MPI.Datatype) -> None:
     forget_datatype(self)
     original(MPI.Datatype, "Free")(self)
+
+
+def _abort(self: MPI.Comm, errorcode: int = 0) -> None:
+    if is_accelerated(self):
+        abort_now("Abort", errorcode)
+    original(MPI.Comm, "Abort")(self, errorcode)
 
 
 def _test_window(self: MPI.Win) -> bool:
@@ -89,6 +97,7 @@ def route(pml: Pml) -> None:
         _forward(MPI.Message, name, probes.Message)
     for owner, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, probes.Message)):
         copy_by_identity(owner, stand_in)
+    replace(MPI.Comm, "Abort", _abort)
     replace(MPI.Datatype, "Free", _free_datatype)
     replace(MPI.Win, "Test", _test_window)
     _count_windows(pml)

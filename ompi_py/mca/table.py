@@ -110,6 +110,12 @@ _TUNING = (
     ),
     Parameter("timing", Switch(), False, "Print the time of each start-up step, from rank 0."),
     Parameter(
+        "abort_on_exception",
+        Switch(),
+        True,
+        "End the whole job when an exception ends one rank's program.",
+    ),
+    Parameter(
         "pml_eager_limit",
         Number(8, 1024 * MIB, in_bytes=True),  # The reply to an atomic must arrive whole.
         64 * KIB,

@@ -17,7 +17,7 @@ from ompi_py.pml.progress cimport ANY_PEER, look_around, wait_until
 from ompi_py.pml.receiving cimport discard_unexpected
 from ompi_py.runtime.helper cimport start_helper, stop_helper
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
-from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, lock, native_caller
+from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
 from ompi_py.system.libmpi cimport Handle, MpiRequest, call_when_freed, handle_of, mpi_close_session
 from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, mpi_isum, mpi_test
 from ompi_py.system.links cimport is_empty
@@ -26,7 +26,9 @@ from ompi_py.system.linux cimport sched_yield
 import os
 
 
-cdef extern from "Python.h":
+cdef extern from "Python.h" nogil:
+    bint Py_IsInitialized()
+    bint PyGILState_Check()
     int Py_AtExit(void (*function)() noexcept nogil)
 
 
@@ -106,10 +108,15 @@ cdef void shut_down() noexcept nogil:
     cdef Caller caller = native_caller(True)
     if load_relaxed(&engine.failure) in (FORKED, STOPPED):
         return
+    # MPI.Finalize keeps the GIL, which a peer that aborts the job needs in order to flush our output.
+    cdef Caller finalizer = native_caller(True)
+    finalizer.holds_gil = Py_IsInitialized() and PyGILState_Check()
+    drop_gil(&finalizer)
     stop_helper()
     if drain(&caller) and engine.remote != NULL:
         close_mpi(engine.remote, &caller)
     fail(engine, STOPPED)
+    retake_gil(&finalizer)
 
 
 cdef void before_finalize() noexcept nogil:

@@ -12,7 +12,7 @@ from ..mca import settings as parameters
 from ..mca.selection import choose
 from ..mca.settings import Settings
 from ..pml.assembly import SEGMENT_LAYOUT, Pml
-from . import lifetime
+from . import aborting, failures, lifetime
 from .library import start_mpi
 from .outcomes import describe
 from .steps import Steps, together
@@ -113,6 +113,7 @@ def _warn_of_slow_paths(node: Node, world: Intracomm, helper_may_call_mpi: bool)
 def _start(step: Steps) -> Runtime:
     with step("start MPI"):
         start_mpi()
+        failures.watch()
     if _runtime is not None:  # A program that stands in for mpi4py installs as soon as MPI has started.
         return _runtime
     from mpi4py import MPI
@@ -134,6 +135,7 @@ def _start(step: Steps) -> Runtime:
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         together(world, lambda: _warn_of_slow_paths(node, world, may_call_mpi))
+        together(world, lambda: aborting.listen(pml))
         together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi))
     if settings.is_on("preconnect"):
         with step("preconnect"):

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ParameterError, StartupError
+from .failures import is_common, note_as_common
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -32,7 +33,8 @@ def together(comm: Intracomm, action: Callable[[], Result]) -> Result:
     if rank == comm.size:
         return result
     is_parameter, text = comm.bcast((isinstance(cause, ParameterError), str(cause) or repr(cause)), rank)
-    raise (ParameterError if is_parameter else StartupError)(f"on rank {rank}: {text}") from cause
+    kind = ParameterError if is_parameter else StartupError
+    raise note_as_common(kind(f"on rank {rank}: {text}")) from cause
 
 
 class Steps:
@@ -48,7 +50,8 @@ class Steps:
         except Exception as error:
             kind = ParameterError if isinstance(error, ParameterError) else StartupError
             cause = error.__cause__ if isinstance(error, ParameterError | StartupError) else error
-            raise kind(f"{self._package} could not start, in the step {name!r}: {error}") from cause
+            named = kind(f"{self._package} could not start, in the step {name!r}: {error}")
+            raise (note_as_common(named) if is_common(error) else named) from cause
         self._seconds[name] = time.perf_counter() - started
 
     def print_times(self) -> None:

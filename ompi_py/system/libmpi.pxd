@@ -69,3 +69,4 @@ cdef int mpi_close_session(Handle session) noexcept nogil
 ctypedef void (*Hook)() noexcept nogil
 
 cdef int call_when_freed(object comm, Hook hook) except -1
+cdef void mpi_abort_if_running(int status) noexcept nogil

@@ -35,8 +35,10 @@ cdef struct Library:
     int (*Initialized)(int*) noexcept nogil
     int (*Finalized)(int*) noexcept nogil
     int (*Finalize)() noexcept nogil
+    int (*Abort)(Handle, int) noexcept nogil
     int (*Comm_create_keyval)(void*, DeleteAttribute, int*, void*) noexcept nogil
     int (*Comm_set_attr)(Handle, int, void*) noexcept nogil
+    Handle COMM_WORLD
     Handle BYTE
     Handle INT64_T
     Handle SUM
@@ -84,6 +86,8 @@ def load(MPI) -> None:
     (<void**>&mpi.Finalized)[0] = find(module, b"MPI_Finalized")
     (<void**>&mpi.Comm_create_keyval)[0] = find(module, b"MPI_Comm_create_keyval")
     (<void**>&mpi.Comm_set_attr)[0] = find(module, b"MPI_Comm_set_attr")
+    (<void**>&mpi.Abort)[0] = find(module, b"MPI_Abort")
+    mpi.COMM_WORLD = handle_of(MPI.COMM_WORLD)
     mpi.BYTE = handle_of(MPI.BYTE)
     mpi.INT64_T = handle_of(MPI.INT64_T)
     mpi.SUM = handle_of(MPI.SUM)
@@ -188,12 +192,20 @@ cdef int mpi_close_session(Handle session) noexcept nogil:
     return mpi.Session_finalize(<void*>&narrow if handles_are_narrow else <void*>&session)
 
 
-cdef int mpi_finalize_if_running() noexcept nogil:
+cdef bint mpi_is_running() noexcept nogil:
     cdef int started = 0
-    if mpi.Finalize == NULL:
-        return 0
-    mpi.Initialized(&started)
-    return mpi.Finalize() if started and not mpi_is_finalized() else 0
+    if mpi.Finalize != NULL:
+        mpi.Initialized(&started)
+    return started and not mpi_is_finalized()
+
+
+cdef int mpi_finalize_if_running() noexcept nogil:
+    return mpi.Finalize() if mpi_is_running() else 0
+
+
+cdef void mpi_abort_if_running(int status) noexcept nogil:
+    if mpi_is_running():
+        mpi.Abort(mpi.COMM_WORLD, status)
 
 
 cdef int copy_no_attribute(

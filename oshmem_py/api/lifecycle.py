@@ -8,10 +8,11 @@ from typing import NoReturn, SupportsIndex
 
 from ompi_py import ParameterError
 from ompi_py.mca.kinds import Switch
+from ompi_py.runtime import aborting
 
-from ..runtime import endings, startup
+from ..runtime import startup
 from ..runtime.options import Rc, rc
-from ..runtime.world import running_world, started_world
+from ..runtime.world import running_world
 from .arguments import integer
 
 
@@ -70,7 +71,7 @@ def global_exit(status: SupportsIndex = 0) -> NoReturn:
     Each PE has 5 s to flush its output and open files. No exit handler or `finally` clause runs.
     """
     number = integer("global_exit(): status", status)
-    endings.end_job(number % 256, started_world("global_exit") if startup.is_running() else None)
+    aborting.abort_now("global_exit", number % 256)
 
 
 def _switch(option: str) -> bool:

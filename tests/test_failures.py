@@ -1,0 +1,183 @@
+"""An uncaught exception, `Abort` or SIGTERM on one rank ends the whole job, and no output is lost."""
+
+import signal
+
+import pytest
+from harness import Layout, launchers, run_python, run_script
+
+STARTS = {
+    "ompi_py": "from ompi_py import MPI\nmeet = MPI.COMM_WORLD.Barrier\n",
+    "oshmem_py": "from oshmem_py import shmem\nfrom mpi4py import MPI\nmeet = shmem.barrier_all\n",
+}
+PRELUDE = """
+import atexit, ctypes, os, signal, sys, threading, time
+from pathlib import Path
+from harness.jobs import note_library_files
+from ompi_py.runtime import aborting, failures
+rank = MPI.COMM_WORLD.rank
+note_library_files()
+failures.PATIENCE_SECONDS = aborting.PATIENCE_SECONDS = 50  # so that a slow machine loses no output
+sys.stdout = open(1, "w")  # buffered, which the harness's stream is not
+log = open(2, "w")
+print("from", rank)
+"""
+# Rank 0 goes on to what follows, once the others are on their way to all kinds of waits.
+OTHERS_ARE_BUSY = """
+meet()
+if rank:
+    log.write("logged")
+    Path(f"busy-{rank}").touch()
+    try:
+        [meet, MPI.Finalize, MPI.COMM_WORLD.recv, lambda: sum(1 for _ in iter(int, 1))][rank - 1]()
+    finally:
+        print("went on", flush=True)
+while len(list(Path().glob("busy-*"))) < MPI.COMM_WORLD.size - 1:
+    time.sleep(0.01)
+"""
+VERDICT = "ompi-py: rank {} of {} ends the job because of an uncaught {}\n"
+
+
+def assert_flushed(result, status):
+    assert (result.status, result.stdout) == (status, [f"from {n}\n" for n in range(len(result.stdout))]), (
+        result
+    )
+    assert all("logged" in text for text in result.stderr[1:]), result
+
+
+@pytest.mark.parametrize(
+    ("package", "layout", "obstacle"),
+    [
+        ("ompi_py", Layout(3), "threading.Thread(target=time.sleep, args=[1000]).start()"),
+        ("oshmem_py", Layout(5, ranks_per_node=3), "atexit.register(threading.Event().wait)"),
+        ("oshmem_py", Layout(2), "pass"),
+        ("ompi_py", Layout(3, ranks_per_node=2), "atexit.register(MPI.Finalize)"),
+    ],
+    ids=["thread", "exit_handler", "nothing", "finalize"],
+)
+def test_an_uncaught_exception_ends_the_job_whatever_is_in_the_way(package, layout, obstacle):
+    body = f"{obstacle}\nlog.write('last words')\nraise KeyError('lost')"
+    result = run_script(STARTS[package] + PRELUDE + OTHERS_ARE_BUSY + body, layout.ranks, mca=layout.mca)
+    assert_flushed(result, 1)
+    assert result.stderr[0].startswith("Traceback (most recent call last):\n")
+    assert "KeyError: 'lost'\n" + VERDICT.format(0, layout.ranks, "KeyError") in result.stderr[0]
+    assert "last words" in result.stderr[0]
+
+
+def test_the_job_ends_though_no_rank_lets_go_of_the_gil():
+    body = """
+failures.PATIENCE_SECONDS = 0.5
+if rank == 1:
+    sys.setswitchinterval(1000)
+    Path("holding").touch()
+    ctypes.PyDLL(None).sleep(1000)
+while not Path("holding").exists():
+    time.sleep(0.01)
+atexit.register(ctypes.PyDLL(None).sleep, 1000)
+1 / 0
+"""
+    result = run_script(STARTS["ompi_py"] + PRELUDE + body)
+    assert result.status != 0 and "ZeroDivisionError" in result.stderr[0], result
+
+
+@pytest.mark.parametrize("package", STARTS)
+def test_the_programs_hooks_and_exit_handlers_run_first(package):
+    hook = "import sys\nsys.excepthook = lambda kind, *_: print('hook saw', kind.__name__)\n"
+    early, late = (hook, "") if package == "ompi_py" else ("", hook)
+    body = """
+failures.GRACE_SECONDS = 50
+meet()
+if rank == 0:
+    meet()
+threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()
+atexit.register(print, "exit handler")
+raise KeyboardInterrupt
+"""
+    result = run_script(early + STARTS[package] + PRELUDE + late + body)
+    assert result.status == 128 + signal.SIGINT, result
+    lines = result.stdout[1].splitlines()
+    assert sorted(lines[1:3]) == ["hook saw KeyboardInterrupt", "thread"] and lines[3:] == ["exit handler"]
+    assert result.stderr[1].startswith(VERDICT.format(1, 2, "KeyboardInterrupt"))
+
+
+def test_ranks_that_all_fail_end_the_job_and_keep_their_output():
+    body = "log.write('logged')\nmeet()\nraise KeyError(rank)"
+    result = run_script(STARTS["ompi_py"] + PRELUDE + body, 3, mca={"ranks_per_node": 2})
+    assert_flushed(result, 1)
+    assert any("ends the job because of an uncaught KeyError" in text for text in result.stderr)
+
+
+def test_with_the_parameter_off_the_others_go_on():
+    body = """
+if rank == 1:
+    atexit.register(Path("failed").touch)
+    raise KeyError("lost")
+while not Path("failed").exists():
+    time.sleep(0.01)
+time.sleep(0.1)  # lets an abort come, if one were to
+print("went on", flush=True)
+"""
+    result = run_script(STARTS["ompi_py"] + PRELUDE + body, mca={"abort_on_exception": "off"})
+    assert result.status != 0 and result.stdout[0] == "from 0\nwent on\n", result
+    assert "KeyError: 'lost'" in result.stderr[1] and "ends the job" not in result.stderr[1]
+
+
+def test_exceptions_that_the_program_survives_do_not_end_the_job():
+    body = """
+import code
+sys.stdout.flush()
+if os.fork() == 0:
+    raise KeyError("in a child")
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
+thread = threading.Thread(target=lambda: {}["in a thread"])
+thread.start()
+thread.join()
+code.InteractiveInterpreter().runsource("{}['in a console']")
+meet()
+"""
+    for text in run_script(STARTS["ompi_py"] + PRELUDE + body).check().stderr:
+        assert all(f"KeyError: 'in a {place}'" in text for place in ("child", "thread", "console"))
+        assert "ends the job" not in text
+
+
+def test_an_interactive_session_is_left_alone():
+    code = "import os; os.dup2(os.open(os.devnull, 0), 0); from ompi_py import MPI; raise KeyError('lost')"
+    result = run_python(["-i", "-c", code])
+    assert result.status == 0, result
+    assert all("KeyError: 'lost'" in text and "ends the job" not in text for text in result.stderr), result
+
+
+def test_a_job_of_one_rank_ends_as_any_python_program_does():
+    body = """
+failures.GRACE_SECONDS = 0
+atexit.register(lambda: (time.sleep(0.1), print("exit handler")))
+raise KeyError("lost")
+"""
+    result = run_script(STARTS["oshmem_py"] + PRELUDE + body, 1, launcher=launchers.plain_python())
+    assert (result.status, result.stdout) == (1, ["from 0\nexit handler\n"])
+    assert result.stderr[0].endswith("KeyError: 'lost'\n")
+
+
+@pytest.mark.parametrize(
+    ("layout", "comm"), [(Layout(3), "COMM_WORLD"), (Layout(4, ranks_per_node=2), "COMM_SELF.Dup()")], ids=str
+)
+def test_abort_ends_every_rank_with_its_status_and_loses_no_output(layout, comm):
+    body = f"atexit.register(print, 'exit handler')\nMPI.{comm}.Abort(errorcode=7)"
+    assert_flushed(
+        run_script(STARTS["ompi_py"] + PRELUDE + OTHERS_ARE_BUSY + body, layout.ranks, mca=layout.mca), 7
+    )
+
+
+@pytest.mark.parametrize("package", STARTS)
+def test_sigterm_ends_a_rank_that_waits(package):
+    body = """
+assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+pid = MPI.COMM_WORLD.bcast(os.getpid())
+if rank == 0:
+    meet()
+    print("went on", flush=True)
+time.sleep(0.1)  # lets it fall asleep
+os.kill(pid, signal.SIGTERM)
+time.sleep(1000)
+"""
+    result = run_script(STARTS[package] + PRELUDE + body)
+    assert result.status != 0 and "went on" not in result.stdout[0], result
