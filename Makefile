@@ -4,8 +4,13 @@ PYTHON ?= python3
 MPI ?= mpich
 # How many jobs of the tests run at once.
 JOBS ?= auto
-# Beyond the main layouts, each MPI takes half, unless LAYOUTS=all or PYTEST_ARGS names a layout.
-LAYOUT_OPTION = $(if $(filter all,$(LAYOUTS))$(findstring ::,$(PYTEST_ARGS)),,--share-layouts)
+# Each MPI takes half of the layouts and parameters, and slow tests wait for SLOW=1, unless LAYOUTS=all or
+# PYTEST_ARGS names a layout or a test.
+SHARE = --share-layouts $(if $(SLOW),,--without-slow)
+LAYOUT_OPTION = $(if $(filter all,$(LAYOUTS))$(findstring ::,$(PYTEST_ARGS)),,$(SHARE))
+
+# Most of what pip would compile is never imported. The rest is compiled once, on first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 MPIS := mpich openmpi
 ifeq ($(filter $(MPI),$(MPIS)),)
@@ -30,7 +35,7 @@ endif
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -74,17 +79,21 @@ build/sources: FORCE
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 .PRECIOUS: .venv/%/pyvenv.cfg
-.venv/%/pyvenv.cfg: build/interpreter
+$(BUILDER)/pyvenv.cfg: build/interpreter
 	$(PYTHON) -m venv --clear $(@D)
+
+.venv/%/pyvenv.cfg: build/interpreter | $(BUILDER)/.tools
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(BUILDER)/bin/python $(PIP) --python $(@D)/bin/python install --no-compile pip || { rm $@; false; }
 
 # The build tools stay installed, because Meson's build folder is reusable only while their paths hold.
 # The `build` package reads pyproject.toml on any Python, then asks the back end what else it needs.
 REQUIREMENTS = $(BUILDER)/bin/python -I -c \
 	'import build, sys; print(*build.ProjectBuilder(".").$(1), sep="\n", file=open(sys.argv[1], "w"))'
 $(BUILDER)/.tools: $(BUILDER)/pyvenv.cfg pyproject.toml
-	$(BUILDER)/bin/python $(PIP) install build ninja
+	$(BUILDER)/bin/python $(PIP) install --no-compile build ninja "pip>=22.3"
 	$(call REQUIREMENTS,build_system_requires) $(BUILDER)/requirements.txt
-	$(BUILDER)/bin/python $(PIP) install -r $(BUILDER)/requirements.txt
+	$(BUILDER)/bin/python $(PIP) install --no-compile -r $(BUILDER)/requirements.txt
 	$(call REQUIREMENTS,get_requires_for_build("wheel")) $(BUILDER)/requirements.txt
 	$(BUILDER)/bin/python $(PIP) install build -r $(BUILDER)/requirements.txt
 	touch $@
@@ -98,7 +107,8 @@ build/wheel/.built: $(BUILDER)/.tools build/sources $(SOURCES)
 
 .venv/%/.dependencies: .venv/%/pyvenv.cfg pyproject.toml | build/wheel/.built
 	$(@D)/bin/python $(PIP) uninstall --quiet --yes ompi-py
-	$(@D)/bin/python $(PIP) install "$(WHEEL)[$*,test]"
+	$(@D)/bin/python $(PIP) install --no-compile "$(WHEEL)[$*,test]"
+	$(@D)/bin/python -I -c 'import mpi4py.run, numpy.random, numpy.testing, pytest'
 	touch $@
 
 .venv/%/.installed: .venv/%/.dependencies build/wheel/.built
@@ -106,5 +116,5 @@ build/wheel/.built: $(BUILDER)/.tools build/sources $(SOURCES)
 	touch $@
 
 .venv/$(MPI)/.linters: .venv/$(MPI)/.dependencies | install
-	$(@D)/bin/python $(PIP) install "$(WHEEL)[lint]"
+	$(@D)/bin/python $(PIP) install --no-compile "$(WHEEL)[lint]"
 	touch $@

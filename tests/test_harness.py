@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import EVERY_LAYOUT, FOUR_LAYOUTS, MESSAGE_VARIANTS, Layout, batches, run_script
+from harness import EVERY_LAYOUT, FOUR_LAYOUTS, MESSAGE_VARIANTS, Layout, batches, launchers, run_script
 from harness.jobs import TESTS
 from harness.layouts import share_of
 
@@ -125,8 +125,32 @@ def test_the_installed_packages_are_tested_and_not_the_checkout(monkeypatch):
     assert Path(in_job).parents[1] != TESTS.parent
 
 
-def test_the_two_shares_of_layouts_hold_them_all_and_both_hold_the_main_ones():
-    layouts = [*EVERY_LAYOUT, *MESSAGE_VARIANTS]
-    first, second = ({str(layout) for layout in share_of(layouts, half)} for half in (0, 1))
-    assert first | second == set(map(str, layouts))
-    assert first & second == set(map(str, FOUR_LAYOUTS))
+def test_the_two_shares_of_layouts_hold_them_all_and_each_has_one_node_and_several():
+    for layouts in (FOUR_LAYOUTS, [*EVERY_LAYOUT, *MESSAGE_VARIANTS]):
+        first, second = (share_of(layouts, half) for half in (0, 1))
+        assert sorted(map(str, first + second)) == sorted(map(str, layouts))
+        for share in (first, second):
+            assert {"ranks_per_node" in layout.mca for layout in share} == {False, True}
+
+
+def test_the_two_mpis_together_run_every_test(pytester, monkeypatch):
+    pytester.makepyfile("""
+        import pytest
+        def test_plain(): ...
+        @pytest.mark.parametrize("first", "ab")
+        @pytest.mark.parametrize("second", "xyz")
+        def test_pairs(first, second): ...
+        @pytest.mark.slow
+        def test_slow(): ...
+    """)
+
+    def names(*options):
+        record = pytester.inline_run("--collect-only", "-p", "harness.plugin", *options)
+        return {item.name for item in record.getcall("pytest_collection_finish").session.items}
+
+    shares = []
+    for answer in (False, True):
+        monkeypatch.setattr(launchers, "is_open_mpi", lambda answer=answer: answer)
+        shares.append(names("--share-layouts"))
+    assert shares[0] | shares[1] == names() == names("--without-slow") ^ {"test_slow"}
+    assert shares[0] & shares[1] == {"test_plain", "test_slow"}

@@ -35,7 +35,6 @@ ACTIVE_MESSAGES = Layout(3, spml="am", atomic="am")
 
 
 def share_of(layouts, half):
-    """The main layouts, and every other one of the rest. Halves 0 and 1 together hold them all."""
-    main = {str(layout) for layout in FOUR_LAYOUTS}
-    rest = [layout for layout in layouts if str(layout) not in main]
-    return [layout for layout in layouts if layout not in rest[1 - half :: 2] or len(layouts) < 4]
+    """Every other layout, of those on one node and of those on several. Halves 0 and 1 hold them all."""
+    ordered = sorted(layouts, key=lambda layout: (layout.node_of(layout.ranks - 1) > 0, layout.ranks))
+    return [layout for layout in layouts if layout in ordered[half::2] or len(layouts) == 1]

@@ -3,10 +3,12 @@
 With pytest-xdist, several jobs run at once. A worker gets a whole job of cases, or a whole file of tests.
 """
 
+import collections
 import functools
 import json
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -29,12 +31,14 @@ def pytest_addoption(parser):
     parser.addoption(
         "--share-layouts",
         action="store_true",
-        help="of each file's layouts beyond the main four, run half; the other MPI runs the rest",
+        help="run half of each file's layouts and of each test's parameters; the other MPI runs the rest",
     )
+    parser.addoption("--without-slow", action="store_true", help="leave out the tests that are marked slow")
 
 
 def pytest_configure(config):
     config.addinivalue_line("python_files", "cases/*.py")
+    config.addinivalue_line("markers", "slow: takes too long for every run")
     if hasattr(config, "workerinput"):
         config.stash[LISTINGS] = Path(config.workerinput["listings"])
         return
@@ -59,7 +63,32 @@ def pytest_xdist_make_scheduler(config, log):
     return ByJob(config, log)
 
 
+def _own_half(name):
+    """Which half is this MPI's. It varies with the name, so that each MPI meets every kind of layout."""
+    return (zlib.crc32(name.encode()) + launchers.is_open_mpi()) % 2
+
+
+def _left_to_the_other_mpi(items):
+    variants = collections.defaultdict(list)
+    for item in items:
+        if hasattr(item, "callspec") and item.path.parent.name != "unit":  # Those launch no job.
+            variants[item.path, item.originalname].append(item)
+    # By the parity of the bits, so that a parameter with two values does not always fall to one MPI.
+    return [
+        item
+        for (_, name), group in variants.items()
+        for index, item in enumerate(group)
+        if len(group) > 1 and index.bit_count() % 2 != _own_half(name)
+    ]
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    left_out = set(_left_to_the_other_mpi(items) if config.getoption("share_layouts") else ())
+    if config.getoption("without_slow"):
+        left_out.update(item for item in items if item.get_closest_marker("slow"))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
     if hasattr(config, "workerinput"):  # The jobs of cases are short, so the workers end together.
         items.sort(key=lambda item: isinstance(item, Case))
 
@@ -95,7 +124,7 @@ class CaseFile(pytest.File):
             raise self.CollectError(listing["error"])
         layouts = [Layout(ranks, **mca) for ranks, mca in listing["layouts"]]
         if self.config.getoption("share_layouts"):
-            layouts = share_of(layouts, int(launchers.is_open_mpi()))
+            layouts = share_of(layouts, _own_half(self.path.name))
         for layout in layouts:
             names = [name for name, fewest in listing["min_ranks"].items() if fewest <= layout.ranks]
             yield Batch.from_parent(self, name=str(layout), layout=layout, names=names)
