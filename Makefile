@@ -8,6 +8,8 @@ JOBS ?= auto
 # PYTEST_ARGS names a layout or a test.
 SHARE = --share-layouts $(if $(SLOW),,--without-slow)
 LAYOUT_OPTION = $(if $(filter all,$(LAYOUTS))$(findstring ::,$(PYTEST_ARGS)),,$(SHARE))
+# PML=csum runs the tests and the conformance run with checksums.
+export OMPI_PY_TEST_PML = $(PML)
 
 # Most of what pip would compile is never imported. The rest is compiled once, on first use.
 unexport PYTHONDONTWRITEBYTECODE
@@ -35,7 +37,7 @@ endif
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 

@@ -234,7 +234,7 @@ def failures_per_message(error, has_worked, **mca):
     is_filtered = all(native.allgather(fail_reads(errno.{error})))
     print(json.dumps([exchange(seed) for seed in (1, 2, 3)] if is_filtered else None))
     """
-    reports, result = run(START, FAILING_READS, body, btl_shm_single_copy="always", **mca)
+    reports, result = run(START, FAILING_READS, body, pml="ob1", btl_shm_single_copy="always", **mca)
     if reports[0] is None:
         pytest.skip("this system does not let a process put a seccomp filter on itself")
     assert result.stderr == ["", ""]

@@ -17,7 +17,7 @@ SAMPLES = {
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_runs(name):
-    run_script(SAMPLES[name], 3, mca={"ranks_per_node": 2}).check()
+    run_script(SAMPLES[name], 3, mca={"ranks_per_node": 2, "pml": "ob1"}).check()
 
 
 def test_the_table_of_parameters_is_current():

@@ -52,5 +52,5 @@ OBSERVE = """
 def test_the_table_says_who_serves_every_method():
     rows = re.findall(r"^\| [^|]+ \| (ours|native[^|]*) \| (`.*`) \|$", PAGE.read_text(), re.MULTILINE)
     documented = [(name, server) for server, names in rows for name in re.findall(r"`(\w+)`", names)]
-    seen = {tuple(pair) for pair in json.loads(run_script(OBSERVE, 1).check().stdout[0])}
+    seen = {tuple(pair) for pair in json.loads(run_script(OBSERVE, 1, mca={"pml": "ob1"}).check().stdout[0])}
     assert sorted(documented) == sorted(seen)

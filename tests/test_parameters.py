@@ -151,7 +151,7 @@ print(json.dumps(seen))
 
 @functools.cache
 def observations(job):
-    reports, result = run(START, OBSERVE, **JOBS[job])
+    reports, result = run(START, OBSERVE, **{"pml": "ob1", **JOBS[job]})
     return [report | {"stderr": text} for report, text in zip(reports, result.stderr, strict=True)]
 
 
@@ -342,6 +342,7 @@ def test_a_full_pool_raises_and_loses_nothing(ranks_per_node):
 MUST_MATCH = {
     "segment": "sysv",
     "btl": "^shm",
+    "pml": "csum",
     "coll": "p2p",
     "spml": "am",
     "atomic": "am",
@@ -360,7 +361,19 @@ BAD_STARTS = {
     "rank_0_differs": ([0], {"btl_shm_cells": "3"}, "btl_shm_cells is 48, but 3 on rank 0"),
     "bad_value": ([1], {"pml_eager_limit": "lots"}, "on rank 1: .*bad value 'lots' for pml_eager_limit"),
     "bad_name": ([0], {"timming": "1"}, "on rank 0: .*no parameter 'timming'; did you mean 'timing'"),
-    "no_pml": (EVERY_RANK, {"pml": "^ob1"}, "for pml: that leaves no component"),
+    "no_pml": (EVERY_RANK, {"pml": "^ob1,csum"}, "for pml: that leaves no component"),
+    **{
+        f"csum_with_{name}_{value}": (
+            EVERY_RANK,
+            {"pml": "csum", name: value},
+            f"{name}={value} .* contradicts pml=csum .* allow {needed}",
+        )
+        for name, value, needed in (
+            ("coll", "shm", "p2p"),
+            ("coll", "native", "p2p"),
+            ("scoll", "mpi", "basic"),
+        )
+    },
     "no_btl_for_the_node": (EVERY_RANK, {"btl": "self"}, "btl=self .* leaves no component"),
     "no_btl_between_nodes": (
         EVERY_RANK,
@@ -385,6 +398,7 @@ def starts():
             seen[case] = str(error)
         for variable in variables:
             del os.environ[variable]
+        os.environ["OMPI_PY_MCA_pml"] = "ob1"
 
     os.environ.update(OMPI_PY_MCA_pml_free_list_num="20", OMPI_PY_MCA_SEGMENT="posix")
     ompi_py.configure(pml_free_list_num=30 + world.rank, pml_eager_limit=1000 * world.rank + 8, pml="ob1")
@@ -400,12 +414,11 @@ def starts():
     seen["rendezvous_sends"] = engine()["rendezvous_sends"]
     print(json.dumps(seen))
     """
-    return run(f"BAD_STARTS = {BAD_STARTS!r}\n", body, ranks=3)[0]
+    return run(f"BAD_STARTS = {BAD_STARTS!r}\n", body, ranks=3, pml="ob1")[0]
 
 
 def test_every_parameter_that_must_match_is_tried():
-    # pml has one component, so the ranks cannot differ on it.
-    assert {"pml", *MUST_MATCH} == {name for name, parameter in PARAMETERS.items() if parameter.must_match}
+    assert MUST_MATCH.keys() == {name for name, parameter in PARAMETERS.items() if parameter.must_match}
 
 
 @covers("pml")

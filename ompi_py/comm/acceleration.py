@@ -3,60 +3,45 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping, Sequence
 
 from mpi4py import MPI
 
 from ..runtime.startup import Runtime, new_context
 from ..runtime.steps import Steps
-from . import children, collectives, object_collectives
+from . import children, collectives, native_methods, object_collectives, unchecked
 from .communicator import is_accelerated, register
 from .patching import original, replace
 from .routing import route
 from .selection import Selector
 
 
-def _forms(*names: str) -> list[str]:
-    """The nonblocking and persistent forms of collectives."""
-    return [form for name in names for form in (f"I{name.lower()}", f"{name}_init")]
-
-
-_OURS = ("Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall")
-_UNEVEN = ("Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Alltoallw")
-_SCATTERING = ("Reduce_scatter", "Reduce_scatter_block")
-_SCANS = ("Scan", "Exscan")
-_NEIGHBOURLY = [
-    f"Neighbor_{name}" for name in ("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw")
-]
-_ALWAYS_NATIVE = {
-    MPI.Comm: (
-        *_UNEVEN,
-        *_SCATTERING,
-        *_forms(*_OURS, *_UNEVEN, *_SCATTERING),
-        *("Psend_init", "Precv_init", "Agree", "Iagree", "Shrink", "Ishrink"),
-    ),
-    MPI.Intracomm: (
-        *_SCANS,
-        *_forms(*_SCANS),
-        *("scan", "exscan", "Create_intercomm", "Spawn", "Spawn_multiple", "Accept", "Connect"),
-    ),
-    MPI.Topocomm: (*_NEIGHBOURLY, *_forms(*_NEIGHBOURLY), "neighbor_allgather", "neighbor_alltoall"),
-}
+def _count_native_calls(groups: Mapping[type, Sequence[str]]) -> None:
+    for owner, names in groups.items():
+        for name in names:
+            replace(owner, name, collectives.counting(original(owner, name), name))
 
 
 @functools.cache
-def _route_collectives() -> None:
+def _route_collectives(is_checked: bool) -> None:
     for method in (*collectives.METHODS, *object_collectives.METHODS):
         replace(MPI.Comm, method.__name__, method)
-    for owner, names in _ALWAYS_NATIVE.items():
-        for name in names:
-            replace(owner, name, collectives.counting(original(owner, name), name))
+    for group in native_methods.ALWAYS:
+        _count_native_calls(group)
     children.route_constructors()
+    if is_checked:
+        from .checked.routing import route_checked
+
+        route_checked()
+        unchecked.watch()
+    else:
+        _count_native_calls(native_methods.BLOCKING)
 
 
 def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
     """Collective over `comm`."""
     route(runtime.pml)
-    _route_collectives()
+    _route_collectives(runtime.is_checked)
     if is_accelerated(comm):
         return
     world_ranks = children.world_ranks_of(comm)

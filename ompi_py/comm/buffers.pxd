@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator
@@ -27,6 +27,11 @@ cdef enum:
 cdef ArrayType array_types[BUILTIN_TYPES]  # By NumPy's type number.
 
 cdef object parse_spec(Communicator comm, str call, object spec, bint writable, int blocks, Span* span)
+cdef tuple export_whole(object buffer, object datatype, bint writable)
+cdef object open_items(
+    Communicator comm, str call, object whole, bint writable, int64_t offset, int64_t count, object datatype,
+    Span* span
+)
 
 
 cdef inline bint is_usable_array(object candidate, bint writable) noexcept:

@@ -203,6 +203,12 @@ cdef int displace(Spec spec, Layout layout) except -1:
     return 0
 
 
+cdef inline int check_count(Communicator comm, str call, Layout layout, int64_t count, int blocks) except -1:
+    if layout is not None and count > INT64_MAX // blocks // max(layout.size, abs(layout.extent), 1):
+        comm.fail(call, MPI.ERR_COUNT, f"count {count} is more than memory can hold")
+    return 0
+
+
 cdef int64_t count_items(Communicator comm, str call, Spec spec, Layout layout, int blocks) except -1:
     """Of all blocks together."""
     cdef int64_t count, extent
@@ -210,8 +216,7 @@ cdef int64_t count_items(Communicator comm, str call, Spec spec, Layout layout, 
         count = natural(spec.count, "count")
         if count and spec.buffer is None:
             raise ValueError(f"message: buffer is None but count is {count}")
-        if layout is not None and count > INT64_MAX // blocks // max(layout.size, abs(layout.extent), 1):
-            comm.fail(call, MPI.ERR_COUNT, f"count {count} is more than memory can hold")
+        check_count(comm, call, layout, count, blocks)
         return count * blocks
     if spec.length == 0:
         return 0
@@ -230,11 +235,11 @@ cdef int64_t count_items(Communicator comm, str call, Spec spec, Layout layout, 
     return count
 
 
-cdef bint lies_within(Spec spec, Layout layout, int64_t count) except -1:
+cdef bint lies_within(Spec spec, char* data, Layout layout, int64_t count) except -1:
     """A column is often named by a view of its first item, so a view may reach all of its base array."""
     cdef int64_t stride = (count - 1) * layout.extent
-    cdef char* start = spec.data + layout.true_lb + min(stride, 0)
-    cdef char* end = spec.data + layout.true_ub + max(stride, 0)
+    cdef char* start = data + layout.true_lb + min(stride, 0)
+    cdef char* end = data + layout.true_ub + max(stride, 0)
     if spec.data <= start and end <= spec.data + spec.length:
         return True
     if spec.buffer is BOTTOM or layout.may_span_objects:
@@ -248,16 +253,18 @@ cdef bint lies_within(Spec spec, Layout layout, int64_t count) except -1:
     return base.flags.forc and first <= start and end <= first + <size_t>base.nbytes
 
 
-cdef Staging stage(Communicator comm, str call, Spec spec, Layout layout, int64_t count, bint writable):
+cdef Staging stage(
+    Communicator comm, str call, Spec spec, char* data, datatype, Layout layout, int64_t count, bint writable
+):
     cdef Staging staging = Staging.__new__(Staging)
     staging.comm = comm
     staging.call = call
     staging.keeper = spec
-    staging.address = spec.data
+    staging.address = data
     staging.count = count
     staging.item_size = layout.size
     if layout.held is None:
-        layout.held = hold(comm, spec.datatype)
+        layout.held = hold(comm, datatype)
     staging.held = layout.held
     staging.is_on_device = spec.is_on_device
     staging.is_writable = writable
@@ -268,30 +275,69 @@ cdef Staging stage(Communicator comm, str call, Spec spec, Layout layout, int64_
     return staging
 
 
+cdef inline Layout layout_unless_null(Communicator comm, str call, datatype):
+    cdef Handle handle = read_handle(address_of_datatype(datatype))
+    return None if handle == null_datatype else layout_of(comm, call, datatype, handle)
+
+
+cdef inline object locate(
+    Communicator comm, str call, Spec spec, char* data, datatype, Layout layout, int64_t count, int blocks,
+    bint writable, Span* span
+):
+    """Fill in `span` with the `count` items at `data`, and return their keeper."""
+    if layout is None:
+        comm.fail(call, MPI.ERR_TYPE, "the datatype is DATATYPE_NULL")
+    span[0] = Span(data, count * layout.size, layout.element, layout.handle)
+    if span.size == 0:
+        return spec
+    if data == NULL and layout.true_lb == 0:
+        comm.fail(call, MPI.ERR_BUFFER, "the buffer's address is null; BOTTOM needs a datatype of addresses")
+    if not lies_within(spec, data, layout, count):
+        start = "" if data == spec.data else f", from byte {data - spec.data},"
+        comm.fail(
+            call, MPI.ERR_COUNT,
+            f"count {count // blocks} of this datatype{start} reaches outside "
+            f"the buffer's {spec.length} bytes"
+        )
+    if layout.is_dense and not spec.is_on_device:
+        return spec
+    cdef Staging staging = stage(comm, call, spec, data, datatype, layout, count, writable)
+    span.data = staging.packed
+    return staging
+
+
+cdef inline int export_typed(Spec spec, bint writable) except -1:
+    export(spec, writable)
+    if not is_datatype(spec.datatype):
+        spec.datatype = from_code(spec.datatype)
+    return 0
+
+
 cdef object parse_spec(Communicator comm, str call, object spec, bint writable, int blocks, Span* span):
     cdef Spec parts = split(spec)
-    export(parts, writable)
-    if not is_datatype(parts.datatype):
-        parts.datatype = from_code(parts.datatype)
-    cdef Handle handle = read_handle(address_of_datatype(parts.datatype))
-    cdef Layout layout = None if handle == null_datatype else layout_of(comm, call, parts.datatype, handle)
+    export_typed(parts, writable)
+    cdef Layout layout = layout_unless_null(comm, call, parts.datatype)
     if parts.displacement is not None:
         displace(parts, layout)
     cdef int64_t count = count_items(comm, call, parts, layout, blocks)
-    if layout is None:
-        comm.fail(call, MPI.ERR_TYPE, "the datatype is DATATYPE_NULL")
-    span[0] = Span(parts.data, count * layout.size, layout.element, handle)
-    if span.size == 0:
-        return parts
-    if parts.data == NULL and layout.true_lb == 0:
-        comm.fail(call, MPI.ERR_BUFFER, "the buffer's address is null; BOTTOM needs a datatype of addresses")
-    if not lies_within(parts, layout, count):
-        comm.fail(
-            call, MPI.ERR_COUNT,
-            f"count {count // blocks} of this datatype reaches outside the buffer's {parts.length} bytes"
-        )
-    if layout.is_dense and not parts.is_on_device:
-        return parts
-    cdef Staging staging = stage(comm, call, parts, layout, count, writable)
-    span.data = staging.packed
-    return staging
+    return locate(comm, call, parts, parts.data, parts.datatype, layout, count, blocks, writable, span)
+
+
+cdef tuple export_whole(object buffer, object datatype, bint writable):
+    """For a buffer with a part for each rank: what `open_items` takes, its length, and its datatype."""
+    cdef Spec whole = Spec.__new__(Spec)
+    whole.buffer, whole.datatype = buffer, datatype
+    export_typed(whole, writable)
+    return whole, whole.length, whole.datatype
+
+
+cdef object open_items(
+    Communicator comm, str call, object whole, bint writable, int64_t offset, int64_t count, object datatype,
+    Span* span
+):
+    """As `parse_spec`, for items that begin `offset` bytes into the buffer."""
+    cdef Layout layout = layout_unless_null(comm, call, datatype)
+    if count < 0:
+        comm.fail(call, MPI.ERR_COUNT, f"count {count} is negative")
+    check_count(comm, call, layout, count, 1)
+    return locate(comm, call, whole, (<Spec>whole).data + offset, datatype, layout, count, 1, writable, span)

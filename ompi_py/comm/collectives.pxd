@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation
 from ompi_py.comm.communicator cimport SETTLED, Communicator
+from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator
 
 
 cdef enum:
@@ -10,10 +11,14 @@ cdef enum:
 
 
 cdef uint64_t* calls_served  # By Operation, plus one of the above.
+cdef object IN_PLACE
+cdef tuple OPERATORS  # In the order of Operator.
 
 cdef int select_first(Communicator comm) except -1
 cdef int prepare(Communicator comm, str call, Operation operation, size_t size) except -1
 cdef int refuse_root(Communicator comm, str call, int root) except -1
+cdef int refuse_in_place(Communicator comm, str call, int root) except -1
+cdef Operator operator_equal_to(op) except <Operator>-1
 
 
 cdef inline Collectives module_for(Communicator comm, str call, Operation operation, size_t size):
@@ -25,3 +30,24 @@ cdef inline Collectives module_for(Communicator comm, str call, Operation operat
 
 cdef inline int check_root(Communicator comm, str call, int root) except -1:
     return 0 if 0 <= root < comm.size else refuse_root(comm, call, root)
+
+
+cdef inline bint names_in_place(spec) except -1:
+    """mpi4py also takes it as the buffer of a longer specification."""
+    return spec is IN_PLACE or (isinstance(spec, (list, tuple)) and len(spec) > 1 and spec[0] is IN_PLACE)
+
+
+cdef inline bint is_in_place(spec) except -1:
+    return spec is None or names_in_place(spec)
+
+
+cdef inline int check_off_root(Communicator comm, str call, spec, int root) except -1:
+    return refuse_in_place(comm, call, root) if comm.rank != root and names_in_place(spec) else 0
+
+
+cdef inline Operator operator_of(op) except <Operator>-1:
+    cdef int index
+    for index in range(<int>OTHER_OPERATOR):
+        if op is OPERATORS[index]:
+            return <Operator>index
+    return operator_equal_to(op)

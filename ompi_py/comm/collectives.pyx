@@ -11,7 +11,7 @@ from ompi_py.coll cimport coll
 from ompi_py.comm.buffers cimport Span, open_blocks, open_spec, pack, unpack
 from ompi_py.comm.communicator cimport EARNING_BOARD, UNSELECTED, ours
 from ompi_py.kernels.copy cimport move_bytes
-from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator, Reduction, reductions
+from ompi_py.kernels.elements cimport OTHER_OPERATOR, Reduction, reductions
 from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Caller, Outcome, python_caller, retake_gil
 
 from mpi4py import MPI
@@ -34,11 +34,9 @@ cdef dict NATIVE = {
     name: original(MPI.Comm, name)
     for name in "Barrier barrier Bcast Reduce Allreduce Gather Scatter Allgather Alltoall".split()
 }
-cdef object IN_PLACE = MPI.IN_PLACE
-# In the order of Operator.
-cdef tuple OPERATORS = (
-    MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR, MPI.LAND, MPI.LOR, MPI.LXOR
-)
+cdef dict other_reductions = {}
+IN_PLACE = MPI.IN_PLACE
+OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR, MPI.LAND, MPI.LOR, MPI.LXOR)
 calls_served = <uint64_t*><uintptr_t>collective_calls.buffer_info()[0]
 
 
@@ -85,24 +83,21 @@ cdef inline bint served(
 
 
 cdef object native_method(Communicator comm, str call):
-    if comm is not None:
-        native_calls[call] += 1
+    if comm is None:
+        return NATIVE[call]
+    if call in other_reductions:
+        return other_reductions[call]
+    native_calls[call] += 1
     return NATIVE[call]
 
 
-cdef inline bint names_in_place(spec) except -1:
-    """mpi4py also takes it as the buffer of a longer specification."""
-    return spec is IN_PLACE or (isinstance(spec, (list, tuple)) and len(spec) > 1 and spec[0] is IN_PLACE)
+def serve_other_reductions(str name, method) -> None:
+    """Give `method`, and not MPI, the calls of Reduce or Allreduce for which we have no kernel."""
+    other_reductions[name] = method
 
 
-cdef inline bint is_in_place(spec) except -1:
-    return spec is None or names_in_place(spec)
-
-
-cdef inline int check_off_root(Communicator comm, str call, spec, int root) except -1:
-    if comm.rank != root and names_in_place(spec):
-        comm.fail(call, MPI.ERR_BUFFER, f"only the root, rank {root}, may pass MPI.IN_PLACE")
-    return 0
+cdef int refuse_in_place(Communicator comm, str call, int root) except -1:
+    return comm.fail(call, MPI.ERR_BUFFER, f"only the root, rank {root}, may pass MPI.IN_PLACE")
 
 
 cdef inline bint overlap(const Span* one, const Span* other) noexcept:
@@ -160,11 +155,7 @@ def Bcast(self, buf, int root=0):
         native_method(comm, "Bcast")(self, buf, root)
 
 
-cdef inline Operator operator_of(op) except <Operator>-1:
-    cdef int index
-    for index in range(<int>OTHER_OPERATOR):
-        if op is OPERATORS[index]:
-            return <Operator>index
+cdef Operator operator_equal_to(op) except <Operator>-1:
     if isinstance(op, MPI.Op) and op in OPERATORS:  # Another object may stand for the same operator.
         return <Operator><int>OPERATORS.index(op)
     return OTHER_OPERATOR

@@ -12,6 +12,7 @@ cimport cython
 cdef enum:
     # Added to a communicator's context, which is its messages'. COLLECTIVE_CONTEXT is another.
     OBJECT_CONTEXT = 2
+    CHECKED_CONTEXT = 3  # Of the collectives that are ours only under pml csum.
 
 
 cdef enum Selection:
@@ -39,6 +40,7 @@ cdef class Communicator:
     cdef Collectives collectives  # None: they are native.
     cdef int64_t most_bytes[<int>OPERATIONS]
     cdef uint32_t object_calls[<int>OPERATIONS]
+    cdef uint32_t checked_calls
     cdef object turn  # A lock. As in mpi4py, threads take turns at a collective of two rounds.
 
     cdef int adopt(self, object choice) except -1

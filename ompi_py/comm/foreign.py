@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy
 from mpi4py import MPI
 
+from .unchecked import note_device_buffer
+
 _HOST_DEVICES = (1, 3, 11)  # DLPack's CPU, and the pinned host memory of CUDA and of ROCm.
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
@@ -59,13 +61,19 @@ def _from_dlpack(memory: MPI.buffer) -> ForeignArray:
     return ForeignArray(memory, tensor.device_type not in _HOST_DEVICES, _format(kind, item_size))
 
 
-def open_foreign(array: Any, writable: bool, with_format: bool) -> ForeignArray:
-    memory = MPI.buffer.frombuffer(array, readonly=not writable)
-    if type(memory.obj).__name__ == "PyCapsule":
-        return _from_dlpack(memory)
+def _from_cuda(array: Any, memory: MPI.buffer, with_format: bool) -> ForeignArray:
     typestr = array.__cuda_array_interface__["typestr"]
     if with_format and typestr[0] not in _NATIVE_ORDER:
         raise BufferError(
             f"__cuda_array_interface__: typestr {typestr!r} is not in this machine's byte order"
         )
     return ForeignArray(memory, True, _format(typestr[1], int(typestr[2:])))
+
+
+def open_foreign(array: Any, writable: bool, with_format: bool) -> ForeignArray:
+    memory = MPI.buffer.frombuffer(array, readonly=not writable)
+    is_dlpack = type(memory.obj).__name__ == "PyCapsule"
+    opened = _from_dlpack(memory) if is_dlpack else _from_cuda(array, memory, with_format)
+    if opened.is_on_device:
+        note_device_buffer()
+    return opened

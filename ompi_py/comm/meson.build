@@ -1,5 +1,6 @@
 foreach name : [
   'buffers',
+  'calls',
   'collectives',
   'communicator',
   'families',

@@ -51,7 +51,8 @@ cdef dict NATIVE = {
     name: original(MPI.Comm, name)
     for name in "bcast reduce allreduce gather scatter allgather alltoall Bcast".split()
 }
-cdef bint reduces_by_tree = getattr(mpi4py.rc, "fast_reduce", True) not in (False, "no")
+REDUCES_BY_TREE = getattr(mpi4py.rc, "fast_reduce", True) not in (False, "no")
+cdef bint reduces_by_tree = REDUCES_BY_TREE
 
 
 @cython.final

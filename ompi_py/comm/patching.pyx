@@ -63,6 +63,13 @@ def replace(type owner, str name, function) -> None:
         raise StartupError(f"this Python would not let ompi-py replace mpi4py's {owner.__name__}.{name}")
 
 
+def override(type owner, str name, function) -> None:
+    """`replace`, for a method that `owner` may only inherit. Its bases keep theirs."""
+    if name not in owner.__dict__:
+        originals[owner, name] = getattr(owner, name)
+    replace(owner, name, function)
+
+
 cdef struct Constructor:
     PyTypeObject* owner
     PyTypeObject* stand_in

@@ -1,6 +1,7 @@
 """Choosing a communicator's collective module, and the sizes from which the MPI library's are faster.
 
-The choice depends only on the members and on parameters that all ranks share.
+The choice depends only on the members and on parameters that all ranks share. Under pml csum it is always
+p2p, since only messages are checked.
 """
 
 from __future__ import annotations
@@ -61,6 +62,7 @@ NATIVE = Choice(None, Limits(*[NEVER] * len(Limits._fields)), could_use_board=Fa
 class Selector:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._is_checked = runtime.is_checked
 
     def select(
         self,
@@ -73,6 +75,8 @@ class Selector:
         """Local, unless it `makes_board`. The members then confer through `native`, or else by messages."""
         settings = self._runtime.settings
         group = Group(self._runtime.pml, rank, members, self._runtime.node_of, context + COLLECTIVE_CONTEXT)
+        if self._is_checked:
+            return Choice(group.by_messages(), Limits(), could_use_board=False)
         accepts = {"shm": group.can_share_memory, "p2p": True, "native": True}
         component = choose(settings, "coll", accepts, "for ranks that share no memory")
         if component == "native":

@@ -65,6 +65,18 @@ class Settings(dict[str, Setting]):
             raise ParameterError("pml_free_list_max=0 allows no message at all; use -1 for no cap")
         if first.source != "default" and 0 < cap < int(first.value):
             raise ParameterError(f"pml_free_list_num={first.value} is above pml_free_list_max={cap}")
+        if self.components("pml")[:1] == ["csum"]:
+            self._require_for_checksums("coll", "p2p")
+            self._require_for_checksums("scoll", "shm", "basic")
+
+    def _require_for_checksums(self, framework: str, *any_of: str) -> None:
+        if set(any_of).isdisjoint(self.components(framework)):
+            setting = self[framework]
+            raise ParameterError(
+                f"{framework}={setting.value} ({setting.source}) contradicts pml=csum "
+                f"({self['pml'].source}): those collectives would bypass the checksums; "
+                f"allow {any_of[-1]}, or leave {framework} unset"
+            )
 
     def number(self, name: str) -> int:
         return int(self[name].value)

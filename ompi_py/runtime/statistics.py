@@ -14,8 +14,15 @@ TRAFFIC = ("messages_sent", "bytes_sent", "messages_received", "bytes_received")
 native_calls: Counter[str] = Counter()
 """Calls on accelerated communicators that were passed to native MPI, by name."""
 
+unchecked_calls: Counter[str] = Counter()
+"""Under pml csum, the calls whose data no checksum covered, by name."""
+
 _OPERATIONS = ("Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall")
-COLLECTIVES = (*_OPERATIONS, *map(str.lower, _OPERATIONS))
+_ONLY_UNDER_CSUM = (
+    *("Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Alltoallw"),
+    *("Reduce_scatter", "Reduce_scatter_block", "Scan", "Exscan", "scan", "exscan"),
+)
+COLLECTIVES = (*_OPERATIONS, *map(str.lower, _OPERATIONS), *_ONLY_UNDER_CSUM)
 collective_calls = array("Q", [0] * len(COLLECTIVES))
 """The calls of each that our engine served. Compiled code counts in this memory, by coll's Operation."""
 
@@ -32,5 +39,6 @@ def stats() -> dict[str, Any]:
         "peers": {rank: {"transport": transport, **counts} for rank, (transport, counts) in peers.items()},
         "collectives": {name: n for name, n in zip(COLLECTIVES, collective_calls, strict=True) if n},
         "native_calls": dict(native_calls),
+        "csum_unchecked": dict(unchecked_calls),
         "engine": {**runtime.pml.counters(), "segment": runtime.node.component} if runtime else {},
     }

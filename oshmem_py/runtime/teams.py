@@ -52,7 +52,7 @@ class Teams:
 
         context = new_context(world)
         everyone = self._group(range(runtime.size), context)
-        check_for_world(runtime.settings, everyone)
+        check_for_world(runtime, everyone)
         self.everyone = predefined(everyone, world, 0)
         self.neighbours = predefined(self._group(runtime.node.members, context + 1), runtime.node.comm, 1)
 
@@ -63,7 +63,7 @@ class Teams:
         from ..scoll.selection import select
 
         try:
-            team = Membership(group, comm, select(self.runtime.settings, group, comm, board))
+            team = Membership(group, comm, select(self.runtime, group, comm, board))
         except BaseException:
             comm.Free()
             raise

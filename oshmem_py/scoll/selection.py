@@ -16,7 +16,7 @@ from ompi_py.coll.group import Group
 from ompi_py.coll.p2p import MessageCollectives
 from ompi_py.coll.shm import DESK_SIZE
 from ompi_py.mca.selection import choose
-from ompi_py.mca.settings import Settings
+from ompi_py.runtime.startup import Runtime
 
 from .mpi import NativeCollectives
 
@@ -32,23 +32,23 @@ class Modules(NamedTuple):
     """A module's own communicator, to be freed with the team."""
 
 
-def check_for_world(settings: Settings, group: Group) -> None:
+def check_for_world(runtime: Runtime, group: Group) -> None:
     """Raise if the settings ask for shared memory alone, and no two PEs have any."""
-    choose(settings, "scoll", _accepts(group), "for PEs that share no memory")
+    choose(runtime.settings, "scoll", _accepts(runtime, group), "for PEs that share no memory")
 
 
-def _accepts(group: Group) -> dict[str, bool]:
-    return {"shm": group.can_share_memory, "basic": True, "mpi": True}
+def _accepts(runtime: Runtime, group: Group) -> dict[str, bool]:
+    return {"shm": group.can_share_memory, "basic": True, "mpi": not runtime.is_checked}
 
 
 def select(
-    settings: Settings, group: Group, comm: MPI.Intracomm, with_board: Callable[[], Collectives]
+    runtime: Runtime, group: Group, comm: MPI.Intracomm, with_board: Callable[[], Collectives]
 ) -> Modules:
     """Collective over the group, whose native communicator is `comm`."""
     if len(group.world_ranks) == 1:
         return Modules(Collectives(group.pml))
-    accepts = _accepts(group)
-    component = next((name for name in settings.components("scoll") if accepts[name]), "basic")
+    accepts = _accepts(runtime, group)
+    component = next((name for name in runtime.settings.components("scoll") if accepts[name]), "basic")
     if component == "mpi":
         private = comm.Dup()
         return Modules(NativeCollectives(group.pml, private), comm=private)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import EVERY_LAYOUT, Layout
+from harness import CHECKED, EVERY_LAYOUT, Layout
 from harness.data import KIB, assert_same, noise, small_numbers
 
 import ompi_py
@@ -18,6 +18,7 @@ LAYOUTS = (
     Layout(3, coll="native"),
     Layout(3, btl="^shm"),
     Layout(6, coll="p2p"),
+    CHECKED,
 )
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 INTEGERS = "bhilqBHILQ"
@@ -194,7 +195,7 @@ def test_long_calls_go_native_where_the_parameter_allows(world, layout):
     setting = layout.mca.get("coll")
     for name, limit in limits.items():
         assert goes_native(name, limit) == (setting == "native")
-        assert goes_native(name, limit + 1) == (setting in (None, "native"))
+        assert goes_native(name, limit + 1) == (setting in (None, "native") and not layout.is_checked)
 
 
 def test_a_rank_may_use_a_derived_datatype_where_the_others_do_not(comm):

@@ -226,7 +226,7 @@ def test_a_board_comes_with_use_and_goes_with_free(world, layout):
         child.Bcast(bytearray(1))
     assert mappings() == before
     child.Barrier()
-    assert mappings() == before + has_neighbour
+    assert mappings() == before + (has_neighbour and not layout.is_checked)
     assert child.allgather(RANK) == list(range(SIZE))
     child.Free()
     assert mappings() == before

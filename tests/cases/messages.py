@@ -4,13 +4,13 @@ import array
 
 import numpy as np
 import pytest
-from harness import EVERY_LAYOUT, MESSAGE_VARIANTS
+from harness import CHECKED, EVERY_LAYOUT, MESSAGE_VARIANTS
 from harness.data import EAGER_LIMIT, KIB, MIB, SHORT_AND_LONG, SIZES, assert_same, neighbours, noise
 
 import ompi_py
 from ompi_py import MPI
 
-LAYOUTS = EVERY_LAYOUT + MESSAGE_VARIANTS
+LAYOUTS = (*EVERY_LAYOUT, *MESSAGE_VARIANTS, CHECKED)
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 LEFT, RIGHT = neighbours(RANK, SIZE)
 MIXED_SIZES = (8, 300 * KIB, 0, 20 * KIB, 300, EAGER_LIMIT + 1, 1, 40 * KIB, 33)

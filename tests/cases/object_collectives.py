@@ -179,7 +179,7 @@ def test_a_ranks_own_part_may_fall_short_but_not_overflow(world):
 
 @pytest.mark.min_ranks(2)
 def test_on_a_board_the_ranks_that_read_catch_a_mismatch_and_all_go_on(world, layout):
-    if "ranks_per_node" in layout.mca:
+    if "ranks_per_node" in layout.mca or layout.is_checked:
         pytest.skip("takes one board")
     for root_count, count in ((1, 2), (100, 1), (1, 30_000)):
         if RANK == 0:
@@ -207,7 +207,7 @@ def test_messages_catch_a_mismatch_too(world):
         pair.Free()
 
 
-def test_stats_tell_our_collectives_from_native_ones(world, native):
+def test_stats_tell_our_collectives_from_native_ones(world, native, layout):
     def added(comm):
         before = ompi_py.stats()
         comm.Bcast(np.zeros(1))
@@ -222,5 +222,7 @@ def test_stats_tell_our_collectives_from_native_ones(world, native):
             for kind in ("collectives", "native_calls")
         ]
 
-    assert added(world) == [{"Bcast", "barrier", "allgather"}, {"Gatherv", "Ibarrier", "scan"}]
+    ours, theirs = {"Bcast", "barrier", "allgather"}, {"Ibarrier"}
+    (ours if layout.is_checked else theirs).update({"Gatherv", "scan"})
+    assert added(world) == [ours, theirs]
     assert added(native) == [set(), set()]

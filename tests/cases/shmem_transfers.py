@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ACTIVE_MESSAGES, EVERY_LAYOUT
+from harness import ACTIVE_MESSAGES, CHECKED, EVERY_LAYOUT
 from harness.data import KIB, MIB, SHORT_AND_LONG, SIZES, assert_same, neighbours, noise
 
 import ompi_py
 from oshmem_py import shmem
 
-LAYOUTS = (*EVERY_LAYOUT, ACTIVE_MESSAGES)
+LAYOUTS = (*EVERY_LAYOUT, ACTIVE_MESSAGES, CHECKED)
 ME, PES = shmem.my_pe(), shmem.n_pes()
 LEFT, RIGHT = neighbours(ME, PES)
 

@@ -89,11 +89,11 @@ def test_only_accelerated_communicators_reach_the_engine(world, native):
     successor.Free()
 
 
-def test_a_call_passed_to_native_mpi_is_counted(world, native):
+def test_a_call_passed_to_native_mpi_is_counted(world, native, layout):
     pair = np.array([RANK, RANK], np.intc)
     with counting(native) as added:
         world.Allreduce(MPI.IN_PLACE, [pair, MPI.TWOINT], MPI.MAXLOC)
-    assert added["native", "Allreduce"] == 1
+    assert added["native", "Allreduce"] == (not layout.is_checked)
 
 
 @pytest.mark.min_ranks(2)

@@ -13,15 +13,18 @@ tests/cases/, an ordinary pytest module that every rank runs:
 from harness.jobs import Job, Result, run_python, run_script
 from harness.layouts import (
     ACTIVE_MESSAGES,
+    CHECKED,
     EVERY_LAYOUT,
     FOUR_LAYOUTS,
     MESSAGE_VARIANTS,
     THREE_LAYOUTS,
     Layout,
+    is_checked,
 )
 
 __all__ = [
     "ACTIVE_MESSAGES",
+    "CHECKED",
     "EVERY_LAYOUT",
     "FOUR_LAYOUTS",
     "MESSAGE_VARIANTS",
@@ -29,6 +32,7 @@ __all__ = [
     "Job",
     "Layout",
     "Result",
+    "is_checked",
     "run_python",
     "run_script",
 ]

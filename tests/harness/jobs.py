@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import launchers
+from harness.layouts import with_pml
 
 TESTS = Path(__file__).resolve().parents[1]
 TIME_LIMIT = float(os.environ.get("OMPI_PY_TEST_TIME_LIMIT", "60"))
@@ -59,7 +60,7 @@ class Job:
     def __init__(self, arguments, ranks, *, mca=None, env=None, rank_env=None, launcher=None):
         self._arguments = [str(argument) for argument in arguments]
         self._launcher = launcher or launchers.shared_memory()
-        common = {MCA_PREFIX + name: value for name, value in (mca or {}).items()} | (env or {})
+        common = {MCA_PREFIX + name: value for name, value in with_pml(mca or {}).items()} | (env or {})
         self._rank_env = [common | (rank_env or {}).get(rank, {}) for rank in range(ranks)]
         self._ranks = range(ranks)
 

@@ -1,5 +1,21 @@
 """How many ranks a job has, how they are split into pretend nodes, and what other parameters they get."""
 
+import os
+
+PML = os.environ.get("OMPI_PY_TEST_PML", "").strip().lower()
+"""For every job that does not choose its own; empty for the default."""
+
+
+def with_pml(mca):
+    """The parameters of a job. Those that leave out what csum needs are a choice of ob1."""
+    needs_ob1 = mca.get("coll") in ("shm", "native") or mca.get("scoll") == "mpi"
+    return mca if not PML or needs_ob1 or "pml" in map(str.lower, mca) else {**mca, "pml": PML}
+
+
+def is_checked(**mca):
+    """Whether a job with these parameters runs under csum."""
+    return with_pml(mca).get("pml") == "csum"
+
 
 class Layout:
     def __init__(self, ranks, **mca):
@@ -8,6 +24,10 @@ class Layout:
 
     def __str__(self):
         return "-".join([f"n{self.ranks}", *(f"{name}={value}" for name, value in self.mca.items())])
+
+    @property
+    def is_checked(self):
+        return is_checked(**self.mca)
 
     def node_of(self, rank):
         return rank // self.mca.get("ranks_per_node", self.ranks)
@@ -32,6 +52,8 @@ MESSAGE_VARIANTS = (
     Layout(2, btl_shm_single_copy="never"),
 )
 ACTIVE_MESSAGES = Layout(3, spml="am", atomic="am")
+# Checksums on both transports.
+CHECKED = Layout(3, pml="csum", ranks_per_node=2)
 
 
 def share_of(layouts, half):
