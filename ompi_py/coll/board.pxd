@@ -3,17 +3,22 @@
 Each member has a desk, which only it writes. For every step it posts a notice there, with a few bytes in the
 notice or more on its shelf. Posting a step also says that it has finished reading the earlier ones. Notices
 and shelf are rings, so a member that reads nothing can be many steps ahead before it waits for room.
+
+A member checks the notices that it reads against its own. Two that each take themselves for the root read
+none, so a notice also has a digest of the steps since all last met, and these are compared when they next do.
 """
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from ompi_py.channel.handover cimport Handover
 from ompi_py.channel.layout cimport Mailbox
+from ompi_py.channel.node cimport Node, mailbox_of
 from ompi_py.channel.waiting cimport wake
+from ompi_py.coll.coll cimport EARLIER_CALL, FORGOTTEN_CALL, THIS_CALL, Evidence, Intent, out_of_step
 from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.progress cimport NODE_PEER, wait_until
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, load_relaxed, store_release
-from ompi_py.system.caller cimport OK, OUT_OF_STEP, Caller, Outcome
+from ompi_py.system.caller cimport OK, Caller, Outcome
 
 
 cdef enum:
@@ -23,6 +28,7 @@ cdef enum:
     SHELF = 4 * TRAY  # Three would do. With more, a tray has left its readers' caches before it is refilled.
     LINE_PAIR = 128
     POLLS_BEFORE_ASKING = 64
+    SIZE_BITS = 48
 
 
 cdef union Contents:
@@ -34,7 +40,7 @@ cdef struct Notice:
     uint32_t step  # Stored last.
     # What the member thinks that we are doing.
     uint32_t purpose
-    uint64_t size
+    uint64_t size  # Above SIZE_BITS: `Board.has_noticed`, and then the top of `Board.digest`.
     Contents contents
     char padding[64]
 
@@ -56,6 +62,8 @@ cdef struct Board:
     Handover handover
     uint32_t step  # The latest that we have posted.
     uint32_t reached  # All are known to have posted this one.
+    bint has_noticed  # A mismatch, since all last met.
+    uint64_t digest
     uint64_t filled  # Bytes of our shelf, over all its laps.
     uint64_t starts[NOTICES]  # By step: where its tray begins, counted likewise.
 
@@ -148,11 +156,26 @@ cdef inline void post(Board* board, uint32_t purpose, uint64_t size) noexcept no
     board.step += 1
     cdef Notice* notice = notice_of(board, board.rank, board.step)
     notice.purpose = purpose
-    notice.size = size
+    notice.size = size | (board.digest >> (SIZE_BITS + 1) << 1 | board.has_noticed) << SIZE_BITS
     store_release(&notice.step, board.step)
     full_fence()  # So the last member to pass here sees every notice, and every sleeper.
     if load_relaxed(&board.desks[0].short_of_room):
         wake_others(board)
+    board.digest = (board.digest + purpose + (size << 31)) * 0x9E3779B97F4A7C15ULL
+
+
+cdef inline Intent intent_of(const Notice* notice) noexcept nogil:
+    return Intent(notice.purpose, notice.size & ((<uint64_t>1 << SIZE_BITS) - 1))
+
+
+cdef inline Outcome differ(const Board* board, Evidence evidence, int member, uint32_t step) noexcept nogil:
+    cdef const Node* node = &board.engine.node
+    return out_of_step(
+        evidence,
+        node.world_ranks[board.mailboxes[member] - mailbox_of(node, 0)],
+        intent_of(notice_of(board, board.rank, step)),
+        intent_of(notice_of(board, member, step)),
+    )
 
 
 cdef inline Outcome hear(
@@ -171,9 +194,36 @@ cdef inline Outcome hear(
         board.reached = board.step
     for member in range(first, end):
         notice = notice_of(board, member, board.step)
-        if notice.purpose != purpose or notice.size != size:
-            return OUT_OF_STEP
+        if notice.purpose != purpose or intent_of(notice).size != size:
+            board.has_noticed = True
+            return differ(board, THIS_CALL, member, board.step)
     return OK
+
+
+cdef inline Outcome look_back(const Board* board, int member) noexcept nogil:
+    """Find the step in which a member differed from us, unless its notice has been used again."""
+    cdef uint32_t step = board.step - 1
+    cdef Intent ours, theirs
+    while board.step - step < NOTICES and load_acquire(&notice_of(board, member, step).step) == step:
+        ours = intent_of(notice_of(board, board.rank, step))
+        theirs = intent_of(notice_of(board, member, step))
+        if ours.purpose != theirs.purpose or ours.size != theirs.size:
+            return differ(board, EARLIER_CALL, member, step)
+        step -= 1
+    return differ(board, FORGOTTEN_CALL, member, board.step)
+
+
+cdef inline Outcome compare_digests(const Board* board) noexcept nogil:
+    """All have posted the current step. A mismatch that one of them has reported is not reported again."""
+    cdef uint64_t theirs, ours = notice_of(board, board.rank, board.step).size
+    cdef int member, dissenter = -1
+    for member in range(board.size):
+        theirs = notice_of(board, member, board.step).size
+        if theirs >> SIZE_BITS & 1:
+            return OK
+        if theirs != ours:
+            dissenter = member
+    return OK if dissenter < 0 else look_back(board, dissenter)
 
 
 # The three kinds of step. Each follows a `take_tray`.
@@ -184,7 +234,9 @@ cdef inline Outcome meet(Board* board, Caller* caller, uint32_t purpose, uint64_
     cdef Watch watch = Watch(board, board.step, 0, board.size, 0)
     if have_posted(&watch):
         wake_others(board)
-    return hear(board, caller, 0, board.size, purpose, size)
+    board.digest = board.has_noticed = 0
+    cdef Outcome outcome = hear(board, caller, 0, board.size, purpose, size)
+    return compare_digests(board) if outcome == OK else outcome
 
 
 cdef inline Outcome fan_out(

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.kernels.copy cimport LONG_COPY, move_bytes
 from ompi_py.kernels.elements cimport Reduction
@@ -18,6 +18,24 @@ cdef enum Operation:
     ALLGATHER
     ALLTOALL
     OPERATIONS
+
+
+cdef struct Intent:
+    # What a member thinks that the group is doing.
+    uint64_t purpose
+    uint64_t size
+
+
+cdef enum Evidence:
+    # In the order of `ompi_py.coll.mismatch.Evidence`.
+    NO_DETAILS
+    THIS_CALL
+    A_MESSAGE  # The sizes are those of one message of this call.
+    EARLIER_CALL
+    FORGOTTEN_CALL  # An earlier one, whose intents are no longer known.
+
+
+cdef Outcome out_of_step(Evidence evidence, int peer, Intent ours, Intent theirs) noexcept nogil
 
 
 cdef class Collectives:

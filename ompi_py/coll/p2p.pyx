@@ -7,6 +7,7 @@ alltoall send every block straight to its place.
 
 from libc.stdlib cimport calloc, free, malloc
 
+from ompi_py.coll.coll cimport A_MESSAGE, Intent, out_of_step
 from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, GATHER, REDUCE, SCATTER
 from ompi_py.coll.coll cimport first_rank, purpose_of
 from ompi_py.kernels.copy cimport copy_bytes
@@ -14,7 +15,7 @@ from ompi_py.kernels.elements cimport combine
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.matching cimport ANY, Key
 from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange
-from ompi_py.system.caller cimport NO_MEMORY, OK, OUT_OF_STEP, TRUNCATED
+from ompi_py.system.caller cimport NO_MEMORY, OK, TRUNCATED
 
 
 cdef enum:
@@ -84,7 +85,9 @@ cdef class MessageCollectives(Collectives):
         )
         self.has_failed |= outcome != OK
         if outcome == TRUNCATED or receipt.length != size or <uint32_t>receipt.key.tag != self.purpose:
-            return OUT_OF_STEP
+            return out_of_step(
+                A_MESSAGE, source, Intent(self.purpose, size), Intent(receipt.key.tag, receipt.length)
+            )
         return outcome
 
     cdef Outcome send(self, Caller* caller, int to, const char* data, size_t size) noexcept nogil:

@@ -52,7 +52,9 @@ cpdef str describe(Outcome outcome, Pml pml):
     if outcome == caller.FORKED:
         return "this process is a forked child; only the rank that mpiexec started can communicate"
     if outcome == caller.OUT_OF_STEP:
-        return "the ranks are not in the same collective, with the same size, type, operator and root"
+        from ompi_py.coll.mismatch import describe_mismatch
+
+        return describe_mismatch(pml.engine.node.size < <unsigned>pml.engine.size)
     if outcome == caller.COLLECTIVE_IN_PROGRESS:
         return "another thread is in a collective of the same group; collectives run one at a time"
     if outcome == caller.COLLECTIVE_BROKEN:

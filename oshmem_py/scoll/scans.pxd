@@ -3,10 +3,10 @@
 `source` is `target`, or does not overlap it. An exclusive scan gives member 0 zeros.
 """
 
-from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
+from ompi_py.coll.coll cimport THIS_CALL, Intent, out_of_step
 from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation, conclude, enter, keep_own, purpose_of
 from ompi_py.coll.p2p cimport PIECE, MessageCollectives
 from ompi_py.kernels.copy cimport copy_bytes
@@ -19,16 +19,14 @@ cdef enum:
     GATHERED_PIECE = 32 << 10  # Per member.
 
 
-cdef struct Intent:
-    # What a member thinks that the whole operation is. The pieces that it goes in would not show that.
-    uint64_t purpose
-    uint64_t size
-
-
 cdef inline Outcome gather_with_intent(
     Collectives group, Caller* caller, Intent intent, const char* source, size_t size, char* parts
 ) noexcept nogil:
-    """Fill `parts` with each member's Intent and then its data. OUT_OF_STEP on all if any two differ."""
+    """Fill `parts` with each member's Intent and then its data. OUT_OF_STEP on all if any two differ.
+
+    The pieces that an operation goes in would not show that.
+    """
+    cdef Intent theirs
     cdef size_t member, members = group.size, stride = sizeof(Intent) + size
     for member in range(members + 1):
         group.even_offsets[member] = member * stride
@@ -36,8 +34,9 @@ cdef inline Outcome gather_with_intent(
     copy_bytes(parts + group.rank * stride + sizeof(Intent), source, size)
     cdef Outcome outcome = group.allgather(caller, parts, group.even_offsets)
     for member in range(members if outcome == OK else 0):
-        if memcmp(parts + member * stride, &intent, sizeof(Intent)):
-            return OUT_OF_STEP
+        memcpy(&theirs, parts + member * stride, sizeof(Intent))
+        if memcmp(&theirs, &intent, sizeof(Intent)):
+            return out_of_step(THIS_CALL, -1, intent, theirs)
     return outcome
 
 

@@ -2,10 +2,10 @@
 
 from libc.stdlib cimport malloc
 
-from ompi_py.coll.coll cimport ALLTOALL, Collectives, conclude, enter
+from ompi_py.coll.coll cimport ALLTOALL, Collectives, Intent, conclude, enter
 from ompi_py.coll.coll cimport alltoall as plain_alltoall
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
-from oshmem_py.scoll.scans cimport Intent, discard, gather_with_intent
+from oshmem_py.scoll.scans cimport discard, gather_with_intent
 from oshmem_py.spml.runs cimport Runs, pack, unpack
 
 
