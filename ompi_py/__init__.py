@@ -30,14 +30,17 @@ def _check_intracomm(call: str, comm: object) -> None:
 
 def install() -> None:
     """Move COMM_WORLD and COMM_SELF to our engine, starting MPI if need be. Collective over the world."""
-    from .runtime.startup import start
     from .runtime.steps import Steps
 
     step = Steps("ompi-py")
+    with step("start MPI"):
+        from .runtime.startup import start
+
     runtime = start(step)
     from mpi4py import MPI
 
-    from .comm import acceleration, communicator
+    with step("routing and coll"):
+        from .comm import acceleration, communicator
 
     if not communicator.is_accelerated(MPI.COMM_WORLD):
         acceleration.finish_start(runtime, step, MPI.COMM_WORLD, MPI.COMM_SELF)
@@ -63,7 +66,8 @@ def accelerate(comm: _Intracomm) -> _Intracomm:
     step = Steps("ompi-py")
     starts_engine = running() is None
     runtime = start(step)
-    from .comm import acceleration
+    with step("routing and coll"):
+        from .comm import acceleration
 
     if starts_engine:
         acceleration.finish_start(runtime, step, comm)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from mpi4py import MPI
 
 from ..runtime.startup import Runtime, new_context
-from ..runtime.steps import Steps
+from ..runtime.steps import Steps, together
 from . import children, collectives, native_methods, object_collectives, unchecked
 from .communicator import is_accelerated, register
 from .patching import original, replace
@@ -57,6 +57,7 @@ def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
 def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm) -> None:
     """Accelerate the first communicators, as the last step of start-up."""
     with step("routing and coll"):
+        together(runtime.world, lambda: route(runtime.pml))
         for comm in comms:
             accelerate(runtime, comm)
     if runtime.rank == 0 and runtime.settings.is_on("timing"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from . import objects, p2p, persistent, probes
 from .buffers import forget_datatype, learn_array_types
 from .communicator import is_accelerated
 from .families import family_member
+from .forking import refuse_routed_methods
 from .patching import copy_by_identity, forwarding, original, replace
 from .request import Request
 from .staging import open_staging
@@ -101,3 +103,4 @@ def route(pml: Pml) -> None:
     replace(MPI.Datatype, "Free", _free_datatype)
     replace(MPI.Win, "Test", _test_window)
     _count_windows(pml)
+    os.register_at_fork(after_in_child=refuse_routed_methods)

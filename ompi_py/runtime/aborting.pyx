@@ -31,6 +31,7 @@ import os
 import stat
 import sys
 
+from ompi_py.runtime.failures import FORKED_CHILD
 from ompi_py.system import libmpi
 
 PATIENCE_SECONDS = 5  # Of `abort_now`: for a stuck flush, or a rank that holds the GIL or cannot be reached.
@@ -318,7 +319,7 @@ def abort_now(str call, int status):
     """End the job, and run no more of the program."""
     global grace_ends
     if engine != NULL and load_relaxed(&engine.failure) == FORKED:
-        raise RuntimeError(f"{call}() on rank {engine.rank}: this process is a forked child, not the rank")
+        raise RuntimeError(f"{call}() on rank {engine.rank}: {FORKED_CHILD}")
     decide(status, PATIENCE_SECONDS)
     grace_ends = 0
     store_release(&program_has_stopped, True)

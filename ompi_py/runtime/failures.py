@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 import threading
+from types import ModuleType
 from typing import TypeVar
 
 from ..errors import ParameterError
@@ -21,6 +22,7 @@ GRACE_SECONDS = 0.5
 """For the failed rank's threads and exit handlers."""
 PATIENCE_SECONDS = 0.5
 """After that, for all ranks to flush their output."""
+FORKED_CHILD = "this process is a forked child; only the rank that mpiexec started can communicate"
 
 Error = TypeVar("Error", bound=BaseException)
 
@@ -67,24 +69,52 @@ def _is_wanted() -> bool:
         return True
 
 
+def _running_mpi() -> ModuleType | None:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+def _announce(mpi: ModuleType, cause: str) -> None:
+    world = mpi.COMM_WORLD
+    with contextlib.suppress(Exception):  # The streams may be closed.
+        sys.stderr.write(f"ompi-py: rank {world.rank} of {world.size} ends the job because of {cause}\n")
+        sys.stderr.flush()
+        sys.stdout.flush()  # An exit handler may never let go of the GIL.
+
+
 def _abort_if_failed() -> None:
-    error, mpi = _runners_ending or _uncaught_exception(), sys.modules.get("mpi4py.MPI")
-    if error is None or mpi is None or not mpi.Is_initialized() or mpi.Is_finalized():
+    error, mpi = _runners_ending or _uncaught_exception(), _running_mpi()
+    if error is None or mpi is None:
         return
-    status, world = _status_of(error), mpi.COMM_WORLD
-    is_alone = world.size == 1 and not mpi.Comm.Get_parent()
+    status = _status_of(error)
+    is_alone = mpi.COMM_WORLD.size == 1 and not mpi.Comm.Get_parent()
     if status == 0 or is_common(error) or not _is_wanted() or (is_alone and _runners_ending is None):
         return
-    from .aborting import abort_at_exit
-
     is_urgent = not (is_alone or isinstance(error, SystemExit))
-    abort_at_exit(status, GRACE_SECONDS if is_urgent else None, PATIENCE_SECONDS)
+    cause = f"an uncaught {type(error).__name__}" if is_urgent else f"its exit status, {status}"
+    try:
+        from .aborting import abort_at_exit
+
+        abort_at_exit(status, GRACE_SECONDS if is_urgent else None, PATIENCE_SECONDS)
+    except Exception:  # The rank has run out of descriptors or memory.
+        _announce(mpi, cause)
+        mpi.COMM_WORLD.Abort(status)
     if not is_alone:
-        cause = f"an uncaught {type(error).__name__}" if is_urgent else f"its exit status, {status}"
-        with contextlib.suppress(Exception):  # The stream may be closed.
-            sys.stderr.write(f"ompi-py: rank {world.rank} of {world.size} ends the job because of {cause}\n")
-            sys.stderr.flush()
-            sys.stdout.flush()  # An exit handler may never let go of the GIL.
+        _announce(mpi, cause)
+
+
+def abort_if_stranding(error: Exception) -> None:
+    """For a failure in the midst of collective calls, which the peers can never leave, caught or not."""
+    mpi = _running_mpi()
+    if mpi is not None and mpi.COMM_WORLD.size > 1 and _is_wanted():
+        sys.__excepthook__(type(error), error, error.__traceback__)
+        _announce(mpi, "that failure, of which the other ranks cannot be told")
+        try:
+            from .aborting import abort_now
+
+            abort_now("start-up", 1)
+        finally:
+            mpi.COMM_WORLD.Abort(1)
 
 
 def watch() -> None:

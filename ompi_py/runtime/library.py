@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import StartupError
 from ..system import libmpi
+from . import failures
 from .imports import intercept
 from .lifetime import finalize_mpi_at_exit, hook_exit
 
@@ -28,6 +29,15 @@ def _initialize(mpi: ModuleType, rc: Any) -> None:
         mpi.Init_thread(getattr(mpi, f"THREAD_{rc.thread_level}".upper(), mpi.THREAD_MULTIPLE))
 
 
+def _refuse_to_finalize() -> None:
+    def refuse() -> None:
+        raise RuntimeError(f"Finalize(): {failures.FORKED_CHILD}")
+
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.Is_initialized():
+        vars(mpi)["Finalize"] = refuse
+
+
 @functools.cache
 def _prepare() -> None:
     import mpi4py
@@ -35,6 +45,8 @@ def _prepare() -> None:
     if mpi4py.__version__.split(".")[0] != "4":
         raise StartupError(f"ompi-py needs mpi4py 4, not {mpi4py.__version__}")
     hook_exit()
+    failures.watch()
+    os.register_at_fork(after_in_child=_refuse_to_finalize)
 
 
 def execute_mpi(mpi: ModuleType, run_body: Callable[[], None]) -> None:

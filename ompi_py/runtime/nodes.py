@@ -12,6 +12,7 @@ from ..channel.sharing import share
 from ..mca.settings import Settings
 from ..pml.assembly import MOST_RANKS_PER_NODE, segment_size
 from ..system.limits import cpu_quota
+from .steps import together
 
 
 class Node(NamedTuple):
@@ -45,8 +46,8 @@ def _pretend_node(machine: MPI.Intracomm, settings: Settings) -> MPI.Intracomm:
 def find_node(world: MPI.Intracomm, settings: Settings) -> Node:
     """Collective."""
     machine = MPI.Intracomm(world.Split_type(MPI.COMM_TYPE_SHARED, world.rank))
-    cpus = set().union(*machine.allgather(os.sched_getaffinity(0)))
-    crowded = machine.size > min(len(cpus), cpu_quota())
+    own_cpus, quota = together(world, lambda: (os.sched_getaffinity(0), cpu_quota()))
+    crowded = machine.size > min(len(set().union(*machine.allgather(own_cpus))), quota)
 
     comm = _pretend_node(machine, settings)
     concerns: list[str] = []

@@ -12,7 +12,7 @@ from ..mca import settings as parameters
 from ..mca.selection import choose
 from ..mca.settings import Settings
 from ..pml.assembly import SEGMENT_LAYOUT, Pml
-from . import aborting, failures, lifetime
+from . import aborting, lifetime
 from .library import start_mpi
 from .outcomes import describe
 from .steps import Steps, together
@@ -113,12 +113,9 @@ def _warn_of_slow_paths(node: Node, world: Intracomm, helper_may_call_mpi: bool)
 def _start(step: Steps) -> Runtime:
     with step("start MPI"):
         start_mpi()
-        failures.watch()
     if _runtime is not None:  # A program that stands in for mpi4py installs as soon as MPI has started.
         return _runtime
     from mpi4py import MPI
-
-    from .nodes import find_node
 
     with step("duplicate the world"):
         world = MPI.COMM_WORLD.Dup()
@@ -127,6 +124,8 @@ def _start(step: Steps) -> Runtime:
         settings = together(world, parameters.current)
         _agree(world, settings)
     with step("nodes and segments"):
+        from .nodes import find_node
+
         node = find_node(world, settings)
         node_of = world.allgather(node.members[0])
     with step("btl and pml"):

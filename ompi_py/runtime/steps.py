@@ -1,4 +1,8 @@
-"""Start-up as named steps: each is timed, and a failure on any rank is raised on all, naming its step."""
+"""Start-up as named steps: each is timed, and a failure on any rank is raised on all, naming its step.
+
+That holds for what is done `together`. Any other failure leaves the peers inside a collective call, and so
+ends the job.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ParameterError, StartupError
-from .failures import is_common, note_as_common
+from .failures import abort_if_stranding, is_common, note_as_common, watch
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -41,6 +45,7 @@ class Steps:
     def __init__(self, package: str) -> None:
         self._package = package
         self._seconds: dict[str, float] = {}
+        watch()
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
@@ -51,8 +56,14 @@ class Steps:
             kind = ParameterError if isinstance(error, ParameterError) else StartupError
             cause = error.__cause__ if isinstance(error, ParameterError | StartupError) else error
             named = kind(f"{self._package} could not start, in the step {name!r}: {error}")
-            raise (note_as_common(named) if is_common(error) else named) from cause
-        self._seconds[name] = time.perf_counter() - started
+            named.__cause__ = cause
+            # What a step finds wrong with the parameters that all ranks share, it finds on all.
+            if is_common(error) or kind is ParameterError:
+                note_as_common(named)
+            else:
+                abort_if_stranding(named)
+            raise named from cause
+        self._seconds[name] = self._seconds.get(name, 0) + time.perf_counter() - started
 
     def print_times(self) -> None:
         rows = [*self._seconds.items(), ("total", sum(self._seconds.values()))]

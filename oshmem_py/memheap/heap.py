@@ -19,6 +19,8 @@ from dataclasses import dataclass
 from mpi4py import MPI
 
 from ompi_py.channel.sharing import share, whole_pages
+from ompi_py.mca.table import PARAMETERS
+from ompi_py.runtime.failures import note_as_common
 from ompi_py.runtime.startup import Runtime
 from ompi_py.system.limits import available_memory
 
@@ -26,6 +28,7 @@ from .arena import LARGE, Arena, footprint, round_up
 from .blocks import Block, Lease, Region, align_segment, expire_blocks
 
 _LARGEST_DOUBLING = 2**30
+_FRUGAL_FIRST_SIZE = 2**20
 _CHECK_EVERY = 2**20
 """Reading the system's limits would take longer than allocating less than this."""
 
@@ -59,7 +62,7 @@ class Heap:
         self._offered: set[int] = set()
         self._unchecked = 0
         self._expose: Callable[[Region], None] = lambda region: None
-        self._add_segment(max(first_size, 1), mmap.PAGESIZE, whole_pages(private_size))
+        self._add_first_segment(max(first_size, 1), whole_pages(private_size))
 
     @property
     def first_region(self) -> Region:
@@ -171,6 +174,15 @@ class Heap:
             if start is not None:
                 return Extent(arena, start, start + footprint(size))
         return None
+
+    def _add_first_segment(self, size: int, private_size: int) -> None:
+        try:
+            self._add_segment(size, mmap.PAGESIZE, private_size)
+        except MemoryError as error:
+            # Every PE maps the regions of its whole node, which may be more than `ulimit -v` allows.
+            if size != PARAMETERS["memheap_size"].default:
+                raise note_as_common(error) from None
+            self._add_first_segment(_FRUGAL_FIRST_SIZE, private_size)
 
     def _grow(self, size: int, alignment: int) -> None:
         # Room to spare costs only addresses, and keeps a block that grows bit by bit in one segment.

@@ -71,11 +71,11 @@ def _announce(runtime: engine.Runtime, step: Steps) -> None:
 def _start(step: Steps) -> Job:
     with leaving_init_to_the_program():
         runtime = engine.start(step)
-    # These import mpi4py.MPI, which the engine has to be the first to do.
-    from ..memheap.heap import Heap
-    from ..scoll.selection import SYNC_AREA_SIZE
-
     with step("world communicator"):
+        # These import mpi4py.MPI, which the engine has to be the first to do.
+        from ..memheap.heap import Heap
+        from ..scoll.selection import SYNC_AREA_SIZE
+
         comm = runtime.world.Dup()
     with step("memheap"):
         size = max(comm.allgather(together(comm, lambda: environment.first_segment_size(runtime.settings))))
