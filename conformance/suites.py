@@ -41,6 +41,10 @@ def _collectives(layout: Layout) -> set[str]:
     return {"coll", *_between_nodes(layout)}
 
 
+def _collectives_if_checked(layout: Layout) -> set[str]:
+    return _collectives(layout) if layout.is_checked else set()
+
+
 def _has_one_rank(layout: Layout) -> bool:
     return layout.ranks == 1
 
@@ -69,6 +73,8 @@ class Suite:
     """Whether the peer itself is at hand, to show that a test does not pass there either."""
     slow: dict[str, Callable[[Layout], bool]] = field(default_factory=dict)
     """For some files, the layouts in which they are worth their time."""
+    checked_files: tuple[str, ...] = ()
+    """The only ones that are worth their time in a layout that itself asks for pml csum."""
 
     @property
     def folder(self) -> Path:
@@ -88,6 +94,8 @@ class Suite:
         return sorted(path.stem for path in self.folder.glob("test_*.py"))
 
     def suits(self, file: str, layout: Layout, however_slow: bool) -> bool:
+        if layout.mca.get("pml") == "csum" and not however_slow:
+            return file in self.checked_files
         rules = self.needs if however_slow else self.slow | self.needs
         return file not in rules or rules[file](layout)
 
@@ -110,10 +118,7 @@ class Suite:
 _SLOW_AND_LOCAL = ("test_datatype", "test_pack", "test_util_dtlib")
 # These test calls that we leave to the MPI library.
 _SLOW_AND_NATIVE = (
-    *(
-        f"test_cco_{kind}"
-        for kind in ("vec", "nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")
-    ),
+    *(f"test_cco_{kind}" for kind in ("nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")),
     *("test_io", "test_p2p_buf_part", "test_rma", "test_rma_nb", "test_spawn"),
 )
 MPI4PY = Suite(
@@ -121,17 +126,25 @@ MPI4PY = Suite(
     version=importlib.metadata.version("mpi4py"),
     runner="ompi_py",
     packages=("cffi",),
-    layouts=(Layout(1), Layout(2), Layout(3), Layout(2, ranks_per_node=1), Layout(3, ranks_per_node=2)),
+    layouts=(
+        *(Layout(ranks) for ranks in (1, 2, 3)),
+        Layout(2, ranks_per_node=1),
+        Layout(3, ranks_per_node=2),
+        Layout(2, pml="csum"),
+    ),
     traffic={
         **dict.fromkeys(("test_p2p_buf", "test_p2p_obj", "test_util_pkl5"), _every_transport),
         **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _between_the_first_two),
         **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _collectives),
+        "test_cco_vec": _collectives_if_checked,
     },
     needs={},
     slow={
         **dict.fromkeys(_SLOW_AND_LOCAL, _has_one_rank),
         **dict.fromkeys(_SLOW_AND_NATIVE, _is_a_pair_on_one_node),
+        "test_cco_vec": lambda layout: layout.is_checked or _is_a_pair_on_one_node(layout),
     },
+    checked_files=("test_p2p_buf", "test_p2p_obj", "test_cco_buf", "test_cco_obj", "test_cco_vec"),
     has_baseline=True,
 )
 SHMEM4PY = Suite(
@@ -144,6 +157,7 @@ SHMEM4PY = Suite(
         Layout(2, ranks_per_node=1),
         Layout(3, ranks_per_node=1),
         Layout(4, ranks_per_node=2),
+        Layout(2, pml="csum", ranks_per_node=1),
     ),
     traffic=dict.fromkeys(
         ("test_amo", "test_coll", "test_lock", "test_reduce", "test_rma", "test_signal"), _between_nodes
@@ -151,5 +165,6 @@ SHMEM4PY = Suite(
     # It calls sync_all() only on the PEs to which ptr() gives an array, which has to be all or none.
     needs={"test_ptr": _has_all_peers_alike},
     has_baseline=False,
+    checked_files=("test_amo", "test_coll", "test_reduce", "test_rma", "test_signal"),
 )
 SUITES = {suite.name: suite for suite in (MPI4PY, SHMEM4PY)}

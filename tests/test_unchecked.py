@@ -20,11 +20,11 @@ PROGRAM = """
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         native, ring = ompi_py.native(world), world.Create_cart([2], [True])
-        between = MPI.COMM_SELF.Create_intercomm(0, world, peer)
         window = MPI.Win.Allocate(8, comm=world)
         file = MPI.File.Open(MPI.COMM_SELF, f"data-{peer}", MPI.MODE_CREATE | MPI.MODE_RDWR)
         window.Fence()
         for _ in range(2):
+            between = MPI.COMM_SELF.Create_intercomm(0, world, peer)
             native.Ibarrier().Wait()
             world.Gatherv(one, np.zeros(2))
             world.Ibarrier().Wait()
@@ -51,10 +51,10 @@ PROGRAM = """
     print(json.dumps([said, ompi_py.stats()["csum_unchecked"]]))
 """
 KINDS = {
+    "intercommunicators": ["Intracomm.Create_intercomm", "Intercomm.sendrecv", "Intercomm.Barrier"],
     "nonblocking collectives": ["Ibarrier", "Ibcast"],
     "persistent collectives": ["Bcast_init"],
     "neighbourhood collectives": ["neighbor_allgather"],
-    "intercommunicators": ["Intercomm.sendrecv", "Intercomm.Barrier"],
     "communicators that stay native": ["Intercomm.Merge"],
     "windows": ["Win.Put"],
     "files": ["File.Write_at"],

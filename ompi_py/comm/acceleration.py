@@ -33,6 +33,7 @@ def _route_collectives(is_checked: bool) -> None:
         from .checked.routing import route_checked
 
         route_checked()
+        children.route_private_duplicates()
         unchecked.watch()
     else:
         _count_native_calls(native_methods.BLOCKING)

@@ -7,6 +7,8 @@ duplicates for itself never passes through here, and stays native.
 from __future__ import annotations
 
 import functools
+import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -114,6 +116,24 @@ def _making(native: Method, maker: Maker) -> Method:
         return maker(parent, self, functools.partial(native, self, *args, **kwargs))
 
     return method
+
+
+def route_private_duplicates() -> None:
+    """Also accelerate the duplicate on which `mpi4py.util.pkl5` runs its collectives."""
+    native, turn = getattr(MPI, "_commctx_intra", None), threading.Lock()
+    if native is None:
+        return
+
+    @functools.wraps(native)
+    def private_duplicate(comm: MPI.Intracomm) -> tuple[MPI.Intracomm, int]:
+        child, tag = native(comm)
+        with turn:
+            if (parent := find(comm)) is not None and find(child) is None:
+                _duplicate(parent, comm, lambda: child)
+        return child, tag
+
+    for module in filter(None, (MPI, sys.modules.get("mpi4py.util.pkl5"))):
+        vars(module)["_commctx_intra"] = private_duplicate
 
 
 def route_constructors() -> None:

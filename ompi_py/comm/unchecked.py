@@ -34,6 +34,12 @@ _OBJECT_COLLECTIVES = (
     "allgather",
     "alltoall",
 )
+# Their use cannot always be seen: `MPI.Comm.Send(comm, ...)` passes by the methods of MPI.Intercomm.
+_MAKING_INTERCOMMUNICATORS: native_methods.Methods = {
+    MPI.Comm: ("Join",),
+    MPI.Intracomm: ("Create_intercomm", "Spawn", "Spawn_multiple", "Accept", "Connect"),
+    MPI.Intercomm: ("Create_from_groups",),
+}
 _MAKING_NATIVE: native_methods.Methods = {
     MPI.Comm: ("Shrink", "Ishrink"),
     MPI.Intracomm: ("Create_from_group",),
@@ -100,6 +106,7 @@ def watch() -> None:
         *native_methods.PERSISTENT[MPI.Comm],
     }
     _watch_methods("intercommunicators", {MPI.Intercomm: sorted(between_groups)})
+    _watch_methods("intercommunicators", _MAKING_INTERCOMMUNICATORS)
     _watch_methods("communicators that stay native", _MAKING_NATIVE)
     _watch_methods("windows", {MPI.Win: _ON_WINDOWS})
     _watch_methods("files", {MPI.File: _containing(MPI.File, ("read", "write"))})

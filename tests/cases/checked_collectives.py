@@ -137,6 +137,18 @@ def test_barriers_are_frames_and_no_communicator_earns_a_board(world):
     young.Free()
 
 
+@pytest.mark.min_ranks(2)
+def test_the_collectives_of_pkl5_are_frames_too(world, native):
+    from mpi4py.util import pkl5
+
+    comm, before = pkl5.Intracomm(world.Dup()), counters()[0][0]
+    native.Barrier()
+    for rank, array in enumerate(comm.allgather(noise(5000, RANK))):
+        assert_same(array, noise(5000, rank))
+    assert counters()[0][0] - before >= 5000 * (SIZE - 1)
+    comm.Free()
+
+
 def vector_specs():
     """Each spelling for a buffer of 4 * SIZE + 1 numbers, less the buffer."""
     uneven, backwards = [rank % 3 for rank in RANKS], [4 * (SIZE - 1 - rank) for rank in RANKS]

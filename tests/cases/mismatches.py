@@ -9,7 +9,7 @@ from harness import Layout
 from ompi_py import MPI
 from oshmem_py import shmem
 
-LAYOUTS = (Layout(2), Layout(3))
+LAYOUTS = (Layout(2, pml="ob1"), Layout(3, pml="ob1"))  # It takes a board to go on after a mismatch.
 WORLD = MPI.COMM_WORLD
 RANK, SIZE = WORLD.rank, WORLD.size
 IS_ODD = RANK == SIZE - 1  # The one that differs.
