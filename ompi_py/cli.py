@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import __version__
+from . import __version__, install
 from .errors import ParameterError, StartupError
 from .mca import settings as parameters
 from .mca.table import FRAMEWORKS, PARAMETERS
@@ -84,13 +85,56 @@ def format_info(info: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _show(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # The reader, `head` say, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _info(options: argparse.Namespace) -> int:
+    info = gather_info()
+    _show(json.dumps(info, indent=2) if options.json else format_info(info))
+    return 1 if "error" in info["mpi"] else 0
+
+
+def _check(options: argparse.Namespace) -> int:
+    from .runtime.startup import running
+
+    with contextlib.suppress(ParameterError):  # The start tells all ranks of it.
+        if parameters.current()["pml"].source == "default":
+            parameters.configure(pml="csum")
+    install()
+    from .check.command import check
+
+    runtime = running()
+    assert runtime is not None
+    return check(
+        runtime,
+        _show,
+        wants_json=options.json,
+        wants_bar=options.progress,
+        repeats=options.repeat,
+        patience=options.timeout,
+    )
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if kind(text) > 0:
+                return kind(text)
+        raise argparse.ArgumentTypeError(f"expected a {'whole ' * (kind is int)}number above 0, not {text!r}")
+
+    return parse
+
+
+def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ompi-py", description="Fast messages between Python processes.")
     parser.add_argument("--version", action="version", version=f"ompi-py {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    info_command = commands.add_parser("info", help="show the MPI in use, the components and the parameters")
-    info_command.add_argument("--json", action="store_true", help="print JSON instead of text")
-    info_command.add_argument(
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--json", action="store_true", help="print JSON instead of text")
+    common.add_argument(
         "--mca",
         nargs=2,
         action="append",
@@ -98,16 +142,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
         metavar=("NAME", "VALUE"),
         help="set a parameter, as the runners do",
     )
-    options = parser.parse_args(arguments)
+    commands = parser.add_subparsers(dest="command", required=True)
+    purpose = "show the MPI in use, the components and the parameters"
+    commands.add_parser("info", parents=[common], help=purpose).set_defaults(run=_info)
+    check = commands.add_parser(
+        "check",
+        parents=[common],
+        help="under mpiexec, test the links between all ranks",
+        description="Under mpiexec, send patterned messages between all pairs of ranks, and show each link's "
+        "latency, bandwidth and errors. The exit status is 1 if any data was damaged, repaired or not.",
+    )
+    check.set_defaults(run=_check)
+    check.add_argument("--repeat", type=_positive(int), default=1, metavar="N", help="test each link N times")
+    check.add_argument(
+        "--timeout",
+        type=_positive(float),
+        default=60,
+        metavar="SECONDS",
+        help="after which a link on which nothing moves has failed (default: %(default)s)",
+    )
+    check.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show a progress bar (default: if the launcher's standard error is a terminal)",
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _make_parser().parse_args(arguments)
     try:
         for name, value in options.mca:
             parameters.override(name, value)
-        info = gather_info()
-    except ParameterError as error:
+        status: int = options.run(options)
+    except (ParameterError, StartupError) as error:
         print(f"ompi-py: {error}", file=sys.stderr)
         return 2
-    try:
-        print(json.dumps(info, indent=2) if options.json else format_info(info), flush=True)
-    except BrokenPipeError:  # The reader, `head` say, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 1 if "error" in info["mpi"] else 0
+    return status

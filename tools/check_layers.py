@@ -12,7 +12,10 @@ from pathlib import Path
 
 # Lowest first. A package's other top-level modules stand above all of its layers.
 LAYERS = {
-    "ompi_py": ("errors", "mca", "system", "kernels", "channel", "btl", "pml", "coll", "runtime", "comm"),
+    "ompi_py": (
+        *("errors", "mca", "system", "kernels", "channel", "btl", "pml"),
+        *("coll", "runtime", "comm", "check"),
+    ),
     "oshmem_py": ("memheap", "spml", "atomic", "scoll", "runtime", "api"),
 }
 SUFFIXES = (".py", ".pyi", ".pyx", ".pxd")
