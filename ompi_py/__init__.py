@@ -7,16 +7,42 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .errors import ParameterError, StartupError
+from .errors import ParameterError, PeerError, StartupError, WaitTimeout
 from .mca.settings import configure
 
 if TYPE_CHECKING:
     from mpi4py import MPI as _MPI
 
+    from .comm.errors import ChecksumError
+
 _Intracomm = TypeVar("_Intracomm", bound="_MPI.Intracomm")
 
 __version__ = "0.1.0"
-__all__ = ["ParameterError", "StartupError", "accelerate", "configure", "install", "native", "stats"]
+__all__ = [
+    "ChecksumError",
+    "ParameterError",
+    "PeerError",
+    "StartupError",
+    "WaitTimeout",
+    "accelerate",
+    "configure",
+    "install",
+    "native",
+    "stats",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> type:
+        """ChecksumError is an MPI.Exception, so naming it imports mpi4py.MPI."""
+        if name != "ChecksumError":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .runtime.library import load_mpi
+
+        load_mpi()
+        from .comm.errors import ChecksumError
+
+        return ChecksumError
 
 
 def _check_intracomm(call: str, comm: object) -> None:

@@ -1,6 +1,6 @@
 """The exception classes that `ompi_py` offers."""
 
-__all__ = ["ParameterError", "StartupError"]
+__all__ = ["ParameterError", "PeerError", "StartupError", "WaitTimeout"]
 
 
 class ParameterError(ValueError):
@@ -9,3 +9,11 @@ class ParameterError(ValueError):
 
 class StartupError(RuntimeError):
     """The runtime could not start. The text names the step and the cause."""
+
+
+class PeerError(RuntimeError):
+    """A wait cannot end, because a rank that it needs has exited or was killed. The text names that rank."""
+
+
+class WaitTimeout(TimeoutError):
+    """A wait has lasted `wait_timeout`. The text says what was awaited, and what has come instead."""

@@ -5,7 +5,9 @@ import re
 
 import pytest
 import test_channel
+import test_checksums
 import test_failures
+import test_long_waits
 from harness import run_script
 from harness.data import KIB, MIB
 from test_channel import START, run
@@ -13,6 +15,15 @@ from test_channel import START, run
 from ompi_py.mca.table import PARAMETERS
 
 COVERED = {
+    "btl_fault_kind": test_checksums.test_each_kind_of_fault_is_repaired_with_one_warning_for_its_link,
+    "btl_fault_rate": test_checksums.test_each_kind_of_fault_is_repaired_with_one_warning_for_its_link,
+    "btl_fault_seed": test_checksums.test_the_same_bit_faults_do_corrupt_under_ob1_where_the_seed_says,
+    "pml_csum_retries": test_checksums.test_when_retries_run_out_both_sides_name_the_damage,
+    "on_deadlock": test_long_waits.test_a_deadlock_gets_one_table_and_can_end_the_job,
+    "wait_timeout": test_long_waits.test_a_time_out_says_what_was_awaited_and_loses_nothing,
+    "pml_unexpected_total": (
+        test_long_waits.test_past_the_limit_of_unexpected_data_messages_wait_at_the_sender_and_still_match
+    ),
     "abort_on_exception": test_failures.test_with_the_parameter_off_the_others_go_on,
     "segment": test_channel.test_a_segment_component_carries_everything_and_leaves_nothing,
     "pml_rdma_put_retries_limit": (
@@ -340,6 +351,7 @@ def test_a_full_pool_raises_and_loses_nothing(ranks_per_node):
 
 # A value other than the default, for each parameter on which the ranks must agree.
 MUST_MATCH = {
+    "on_deadlock": "abort",
     "segment": "sysv",
     "btl": "^shm",
     "pml": "csum",

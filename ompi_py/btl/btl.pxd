@@ -4,7 +4,7 @@ A transport carries frames to a peer reliably and in order. Unless noted, its fu
 engine's lock held, and never wait.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
@@ -50,6 +50,16 @@ cdef struct Sink:
     bint (*deliver)(Sink* sink, VC* vc, const Frame* frame, const char* payload, size_t size) noexcept nogil
     void (*direct_done)(Sink* sink, Direct* direct) noexcept nogil
     void (*fail)(Sink* sink, int mpi_error) noexcept nogil
+    # What the transport wraps around a frame makes no sense. True if it is to drop the frame and go on.
+    bint (*reject)(Sink* sink, bint could_go_on) noexcept nogil
+    # Frames given to MPI, less those that have come from it. Over all ranks, these add up to 0 at rest.
+    int64_t mpi_balance
+
+
+cdef struct Btl
+
+ctypedef char* (*Reserve)(Btl* btl, VC* vc, size_t* size) noexcept nogil
+ctypedef void (*Commit)(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t size) noexcept nogil
 
 
 cdef struct Btl:
@@ -57,9 +67,14 @@ cdef struct Btl:
     bint (*wire)(Btl* btl, VC* vc) noexcept nogil
 
     # Room for the payload of one frame, or NULL if there is none now. May lower `size`.
-    char* (*reserve)(Btl* btl, VC* vc, size_t* size) noexcept nogil
-    # Send the frame whose payload was just reserved and filled.
-    void (*commit)(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t size) noexcept nogil
+    Reserve reserve
+    # Send the frame whose payload was just reserved and filled. It may use less than was granted.
+    Commit commit
+    # Or give that room back.
+    void (*withdraw)(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil
+    # The state of the layers that have put themselves in the place of `reserve` and `commit`.
+    void* faults
+    void* checks
 
     # A transport inside the node has these two. `has_news` needs no lock, and is a hint.
     bint (*has_news)(Btl* btl) noexcept nogil

@@ -68,6 +68,7 @@ cdef struct Wire:
     Allocator* allocator
     Handle comm
     int rank
+    int size
     uint32_t tag_limit
 
     # The outbox, under the engine's lock.
@@ -108,8 +109,13 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     outgoing.vc = vc
     outgoing.envelope = Envelope(wire.rank, size, frame[0])
     vc.frames_in_flight += 1
+    btl.sink.mpi_balance += 1
     append(&wire.frames, &outgoing.link)
     store_relaxed(&wire.has_outbox, True)
+
+
+cdef void withdraw(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil:
+    deallocate((<Wire*>btl).allocator, <Outgoing*>payload - 1, sizeof(Outgoing) + size)
 
 
 cdef bint can_send_direct(Btl* btl, VC* vc, uint32_t tag) noexcept nogil:
@@ -233,17 +239,19 @@ cdef void forget_finished(Wire* wire) noexcept nogil:
     wire.count = kept
 
 
-cdef int deliver_inboxes(Wire* wire) noexcept nogil:
+cdef inline bint deliver(Wire* wire, const Envelope* envelope) noexcept nogil:
     cdef Sink* sink = wire.btl.sink
+    if not 0 <= envelope.sender < wire.size or envelope.size > <uint32_t>MOST_PAYLOAD:
+        return sink.reject(sink, True)
+    cdef VC* vc = sink.connection(sink, envelope.sender)
+    return vc != NULL and sink.deliver(sink, vc, &envelope.frame, <const char*>(envelope + 1), envelope.size)
+
+
+cdef int deliver_inboxes(Wire* wire) noexcept nogil:
     cdef Inbox* inbox = &wire.inboxes[wire.oldest_inbox]
-    cdef VC* vc
     cdef int delivered = 0
-    while inbox.is_full:
-        vc = sink.connection(sink, inbox.envelope.sender)
-        if vc == NULL or not sink.deliver(
-            sink, vc, &inbox.envelope.frame, <char*>(inbox.envelope + 1), inbox.envelope.size
-        ):
-            break
+    while inbox.is_full and deliver(wire, inbox.envelope):
+        wire.btl.sink.mpi_balance -= 1
         # It is posted again on the next turn, off the path of whoever waits for this frame.
         inbox.is_full = False
         wire.posted_inboxes -= 1
@@ -302,7 +310,7 @@ cdef int exchange(Btl* btl, Caller* caller) noexcept nogil:
 
 
 cdef Btl* open_mpi(
-    Sink* sink, Allocator* allocator, Handle comm, int rank, uint32_t tag_limit
+    Sink* sink, Allocator* allocator, Handle comm, int rank, int size, uint32_t tag_limit
 ) noexcept nogil:
     cdef size_t index, inbox_size = sizeof(Envelope) + MOST_PAYLOAD
     cdef Wire* wire = <Wire*>calloc(1, sizeof(Wire))
@@ -318,11 +326,13 @@ cdef Btl* open_mpi(
     wire.allocator = allocator
     wire.comm = comm
     wire.rank = rank
+    wire.size = size
     wire.tag_limit = tag_limit
     wire.btl.sink = sink
     wire.btl.wire = wire_peer
     wire.btl.reserve = reserve
     wire.btl.commit = commit
+    wire.btl.withdraw = withdraw
     wire.btl.flush = flush
     wire.btl.exchange = exchange
     wire.btl.can_send_direct = can_send_direct

@@ -58,6 +58,10 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     wake(&loopback.mailbox.sleepers)
 
 
+cdef void withdraw(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil:
+    deallocate((<Loopback*>btl).allocator, <Queued*>payload - 1, sizeof(Queued) + size)
+
+
 cdef bint has_news(Btl* btl) noexcept nogil:
     return load_relaxed(&(<Loopback*>btl).queued) != 0
 
@@ -93,6 +97,7 @@ cdef Btl* open_self(Sink* sink, Allocator* allocator, Mailbox* mailbox) noexcept
     loopback.btl.wire = wire
     loopback.btl.reserve = reserve
     loopback.btl.commit = commit
+    loopback.btl.withdraw = withdraw
     loopback.btl.has_news = has_news
     loopback.btl.poll = poll
     loopback.btl.pull = pull

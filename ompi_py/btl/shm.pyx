@@ -5,15 +5,15 @@ slow receivers hold them all, is served through its ring alone, so nobody starve
 """
 
 from libc.errno cimport EACCES, EFAULT, ENOSYS, EPERM, ESRCH, errno
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport uint16_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from posix.unistd cimport getpid
 
 from ompi_py.btl.btl cimport NEEDS_ANSWER, PULL_FAILED, PULL_REFUSED, PULLED, Pulled
-from ompi_py.channel.cells cimport borrow, open_cells, open_loan
+from ompi_py.channel.cells cimport borrow, leave_unused, open_cells, open_loan
 from ompi_py.channel.doorbell cimport Watch, aim, any_news, forget_quiet_rings, ring_doorbell
 from ompi_py.channel.doorbell cimport start_watching, watch_has_news
-from ompi_py.channel.layout cimport CELL_SIZE, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
+from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
 from ompi_py.channel.node cimport cells_offset, mailbox_of, ring_between
 from ompi_py.channel.queue cimport consume, has_room, packet_at, peek, publish
 from ompi_py.channel.segment cimport reserve_pages
@@ -120,8 +120,9 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     cdef bint in_cell = payload != packet.payload
     if in_cell:
         (<uint32_t*>packet.payload)[0] = payload - shm.cells.memory
-    packet.size = size
-    packet.in_cell = in_cell
+    cdef uint16_t shape = size | IN_CELL if in_cell else size
+    packet.shape = shape
+    packet.inverted_shape = ~shape
     packet.frame = frame[0]
     publish(&path.writer, 0 if in_cell else size)
     if btl.sink.is_batching:
@@ -131,17 +132,35 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
         tell(shm, path, frame.flags)
 
 
+cdef void withdraw(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil:
+    if payload != packet_at(&vc.shared.writer.cursor).payload:
+        leave_unused(&vc.shared.loan)
+
+
+cdef inline bint deliver(Shm* shm, VC* vc, Packet* packet) noexcept nogil:
+    cdef Sink* sink = shm.btl.sink
+    cdef const char* payload = packet.payload
+    cdef size_t offset, shape = packet.shape, size = shape & ~IN_CELL
+    cdef bint is_taken
+    if shape + packet.inverted_shape != 0xFFFF or <size_t>MOST_INLINE_PAYLOAD < shape < <size_t>IN_CELL:
+        return sink.reject(sink, False)
+    if shape & IN_CELL:
+        offset = (<const uint32_t*>payload)[0]
+        payload = vc.shared.peer_cells + offset
+        if offset + size > <size_t>shm.node.cells_per_rank * CELL_SIZE:
+            payload = NULL
+    is_taken = sink.deliver(sink, vc, &packet.frame, payload, size) if payload else sink.reject(sink, True)
+    if is_taken:
+        consume(&vc.shared.reader, 0 if shape & IN_CELL else size)
+    return is_taken
+
+
 cdef inline int drain(Shm* shm, VC* vc) noexcept nogil:
     cdef Sink* sink = shm.btl.sink
     cdef SharedPath* path = vc.shared
     cdef Packet* packet = peek(&path.reader)
-    cdef const char* payload
     cdef int delivered = 0
-    while packet != NULL:
-        payload = path.peer_cells + (<uint32_t*>packet.payload)[0] if packet.in_cell else packet.payload
-        if not sink.deliver(sink, vc, &packet.frame, payload, packet.size):
-            break
-        consume(&path.reader, 0 if packet.in_cell else packet.size)
+    while packet != NULL and deliver(shm, vc, packet):
         delivered += 1
         packet = peek(&path.reader) if delivered < PACKETS_PER_TURN and not sink.satisfied else NULL
     full_fence()
@@ -242,6 +261,7 @@ cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t coo
     shm.btl.wire = wire
     shm.btl.reserve = reserve
     shm.btl.commit = commit
+    shm.btl.withdraw = withdraw
     shm.btl.has_news = has_news
     shm.btl.poll = poll
     shm.btl.end_batch = end_batch

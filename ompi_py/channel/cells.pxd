@@ -35,3 +35,8 @@ cdef struct CellPool:
 cdef bint open_cells(CellPool* pool, char* memory, uint32_t size, uint32_t most_per_peer) noexcept nogil
 cdef void open_loan(Loan* loan, Writer* writer) noexcept nogil
 cdef char* borrow(CellPool* pool, Loan* loan, size_t size) noexcept nogil
+
+
+cdef inline void leave_unused(Loan* loan) noexcept nogil:
+    """No packet will point to what was just borrowed, so the cell is back once the earlier ones are."""
+    loan.newest.last_packet = loan.writer.cursor.position - 1

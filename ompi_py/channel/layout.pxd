@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
-    LAYOUT_VERSION = 2
+    LAYOUT_VERSION = 3
     LINE = 64
     CELL_SIZE = 32 << 10
     RING_LINES = 116
@@ -17,6 +17,8 @@ cdef enum:
     FIRST_LINE_PAYLOAD = 32
     MOST_INLINE_PAYLOAD = FIRST_LINE_PAYLOAD + SPILL_LINES * LINE
     MOST_NODE_RANKS = 64 * 64
+    IN_CELL = 1 << 15
+    POSTER_TEXT = 880
 
 
 cdef struct Frame:
@@ -33,8 +35,9 @@ cdef struct Frame:
 cdef struct Packet:
     # A frame in a ring. A short message and its header share this one cache line.
     uint32_t stamp  # The packet's position plus one, stored last. The receiver polls it.
-    uint16_t size
-    uint16_t in_cell  # If set, `payload` starts with the offset of the real one in the sender's cells.
+    # The payload's size. With IN_CELL, `payload` holds the offset of the real one in the sender's cells.
+    uint16_t shape
+    uint16_t inverted_shape  # A wrong shape would lose the receiver its place in the ring.
     Frame frame
     char payload[FIRST_LINE_PAYLOAD]
 
@@ -46,6 +49,19 @@ cdef struct Ring:
     uint32_t wants_room  # Set by a stalled sender; cleared by the receiver, which then wakes it.
     char padding1[120]
     Packet lines[RING_LINES + SPILL_LINES]
+
+
+cdef struct Poster:
+    # What a rank that has long been waiting shows its neighbours. `ompi_py.runtime.deadlock` reads it.
+    uint64_t spell  # Names a time in one wait during which nothing has happened to the rank. 0: none.
+    uint64_t looks  # Counts the times that the rank has found it so.
+    char text[POSTER_TEXT]
+
+
+cdef enum Presence:
+    PRESENT = 0
+    EXITED
+    KILLED
 
 
 cdef struct Mailbox:
@@ -68,3 +84,8 @@ cdef struct Mailbox:
     uint64_t doorbell_summary  # Bit i: doorbell[i] may have bits set.
     uint64_t doorbell[64]  # Bit r: the ring from the node's rank r has packets.
     char padding4[120]
+
+    uint64_t lifeline[15]  # A robust mutex that the owner holds: see lifeline.pxd.
+    uint32_t presence
+    uint32_t padding5
+    Poster poster

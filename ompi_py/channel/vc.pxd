@@ -3,7 +3,7 @@
 A rank that we never talk to costs one pointer. Its VC is made, and wired to a transport, on first use.
 """
 
-from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from ompi_py.channel.cells cimport Loan
 from ompi_py.channel.handover cimport Handover
@@ -43,6 +43,8 @@ cdef struct Traffic:
     uint64_t bytes_sent
     uint64_t messages_received
     uint64_t bytes_received
+    uint64_t csum_errors
+    uint64_t csum_resent
 
 
 cdef struct VC:
@@ -59,3 +61,8 @@ cdef struct VC:
     SharedPath* shared  # Set by btl shm.
     uint32_t frames_in_flight  # Kept by btl self and btl mpi.
     uint32_t direct_sends
+    void* session  # Under pml csum, its sequence numbers and resend window.
+    # NOTICE bits: what we have to say, what we have said, and what the peer has.
+    uint8_t standing
+    uint8_t told
+    uint8_t heard

@@ -16,6 +16,7 @@ from ompi_py.channel.node cimport Node, mailbox_of
 from ompi_py.channel.waiting cimport wake
 from ompi_py.coll.coll cimport EARLIER_CALL, FORGOTTEN_CALL, THIS_CALL, Evidence, Intent, out_of_step
 from ompi_py.pml.engine cimport Engine
+from ompi_py.pml.needs cimport A_MEMBER, Needs, add_peer
 from ompi_py.pml.progress cimport NODE_PEER, wait_until
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, load_relaxed, store_release
 from ompi_py.system.caller cimport OK, Caller, Outcome
@@ -99,6 +100,18 @@ cdef inline bint have_posted(void* subject) noexcept nogil:
     return True
 
 
+cdef inline void explain_watch(void* subject, Needs* needs) noexcept nogil:
+    cdef Watch* watch = <Watch*>subject
+    cdef const Node* node = &watch.board.engine.node
+    cdef Watch one = watch[0]
+    cdef int member
+    needs.needs_all = True
+    for member in range(watch.next, watch.end):
+        one.next, one.end = member, member + 1
+        if not have_posted(&one):
+            add_peer(needs, A_MEMBER, node.world_ranks[watch.board.mailboxes[member] - mailbox_of(node, 0)])
+
+
 cdef inline bint have_made_room(void* subject) noexcept nogil:
     cdef Watch* watch = <Watch*>subject
     watch.polls += 1
@@ -113,7 +126,9 @@ cdef inline Outcome wait_for_room(Board* board, Caller* caller, uint64_t end) no
     # Freeing half of the notices at once keeps us off the lines that the others are about to write.
     while board.step - watch.step >= NOTICES // 2 or end - board.starts[watch.step % NOTICES] > SHELF:
         watch.step += 1
-    cdef Outcome outcome = wait_until(board.engine, caller, have_made_room, &watch, NODE_PEER, NULL)
+    cdef Outcome outcome = wait_until(
+        board.engine, caller, have_made_room, explain_watch, &watch, NODE_PEER, NULL
+    )
     if watch.polls >= POLLS_BEFORE_ASKING:
         fetch_add(&board.desks[0].short_of_room, <uint32_t>-1)
     if outcome == OK:
@@ -187,7 +202,7 @@ cdef inline Outcome hear(
     cdef const Notice* notice
     cdef int member
     if not have_posted(&watch):
-        outcome = wait_until(board.engine, caller, have_posted, &watch, NODE_PEER, NULL)
+        outcome = wait_until(board.engine, caller, have_posted, explain_watch, &watch, NODE_PEER, NULL)
     if outcome != OK:
         return outcome
     if end - first == board.size:

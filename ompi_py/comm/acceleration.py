@@ -11,6 +11,7 @@ from ..runtime.startup import Runtime, new_context
 from ..runtime.steps import Steps, together
 from . import children, collectives, native_methods, object_collectives, unchecked
 from .communicator import is_accelerated, register
+from .group_constructors import guard_group_constructors
 from .patching import original, replace
 from .routing import route
 from .selection import Selector
@@ -43,6 +44,7 @@ def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
     """Collective over `comm`."""
     route(runtime.pml)
     _route_collectives(runtime.is_checked)
+    guard_group_constructors()
     if is_accelerated(comm):
         return
     world_ranks = children.world_ranks_of(comm)

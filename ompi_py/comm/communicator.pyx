@@ -15,7 +15,8 @@ from array import array
 
 from mpi4py import MPI
 
-from ompi_py.comm.errors import CallError, call_error_handler
+from ompi_py.comm.errors import CallError, ChecksumError, call_error_handler
+from ompi_py.runtime import needs
 
 COLLECTIVE_CONTEXT = 1
 
@@ -53,7 +54,9 @@ cdef class Communicator:
         return 0
 
     cdef int fail(self, str call, int error_class, str problem) except -1:
-        error = CallError(error_class, f"{call}() on rank {self.rank}: {problem}")
+        from_engine = error_class in (MPI.ERR_OTHER, MPI.ERR_IN_STATUS)
+        kind = ChecksumError if from_engine and self.engine.failure == caller.CHECKSUM_FAILED else CallError
+        error = kind(error_class, f"{call}() on rank {self.rank}: {problem}")
         if self.native and not MPI.Is_finalized() and self.engine.failure != caller.FORKED:
             call_error_handler(self.native, error)
         raise error
@@ -83,6 +86,14 @@ cdef Communicator look_up(Handle handle):
 
 def is_accelerated(comm) -> bool:
     return ours(comm) is not None
+
+
+def members_by_context() -> dict:
+    """The world ranks of each communicator, under the context of its program's messages."""
+    return {(<Communicator>comm).context: (<Communicator>comm).members for comm in list(by_handle.values())}
+
+
+needs.members_by_context = members_by_context
 
 
 def find(comm) -> Communicator | None:

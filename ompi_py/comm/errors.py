@@ -19,6 +19,12 @@ class CallError(MPI.Exception):
         return self.detail
 
 
+class ChecksumError(CallError):
+    """Under `pml=csum`, a frame stayed damaged through all its retries. Its two ranks can send no more."""
+
+    __module__ = "ompi_py"
+
+
 def call_error_handler(comm: MPI.Comm, error: CallError) -> None:
     """As MPI would. mpi4py's default handler just returns; a fatal one would not show the cause."""
     handler = comm.Get_errhandler()

@@ -13,6 +13,7 @@ from ompi_py.comm.request cimport Request, awaited_part, claim, look_around_for,
 from ompi_py.comm.sides cimport Pickled, release_orphans
 from ompi_py.comm.status cimport check_status, clear_status, copy_status, fill_status, set_error, statuses_for
 from ompi_py.pml cimport engine
+from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer, add_request
 from ompi_py.pml.ob1 cimport is_done
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
@@ -64,6 +65,15 @@ cdef bint has_news(void* subject) noexcept nogil:
     drop_gil(watch.caller)
     with gil:
         return (<Call>watch.call).test_natives()
+
+
+cdef void explain_watch(void* subject, Needs* needs) noexcept nogil:
+    cdef Watch* watch = <Watch*>subject
+    cdef Py_ssize_t index
+    for index in range(watch.part_count):
+        add_request(needs, watch.parts[index])
+    if watch.call != NULL:
+        add_peer(needs, A_NATIVE_REQUEST, -1)
 
 
 cdef inline bint is_active(item) noexcept:
@@ -189,7 +199,7 @@ cdef class Call:
                     if watch.parts[watch.part_count] == NULL:
                         return 0
                     watch.part_count += 1
-            outcome = wait_until(comm.engine, &caller, has_news, &watch, ANY_PEER, NULL)
+            outcome = wait_until(comm.engine, &caller, has_news, explain_watch, &watch, ANY_PEER, NULL)
             retake_gil(&caller)
             if outcome != OK:
                 comm.raise_outcome(self.name, outcome, None)

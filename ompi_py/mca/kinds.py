@@ -6,16 +6,23 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Iterable
 from typing import NamedTuple
 
-Value = bool | int | str
+Value = bool | int | float | str
 
 _SWITCH_WORDS = {
     **dict.fromkeys(("1", "on", "true", "t", "yes", "y", "enable", "enabled"), True),
     **dict.fromkeys(("0", "off", "false", "f", "no", "n", "disable", "disabled"), False),
 }
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_SECONDS = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+}
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
@@ -84,6 +91,53 @@ class Number(NamedTuple):
         return f"{self.show(self.lowest)} to {self.show(self.highest)}"
 
 
+def _real(text: str, example: str) -> float:
+    if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", text.strip()):
+        raise ValueError(f"expected {example}")
+    return float(text)
+
+
+class Chance:
+    """From 0 to 1, or a percentage."""
+
+    def parse(self, value: object) -> float:
+        text = _clean(value)
+        if _SWITCH_WORDS.get(text) is False:
+            return 0.0
+        chance = _real(text.removesuffix("%"), "a chance such as 0.01, 1e-4 or 2%")
+        chance /= 100 if text.endswith("%") else 1
+        if chance > 1:
+            raise ValueError(f"expected {self.describe()}")
+        return chance
+
+    def show(self, value: Value) -> str:
+        return f"{value:g}"
+
+    def describe(self) -> str:
+        return "0 to 1"
+
+
+class Duration:
+    """Seconds, unless another unit is given. 0 is off."""
+
+    def parse(self, value: object) -> float:
+        text = _clean(value)
+        if _SWITCH_WORDS.get(text) is False or text in ("none", "never", "inf"):
+            return 0.0
+        number = text.rstrip(string.ascii_lowercase)
+        example = "a time such as 30, 2.5s, 500ms or 10min, or off"
+        unit = text[len(number) :]
+        if unit not in _SECONDS:
+            raise ValueError(f"expected {example}")
+        return _real(number, example) * _SECONDS[unit]
+
+    def show(self, value: Value) -> str:
+        return f"{value:g} s" if value else "off"
+
+    def describe(self) -> str:
+        return "seconds, off"
+
+
 class Choice(NamedTuple):
     """One of a few words. Where `on` and `off` are given, the spellings of a switch stand for them."""
 
@@ -110,21 +164,22 @@ class ComponentList(NamedTuple):
     """Components to use (`a,b`) or to leave out (`^a,b`). The value is those that remain, as `a,b`."""
 
     names: tuple[str, ...]
+    noun: str = "component"
 
     def parse(self, value: object) -> str:
         text = _clean(",".join(map(str, value)) if isinstance(value, list | tuple) else value)
         excluding = text.startswith("^")
-        listed = text.replace(",", " ").split()
+        listed = [] if text == "all" else text.replace(",", " ").split()
         if not excluding and "^" in text:
-            raise ValueError("^ goes before the whole list: components are either all named or all left out")
+            raise ValueError(f"^ goes before the whole list: {self.noun}s are all named or all left out")
         listed = [word.lstrip("^") for word in listed if word != "^"]
         for word in listed:
             if word not in self.names:
                 known = ", ".join(self.names)
-                raise ValueError(f"no component {word!r} among {known}{suggestion(word, self.names)}")
+                raise ValueError(f"no {self.noun} {word!r} among {known}{suggestion(word, self.names)}")
         remaining = [name for name in self.names if not listed or (name in listed) != excluding]
         if not remaining:
-            raise ValueError("that leaves no component")
+            raise ValueError(f"that leaves no {self.noun}")
         return ",".join(remaining)
 
     def show(self, value: Value) -> str:
@@ -134,4 +189,4 @@ class ComponentList(NamedTuple):
         return f"a list of {', '.join(self.names)}"
 
 
-Kind = Switch | Number | Choice | ComponentList
+Kind = Switch | Number | Chance | Duration | Choice | ComponentList

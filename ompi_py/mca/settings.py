@@ -81,6 +81,9 @@ class Settings(dict[str, Setting]):
     def number(self, name: str) -> int:
         return int(self[name].value)
 
+    def fraction(self, name: str) -> float:
+        return float(self[name].value)
+
     def is_on(self, name: str) -> bool:
         return bool(self[name].value)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .kinds import Choice, ComponentList, Kind, Number, Switch, Value
+from .kinds import Chance, Choice, ComponentList, Duration, Kind, Number, Switch, Value
 
 KIB = 2**10
 MIB = 2**20
 INT_MAX = 2**31 - 1
+FAULT_KINDS = ("bit", "burst", "stale", "drop", "duplicate")
 
 
 class Component(NamedTuple):
@@ -116,6 +117,19 @@ _TUNING = (
         "End the whole job when an exception ends one rank's program.",
     ),
     Parameter(
+        "wait_timeout",
+        Duration(),
+        0.0,
+        "Raise WaitTimeout from any of our waits that lasts this long.",
+    ),
+    Parameter(
+        "on_deadlock",
+        Choice(("report", "abort", "ignore"), on="report", off="ignore"),
+        "report",
+        "What to do when all ranks of a one-node job wait for each other. abort: report, and end the job.",
+        must_match=True,
+    ),
+    Parameter(
         "pml_eager_limit",
         Number(8, 1024 * MIB, in_bytes=True),  # The reply to an atomic must arrive whole.
         64 * KIB,
@@ -165,6 +179,18 @@ _TUNING = (
         "Bytes of an unexpected message kept in its pool item; longer ones go to the allocator.",
     ),
     Parameter(
+        "pml_unexpected_total",
+        Number(0, 2**48, in_bytes=True),
+        256 * MIB,
+        "Memory for messages that come before their receives. Past it, messages wait at their senders.",
+    ),
+    Parameter(
+        "pml_csum_retries",
+        Number(0, 1000),
+        5,
+        "How often a damaged frame is asked for again before its link fails.",
+    ),
+    Parameter(
         "pml_allocator",
         Choice(("bucket", "malloc")),
         "bucket",
@@ -183,6 +209,19 @@ _TUNING = (
         "Cells of 32 KiB in each rank's pool. With none free, data goes through the small rings.",
         must_match=True,
     ),
+    Parameter(
+        "btl_fault_rate",
+        Chance(),
+        0.0,
+        "For testing: the chance that a frame which this rank sends is damaged on purpose.",
+    ),
+    Parameter(
+        "btl_fault_kind",
+        ComponentList(FAULT_KINDS, "kind"),
+        ",".join(FAULT_KINDS),
+        "The kinds of damage from which each fault is drawn.",
+    ),
+    Parameter("btl_fault_seed", Number(0, 2**32 - 1), 0, "Seeds the faults, together with the rank."),
     Parameter(
         "memheap_size",
         Number(64 * KIB, 2**44, in_bytes=True),

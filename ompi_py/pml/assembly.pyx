@@ -4,23 +4,27 @@ An engine is never taken apart: its helper thread, and MPI's finalization, may o
 """
 
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from ompi_py.btl.btl cimport Btl, Sink
+from ompi_py.btl.fault cimport inject_faults
 from ompi_py.btl.mpi cimport open_mpi
 from ompi_py.btl.self cimport open_self
 from ompi_py.btl.shm cimport Shm, open_shm
 from ompi_py.channel.layout cimport LAYOUT_VERSION, MOST_NODE_RANKS, Mailbox
+from ompi_py.channel.lifeline cimport open_lifeline
 from ompi_py.channel.node cimport Node, cells_offset, mailbox_of
 from ompi_py.channel.segment cimport Segment
 from ompi_py.channel.vc cimport SEND_QUEUES, VC
 from ompi_py.channel.waiting cimport patience_for
-from ompi_py.pml.engine cimport ALWAYS, NEVER, WHERE_FASTER, Request, Unexpected, fail
+from ompi_py.pml.csum cimport check_frames
+from ompi_py.pml.engine cimport ALWAYS, HAS_EXITED, NEVER, WHERE_FASTER, Request, Unexpected, fail
 from ompi_py.pml.matching cimport Key, open_queue
 from ompi_py.pml.ob1 cimport Transfer, exchange
 from ompi_py.pml.receiving cimport deliver
 from ompi_py.pml.rendezvous cimport direct_done
+from ompi_py.pml.sending cimport give_notice
 from ompi_py.system.atomics cimport fetch_add, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, TRANSPORT_FAILED, Caller, Outcome
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
@@ -30,8 +34,14 @@ from ompi_py.system.memory cimport open_pool
 
 import os
 
+from ompi_py.mca.table import FAULT_KINDS
+
 SEGMENT_LAYOUT = LAYOUT_VERSION
 MOST_RANKS_PER_NODE = MOST_NODE_RANKS
+
+
+cdef extern from "Python.h" nogil:
+    int PyErr_CheckSignals()
 
 
 cdef enum:
@@ -70,6 +80,8 @@ cdef VC* connect(Sink* sink, int rank) noexcept nogil:
             make_empty(&vc.pending[queue])
         if btl.wire(btl, vc):
             engine.connections[rank] = vc
+            if engine.has_exited:
+                give_notice(engine, vc, HAS_EXITED)
             return vc
     free(vc)
     store_relaxed(&engine.trouble, NO_MEMORY)
@@ -79,6 +91,15 @@ cdef VC* connect(Sink* sink, int rank) noexcept nogil:
 cdef void fail_transport(Sink* sink, int mpi_error) noexcept nogil:
     (<Engine*>sink).mpi_error = mpi_error
     fail(<Engine*>sink, TRANSPORT_FAILED if mpi_error > 0 else NO_MEMORY)
+
+
+cdef bint reject(Sink* sink, bint could_go_on) noexcept nogil:
+    fail(<Engine*>sink, TRANSPORT_FAILED)
+    return False
+
+
+cdef int run_signal_handlers(void* wait) noexcept nogil:
+    return PyErr_CheckSignals()
 
 
 cdef void* checked(void* memory) except NULL:
@@ -91,6 +112,7 @@ cdef set_limits(Engine* engine, settings):
     engine.limits.eager = settings.number("pml_eager_limit")
     engine.limits.announced_bytes = settings.number("pml_rndv_eager_limit")
     engine.limits.unexpected_inline = settings.number("pml_unexpected_limit")
+    engine.limits.unexpected_total = settings.number("pml_unexpected_total")
     engine.limits.pull_size = settings.number("pml_recv_pipeline_depth") * PULL_PIECE
     engine.limits.pull_failures = settings.number("pml_rdma_put_retries_limit")
     policies = {"auto": WHERE_FASTER, "always": ALWAYS, "never": NEVER}
@@ -122,18 +144,32 @@ cdef set_node(Engine* engine, Segment segment, members, uint32_t cells_per_rank)
         node.node_ranks[member] = index
     segment.reserve(node.rank * sizeof(Mailbox), sizeof(Mailbox))
     engine.mailbox = mailbox_of(node, node.rank)
+    open_lifeline(engine.mailbox)
+
+
+cdef set_faults(Engine* engine, settings):
+    cdef Btl* btl
+    cdef Btl* transports[3]
+    transports[:] = [engine.loopback, engine.shm, engine.remote]
+    rate, chosen = settings.fraction("btl_fault_rate"), settings.word("btl_fault_kind").split(",")
+    kinds = sum([1 << FAULT_KINDS.index(kind) for kind in chosen])
+    for index in range(3 if rate else 0):
+        seed = settings.number("btl_fault_seed") << 32 | 3 * engine.rank + index
+        btl = transports[index]
+        if btl != NULL and not inject_faults(btl, rate, kinds, seed, &engine.faults):
+            checked(NULL)
 
 
 cdef class Pml:
     """One rank's engine. No peer may send to it before every rank has made its own.
 
     `wire` is a private duplicate of the world. `members` are the world ranks that share `segment`.
-    `transports` names the btl components that some peer needs.
+    `transports` names the btl components that some peer needs. Given each rank's `hosts`, it is pml csum.
     """
 
     def __cinit__(
         self, settings, wire, int tag_limit, Segment segment not None, members, uint32_t cells,
-        transports, bint crowded
+        transports, bint crowded, list hosts
     ):
         cdef Engine* engine = <Engine*>checked(calloc(1, sizeof(Engine)))
         self.engine = engine
@@ -148,6 +184,10 @@ cdef class Pml:
         engine.sink.deliver = deliver
         engine.sink.direct_done = direct_done
         engine.sink.fail = fail_transport
+        engine.sink.reject = reject
+        engine.look_into = run_signal_handlers
+        engine.first_look_ns = INT64_MAX
+        engine.active_context = UINT64_MAX
         open_queue(&engine.posted)
         open_queue(&engine.unexpected)
         make_empty(&engine.stalled)
@@ -164,13 +204,24 @@ cdef class Pml:
             engine.shm = <Btl*>checked(open_shm(&engine.sink, &engine.node, depth, cookie))
         if "mpi" in transports:
             engine.remote = <Btl*>checked(
-                open_mpi(&engine.sink, &engine.allocator, engine.idle_comm, engine.rank, tag_limit)
+                open_mpi(
+                    &engine.sink, &engine.allocator, engine.idle_comm, engine.rank, engine.size, tag_limit
+                )
             )
+        set_faults(engine, settings)
+        if hosts is not None:
+            check_frames(engine, settings.number("pml_csum_retries"), hosts)
+        self.hosts = hosts
 
     @property
     def mpi_error(self) -> int:
         """The code with which an MPI call of ours failed, or 0."""
         return self.engine.mpi_error
+
+    @property
+    def damage(self) -> dict[str, int]:
+        """Why a link has failed, under pml csum."""
+        return dict(self.engine.checker.damage, retries=self.engine.checker.retries)
 
     def count_native_window(self, int change) -> None:
         fetch_add(&self.engine.native_windows, change)
@@ -220,6 +271,7 @@ cdef class Pml:
         retake_gil(&caller)
         return dict(
             engine.counters,
+            faults_injected=engine.faults.injected,
             request_pool_size=engine.requests.size,
             requests_in_use=engine.requests.in_use,
             unexpected_pool_size=engine.unexpected_items.size,

@@ -1,13 +1,14 @@
-"""The state of pml ob1: its frames, its requests, and the engine that owns them.
+"""The state of the pml: its frames, its requests, and the engine that owns them.
 
 One lock, `sink.lock`, guards all of it. The few fields that are read without it say so.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
 from ompi_py.btl.btl cimport Btl, Direct, Sink
-from ompi_py.channel.layout cimport Mailbox
+from ompi_py.btl.fault cimport FaultCounts
+from ompi_py.channel.layout cimport Frame, Mailbox
 from ompi_py.channel.node cimport Node
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport Patience, nudge_helper, wake
@@ -15,7 +16,7 @@ from ompi_py.pml.matching cimport Entry, MatchQueue
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport OK, Caller, Outcome, unlock
 from ompi_py.system.libmpi cimport Handle
-from ompi_py.system.links cimport Link, make_empty
+from ompi_py.system.links cimport Link, is_empty, make_empty
 from ompi_py.system.memory cimport Allocator, Pool, PoolItem, return_item, take_item
 
 
@@ -33,12 +34,23 @@ cdef enum FrameKind:
     # An active message: a header of ACTIVE_HEADER bytes, then the part of its data at offset `context`.
     # `tag` is a verb for the handler.
     ACTIVE
+    # No payload. `tag` holds all of the bits below that are true of its sender.
+    NOTICE
+
+
+cdef enum:
+    # The bits of a NOTICE.
+    HAS_KNOCKED = 1  # It waits for us, and wants to hear if we exit.
+    IS_FULL = 2  # It keeps too much unexpected data, so we are to announce every message.
+    HAS_EXITED = 4  # No message of its program follows.
 
 
 cdef enum:
     # Frame.flags of an ANNOUNCE, beside the transport's NEEDS_ANSWER.
     SENDER_WAITS = 2
     SENT_DIRECT = 4
+    # Of a CLEAR: the receiver has exited without matching the message. A true CLEAR follows at shutdown.
+    REFUSED = 8
     ACTIVE_HEADER = 32
 
 
@@ -77,6 +89,7 @@ cdef enum Stage:
 
 cdef struct Engine
 cdef struct Request
+cdef struct Unexpected
 
 ctypedef void (*Continuation)(Engine* engine, Request* request) noexcept nogil
 
@@ -91,6 +104,7 @@ cdef struct Request:
     uint8_t is_synchronous
     uint8_t is_elastic
     uint8_t is_cancelled
+    int peer  # Of a receive that is POSTED: the source's rank in the world, or ANY.
     char* allocated  # From malloc: what `data` became when an elastic receive was too short.
     VC* vc  # NULL for a wildcard receive that has not matched.
     char* data
@@ -116,6 +130,7 @@ cdef struct Unexpected:
     VC* vc
     uint8_t kind
     uint8_t flags
+    uint32_t sum  # Under csum, of the bytes that are stored.
     char* data  # The frame's payload, in the bytes after this struct or from the allocator.
     uint64_t size  # Of `data`.
     uint64_t stored
@@ -125,6 +140,42 @@ cdef struct Unexpected:
 ctypedef bint (*ActiveHandler)(
     void* state, VC* vc, int verb, const char* header, uint64_t offset, const char* data, size_t size
 ) noexcept nogil
+
+
+cdef struct Damage:
+    # Why a link has failed.
+    int32_t sender
+    int32_t receiver
+    int32_t place  # A DamagedPlace.
+    int32_t tag
+    uint64_t offset
+    uint32_t sum_sent
+    uint32_t sum_found
+
+
+cdef enum DamagedPlace:
+    IN_HEADER
+    IN_MESSAGE
+    IN_CONTROL_FRAME
+    IN_ACTIVE_MESSAGE
+    IN_WAITING_MESSAGE  # Between its arrival and its receive.
+
+
+cdef struct Checker:
+    # pml csum, as ob1 sees it. Its functions are called with the lock.
+    # Copy a frame's data behind the `prefix_size` bytes that are in place, and sum both.
+    void (*fill)(
+        VC* vc, const Frame* frame, char* payload, size_t prefix_size, const char* data, size_t size
+    ) noexcept nogil
+    # Copy what has arrived of a message into the request that has matched it, and check it there.
+    void (*copy_waiting)(Engine* engine, Request* request, const Unexpected* early) noexcept nogil
+    int (*resume)(Engine* engine) noexcept nogil  # Sends what found no room, and counts the frames.
+    void (*run_timers)(Engine* engine, int64_t now) noexcept nogil
+    Link blocked  # The sessions that have such frames.
+    Link unsettled  # The sessions whose timers run.
+    uint64_t next_timer  # Read without the lock.
+    uint32_t retries
+    Damage damage
 
 
 cdef enum SingleCopyPolicy:
@@ -137,6 +188,7 @@ cdef struct Limits:
     uint64_t eager
     uint64_t announced_bytes
     uint64_t unexpected_inline
+    uint64_t unexpected_total
     uint64_t pull_size
     uint32_t pull_failures
     SingleCopyPolicy single_copy
@@ -151,13 +203,19 @@ cdef struct Counters:
     uint64_t single_copies
     uint64_t single_copy_bytes
     uint64_t single_copy_failures
+    uint64_t unexpected_bytes
+    uint64_t most_unexpected_bytes
+    uint64_t csum_checked
+    uint64_t csum_errors
+    uint64_t csum_resent
+    uint64_t most_unacknowledged_bytes
 
 
 cdef struct Engine:
     Sink sink
 
     # Read without the lock.
-    uint32_t has_backlog  # `stalled` or `pulls` is not empty.
+    uint32_t has_backlog  # Frames wait for room, or `pulls` is not empty.
     uint32_t has_orphans
     uint32_t directs_in_flight
     uint32_t given_up  # Transfers that go on after their blocking call has failed.
@@ -178,6 +236,10 @@ cdef struct Engine:
     Handle idle_comm  # A native communicator on which no message ever arrives.
     Patience patience
     Limits limits
+    Checker* checker  # NULL under ob1.
+    # Called with the GIL, again and again, in a wait that has lasted `first_look_ns`. Nonzero: it raised.
+    int (*look_into)(void* wait) noexcept nogil
+    int64_t first_look_ns
 
     VC** connections
     MatchQueue posted
@@ -191,6 +253,10 @@ cdef struct Engine:
     Allocator allocator
     ActiveHandler active_handler
     void* active_state
+    uint64_t active_context  # Of the replies to active messages. The next is that of long puts.
+    uint32_t peers_held  # How many have been told IS_FULL.
+    bint has_exited  # The program is over, and the engine only serves its peers.
+    FaultCounts faults
     int mpi_error
     Counters counters
 
@@ -279,6 +345,19 @@ cdef inline void leave_work_behind(Engine* engine) noexcept nogil:
     store_relaxed(&engine.has_backlog, True)
     wake(&engine.mailbox.sleepers)
     nudge_helper(engine.mailbox)
+
+
+cdef inline bint is_backlogged(const Engine* engine) noexcept nogil:
+    if engine.checker != NULL and not is_empty(&engine.checker.blocked):
+        return True
+    return not (is_empty(&engine.stalled) and is_empty(&engine.pulls))
+
+
+cdef inline bint has_transfers(const Engine* engine) noexcept nogil:
+    """Whether anything is under way that would move on without a further call by any program."""
+    if engine.checker != NULL and not is_empty(&engine.checker.unsettled):
+        return True
+    return engine.directs_in_flight or is_backlogged(engine)
 
 
 cdef inline void fail(Engine* engine, Outcome failure) noexcept nogil:

@@ -15,6 +15,13 @@ cdef enum:
     SENDS = 8  # Of an Operation.
 
 
+cdef enum Fate:
+    # Of a transfer that was given up.
+    WITHDRAWN
+    WAS_DONE
+    GOES_ON
+
+
 cdef struct Transfer:
     # One side of a message.
     Key key
@@ -57,6 +64,7 @@ cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* r
 cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
 cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil
+cdef int fate_of_given_up() noexcept nogil
 cdef void abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil
 cdef void* next_orphan(Engine* engine, Caller* caller, uint64_t* stored) noexcept nogil
 cdef Outcome exchange_as(

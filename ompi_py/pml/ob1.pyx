@@ -8,15 +8,32 @@ from libc.stdint cimport uint32_t
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport LONG_COPY
+from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_MORE, MOVING_DIRECT, PULLING, SENDING_CLEAR
 from ompi_py.pml.engine cimport DONE, POSTED, complete, connection, discard_request, free_request, leave
 from ompi_py.pml.engine cimport new_request, request_of_link, unless_done
 from ompi_py.pml.matching cimport ANY, remove
-from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, wait_until
+from ompi_py.pml.needs cimport Needs, add_request
+from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, wait_until
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_send, send_at_once
 from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed, store_relaxed
-from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, drop_gil, lock, unlock
+from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, PYTHON_RAISED, drop_gil, lock, retake_gil, unlock
 from ompi_py.system.links cimport append, is_empty, unlink
+
+from ompi_py.errors import WaitTimeout
+
+
+cdef extern from *:
+    "static _Thread_local int given_up_here;"
+    int given_up_here
+
+
+cdef extern from "Python.h" nogil:
+    bint PyErr_ExceptionMatches(void* kind)
+    void PyErr_Clear()
+
+
+cdef void* timeout_class = <void*>WaitTimeout
 
 
 cdef inline void post_receive(
@@ -24,6 +41,7 @@ cdef inline void post_receive(
 ) noexcept nogil:
     request.is_awaited = manner & WILL_WAIT
     request.is_elastic = manner & ELASTIC
+    request.peer = transfer.peer
     request.vc = NULL if transfer.peer == ANY else engine.connections[transfer.peer]
     begin_receive(engine, request, &transfer.key, transfer.data, transfer.size)
 
@@ -117,6 +135,13 @@ cdef Outcome start_batch(
     return outcome
 
 
+cdef inline void withdraw(Engine* engine, Request* request) noexcept nogil:
+    remove(&engine.posted, &request.entry)
+    request.is_cancelled = True
+    request.length = 0
+    complete(engine, request)
+
+
 cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil:
     """Complete a receive that has not matched, as cancelled. Anything else goes on.
 
@@ -127,15 +152,16 @@ cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil:
     lock(&engine.sink.lock, caller)
     cdef Request* request = <Request*>load_pointer(<void**>slot)
     if request != NULL and request.stage == POSTED:
-        remove(&engine.posted, &request.entry)
-        request.is_cancelled = True
-        request.length = 0
-        complete(engine, request)
+        withdraw(engine, request)
     unlock(&engine.sink.lock)
 
 
 cdef bint request_is_done(void* request) noexcept nogil:
     return is_done(<Request*>request)
+
+
+cdef void explain_request(void* request, Needs* needs) noexcept nogil:
+    add_request(needs, <Request*>request)
 
 
 cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept nogil:
@@ -145,8 +171,8 @@ cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept
     if request.size > LONG_COPY:
         drop_gil(caller)
     cdef VC* vc = <VC*>load_pointer(<void**>&request.vc)  # A match may be setting it.
-    cdef bint is_local = vc != NULL and vc.transport != engine.remote
-    return wait_until(engine, caller, request_is_done, request, NODE_PEER if is_local else ANY_PEER, vc)
+    cdef Awaiting awaiting = NODE_PEER if vc != NULL and vc.transport != engine.remote else ANY_PEER
+    return wait_until(engine, caller, request_is_done, explain_request, request, awaiting, vc)
 
 
 cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil:
@@ -177,11 +203,14 @@ cdef void forget(Engine* engine, Request* request) noexcept nogil:
 
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil:
     """Withdraw a receive that has not matched. Anything else goes on, and counts in `given_up` until done."""
+    global given_up_here
     if request == NULL or load_relaxed(&engine.failure) == FORKED:
         return
     lock(&engine.sink.lock, caller)
     if request.stage == POSTED:
         remove(&engine.posted, &request.entry)
+    elif not request.is_cancelled:
+        given_up_here = max(given_up_here, <int>(WAS_DONE if request.stage == DONE else GOES_ON))
     if request.stage == POSTED or request.stage == DONE:
         discard_request(engine, request)
     else:
@@ -190,11 +219,46 @@ cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nog
     unlock(&engine.sink.lock)
 
 
+cdef int fate_of_given_up() noexcept nogil:
+    """What has become of the transfers that this thread has given up since it last asked."""
+    global given_up_here
+    cdef int fate = given_up_here
+    given_up_here = WITHDRAWN
+    return fate
+
+
+cdef bint forget_timeout(Caller* caller) noexcept nogil:
+    """Clear the exception that is set, if it is a WaitTimeout."""
+    retake_gil(caller)
+    cdef bint is_timeout = PyErr_ExceptionMatches(timeout_class)
+    if is_timeout:
+        PyErr_Clear()
+    drop_gil(caller)
+    return is_timeout
+
+
+cdef Outcome outlast_timeout(Engine* engine, Caller* caller, Request* request) noexcept nogil:
+    """A receive that has matched as its time ran out gets as long again, so that no message is lost to luck.
+
+    One that has not is withdrawn in the same look, and is then done.
+    """
+    lock(&engine.sink.lock, caller)
+    cdef bint is_arriving = request.stage in (SENDING_CLEAR, AWAITING_MORE, AWAITING_BODY, PULLING, DONE) or (
+        request.stage == MOVING_DIRECT and not request.direct.is_send
+    )
+    if request.stage == POSTED:
+        withdraw(engine, request)
+    unlock(&engine.sink.lock)
+    return wait_for(engine, caller, request) if is_arriving and forget_timeout(caller) else PYTHON_RAISED
+
+
 cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil:
     """Wait for a request, which may be NULL, and finish it; or give it up if the wait fails."""
     if request == NULL:
         return OK
     cdef Outcome outcome = wait_for(engine, caller, request)
+    if outcome == PYTHON_RAISED:
+        outcome = outlast_timeout(engine, caller, request)
     if outcome == OK:
         return finish(engine, caller, request, receipt)
     give_up(engine, caller, request)

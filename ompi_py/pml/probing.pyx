@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t
 
 from ompi_py.pml.engine cimport EAGER, Announcement, free_request, leave, new_request, unexpected_of
 from ompi_py.pml.matching cimport ANY, Entry, find_message, remove
+from ompi_py.pml.needs cimport A_PROBE, Need, Needs, add_need
 from ompi_py.pml.ob1 cimport ELASTIC, WILL_WAIT
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, look_around, wait_until
 from ompi_py.pml.receiving cimport receive_unexpected
@@ -14,7 +15,7 @@ from ompi_py.system.caller cimport OK, lock, unlock
 cdef struct Search:
     Engine* engine
     Caller* caller
-    const Key* pattern
+    const Transfer* wanted
     bint takes
     Sighting* sighting
     uint32_t arrivals  # The engine's, at the latest look.
@@ -26,7 +27,7 @@ cdef bint look(Search* search) noexcept nogil:
     cdef uint64_t length
     lock(&engine.sink.lock, search.caller)
     search.arrivals = engine.arrivals
-    cdef Entry* entry = find_message(&engine.unexpected, search.pattern)
+    cdef Entry* entry = find_message(&engine.unexpected, &search.wanted.key)
     if entry != NULL:
         early = unexpected_of(entry)
         length = early.size if early.kind == EAGER else (<Announcement*>early.data).length
@@ -45,18 +46,25 @@ cdef bint is_found(void* subject) noexcept nogil:
     return load_relaxed(&search.engine.arrivals) != search.arrivals and look(search)
 
 
+cdef void explain_search(void* subject, Needs* needs) noexcept nogil:
+    cdef const Transfer* wanted = (<Search*>subject).wanted
+    add_need(needs, Need(A_PROBE, wanted.peer, wanted.key, 0))
+
+
 cdef Outcome probe(
     Engine* engine, Caller* caller, const Transfer* wanted, bint waits, bint takes, Sighting* sighting
 ) noexcept nogil:
     """Find the message that a receive would get. On failure none has been taken."""
-    cdef Search search = Search(engine, caller, &wanted.key, takes, sighting, 0)
+    cdef Search search = Search(engine, caller, wanted, takes, sighting, 0)
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     cdef bint is_local = wanted.peer != ANY and engine.node.node_ranks[wanted.peer] >= 0
     sighting.is_found = False
     if outcome != OK or look(&search):
         return outcome
     if waits:
-        outcome = wait_until(engine, caller, is_found, &search, NODE_PEER if is_local else ANY_PEER, NULL)
+        outcome = wait_until(
+            engine, caller, is_found, explain_search, &search, NODE_PEER if is_local else ANY_PEER, NULL
+        )
         return OK if sighting.is_found else outcome
     outcome = look_around(engine, caller)
     return OK if is_found(&search) else outcome

@@ -1,5 +1,8 @@
+from libc.stdint cimport int64_t
+
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Engine
+from ompi_py.pml.needs cimport Explain
 from ompi_py.system.caller cimport Caller, Outcome
 
 ctypedef bint (*Condition)(void* subject) noexcept nogil
@@ -11,10 +14,23 @@ cdef enum Awaiting:
     MEMORY  # or is a store into our symmetric memory.
 
 
+cdef struct Wait:
+    Engine* engine
+    Caller* caller
+    Condition condition
+    Explain explain
+    void* subject
+    Awaiting awaiting
+    int64_t since
+    int64_t idle_since
+    int64_t stay_up_until
+
+
 cdef int progress(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome wait_until(
-    Engine* engine, Caller* caller, Condition condition, void* subject, Awaiting awaiting, VC* peer
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject, Awaiting awaiting,
+    VC* peer
 ) noexcept nogil

@@ -4,22 +4,21 @@ Every wait in both packages is `wait_until`. It polls for a few microseconds wit
 drops it and spins, yields and naps. Once the spin is over it also gives native MPI its turns.
 """
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
-from ompi_py.pml.engine cimport leave
+from ompi_py.pml.engine cimport is_backlogged, leave
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
-from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_relaxed, store_relaxed
-from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock_politely, signal_handler_raised
+from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_relaxed, load_relaxed64, store_relaxed
+from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock, lock_politely, retake_gil
 from ompi_py.system.libmpi cimport mpi_poke
-from ompi_py.system.links cimport is_empty
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_yield
 
 
 cdef enum:
     BRISK_POLLS = 96
-    SIGNAL_INTERVAL = 50 * MILLISECOND
+    LOOK_INTERVAL = 50 * MILLISECOND
     POKE_INTERVAL = 30 * MICROSECOND
     SUMMON_AFTER = 50 * MICROSECOND
     # A library may need one call to notice a message, and another to finish with it.
@@ -28,16 +27,6 @@ cdef enum:
     BUSY_TURN = 100 * MICROSECOND
     # Woken for nothing, a sleeper stays up this long, so that a stream of puts pays for few wake-ups.
     STAY_UP = 200 * MICROSECOND
-
-
-cdef struct Wait:
-    Engine* engine
-    Caller* caller
-    Condition condition
-    void* subject
-    Awaiting awaiting
-    int64_t idle_since
-    int64_t stay_up_until
 
 
 cdef inline bint has_local_news(Engine* engine) noexcept nogil:
@@ -57,10 +46,20 @@ cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
     if engine.loopback != NULL and engine.loopback.has_news(engine.loopback):
         work += engine.loopback.poll(engine.loopback)
     if engine.has_backlog:
+        if engine.checker != NULL:
+            work += engine.checker.resume(engine)
         work += resume_stalled(engine) + advance_pulls(engine)
-        store_relaxed(&engine.has_backlog, not (is_empty(&engine.stalled) and is_empty(&engine.pulls)))
+        store_relaxed(&engine.has_backlog, is_backlogged(engine))
     leave(engine, caller)
     return work
+
+
+cdef inline void run_timers(Engine* engine, Caller* caller) noexcept nogil:
+    cdef int64_t now = now_ns() if engine.checker != NULL else 0
+    if now and <uint64_t>now >= load_relaxed64(&engine.checker.next_timer):
+        lock(&engine.sink.lock, caller)
+        engine.checker.run_timers(engine, now)
+        leave(engine, caller)
 
 
 cdef inline int progress_remotely(Engine* engine, Caller* caller) noexcept nogil:
@@ -86,6 +85,7 @@ cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil:
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil:
     """The last look before sleeping. It takes the lock, so it sees all that other threads have done."""
     cdef int work = 0, _turn
+    run_timers(engine, caller)
     for _turn in range(TURNS_PER_NAP if engine.remote != NULL else 0):
         work += progress_watchfully(engine, caller)
         if work:
@@ -115,6 +115,7 @@ cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
     if progress(engine, caller):
         return OK
     if load_relaxed(&engine.turns) % 16 == 0:
+        run_timers(engine, caller)
         poke_native(engine, caller, 1)
         if engine.patience.spin_ns == 0:
             drop_gil(caller)
@@ -148,15 +149,26 @@ cdef Outcome nap_watching_memory(Wait* wait) noexcept nogil:
     return outcome
 
 
+cdef inline bint python_raised(Wait* wait) noexcept nogil:
+    """Give signal handlers and the watcher their turn, if the caller came from Python."""
+    if wait.caller.saved == NULL:
+        return False
+    retake_gil(wait.caller)
+    cdef bint raised = wait.engine.look_into(wait) != 0
+    drop_gil(wait.caller)
+    return raised
+
+
 cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef Engine* engine = wait.engine
     cdef Caller* caller = wait.caller
     cdef int64_t idle = 0, now = now_ns()
-    cdef int64_t next_signals = now + SIGNAL_INTERVAL, next_poke = now + POKE_INTERVAL
+    cdef int64_t next_look = now + min(engine.first_look_ns, <int64_t>LOOK_INTERVAL)
+    cdef int64_t next_poke = now + POKE_INTERVAL
     cdef bint has_summoned = False
     cdef Outcome outcome = OK
     cdef int work
-    wait.idle_since = wait.stay_up_until = now
+    wait.since = wait.idle_since = wait.stay_up_until = now
     drop_gil(caller)
     while outcome == OK:
         note_turn(engine)
@@ -168,11 +180,12 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             wait.idle_since = now
             has_summoned = False
         idle = now - wait.idle_since
-        if now >= next_signals:
-            if signal_handler_raised(caller):
+        if now >= next_look:
+            if python_raised(wait):
                 return PYTHON_RAISED
-            next_signals = now + SIGNAL_INTERVAL
+            next_look = now_ns() + LOOK_INTERVAL
         if now >= next_poke or load_relaxed(&engine.native_windows):
+            run_timers(engine, caller)
             poke_native(engine, caller, 1)
             next_poke = now + POKE_INTERVAL
         if idle >= SUMMON_AFTER and not has_summoned and peer != NULL and peer.shared != NULL:
@@ -208,12 +221,14 @@ cdef inline bint poll_briskly(
 
 
 cdef Outcome wait_until(
-    Engine* engine, Caller* caller, Condition condition, void* subject, Awaiting awaiting, VC* peer
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject, Awaiting awaiting,
+    VC* peer
 ) noexcept nogil:
     """Drive the engine until `condition(subject)` holds.
 
     The condition is called without the lock. Whoever makes it true wakes this rank's sleepers; failing that,
     it is seen when a nap ends. If the wait needs an answer from a peer's engine, `peer` says whose.
+    `explain` tells the watcher of a long wait what it is for.
     """
     if condition(subject):
         return OK
@@ -224,7 +239,7 @@ cdef Outcome wait_until(
     cdef bint is_local = engine.remote == NULL or awaiting == NODE_PEER
     if is_local and poll_briskly(engine, caller, condition, subject):
         return OK
-    wait = Wait(engine, caller, condition, subject, awaiting, 0, 0)
+    wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0)
     fetch_add(&engine.mailbox.waiting_threads, 1)
     outcome = wait_patiently(&wait, peer)
     fetch_add(&engine.mailbox.waiting_threads, <uint32_t>-1)

@@ -1,22 +1,25 @@
 """Matching arriving frames with receives, and keeping the messages that come first.
 
 The engine's lock is held throughout. A frame that cannot be stored stays with its transport, so a full pool
-loses nothing. A frame that makes no sense fails the engine rather than touch any buffer.
+loses nothing. A frame that makes no sense fails the engine rather than touch any buffer. A NULL payload has
+been put in its place already, by pml csum.
 """
 
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport malloc
 
+from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, AWAITING_BODY, AWAITING_MORE, BODY, CLEAR
-from ompi_py.pml.engine cimport EAGER, MORE, POSTED, Announcement, Clearance, Unexpected
-from ompi_py.pml.engine cimport complete, fail, free_request, new_request, unexpected_of
+from ompi_py.pml.engine cimport EAGER, HAS_EXITED, IS_FULL, MORE, NOTICE, POSTED, SENT_DIRECT, Announcement
+from ompi_py.pml.engine cimport Clearance, complete, fail, free_request, new_request, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
-from ompi_py.pml.rendezvous cimport fetch_body, take_clearance
-from ompi_py.system.atomics cimport store_pointer, store_relaxed
-from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED, Outcome
-from ompi_py.system.links cimport is_empty
+from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_clearance
+from ompi_py.pml.sending cimport give_notice
+from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
+from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED
+from ompi_py.system.links cimport Link, is_empty
 from ompi_py.system.memory cimport allocate, deallocate, find_item, return_item, take_item
 
 
@@ -26,7 +29,7 @@ cdef inline Request* request_of(Entry* entry) noexcept nogil:
 
 cdef inline void store(Request* request, const char* payload, uint64_t size) noexcept nogil:
     """Take the message's next bytes. Those past the end of the buffer are dropped."""
-    if request.moved < request.size:
+    if request.moved < request.size and payload != NULL:
         copy_bytes(request.data + request.moved, payload, min(size, request.size - request.moved))
     request.moved += size
 
@@ -49,17 +52,15 @@ cdef inline void pair(Request* request, VC* vc, const Key* key, uint64_t length)
 
 
 cdef inline void accept_eager(
-    Engine* engine, Request* request, VC* vc, const Key* key, uint64_t length,
-    const char* payload, size_t size
+    Engine* engine, Request* request, const char* payload, size_t size
 ) noexcept nogil:
-    pair(request, vc, key, length)
     store(request, payload, size)
-    if size == length:
+    if size == request.length:
         complete(engine, request)
     else:
-        request.end = length
+        request.end = request.length
         request.stage = AWAITING_MORE
-        vc.receiving = request
+        request.vc.receiving = request
 
 
 cdef void accept_announcement(
@@ -72,7 +73,35 @@ cdef void accept_announcement(
     fetch_body(engine, request, &announcement, flags)
 
 
+cdef inline uint64_t weight_of(const Engine* engine, const Unexpected* message) noexcept nogil:
+    return engine.unexpected_items.item_size + (message.size if message.data != <char*>(message + 1) else 0)
+
+
+cdef void release_peers(Engine* engine) noexcept nogil:
+    cdef VC* vc
+    cdef int rank
+    engine.peers_held = 0
+    for rank in range(engine.size):
+        vc = engine.connections[rank]
+        if vc != NULL and vc.standing & IS_FULL:
+            give_notice(engine, vc, vc.standing & ~IS_FULL)
+
+
+cdef inline void weigh_in(Engine* engine, const Unexpected* message) noexcept nogil:
+    """Past the limit, senders announce their messages, which costs us little and still lets them match."""
+    cdef VC* vc = message.vc
+    cdef uint64_t total = engine.counters.unexpected_bytes + weight_of(engine, message)
+    engine.counters.unexpected_bytes = total
+    engine.counters.most_unexpected_bytes = max(engine.counters.most_unexpected_bytes, total)
+    if total > engine.limits.unexpected_total and not vc.standing & IS_FULL:
+        engine.peers_held += 1
+        give_notice(engine, vc, vc.standing | IS_FULL)
+
+
 cdef void free_unexpected(Engine* engine, Unexpected* message) noexcept nogil:
+    engine.counters.unexpected_bytes -= weight_of(engine, message)
+    if engine.peers_held and engine.counters.unexpected_bytes <= engine.limits.unexpected_total // 2:
+        release_peers(engine)
     if message.data != <char*>(message + 1):
         deallocate(&engine.allocator, message.data, message.size)
     return_item(&engine.unexpected_items, message)
@@ -88,7 +117,10 @@ cdef void receive_unexpected(
     if early.vc.buffering == early:
         early.vc.buffering = NULL
     if early.kind == EAGER:
-        accept_eager(engine, request, early.vc, key, early.size, early.data, early.stored)
+        pair(request, early.vc, key, early.size)
+        if engine.checker != NULL:
+            engine.checker.copy_waiting(engine, request, early)
+        accept_eager(engine, request, early.data if engine.checker == NULL else NULL, early.stored)
     else:
         accept_announcement(engine, request, early.vc, key, early.flags, early.data, early.stored)
     free_unexpected(engine, early)
@@ -127,10 +159,14 @@ cdef Outcome keep_unexpected(
     early.flags = frame.flags
     early.entry.key = key[0]
     early.stored = size
+    early.sum = 0
     copy_bytes(early.data, payload, size)
     push(&engine.unexpected, &early.entry)
     if size < early.size:
         vc.buffering = early
+    weigh_in(engine, early)
+    if engine.has_exited and early.kind == ANNOUNCE:
+        refuse(engine, vc, <const Announcement*>early.data)
     engine.counters.unexpected_messages += 1
     store_relaxed(&engine.arrivals, engine.arrivals + 1)
     wake(&engine.mailbox.sleepers)  # For probes. The lock stands in for the fence, as in `complete`.
@@ -144,6 +180,8 @@ cdef inline Outcome take_message(
     cdef bint is_eager = frame.kind == EAGER
     if size > frame.length if is_eager else size < sizeof(Announcement):
         return TRANSPORT_FAILED
+    if frame.flags & SENT_DIRECT and transport(vc).start_direct == NULL:
+        return TRANSPORT_FAILED
     cdef uint64_t length = frame.length if is_eager else (<const Announcement*>payload).length
     cdef Entry* entry = find_receive(&engine.posted, &key)
     cdef Outcome outcome = OK
@@ -152,7 +190,8 @@ cdef inline Outcome take_message(
     else:
         remove(&engine.posted, entry)
         if is_eager:
-            accept_eager(engine, request_of(entry), vc, &key, length, payload, size)
+            pair(request_of(entry), vc, &key, length)
+            accept_eager(engine, request_of(entry), payload, size)
         else:
             accept_announcement(engine, request_of(entry), vc, &key, frame.flags, payload, size)
     if outcome == OK:
@@ -178,11 +217,37 @@ cdef Outcome take_more(Engine* engine, VC* vc, const char* payload, size_t size)
         return take_fragment(engine, <Request*>vc.receiving, payload, size)
     if early == NULL or size > early.size - early.stored:
         return TRANSPORT_FAILED
-    copy_bytes(early.data + early.stored, payload, size)
+    if payload != NULL:
+        copy_bytes(early.data + early.stored, payload, size)
     early.stored += size
     if early.stored == early.size:
         vc.buffering = NULL
     return OK
+
+
+cdef inline Request* awaiting_body(Engine* engine, VC* vc, const Frame* frame) noexcept nogil:
+    cdef Request* request = <Request*>find_item(&engine.requests, frame.tag)
+    return request if request != NULL and request.stage == AWAITING_BODY and request.vc == vc else NULL
+
+
+cdef bint find_landing(
+    Engine* engine, VC* vc, const Frame* frame, size_t size, Landing* landing
+) noexcept nogil:
+    """False if nothing awaits so many bytes."""
+    cdef Unexpected* early = <Unexpected*>vc.buffering
+    cdef Request* request = <Request*>vc.receiving if frame.kind == MORE else awaiting_body(engine, vc, frame)
+    cdef uint64_t filled
+    if request != NULL:
+        filled = min(request.moved, request.size)
+        landing[0] = Landing(
+            request.data + filled, min(size, request.size - filled), request.moved, request.entry.key.tag,
+            request.entry.key.context >> 1 == engine.active_context >> 1,
+        )
+        return size <= request.end - request.moved
+    if frame.kind != MORE or early == NULL:
+        return False
+    landing[0] = Landing(early.data + early.stored, size, early.stored, early.entry.key.tag, False)
+    return size <= early.size - early.stored
 
 
 cdef Outcome take_other(
@@ -192,12 +257,15 @@ cdef Outcome take_other(
     if frame.kind == MORE:
         return take_more(engine, vc, payload, size)
     if frame.kind == BODY:
-        request = <Request*>find_item(&engine.requests, frame.tag)
-        if request != NULL and request.stage == AWAITING_BODY and request.vc == vc:
+        request = awaiting_body(engine, vc, frame)
+        if request != NULL:
             return take_fragment(engine, request, payload, size)
     elif frame.kind == CLEAR:
-        if size == sizeof(Clearance) and take_clearance(engine, vc, <const Clearance*>payload):
+        if size == sizeof(Clearance) and take_clearance(engine, vc, <const Clearance*>payload, frame.flags):
             return OK
+    elif frame.kind == NOTICE:
+        vc.heard = frame.tag
+        return OK
     elif frame.kind == ACTIVE and size >= ACTIVE_HEADER and engine.active_handler != NULL:
         size -= ACTIVE_HEADER
         if not engine.active_handler(
@@ -210,32 +278,62 @@ cdef Outcome take_other(
     return TRANSPORT_FAILED
 
 
-cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* payload, size_t size) noexcept nogil:
-    cdef Engine* engine = <Engine*>sink
+cdef inline Outcome take(
+    Engine* engine, VC* vc, const Frame* frame, const char* payload, size_t size
+) noexcept nogil:
     cdef Outcome outcome
-    if frame.sequence != vc.receive_sequence:
-        outcome = TRANSPORT_FAILED
-    elif frame.kind == EAGER or frame.kind == ANNOUNCE:
+    if frame.kind == EAGER or frame.kind == ANNOUNCE:
         outcome = take_message(engine, vc, frame, payload, size)
     else:
         outcome = take_other(engine, vc, frame, payload, size)
-
-    if outcome == OK:
-        vc.receive_sequence += 1
-        engine.counters.frames_received += 1
-    elif outcome == TRANSPORT_FAILED:
+    if outcome == TRANSPORT_FAILED:
         fail(engine, outcome)
-    else:
+    elif outcome != OK:
         store_relaxed(&engine.trouble, outcome)
-    return outcome == OK
+    return outcome
+
+
+cdef Outcome take_frame(
+    Engine* engine, VC* vc, const Frame* frame, const char* payload, size_t size
+) noexcept nogil:
+    """For a layer that keeps the order and the count of frames itself."""
+    return take(engine, vc, frame, payload, size)
+
+
+cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* payload, size_t size) noexcept nogil:
+    cdef Engine* engine = <Engine*>sink
+    if frame.sequence != vc.receive_sequence:
+        fail(engine, TRANSPORT_FAILED)
+        return False
+    if take(engine, vc, frame, payload, size) != OK:
+        return False
+    vc.receive_sequence += 1
+    engine.counters.frames_received += 1
+    return True
+
+
+cdef void take_leave(Engine* engine) noexcept nogil:
+    """The program is over. Tell the peers, so that none waits for it in vain."""
+    cdef Link* link = engine.unexpected.entries.next
+    cdef Unexpected* early
+    cdef int rank
+    engine.has_exited = True
+    engine.requests.cap = engine.unexpected_items.cap = -1  # Nobody is left to raise to.
+    while link != &engine.unexpected.entries:
+        early = unexpected_of(<Entry*>link)
+        link = link.next
+        if early.kind == ANNOUNCE:
+            refuse(engine, early.vc, <const Announcement*>early.data)
+    for rank in range(engine.size):
+        if engine.connections[rank] != NULL and rank != engine.rank:
+            give_notice(engine, engine.connections[rank], engine.connections[rank].standing | HAS_EXITED)
+    store_release(&engine.mailbox.presence, EXITED)
 
 
 cdef void discard_unexpected(Engine* engine) noexcept nogil:
     """Receive every waiting message into nothing, which lets its sender finish."""
     cdef Request* request
     cdef Key key
-    if engine.requests.cap >= 0:
-        engine.requests.cap = engine.unexpected_items.cap = -1  # Nobody is left to raise to.
     while not is_empty(&engine.unexpected.entries):
         request = new_request(engine)
         if request == NULL:

@@ -9,5 +9,6 @@ cdef void fetch_body(
     Engine* engine, Request* request, const Announcement* announcement, uint8_t flags
 ) noexcept nogil
 cdef int advance_pulls(Engine* engine) noexcept nogil
-cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance) noexcept nogil
+cdef void refuse(Engine* engine, VC* vc, const Announcement* announcement) noexcept nogil
+cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance, uint8_t flags) noexcept nogil
 cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil

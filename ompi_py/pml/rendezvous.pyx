@@ -13,6 +13,7 @@ from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CLEAR, NEVER, PULLING, SENDER_WAITS, SENDING_BODY
 from ompi_py.pml.engine cimport SENDING_CLEAR, SENT_DIRECT, complete, fail, leave_work_behind
+from ompi_py.pml.engine cimport MOVING_DIRECT, REFUSED, free_request, new_request
 from ompi_py.pml.engine cimport request_of_link, start_direct, transport
 from ompi_py.pml.sending cimport enqueue
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
@@ -73,7 +74,8 @@ cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
     if direct.data != request.data:
         copy_bytes(request.data, direct.data, request.end)
         free(direct.data)
-    store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
+    if not request.flags & REFUSED:
+        store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
     complete(engine, request)
 
 
@@ -81,7 +83,7 @@ cdef void fetch_body(
     Engine* engine, Request* request, const Announcement* announcement, uint8_t flags
 ) noexcept nogil:
     """Go on with a receive that has matched an announcement and holds the bytes that came with it."""
-    request.flags = flags
+    request.flags = flags & (SENDER_WAITS | SENT_DIRECT)
     request.peer_request = announcement.request
     request.peer_address = announcement.address
     request.failed_pulls = 0
@@ -124,9 +126,28 @@ cdef int advance_pulls(Engine* engine) noexcept nogil:
     return 1
 
 
-cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance) noexcept nogil:
+cdef void refuse(Engine* engine, VC* vc, const Announcement* announcement) noexcept nogil:
+    """Tell the sender that our program is over, so that it does not wait for a receive."""
+    cdef Request* request = new_request(engine)
+    if request != NULL:
+        request.on_done = free_request
+        request.vc = vc
+        request.flags = REFUSED
+        request.peer_request = announcement.request
+        request.data = NULL
+        request.end = 0
+        ask_for_rest(engine, request)
+
+
+cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance, uint8_t flags) noexcept nogil:
     """False if no send of ours could have been given this answer."""
     cdef Request* request = <Request*>find_item(&engine.requests, clearance.sender_request)
+    if flags & REFUSED:
+        if request != NULL and request.vc == vc and request.stage in (AWAITING_CLEAR, MOVING_DIRECT):
+            if request.stage == MOVING_DIRECT and not request.flags & REFUSED:  # It rests until shutdown.
+                store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
+            request.flags |= REFUSED
+        return True
     if request == NULL or request.stage != AWAITING_CLEAR or request.vc != vc:
         return False
     if not clearance.start <= clearance.end <= request.size:

@@ -1,10 +1,10 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint8_t, uint64_t
 
 from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC, SendQueue
 from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.pml.engine cimport EAGER, Engine, Request, transport
+from ompi_py.pml.engine cimport EAGER, IS_FULL, Engine, Request, transport
 from ompi_py.pml.matching cimport Key
 from ompi_py.system.links cimport is_empty
 
@@ -16,6 +16,7 @@ cdef void begin_active(
     Engine* engine, Request* request, VC* vc, int verb, const void* header, const char* data, uint64_t size
 ) noexcept nogil
 cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil
+cdef void give_notice(Engine* engine, VC* vc, uint8_t standing) noexcept nogil
 cdef int resume_stalled(Engine* engine) noexcept nogil
 
 
@@ -36,6 +37,8 @@ cdef inline bint send_at_once(
 ) noexcept nogil:
     """Send a short message without a request, if nothing is in its way."""
     if size > LEAST_FRAGMENT or size > engine.limits.eager or not is_empty(&vc.stalled):
+        return False
+    if vc.heard & IS_FULL:
         return False
     cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
     if payload == NULL:

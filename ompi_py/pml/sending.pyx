@@ -9,6 +9,7 @@ from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MORE, SENDER_WAITS, SENT_DIRECT
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
 from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
+from ompi_py.pml.engine cimport HAS_EXITED, NOTICE, REFUSED
 from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.links cimport Link, append, unlink
@@ -24,12 +25,13 @@ cdef inline bint send_frame(
     if payload == NULL:
         return False
     memcpy(payload, prefix, prefix_size)
-    if vc.shared != NULL:
-        hand_over(
-            &vc.shared.handover, payload + prefix_size, request.data + request.moved, size - prefix_size
-        )
+    cdef const char* data = request.data + request.moved
+    if engine.checker != NULL:
+        engine.checker.fill(vc, frame, payload, prefix_size, data, size - prefix_size)
+    elif vc.shared != NULL:
+        hand_over(&vc.shared.handover, payload + prefix_size, data, size - prefix_size)
     else:
-        copy_bytes(payload + prefix_size, request.data + request.moved, size - prefix_size)
+        copy_bytes(payload + prefix_size, data, size - prefix_size)
     commit(engine, vc, frame, payload, size)
     request.moved += size - prefix_size
     return True
@@ -57,7 +59,9 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
     )
     frame.kind = ANNOUNCE
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
-    cdef uint64_t first_bytes = 0 if direct else min(request.size, engine.limits.announced_bytes)
+    cdef uint64_t first_bytes = min(request.size, engine.limits.announced_bytes)
+    if direct or request.vc.heard & IS_FULL:
+        first_bytes = 0
     if not send_frame(engine, request, frame, &announcement, sizeof(announcement), first_bytes):
         return False
     engine.counters.rendezvous_sends += 1
@@ -73,7 +77,7 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
 cdef bint clear_to_send(Engine* engine, Request* request, Frame* frame) noexcept nogil:
     cdef Clearance clearance = Clearance(request.peer_request, request.item.id, request.moved, request.end)
     frame.kind = CLEAR
-    frame.flags = NEEDS_ANSWER if request.moved < request.end else 0
+    frame.flags = NEEDS_ANSWER if request.moved < request.end else request.flags & REFUSED
     if not send_frame(engine, request, frame, &clearance, sizeof(clearance), 0):
         return False
     request.stage = AWAITING_BODY if request.moved < request.end else DONE
@@ -83,6 +87,8 @@ cdef bint clear_to_send(Engine* engine, Request* request, Frame* frame) noexcept
 cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
     cdef Key* key = &request.entry.key
     cdef Frame frame = Frame(key.context, key.source, key.tag, request.size, 0, EAGER, 0)
+    if request.stage == SENDING_EAGER and request.vc.heard & IS_FULL and key.context != engine.active_context:
+        request.stage = SENDING_ANNOUNCE
     if request.stage == SENDING_ANNOUNCE:
         return announce(engine, request, &frame)
     if request.stage == SENDING_CLEAR:
@@ -99,6 +105,22 @@ cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
     return send_data(engine, request, &frame)
 
 
+cdef bint send_notice(Engine* engine, VC* vc) noexcept nogil:
+    """Say what has changed, if anything. That we have exited waits until the last message has gone."""
+    cdef uint8_t standing = vc.standing
+    cdef size_t size = 0
+    if not is_empty(&vc.pending[<int>MESSAGES]):
+        standing &= vc.told | ~HAS_EXITED
+    if standing == vc.told:
+        return True
+    cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
+    cdef Frame frame = Frame(0, 0, standing, 0, 0, NOTICE, NEEDS_ANSWER)
+    if payload != NULL:
+        commit(engine, vc, &frame, payload, 0)
+        vc.told = standing
+    return payload != NULL
+
+
 cdef enum:
     FRAMES_PER_TURN = 256  # A peer that keeps up must not keep the lock from our other threads for good.
 
@@ -107,6 +129,8 @@ cdef int send_pending(Engine* engine, VC* vc) noexcept nogil:
     """Send what the VC has pending, and take it off the stalled list if that was all. Counts the frames."""
     cdef Request* request
     cdef int queue = 0, sent = 0
+    if vc.standing != vc.told and not send_notice(engine, vc):
+        return 0
     while queue < SEND_QUEUES:
         if is_empty(&vc.pending[queue]):
             queue += 1
@@ -123,19 +147,28 @@ cdef int send_pending(Engine* engine, VC* vc) noexcept nogil:
         if request.stage == DONE:
             complete(engine, request)
             queue = 0  # A continuation may have queued more.
-    unlink(&vc.stalled)
+    if vc.standing == vc.told or send_notice(engine, vc):
+        unlink(&vc.stalled)
     return sent
 
 
-cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil:
-    """Queue a request on its VC, and send at once unless the VC is stalled or is being served."""
-    cdef VC* vc = request.vc
-    append(&vc.pending[<int>queue], &request.queued)
+cdef inline void serve(Engine* engine, VC* vc) noexcept nogil:
+    """Send at once, unless the VC is stalled or is being served."""
     if is_empty(&vc.stalled):
         append(&engine.stalled, &vc.stalled)
         send_pending(engine, vc)
         if not is_empty(&vc.stalled):
             store_relaxed(&engine.has_backlog, True)
+
+
+cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil:
+    append(&request.vc.pending[<int>queue], &request.queued)
+    serve(engine, request.vc)
+
+
+cdef void give_notice(Engine* engine, VC* vc, uint8_t standing) noexcept nogil:
+    vc.standing = standing
+    serve(engine, vc)
 
 
 cdef int resume_stalled(Engine* engine) noexcept nogil:

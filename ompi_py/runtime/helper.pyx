@@ -10,9 +10,11 @@ from libc.signal cimport SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV
 from libc.stdint cimport int64_t, uint32_t
 from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 
+from ompi_py.channel.lifeline cimport hold_lifeline, release_lifeline
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
 from ompi_py.pml.progress cimport progress_thoroughly, progress_watchfully
-from ompi_py.system.atomics cimport exchange, full_fence, load_relaxed, store_relaxed
+from ompi_py.system.atomics cimport exchange, fetch_add, full_fence, load_acquire, load_relaxed
+from ompi_py.system.atomics cimport store_relaxed, store_release
 from ompi_py.system.caller cimport Caller, native_caller
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
 
@@ -27,6 +29,11 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_sigmask(int how, const sigset_t* mask, sigset_t* previous)
 
 
+cdef extern from *:
+    "static _Thread_local int runs_helper;"
+    bint runs_helper
+
+
 cdef enum:
     TICK = MILLISECOND
     DOZE = 64 * MILLISECOND
@@ -39,7 +46,11 @@ cdef struct Helper:
     Caller caller
     pthread_t thread
     uint32_t is_running
+    uint32_t has_started
     uint32_t turns_seen
+    bint may_call_mpi
+    uint32_t bans  # Calls of the program during which we stay out of MPI.
+    uint32_t is_in_turn
 
 
 cdef Helper helper
@@ -51,13 +62,39 @@ cdef inline bint program_took_over() noexcept nogil:
     return helper.turns_seen != before
 
 
+cdef int take_turn(bint is_thorough) noexcept nogil:
+    exchange(&helper.is_in_turn, True)
+    full_fence()  # Pairs with the one in `ban_from_mpi`.
+    helper.caller.may_call_mpi = helper.may_call_mpi and not load_acquire(&helper.bans)
+    cdef Engine* engine = helper.engine
+    cdef int work = (progress_thoroughly if is_thorough else progress_watchfully)(engine, &helper.caller)
+    store_release(&helper.is_in_turn, False)
+    return work
+
+
+cdef void ban_from_mpi() noexcept nogil:
+    """Returns once the helper is out of MPI. Call it without the GIL, which MPI may be waiting for."""
+    fetch_add(&helper.bans, 1)
+    full_fence()
+    while load_acquire(&helper.is_in_turn):
+        sched_yield()
+
+
+cdef void lift_ban() noexcept nogil:
+    fetch_add(&helper.bans, <uint32_t>-1)
+
+
+cdef bint is_helper_thread() noexcept nogil:
+    return runs_helper
+
+
 cdef bint serve() noexcept nogil:
     """Work until nothing has moved for a moment, or the program is back. True if there was work."""
-    if not progress_thoroughly(helper.engine, &helper.caller):
+    if not take_turn(True):
         return False
     cdef int64_t worked_at = now_ns()
     while load_relaxed(&helper.is_running) and not program_took_over():
-        if progress_watchfully(helper.engine, &helper.caller):
+        if take_turn(False):
             worked_at = now_ns()
         elif now_ns() - worked_at > LINGER:
             break
@@ -67,11 +104,15 @@ cdef bint serve() noexcept nogil:
 
 
 cdef void* run(void* unused) noexcept nogil:
+    global runs_helper
     cdef Engine* engine = helper.engine
-    cdef bint polls_mpi = engine.remote != NULL and helper.caller.may_call_mpi
+    cdef bint polls_mpi = engine.remote != NULL and helper.may_call_mpi
     cdef int64_t now, pause, nudged_at = now_ns(), worked_at = nudged_at - DOZE
     cdef uint32_t ticket
-    cdef bint is_dozing, was_woken = False
+    cdef bint is_dozing, has_chores, was_woken = False
+    runs_helper = True
+    hold_lifeline(engine.mailbox)
+    store_release(&helper.has_started, True)
     while True:
         now = now_ns()
         is_dozing = now - max(nudged_at, worked_at) < DOZE
@@ -79,6 +120,7 @@ cdef void* run(void* unused) noexcept nogil:
         # From here a nudge wakes us, and what came before it is seen below.
         ticket = prepare_to_sleep(&engine.mailbox.helper_bell)
         if not load_relaxed(&helper.is_running):
+            release_lifeline(engine.mailbox)
             return NULL
         if not program_took_over() or was_woken or not (is_dozing or polls_mpi):
             if serve():
@@ -89,8 +131,9 @@ cdef void* run(void* unused) noexcept nogil:
             pause = nap_length(now_ns() - worked_at)
             pause = min(pause, <int64_t>TICK) if is_dozing else pause
         else:
-            # A frame that could not be stored has to be tried again, and nobody will say when.
-            pause = TICK if is_dozing else nap_length(DOZE) if load_relaxed(&engine.trouble) else -1
+            # Nobody will say when to run csum's timers, or to try again a frame that could not be stored.
+            has_chores = engine.checker != NULL or load_relaxed(&engine.trouble)
+            pause = TICK if is_dozing else nap_length(DOZE) if has_chores else -1
         was_woken = sleep(&engine.mailbox.helper_bell, ticket, pause)
         if was_woken:
             nudged_at = now_ns()
@@ -101,6 +144,7 @@ cdef int start_helper(Engine* engine, bint may_call_mpi) noexcept nogil:
     cdef sigset_t blocked, previous
     helper.engine = engine
     helper.caller = native_caller(may_call_mpi)
+    helper.may_call_mpi = may_call_mpi
     helper.is_running = True
     # The thread inherits this mask, so signals go to the program's threads. Faults must stay deliverable.
     sigfillset(&blocked)
@@ -116,6 +160,8 @@ cdef int start_helper(Engine* engine, bint may_call_mpi) noexcept nogil:
         helper.is_running = False
     else:
         pthread_setname_np(helper.thread, "ompi-py-helper")
+        while not load_acquire(&helper.has_started):  # From then on, the neighbours would see us die.
+            sched_yield()
     return failure
 
 

@@ -4,26 +4,32 @@ Shutdown is the first thing that MPI_Finalize does, whoever calls it, so the eng
 handlers and finalizers to the last. It needs no interpreter.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.stdlib cimport atexit
 from libc.string cimport memcmp, memcpy
 from posix.types cimport pid_t
-from posix.unistd cimport getpid
+from posix.unistd cimport getpid, usleep
 
 from ompi_py.btl.mpi cimport close_mpi
+from ompi_py.channel.layout cimport KILLED
+from ompi_py.channel.lifeline cimport hold_lifeline, presence_of, release_lifeline
+from ompi_py.channel.node cimport mailbox_of
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.engine cimport Engine, fail, leave
-from ompi_py.pml.progress cimport ANY_PEER, look_around, wait_until
-from ompi_py.pml.receiving cimport discard_unexpected
+from ompi_py.pml.csum cimport fall_silent
+from ompi_py.pml.engine cimport Engine, fail, has_transfers, leave
+from ompi_py.pml.progress cimport ANY_PEER, look_around, progress_thoroughly, wait_until
+from ompi_py.pml.receiving cimport discard_unexpected, take_leave
 from ompi_py.runtime.helper cimport start_helper, stop_helper
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
-from ompi_py.system.caller cimport FORKED, OK, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
+from ompi_py.system.caller cimport CHECKSUM_FAILED, FORKED, OK, STOPPED, Caller, Outcome
+from ompi_py.system.caller cimport drop_gil, lock, native_caller, retake_gil
 from ompi_py.system.libmpi cimport Handle, MpiRequest, call_when_freed, handle_of, mpi_close_session
 from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, mpi_isum, mpi_test
 from ompi_py.system.links cimport is_empty
-from ompi_py.system.linux cimport sched_yield
 
 import os
+
+from ompi_py.runtime.open_mpi import keep_helper_to_transports
 
 
 cdef extern from "Python.h" nogil:
@@ -39,8 +45,12 @@ cdef extern from "<pthread.h>" nogil:
 cdef enum Tally:
     FRAMES_SENT
     FRAMES_RECEIVED
+    # Bare seals are not counted as frames, but none may be left inside MPI.
+    SEALS_RECEIVED
+    INSIDE_MPI
     RANKS_AT_WORK
-    RANKS_FAILED
+    LINKS_FAILED
+    RANKS_FAILED  # In any other way.
     TALLIES
 
 
@@ -68,19 +78,37 @@ cdef bint census_is_done(void* subject) noexcept nogil:
 cdef void take_census(Caller* caller, Census* census) noexcept nogil:
     """Add up every rank's tallies, serving the peers meanwhile. A rank that has failed still takes part."""
     lock(&engine.sink.lock, caller)
-    discard_unexpected(engine)
-    census.own[<int>FRAMES_SENT] = engine.counters.frames_sent
+    cdef int64_t lost_for_good = engine.faults.dropped if engine.checker == NULL else 0
+    census.own[<int>FRAMES_SENT] = engine.counters.frames_sent - lost_for_good
     census.own[<int>FRAMES_RECEIVED] = engine.counters.frames_received
-    census.own[<int>RANKS_AT_WORK] = (
-        engine.directs_in_flight != 0 or not is_empty(&engine.stalled) or not is_empty(&engine.pulls)
-    )
+    census.own[<int>SEALS_RECEIVED] = engine.counters.csum_checked
+    census.own[<int>INSIDE_MPI] = engine.sink.mpi_balance
+    census.own[<int>RANKS_AT_WORK] = has_transfers(engine) or not is_empty(&engine.unexpected.entries)
     leave(engine, caller)
-    census.own[<int>RANKS_FAILED] = look_around(engine, caller) != OK
+    cdef Outcome outcome = look_around(engine, caller)
+    census.own[<int>LINKS_FAILED] = outcome == CHECKSUM_FAILED
+    census.own[<int>RANKS_FAILED] = outcome not in (OK, CHECKSUM_FAILED) or engine.mpi_error
     census.is_done = False
     census.error = mpi_isum(census.own, census.sums, <int>TALLIES, engine.idle_comm, &census.request)
-    wait_until(engine, caller, census_is_done, census, ANY_PEER, NULL)
-    while not census_is_done(census):
-        sched_yield()
+    wait_until(engine, caller, census_is_done, NULL, census, ANY_PEER, NULL)
+    while not census_is_done(census):  # We have failed, and the peers may have yet to hear of it.
+        progress_thoroughly(engine, caller)
+        usleep(1000)
+
+
+cdef bint empty_mpi(Caller* caller) noexcept nogil:
+    """The frames cannot all be delivered. Just leave none inside MPI, which would complain of them."""
+    cdef Census census
+    lock(&engine.sink.lock, caller)
+    fall_silent(engine)
+    leave(engine, caller)
+    while True:
+        progress_thoroughly(engine, caller)
+        take_census(caller, &census)
+        if census.error or census.sums[<int>RANKS_FAILED]:
+            return False
+        if census.sums[<int>INSIDE_MPI] == 0:
+            return True
 
 
 cdef bint drain(Caller* caller) noexcept nogil:
@@ -91,17 +119,33 @@ cdef bint drain(Caller* caller) noexcept nogil:
     cdef Census census
     cdef int64_t previous[<int>TALLIES]
     previous[<int>RANKS_AT_WORK] = -1
+    lock(&engine.sink.lock, caller)
+    take_leave(engine)
+    leave(engine, caller)
     while True:
         take_census(caller, &census)
         if census.error or census.sums[<int>RANKS_FAILED]:
             return False
+        if census.sums[<int>LINKS_FAILED]:
+            return empty_mpi(caller)
         if (
             census.sums[<int>FRAMES_SENT] == census.sums[<int>FRAMES_RECEIVED]
-            and census.sums[<int>RANKS_AT_WORK] == 0
+            and census.sums[<int>RANKS_AT_WORK] == census.sums[<int>INSIDE_MPI] == 0
             and memcmp(previous, census.sums, sizeof(previous)) == 0
         ):
             return True
         memcpy(previous, census.sums, sizeof(previous))
+        lock(&engine.sink.lock, caller)
+        discard_unexpected(engine)  # Only now, when no program is left that would take it for a receive.
+        leave(engine, caller)
+
+
+cdef bint has_lost_a_neighbour() noexcept nogil:
+    cdef uint32_t neighbour
+    for neighbour in range(engine.node.size):
+        if presence_of(mailbox_of(&engine.node, neighbour)) == KILLED:
+            return True
+    return False
 
 
 cdef void shut_down() noexcept nogil:
@@ -113,8 +157,10 @@ cdef void shut_down() noexcept nogil:
     finalizer.holds_gil = Py_IsInitialized() and PyGILState_Check()
     drop_gil(&finalizer)
     stop_helper()
-    if drain(&caller) and engine.remote != NULL:
+    hold_lifeline(engine.mailbox)
+    if not has_lost_a_neighbour() and drain(&caller) and engine.remote != NULL:
         close_mpi(engine.remote, &caller)
+    release_lifeline(engine.mailbox)
     fail(engine, STOPPED)
     retake_gil(&finalizer)
 
@@ -158,6 +204,8 @@ def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
 
     global engine
     engine = pml.engine
+    if helper_may_call_mpi and engine.remote != NULL:
+        keep_helper_to_transports(MPI)
     cdef int failure = pthread_atfork(NULL, NULL, disown_in_child)
     failure = failure or start_helper(engine, helper_may_call_mpi)
     if failure:

@@ -1,5 +1,7 @@
 """The engine's outcomes in words, for both packages."""
 
+from ompi_py.pml.engine cimport IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER, IN_MESSAGE, IN_WAITING_MESSAGE
+from ompi_py.pml.ob1 cimport GOES_ON, WAS_DONE, WITHDRAWN, fate_of_given_up
 from ompi_py.system cimport caller
 from ompi_py.system.atomics cimport load_relaxed
 
@@ -12,6 +14,17 @@ cdef extern from *:
 
 
 cdef list buffers_of_given_up = []
+cdef dict FATES = {
+    WAS_DONE: "ompi-py: the call's message had already been transferred, and will not come again.",
+    GOES_ON: "ompi-py: a transfer was already under way. It goes on, and keeps its buffer alive and in use.",
+}
+
+
+cdef add_note(error, str note):
+    if hasattr(error, "add_note"):
+        error.add_note(note)
+    else:  # Python 3.10 shows no notes.
+        error.args = (*error.args, note)
 
 
 cdef int wind_up(Pml pml, Outcome outcome, object buffers) except -1:
@@ -20,15 +33,36 @@ cdef int wind_up(Pml pml, Outcome outcome, object buffers) except -1:
     Raises the exception that a signal handler left set, which any other use of Python could wipe out. Keeps
     the call's buffers alive if a transfer that it gave up may still be using them.
     """
+    cdef int fate = fate_of_given_up()
     try:
         if outcome == caller.PYTHON_RAISED:
             raise_pending()
+    except BaseException as error:
+        if fate != WITHDRAWN:
+            add_note(error, FATES[fate])
+        raise
     finally:
         if load_relaxed(&pml.engine.given_up):
             buffers_of_given_up.append(buffers)
         else:
             buffers_of_given_up.clear()
     return 0
+
+
+def describe_damage(hosts, sender, receiver, place, tag, offset, sum_sent, sum_found, retries) -> str:
+    what = {
+        IN_HEADER: "the header of a frame (so its tag and offset are unknown)",
+        IN_MESSAGE: f"the message with tag {tag}, in the frame at offset {offset},",
+        IN_CONTROL_FRAME: f"a control frame of the message with tag {tag}, at offset 0,",
+        IN_ACTIVE_MESSAGE: f"a one-sided operation (which has no tag), in the frame at offset {offset},",
+        IN_WAITING_MESSAGE: f"the message with tag {tag}, from offset 0 on,",
+    }[place]
+    when = f"after {retries} retries" if place != IN_WAITING_MESSAGE else "while it waited for its receive"
+    return (
+        f"the link from rank {sender} on {hosts[sender]} to rank {receiver} on {hosts[receiver]} has failed: "
+        f"{what} was damaged {when}; it was sent with CRC32C {sum_sent:#010x} and has {sum_found:#010x}. "
+        "Test the machines with `ompi-py check`"
+    )
 
 
 cpdef str describe(Outcome outcome, Pml pml):
@@ -45,6 +79,8 @@ cpdef str describe(Outcome outcome, Pml pml):
         return f"the MPI library failed to carry a message: {MPI.Get_error_string(pml.engine.mpi_error)}"
     if outcome == caller.TRANSPORT_FAILED:
         return "a frame arrived damaged or out of order, so communication has been stopped"
+    if outcome == caller.CHECKSUM_FAILED:
+        return describe_damage(pml.hosts, **pml.damage)
     if outcome == caller.REFUSED_BY_TARGET:
         return "the target refused an access that lies outside its symmetric heap"
     if outcome == caller.STOPPED:

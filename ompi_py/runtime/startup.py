@@ -16,6 +16,7 @@ from . import aborting, lifetime
 from .library import start_mpi
 from .outcomes import describe
 from .steps import Steps, together
+from .watcher import watch_waits
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Comm, Intracomm
@@ -87,16 +88,19 @@ def _select_transports(settings: Settings, node: Node, world_size: int) -> set[s
     return {choose(settings, "btl", accepts, purpose) for purpose, accepts in needs.items()}
 
 
-def _open_pml(settings: Settings, wire: Intracomm, node: Node) -> Pml:
+def _open_pml(settings: Settings, wire: Intracomm, node: Node, hosts: list[str] | None) -> Pml:
     from mpi4py import MPI
 
     if node.segment is None:
         raise StartupError(f"no memory for the channel: {node.failure}")
-    _select_pml(settings)
     transports = _select_transports(settings, node, wire.size)
     tag_limit = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     assert tag_limit is not None
-    return Pml(settings, wire, tag_limit, node.segment, node.members, node.cells, transports, node.crowded)
+    pml = Pml(
+        settings, wire, tag_limit, node.segment, node.members, node.cells, transports, node.crowded, hosts
+    )
+    watch_waits(pml, settings)
+    return pml
 
 
 def _warn_of_slow_paths(node: Node, world: Intracomm, helper_may_call_mpi: bool) -> None:
@@ -129,8 +133,9 @@ def _start(step: Steps) -> Runtime:
         node = find_node(world, settings)
         node_of = world.allgather(node.members[0])
     with step("btl and pml"):
+        hosts = world.allgather(os.uname().nodename) if _select_pml(settings) == "csum" else None
         # Frames use `world` too. Its other uses are collectives, which never match a message.
-        pml = together(world, lambda: _open_pml(settings, world, node))
+        pml = together(world, lambda: _open_pml(settings, world, node, hosts))
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         together(world, lambda: _warn_of_slow_paths(node, world, may_call_mpi))

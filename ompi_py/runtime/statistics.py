@@ -10,6 +10,7 @@ from ..mca.table import FRAMEWORKS
 from .startup import running
 
 TRAFFIC = ("messages_sent", "bytes_sent", "messages_received", "bytes_received")
+CHECKS = ("csum_checked", "csum_errors", "csum_resent", "faults_injected")
 
 native_calls: Counter[str] = Counter()
 """Calls on accelerated communicators that were passed to native MPI, by name."""
@@ -34,11 +35,13 @@ def stats() -> dict[str, Any]:
     for transport, counts in peers.values():
         for name in TRAFFIC:
             transports[transport][name] += counts[name]
+    counters = runtime.pml.counters() if runtime else {}
     return {
+        **{name: counters.pop(name, 0) for name in CHECKS},
         "transports": transports,
         "peers": {rank: {"transport": transport, **counts} for rank, (transport, counts) in peers.items()},
         "collectives": {name: n for name, n in zip(COLLECTIVES, collective_calls, strict=True) if n},
         "native_calls": dict(native_calls),
         "csum_unchecked": dict(unchecked_calls),
-        "engine": {**runtime.pml.counters(), "segment": runtime.node.component} if runtime else {},
+        "engine": {**counters, "segment": runtime.node.component} if runtime else {},
     }

@@ -16,7 +16,6 @@ cdef extern from "Python.h" nogil:
     ctypedef struct PyThreadState
     PyThreadState* PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState* state)
-    int run_signal_handlers "PyErr_CheckSignals"()
 
 
 cdef enum Outcome:
@@ -26,13 +25,14 @@ cdef enum Outcome:
     NO_MEMORY
     POOL_EXHAUSTED
     TRANSPORT_FAILED
+    CHECKSUM_FAILED
     REFUSED_BY_TARGET
     STOPPED
     FORKED
     OUT_OF_STEP
     COLLECTIVE_IN_PROGRESS
     COLLECTIVE_BROKEN
-    PYTHON_RAISED  # The thread has an exception set, from a signal handler for instance.
+    PYTHON_RAISED  # An exception is set, by a signal handler or by the watcher of long waits.
 
 
 cdef struct Caller:
@@ -60,16 +60,6 @@ cdef inline void retake_gil(Caller* caller) noexcept nogil:
         PyEval_RestoreThread(caller.saved)
         caller.saved = NULL
         caller.holds_gil = True
-
-
-cdef inline bint signal_handler_raised(Caller* caller) noexcept nogil:
-    """Give Python's signal handlers their turn, if the caller came from Python and has dropped the GIL."""
-    if caller.saved == NULL:
-        return False
-    retake_gil(caller)
-    cdef bint raised = run_signal_handlers() != 0
-    drop_gil(caller)
-    return raised
 
 
 cdef struct Lock:

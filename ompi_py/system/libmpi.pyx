@@ -231,3 +231,42 @@ cdef int call_when_freed(object comm, Hook hook) except -1:
     if error:
         raise OSError(f"MPI would not set an attribute on a communicator (error code {error})")
     return 0
+
+
+ctypedef void (*SignalHandler)(int number) noexcept nogil
+
+
+cdef extern from "Python.h":
+    SignalHandler PyOS_getsig(int number)
+    SignalHandler PyOS_setsig(int number, SignalHandler handler)
+
+
+cdef extern from "<dlfcn.h>":
+    ctypedef struct Dl_info:
+        void* dli_fbase
+    int dladdr(const void* address, Dl_info* info)
+
+
+cdef SignalHandler both_handlers[2]
+
+
+cdef void run_both_handlers(int number) noexcept nogil:
+    both_handlers[0](number)
+    both_handlers[1](number)
+
+
+def handles_signal(int number) -> bool:
+    """Whether the signal's handler is the library's. MPICH's launcher reports dead ranks by SIGUSR1."""
+    cdef Dl_info handler, library
+    if not dladdr(<void*>PyOS_getsig(number), &handler) or not dladdr(<void*>mpi.Isend, &library):
+        return False
+    return handler.dli_fbase == library.dli_fbase
+
+
+def share_signal(int number, install) -> None:
+    """Call `install` to set a handler for the signal, and keep the library's beside it if it has one."""
+    both_handlers[0] = PyOS_getsig(number) if handles_signal(number) else NULL
+    install()
+    if both_handlers[0] != NULL:
+        both_handlers[1] = PyOS_getsig(number)
+        PyOS_setsig(number, run_both_handlers)

@@ -10,6 +10,7 @@ from libc.stdlib cimport calloc
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
 from ompi_py.pml.engine cimport Engine, Request, free_request, new_request
+from ompi_py.pml.needs cimport A_ROLL_CALL, Needs, add_peer
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.pml.sending cimport begin_active
 from ompi_py.system.atomics cimport load_acquire, store_release
@@ -86,6 +87,10 @@ cdef bint has_verdict(void* unused) noexcept nogil:
     return load_acquire(&verdict) != NONE
 
 
+cdef void explain_roll_call(void* unused, Needs* needs) noexcept nogil:
+    add_peer(needs, A_ROLL_CALL, -1)
+
+
 cdef Outcome report(Caller* caller, Notice notice) noexcept nogil:
     """Complete this PE's operations, and then answer the roll call."""
     cdef Outcome outcome = am.quiet(messenger, caller)
@@ -120,7 +125,7 @@ def meet_to_finalize(World world not None) -> bool:
     store_release(&verdict, NONE)
     cdef Outcome outcome = report(&caller, ARRIVED)
     if outcome == OK:
-        outcome = wait_until(messenger.engine, &caller, has_verdict, NULL, ANY_PEER, NULL)
+        outcome = wait_until(messenger.engine, &caller, has_verdict, explain_roll_call, NULL, ANY_PEER, NULL)
     retake_gil(&caller)
     world.check("finalize", outcome, None)
     return load_acquire(&verdict) == ALL_ARE_HERE

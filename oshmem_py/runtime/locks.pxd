@@ -8,6 +8,7 @@ A wait that fails, through a signal handler for instance, keeps its place for th
 from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
+from ompi_py.pml.needs cimport A_LOCK, Needs, add_peer
 from ompi_py.pml.progress cimport MEMORY, look_around, wait_until
 from ompi_py.system.atomics cimport compare_swap, exchange, load_acquire, load_relaxed64, store_relaxed
 from ompi_py.system.atomics cimport store_relaxed64
@@ -102,6 +103,10 @@ cdef inline Outcome join_queue(World world, Caller* caller, const Place* lock, b
     return outcome
 
 
+cdef inline void explain_lock(void* unused, Needs* needs) noexcept nogil:
+    add_peer(needs, A_LOCK, -1)
+
+
 cdef inline Outcome acquire(
     World world, Caller* caller, const Place* lock, bint waits, Verdict* verdict
 ) noexcept nogil:
@@ -116,7 +121,7 @@ cdef inline Outcome acquire(
             return attend(world, caller, lock, standing == QUEUED, waits, verdict)
         if not waits:
             return look_around(world.engine, caller)
-        outcome = wait_until(world.engine, caller, is_unattended, words, MEMORY, NULL)
+        outcome = wait_until(world.engine, caller, is_unattended, explain_lock, words, MEMORY, NULL)
     return outcome
 
 
@@ -135,7 +140,7 @@ cdef inline Outcome attend(
         if outcome == OK:
             words.predecessor = 0
     if outcome == OK and waits:
-        outcome = wait_until(world.engine, caller, is_set, &words.is_granted, MEMORY, NULL)
+        outcome = wait_until(world.engine, caller, is_set, explain_lock, &words.is_granted, MEMORY, NULL)
     if outcome == OK and is_set(&words.is_granted):
         exchange(&words.standing, HOLDING)
         verdict[0] = DONE
@@ -152,7 +157,7 @@ cdef inline Outcome pass_on(World world, Caller* caller, const Place* lock) noex
         outcome = update(world, caller, home_of(world, lock), COMPARE_SWAP, lock, &words.last, 0, own, &last)
         if outcome != OK or last == own:
             return outcome
-        outcome = wait_until(world.engine, caller, is_set, &words.successor, MEMORY, NULL)
+        outcome = wait_until(world.engine, caller, is_set, explain_lock, &words.successor, MEMORY, NULL)
     if outcome != OK:
         return outcome
     cdef int successor = load_acquire(&words.successor) - 1

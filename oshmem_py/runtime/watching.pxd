@@ -2,6 +2,7 @@
 
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
+from ompi_py.pml.needs cimport A_STORE, Needs, add_peer
 from ompi_py.pml.progress cimport MEMORY, Condition, look_around, wait_until
 from ompi_py.system.atomics cimport load_acquire, load_acquire64, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport OK, Caller, Outcome
@@ -93,6 +94,10 @@ cdef inline bint some_match(void* subject) noexcept nogil:
     return watch.found != 0
 
 
+cdef inline void explain_watch(void* unused, Needs* needs) noexcept nogil:
+    add_peer(needs, A_STORE, -1)
+
+
 cdef inline size_t fair_start(World world, size_t count) noexcept nogil:
     """Steps of the golden ratio reach every index soon, however calls on different arrays alternate."""
     cdef uint32_t turn = load_relaxed(&world.any_turn) + <uint32_t>0x9E3779B9U
@@ -120,7 +125,7 @@ cdef inline Outcome observe(
         holds = any_matches
         watch.index = fair_start(world, watch.count)
     if waits:
-        return wait_until(world.engine, caller, holds, watch, MEMORY, NULL)
+        return wait_until(world.engine, caller, holds, explain_watch, watch, MEMORY, NULL)
     if holds(watch):
         return OK
     outcome = look_around(world.engine, caller)

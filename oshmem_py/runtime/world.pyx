@@ -11,6 +11,7 @@ from ompi_py.channel.node cimport mailbox_of
 from ompi_py.coll.coll cimport allreduce
 from ompi_py.kernels.elements cimport INT64, MAX, reductions
 from ompi_py.runtime.outcomes cimport describe, wind_up
+from ompi_py.system.caller cimport CHECKSUM_FAILED
 from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
 from oshmem_py.spml.answers cimport close_epoch, is_over
@@ -84,6 +85,7 @@ cdef class World:
         finally:
             self.keep(buffers)
         kinds = {NO_MEMORY: MemoryError, POOL_EXHAUSTED: MemoryError, OUT_OF_STEP: ValueError}
+        kinds[CHECKSUM_FAILED] = checksum_error
         return refuse(self, call, kinds.get(outcome, RuntimeError), describe(outcome, self.pml))
 
     cdef int keep(self, object buffers) except -1:
@@ -127,6 +129,14 @@ cdef class World:
         self.check(call, outcome, values)
         self.let_go()
         return values.tolist()
+
+
+cdef object checksum_error(str text):
+    from mpi4py import MPI
+
+    from ompi_py.comm.errors import ChecksumError
+
+    return ChecksumError(MPI.ERR_OTHER, text)
 
 
 cdef int refuse(World world, str call, object kind, str problem) except -1:

@@ -11,6 +11,7 @@ from ompi_py.coll.coll cimport Collectives, Operation
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport Element, Operator, Reduction
 from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.system.caller cimport OK, TRANSPORT_FAILED, Caller, Outcome, drop_gil
 from ompi_py.system.libmpi cimport MpiRequest, mpi_test
@@ -67,6 +68,10 @@ cdef inline bint mpi_agrees_with_numpy(const Reduction* reduction) noexcept nogi
     return reduction.item_size >= 4 or reduction.op >= Operator.BIT_AND
 
 
+cdef void explain_call(void* unused, Needs* needs) noexcept nogil:
+    add_peer(needs, A_NATIVE_REQUEST, -1)
+
+
 cdef bint call_is_over(void* subject) noexcept nogil:
     cdef Call* call = <Call*>subject
     if not call.is_done and not call.error:
@@ -120,7 +125,9 @@ cdef class NativeCollectives(Collectives):
     cdef Outcome run(self, Caller* caller, Call call) noexcept nogil:
         drop_gil(caller)
         self.start(&call)
-        cdef Outcome outcome = wait_until(self.engine, caller, call_is_over, &call, ANY_PEER, NULL)
+        cdef Outcome outcome = wait_until(
+            self.engine, caller, call_is_over, explain_call, &call, ANY_PEER, NULL
+        )
         if call.error:
             self.engine.mpi_error = call.error
             return TRANSPORT_FAILED

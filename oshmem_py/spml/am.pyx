@@ -13,6 +13,7 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave, new_request, unless_done
 from ompi_py.pml.matching cimport Key
+from ompi_py.pml.needs cimport AN_ANSWER, Needs, add_peer
 from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange, give_up, settle, start_receive
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.pml.sending cimport begin_active
@@ -40,11 +41,15 @@ cdef bint has_landed(void* subject) noexcept nogil:
     return load_acquire(landing.count) != landing.before
 
 
+cdef void explain_answers(void* unused, Needs* needs) noexcept nogil:
+    add_peer(needs, AN_ANSWER, -1)
+
+
 cdef Outcome await_turn(Messenger* messenger, Caller* caller, int pe) noexcept nogil:
     """Every operation begins with this, so that none overtakes a long put that did not block."""
     cdef Landing landing = Landing(&messenger.landings[pe], load_acquire(&messenger.landings[pe]))
     if landing.before & 1:
-        return wait_until(messenger.engine, caller, has_landed, &landing, ANY_PEER, NULL)
+        return wait_until(messenger.engine, caller, has_landed, explain_answers, &landing, ANY_PEER, NULL)
     return <Outcome>load_relaxed(&messenger.engine.failure)
 
 
@@ -154,7 +159,7 @@ cdef Outcome see_through(Messenger* messenger, Caller* caller, bint flushes) noe
     cdef Quieting quieting = Quieting(messenger, close_epoch(messenger))
     leave(engine, caller)
     if outcome == OK:
-        outcome = wait_until(engine, caller, has_been_quiet, &quieting, ANY_PEER, NULL)
+        outcome = wait_until(engine, caller, has_been_quiet, explain_answers, &quieting, ANY_PEER, NULL)
     if outcome == OK:
         lock(&engine.sink.lock, caller)
         outcome = REFUSED_BY_TARGET if messenger.was_refused else OK
@@ -216,6 +221,7 @@ cdef class ActiveMessages:
             windows[messenger.window_count] = window
             messenger.window_count += 1
             engine.active_state = messenger
+            engine.active_context = messenger.context
             engine.active_handler = handle
         unlock(&engine.sink.lock)
         retake_gil(&caller)

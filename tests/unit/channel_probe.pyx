@@ -51,7 +51,7 @@ cdef class Queue:
         cdef Packet* packet = queue.packet_at(&self.writer.cursor)
         cdef char* room = packet.payload
         assert room + size <= <char*>(&self.ring + 1), "the payload would run past the ring"
-        packet.size = size
+        packet.shape = size
         memcpy(room, <char*>payload, size)
         queue.publish(&self.writer, size)
         return True
@@ -61,9 +61,9 @@ cdef class Queue:
 
     def take(self):
         cdef Packet* packet = queue.peek(&self.reader)
-        assert packet != NULL and packet.size <= layout.MOST_INLINE_PAYLOAD
-        payload = (<char*>packet.payload)[:packet.size]
-        queue.consume(&self.reader, packet.size)
+        assert packet != NULL and packet.shape <= layout.MOST_INLINE_PAYLOAD
+        payload = (<char*>packet.payload)[:packet.shape]
+        queue.consume(&self.reader, packet.shape)
         return payload
 
 

@@ -1,0 +1,65 @@
+"""Telling that a neighbour has been killed.
+
+One of each rank's threads holds a robust mutex in its mailbox, and the kernel marks that when the thread
+dies. A process id would not do: it may be reused, and means nothing across PID namespaces.
+"""
+
+from ompi_py.channel.layout cimport KILLED, Mailbox, Presence
+from ompi_py.system.atomics cimport load_acquire, store_release
+
+
+cdef extern from "<errno.h>":
+    enum:
+        ENOTRECOVERABLE
+        EOWNERDEAD
+
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutexattr_t:
+        pass
+    ctypedef struct pthread_mutex_t:
+        pass
+    enum:
+        PTHREAD_MUTEX_ROBUST
+        PTHREAD_PROCESS_SHARED
+    int pthread_mutexattr_init(pthread_mutexattr_t* attributes)
+    int pthread_mutexattr_setpshared(pthread_mutexattr_t* attributes, int shared)
+    int pthread_mutexattr_setrobust(pthread_mutexattr_t* attributes, int robustness)
+    int pthread_mutex_init(pthread_mutex_t* mutex, const pthread_mutexattr_t* attributes)
+    int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_trylock(pthread_mutex_t* mutex)
+    int pthread_mutex_unlock(pthread_mutex_t* mutex)
+
+
+cdef inline pthread_mutex_t* lifeline_of(Mailbox* owner) noexcept nogil:
+    return <pthread_mutex_t*>&owner.lifeline[0]
+
+
+cdef inline void open_lifeline(Mailbox* own) noexcept nogil:
+    """Where robust mutexes are missing, it stays a plain one, and a death goes unseen."""
+    cdef pthread_mutexattr_t attributes
+    pthread_mutexattr_init(&attributes)
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED)
+    if pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST) != 0 or pthread_mutex_init(
+        lifeline_of(own), &attributes
+    ):
+        pthread_mutexattr_init(&attributes)
+        pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED)
+        pthread_mutex_init(lifeline_of(own), &attributes)
+
+
+cdef inline void hold_lifeline(Mailbox* own) noexcept nogil:
+    pthread_mutex_lock(lifeline_of(own))
+
+
+cdef inline void release_lifeline(Mailbox* own) noexcept nogil:
+    pthread_mutex_unlock(lifeline_of(own))
+
+
+cdef inline Presence presence_of(Mailbox* neighbour) noexcept nogil:
+    cdef int error = pthread_mutex_trylock(lifeline_of(neighbour))
+    if error == EOWNERDEAD or error == ENOTRECOVERABLE:
+        store_release(&neighbour.presence, KILLED)
+    if error == 0 or error == EOWNERDEAD:
+        pthread_mutex_unlock(lifeline_of(neighbour))
+    return <Presence>load_acquire(&neighbour.presence)

@@ -1,0 +1,188 @@
+/* CRC32C (Castagnoli), computed while copying.
+ *
+ *     uint32_t kernel(uint32_t sum, char *target, const char *source, size_t size)
+ *
+ * copies `source` to `target`, and continues `sum` over the bytes as it reads them back from `target`. With
+ * a NULL `target` it only sums `source`. A first piece starts from 0. The ranges do not overlap.
+ *
+ * ompi_py_crc_kernels() prepares and lists the kernels that this processor can run, the fastest first, up to
+ * an entry whose name is NULL. The longest block of any kernel is 1536 bytes.
+ */
+#ifndef OMPI_PY_CRC32C_H
+#define OMPI_PY_CRC32C_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef uint32_t (*ompi_py_crc_function)(uint32_t sum, char *target, const char *source, size_t size);
+
+typedef struct {
+    const char *name;
+    ompi_py_crc_function run;
+} ompi_py_crc_kernel;
+
+/* Keeps the compiler from summing the source in place of the copy. */
+#define OMPI_PY_FORGET_MEMORY() __asm__ volatile("" ::: "memory")
+
+/* Remainders are reflected: the top bit stands for x^0. */
+static inline uint32_t ompi_py_crc_times_x(uint32_t remainder, size_t times)
+{
+    while (times--)
+        remainder = remainder >> 1 ^ (remainder & 1 ? 0x82F63B78u : 0);
+    return remainder;
+}
+
+static inline uint64_t ompi_py_crc_word(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, 8);
+    return word;
+}
+
+/* Copies a piece that fits the first-level cache, and tells where to sum it. */
+static inline const char *ompi_py_crc_land(char **target, const char **source, size_t size)
+{
+    const char *landed = *target ? *target : *source;
+    if (*target) {
+        memcpy(*target, *source, size);
+        *target += size;
+        OMPI_PY_FORGET_MEMORY();
+    }
+    *source += size;
+    return landed;
+}
+
+static uint32_t ompi_py_crc_tables[8][256]; /* [n][b]: byte b, followed by n zero bytes. */
+
+static uint32_t ompi_py_crc_by_table(uint32_t sum, char *target, const char *source, size_t size)
+{
+    uint32_t (*table)[256] = ompi_py_crc_tables, state = ~sum;
+    for (size_t piece; (piece = size < 1024 ? size : 1024); size -= piece) {
+        const uint8_t *at = (const uint8_t *)ompi_py_crc_land(&target, &source, piece), *end = at + piece;
+        for (; end - at >= 8; at += 8)
+            state = table[7][at[0] ^ (state & 255)] ^ table[6][at[1] ^ (state >> 8 & 255)]
+                  ^ table[5][at[2] ^ (state >> 16 & 255)] ^ table[4][at[3] ^ state >> 24]
+                  ^ table[3][at[4]] ^ table[2][at[5]] ^ table[1][at[6]] ^ table[0][at[7]];
+        for (; at < end; at++)
+            state = state >> 8 ^ table[0][*at ^ (state & 255)];
+    }
+    return ~state;
+}
+
+#if defined(__x86_64__)
+#include <nmmintrin.h>
+#include <wmmintrin.h>
+
+#define OMPI_PY_CRC_X86 __attribute__((target("sse4.2,pclmul")))
+
+enum { OMPI_PY_LONG_LANE = 512, OMPI_PY_SHORT_LANE = 64 };
+
+/* By lane length: the factors that move a remainder past one lane, and past two. */
+static uint32_t ompi_py_crc_factors[2][2];
+
+/* The instruction takes three cycles and can start every cycle, so a block is summed as three lanes, which
+ * carry-less products then join. Meanwhile the next block is copied, in address order, if `target` is given.
+ */
+OMPI_PY_CRC_X86 static inline __attribute__((always_inline)) uint64_t
+ompi_py_crc_block(uint64_t first, const char *block, size_t lane, char *target, const char *source)
+{
+    const uint32_t *factors = ompi_py_crc_factors[lane == OMPI_PY_LONG_LANE];
+    uint64_t second = 0, third = 0;
+    for (size_t at = 0; at < lane; at += 64) {
+        for (size_t line = 0; target && line < 192; line += 64) {
+            __builtin_prefetch(source + 3 * at + line + 1024);
+            memcpy(target + 3 * at + line, source + 3 * at + line, 64);
+        }
+#pragma GCC unroll 8
+        for (size_t word = at; word < at + 64; word += 8) {
+            first = _mm_crc32_u64(first, ompi_py_crc_word(block + word));
+            second = _mm_crc32_u64(second, ompi_py_crc_word(block + lane + word));
+            third = _mm_crc32_u64(third, ompi_py_crc_word(block + 2 * lane + word));
+        }
+    }
+    __m128i remainders = _mm_set_epi64x(first, second), by = _mm_set_epi64x(factors[1], factors[0]);
+    __m128i moved = _mm_xor_si128(
+        _mm_clmulepi64_si128(remainders, by, 0x00), _mm_clmulepi64_si128(remainders, by, 0x11));
+    OMPI_PY_FORGET_MEMORY();
+    return third ^ _mm_crc32_u64(0, _mm_cvtsi128_si64(moved));
+}
+
+OMPI_PY_CRC_X86 static uint32_t ompi_py_crc_by_sse42(uint32_t sum, char *target, const char *source, size_t size)
+{
+    const size_t block = 3 * OMPI_PY_LONG_LANE;
+    const char *at = target ? target : source, *end = at + size;
+    uint64_t state = ~sum;
+    if (target) {
+        size_t copied = size < block ? size : block;
+        ompi_py_crc_land(&target, &source, copied);
+        for (; size - copied >= block; copied += block, at += block, target += block, source += block)
+            state = ompi_py_crc_block(state, at, OMPI_PY_LONG_LANE, target, source);
+        if (copied < size)
+            ompi_py_crc_land(&target, &source, size - copied);
+    }
+    for (; end - at >= 3 * OMPI_PY_LONG_LANE; at += 3 * OMPI_PY_LONG_LANE)
+        state = ompi_py_crc_block(state, at, OMPI_PY_LONG_LANE, NULL, NULL);
+    for (; end - at >= 3 * OMPI_PY_SHORT_LANE; at += 3 * OMPI_PY_SHORT_LANE)
+        state = ompi_py_crc_block(state, at, OMPI_PY_SHORT_LANE, NULL, NULL);
+    for (; end - at >= 8; at += 8)
+        state = _mm_crc32_u64(state, ompi_py_crc_word(at));
+    for (; at < end; at++)
+        state = _mm_crc32_u8(state, *at);
+    return ~state;
+}
+
+static inline ompi_py_crc_kernel ompi_py_crc_in_hardware(void)
+{
+    for (int is_long = 0; is_long < 2; is_long++)
+        for (int lanes = 1; lanes <= 2; lanes++) {
+            size_t bits = 8 * lanes * (is_long ? OMPI_PY_LONG_LANE : OMPI_PY_SHORT_LANE);
+            /* The product brings one factor x, and the instruction that reduces it 32. */
+            ompi_py_crc_factors[is_long][lanes - 1] = ompi_py_crc_times_x(1u << 31, bits - 33);
+        }
+    int works = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
+    return (ompi_py_crc_kernel){works ? "sse4.2" : NULL, ompi_py_crc_by_sse42};
+}
+
+#elif defined(__aarch64__) && defined(__AARCH64EL__)
+#include <sys/auxv.h>
+
+/* Spelled in assembly, since compilers disagree on how to enable the intrinsics for one function. */
+static uint32_t ompi_py_crc_by_arm(uint32_t sum, char *target, const char *source, size_t size)
+{
+    uint32_t state = ~sum;
+    for (size_t piece; (piece = size < 1024 ? size : 1024); size -= piece) {
+        const char *at = ompi_py_crc_land(&target, &source, piece), *end = at + piece;
+#pragma GCC unroll 4
+        for (; end - at >= 8; at += 8)
+            __asm__(".arch_extension crc\n\tcrc32cx %w0, %w0, %x1" : "+r"(state) : "r"(ompi_py_crc_word(at)));
+        for (; at < end; at++)
+            __asm__(".arch_extension crc\n\tcrc32cb %w0, %w0, %w1" : "+r"(state) : "r"(*at));
+    }
+    return ~state;
+}
+
+static inline ompi_py_crc_kernel ompi_py_crc_in_hardware(void)
+{
+    return (ompi_py_crc_kernel){getauxval(AT_HWCAP) & HWCAP_CRC32 ? "arm" : NULL, ompi_py_crc_by_arm};
+}
+
+#else
+static inline ompi_py_crc_kernel ompi_py_crc_in_hardware(void)
+{
+    return (ompi_py_crc_kernel){NULL, NULL};
+}
+#endif
+
+static inline const ompi_py_crc_kernel *ompi_py_crc_kernels(void)
+{
+    static ompi_py_crc_kernel kernels[3];
+    for (int byte = 0; byte < 256; byte++)
+        for (uint32_t zeros = 0, remainder = byte; zeros < 8; zeros++)
+            ompi_py_crc_tables[zeros][byte] = remainder = ompi_py_crc_times_x(remainder, 8);
+    kernels[0] = ompi_py_crc_in_hardware();
+    kernels[1] = (ompi_py_crc_kernel){"table", ompi_py_crc_by_table};
+    return kernels[0].name ? kernels : kernels + 1;
+}
+
+#endif

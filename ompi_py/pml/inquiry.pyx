@@ -1,0 +1,238 @@
+"""Looking into the engine from Python, for the watcher of long waits and for reports. Nothing here is hot."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy, strlen
+cimport cython
+
+from ompi_py.channel.layout cimport EXITED, POSTER_TEXT, PRESENT, Poster, Presence
+from ompi_py.channel.lifeline cimport presence_of
+from ompi_py.channel.node cimport mailbox_of
+from ompi_py.channel.vc cimport VC
+from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.engine cimport EAGER, HAS_EXITED, HAS_KNOCKED, Announcement, Engine, Request, Unexpected
+from ompi_py.pml.engine cimport connection, has_transfers, leave, unexpected_of
+from ompi_py.pml.matching cimport Entry
+from ompi_py.pml.needs cimport A_SEND, Need, Needs, add_need, add_request
+from ompi_py.pml.progress cimport Wait
+from ompi_py.pml.sending cimport give_notice
+from ompi_py.system.atomics cimport acquire_fence, fetch_add64, full_fence, load_acquire64, store_relaxed64
+from ompi_py.system.caller cimport Caller, lock, python_caller, retake_gil, unlock
+from ompi_py.system.links cimport Link
+from ompi_py.system.linux cimport now_ns
+from ompi_py.system.memory cimport find_item
+
+import sys
+from threading import get_ident
+
+cdef object watcher = None
+cdef object is_finalizing = sys.is_finalizing
+cdef dict waits = {}  # By thread.
+
+
+cdef list listed(Needs* needs):
+    """As tuples for `ompi_py.runtime.needs.Need`."""
+    cdef Need need
+    try:
+        if needs.is_cut_short:
+            raise MemoryError
+        return [
+            (need.kind, need.peer, need.key.context, need.key.source, need.key.tag, need.size)
+            for need in needs.items[:needs.count]
+        ]
+    finally:
+        free(needs.items)
+
+
+@cython.final
+cdef class LongWait:
+    """A wait, for the length of one call of the watcher."""
+
+    cdef Wait* wait
+    cdef readonly int64_t since
+    cdef readonly double seconds
+
+    def explain(self) -> tuple[bool, list]:
+        """Whether it has all of its needs, rather than any one; and those."""
+        cdef Wait* wait = self.wait
+        if wait == NULL:
+            raise ValueError("the wait has gone on")
+        cdef Needs needs = Needs(False, False, NULL, 0, 0)
+        cdef Caller caller = python_caller()
+        lock(&wait.engine.sink.lock, &caller)
+        wait.explain(wait.subject, &needs)
+        unlock(&wait.engine.sink.lock)
+        retake_gil(&caller)
+        return needs.needs_all, listed(&needs)
+
+
+cdef int look_into(void* subject) except -1:
+    cdef Wait* wait = <Wait*>subject
+    if wait.explain == NULL or wait.engine.failure or is_finalizing():
+        return PyErr_CheckSignals()
+    cdef LongWait long_wait = LongWait.__new__(LongWait)
+    long_wait.wait = wait
+    long_wait.since = wait.since
+    long_wait.seconds = (now_ns() - wait.since) / 1e9
+    thread = get_ident()
+    outer = waits.get(thread)  # A signal handler may wait too.
+    waits[thread] = long_wait
+    try:
+        PyErr_CheckSignals()
+        watcher(long_wait)
+    finally:
+        long_wait.wait = NULL
+        if outer is None:
+            del waits[thread]
+        else:
+            waits[thread] = outer
+    return 0
+
+
+def current_wait() -> LongWait | None:
+    """The wait that a signal handler has interrupted, if any."""
+    return waits.get(get_ident())
+
+
+@cython.final
+cdef class Inquiry:
+    cdef Engine* engine
+    cdef readonly int rank
+    cdef readonly int size
+    cdef readonly bint is_one_node
+
+    def __cinit__(self, Pml pml not None):
+        self.engine = pml.engine
+        self.rank = pml.engine.rank
+        self.size = pml.engine.size
+        self.is_one_node = <int>pml.engine.node.size == self.size
+
+    def watch(self, function, double first_look) -> None:
+        """Have each wait call `function` with a LongWait, from `first_look` seconds on. It may raise."""
+        global watcher
+        watcher = function
+        self.engine.first_look_ns = <int64_t>(first_look * 1e9)
+        (<void**>&self.engine.look_into)[0] = <void*>look_into
+
+    @property
+    def is_running(self) -> bool:
+        return not self.engine.failure
+
+    @property
+    def active_context(self) -> int:
+        return self.engine.active_context
+
+    def activity(self) -> int | None:
+        """A number that changes with every frame. None while a transfer is under way."""
+        cdef Engine* engine = self.engine
+        cdef Caller caller = python_caller()
+        lock(&engine.sink.lock, &caller)
+        cdef uint64_t frames = engine.counters.frames_sent + engine.counters.frames_received
+        cdef bint is_busy = has_transfers(engine)
+        unlock(&engine.sink.lock)
+        retake_gil(&caller)
+        return None if is_busy else frames
+
+    def absences(self) -> dict[int, int]:
+        """The Presence of each rank that is known to have gone.
+
+        A rank counts as exited only once it has said so itself, behind its last message. A neighbour that
+        has never heard from us is asked to.
+        """
+        cdef Engine* engine = self.engine
+        cdef Presence presence
+        cdef int rank, neighbour
+        gone = {}
+        for rank in range(engine.size):
+            neighbour = engine.node.node_ranks[rank]
+            presence = PRESENT if neighbour < 0 else presence_of(mailbox_of(&engine.node, neighbour))
+            if presence == EXITED:
+                self.knock(rank)
+                presence = PRESENT
+            if presence == PRESENT and has_said_so(engine, rank):
+                presence = EXITED
+            if presence != PRESENT:
+                gone[rank] = presence
+        return gone
+
+    def is_neighbour(self, int rank) -> bool:
+        return 0 <= rank < self.size and self.engine.node.node_ranks[rank] >= 0
+
+    def knock(self, int rank) -> None:
+        """See that a rank knows us, and so tells us when it exits."""
+        cdef Engine* engine = self.engine
+        if not 0 <= rank < engine.size or engine.connections[rank] != NULL:
+            return
+        cdef Caller caller = python_caller()
+        lock(&engine.sink.lock, &caller)
+        cdef VC* vc = connection(engine, rank)
+        if vc != NULL:
+            give_notice(engine, vc, vc.standing | HAS_KNOCKED)
+        leave(engine, &caller)
+        retake_gil(&caller)
+
+    def requests(self) -> list:
+        """The need of each request that exists."""
+        cdef Engine* engine = self.engine
+        cdef Needs needs = Needs(False, False, NULL, 0, 0)
+        cdef Caller caller = python_caller()
+        cdef uint32_t number
+        lock(&engine.sink.lock, &caller)
+        for number in range(engine.requests.size):
+            if find_item(&engine.requests, number) != NULL:
+                add_request(&needs, <Request*>find_item(&engine.requests, number))
+        unlock(&engine.sink.lock)
+        retake_gil(&caller)
+        return listed(&needs)
+
+    def unreceived(self, size_t most) -> list:
+        """The oldest messages that wait for a receive, each as the need of its sender."""
+        cdef Engine* engine = self.engine
+        cdef Needs needs = Needs(False, False, NULL, 0, 0)
+        cdef Caller caller = python_caller()
+        cdef Unexpected* early
+        cdef uint64_t length
+        lock(&engine.sink.lock, &caller)
+        cdef Link* link = engine.unexpected.entries.next
+        while link != &engine.unexpected.entries and needs.count < most:
+            early = unexpected_of(<Entry*>link)
+            length = early.size if early.kind == EAGER else (<Announcement*>early.data).length
+            add_need(&needs, Need(A_SEND, early.vc.rank, early.entry.key, length))
+            link = link.next
+        unlock(&engine.sink.lock)
+        retake_gil(&caller)
+        return listed(&needs)
+
+    def begin_spell(self, uint64_t spell, str text) -> None:
+        cdef Poster* poster = &self.engine.mailbox.poster
+        encoded = text.encode(errors="replace")[:POSTER_TEXT - 1]
+        store_relaxed64(&poster.spell, 0)
+        full_fence()  # Readers look at the spell before and after the text.
+        memcpy(poster.text, <const char*>encoded, len(encoded) + 1)
+        full_fence()
+        store_relaxed64(&poster.spell, spell)
+
+    def count_look(self) -> None:
+        fetch_add64(&self.engine.mailbox.poster.looks, 1)
+
+    def poster_of(self, uint32_t neighbour) -> tuple[int, int, str]:
+        """Its spell, its looks and its text. The spell is 0 if it changed meanwhile."""
+        if neighbour >= self.engine.node.size:
+            raise IndexError(neighbour)
+        cdef Poster* poster = &mailbox_of(&self.engine.node, neighbour).poster
+        cdef uint64_t spell = load_acquire64(&poster.spell), looks = load_acquire64(&poster.looks)
+        text = poster.text[:strlen(poster.text)].decode(errors="replace")
+        acquire_fence()
+        return spell if load_acquire64(&poster.spell) == spell else 0, looks, text
+
+
+cdef bint has_said_so(Engine* engine, int rank) noexcept:
+    if engine.connections[rank] == NULL:
+        return False
+    cdef Caller caller = python_caller()
+    lock(&engine.sink.lock, &caller)
+    cdef bint has_exited = engine.connections[rank].heard & HAS_EXITED
+    unlock(&engine.sink.lock)
+    retake_gil(&caller)
+    return has_exited

@@ -1,0 +1,117 @@
+"""What pml csum keeps for one VC, and the seal that it puts on every frame.
+
+Frames are numbered, and each stays in its sender's window until it is acknowledged. A receiver takes only the
+next number. To ask for that again it starts a new *round*, on hearing of which the sender goes back to it.
+Every seal repeats the acknowledgement and the rounds, so no single frame has to get through.
+"""
+
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+
+from ompi_py.btl.btl cimport Commit, Reserve
+from ompi_py.channel.layout cimport Frame
+from ompi_py.channel.vc cimport VC
+from ompi_py.kernels.crc32c cimport CopyAndSum
+from ompi_py.pml.engine cimport Checker, Damage, Engine
+from ompi_py.system.links cimport Link
+
+
+cdef enum:
+    # The kind of a frame that is only its seal. It takes no number, and shows the next one to be sent.
+    BARE_SEAL = 0
+    MOST_PAYLOAD = (64 << 10) + 32  # An eager message or a put is one frame between nodes.
+
+
+cdef enum Signal:
+    WANTS_ANSWER = 1
+    ALL_SENT = 2  # Of a bare seal: no frame is waiting to be sent again.
+    HAS_FAILED = 4  # Its payload is a Damage.
+    KNOWS_FAILURE = 8
+
+
+cdef struct Seal:
+    # On the wire it comes before the payload, and leaves 8 bytes of that in a ring's first line.
+    uint32_t header_sum
+    uint32_t payload_sum  # That of a MORE frame continues the sum of the message's earlier bytes.
+    uint32_t number
+    uint32_t acknowledged  # The next number that this frame's sender will take.
+    uint16_t round_asked
+    uint16_t round_heard
+    uint32_t signals
+
+
+cdef struct Header:
+    # What `header_sum` covers, while it is 0 itself. Both sides know the last four without being sent them.
+    Frame frame
+    Seal seal
+    uint64_t size
+    int32_t sender
+    int32_t receiver
+
+
+cdef struct Record:
+    # A frame in the window. The payload follows.
+    Record* next
+    Frame frame
+    uint32_t number
+    uint32_t size
+    uint32_t sum
+    uint32_t padding[5]  # To a cache line.
+
+
+cdef struct Csum:
+    Checker checker
+    Engine* engine
+    CopyAndSum copy_and_sum
+    char** hosts  # By rank.
+    char scratch[MOST_PAYLOAD]  # Where the frames that are not part of a message are checked.
+
+
+cdef struct Carrier:
+    # A transport, as it was before pml csum took its place.
+    Csum* csum
+    Reserve reserve
+    Commit commit
+    size_t most_payload
+    size_t window
+    # Between `reserve` and `commit`.
+    char* room
+    bint is_summed
+
+
+cdef struct Session:
+    Link blocked
+    Link unsettled
+    Csum* csum
+    Carrier* carrier
+    VC* vc
+
+    # Sending.
+    Record* oldest
+    Record* newest
+    Record* to_resend  # The next, or NULL.
+    uint32_t next_number
+    uint32_t sum_sent  # Of the latest eager message so far.
+    uint16_t round_heard
+    size_t window_bytes
+    size_t unasked_bytes  # Sent since we last wanted an answer.
+    bint owes_seal
+    uint32_t owed_signals
+    uint32_t timed_number  # The oldest frame when the timer last looked.
+    int64_t patience  # 0: the timer has not looked yet.
+    int64_t deadline
+
+    # Receiving.
+    uint32_t awaited_number
+    uint32_t sum_received
+    uint16_t round_asked
+    bint is_round_heard
+    bint has_begun_message  # The awaited frame's header has been matched, but its payload was damaged.
+    bint has_new_damage  # Since we last asked.
+    uint32_t retries  # Used on the awaited frame.
+    uint32_t unreadable_in_a_row
+    int64_t asked_at
+    bint has_warned
+    Damage damage  # The most telling, for the awaited frame.
+
+    bint has_failed
+    bint peer_knows_failure

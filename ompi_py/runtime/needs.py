@@ -1,0 +1,127 @@
+"""What a wait needs, and how reports put that in words."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FrameType
+from typing import NamedTuple
+
+from ..pml.inquiry import Inquiry
+
+MOST_SHOWN = 4
+_MOST_SEARCHED = 10_000
+_NOT_THE_PROGRAM = ("ompi_py", "oshmem_py", "mpi4py")
+
+members_by_context: Callable[[], Mapping[int, Sequence[int]]] = dict
+"""Set by `comm`, once there are communicators."""
+
+
+class Kind(enum.Enum):
+    """In the order of NeedKind in pml/needs.pxd."""
+
+    RECEIVE = 0
+    ARRIVAL = 1
+    SEND = 2
+    REFUSED_SEND = 3
+    PROBE = 4
+    MEMBER = 5
+    ANSWER = 6
+    STORE = 7
+    LOCK = 8
+    ROLL_CALL = 9
+    NATIVE_REQUEST = 10
+    NOTHING = 11
+
+
+_WORDS = {
+    Kind.STORE: "a wait for a symmetric variable",
+    Kind.LOCK: "a wait for a lock",
+    Kind.ROLL_CALL: "finalize()",
+    Kind.NATIVE_REQUEST: "a native request",
+    Kind.NOTHING: "a request that is done",
+}
+
+
+class Need(NamedTuple):
+    kind: Kind
+    peer: int
+    """In the world. Negative: any."""
+    context: int
+    source: int
+    tag: int
+    size: int
+    members: Sequence[int] | None
+    """Of the communicator, if this is a message of the program's."""
+
+    def __str__(self) -> str:
+        if self.kind in _WORDS:
+            return _WORDS[self.kind]
+        if self.kind is Kind.ANSWER:
+            return "a one-sided operation" + (f" on rank {self.peer}" if self.peer >= 0 else "")
+        if self.members is None:
+            return "a collective" + (f", for rank {self.peer}" if self.peer >= 0 else "")
+        rank = self.members.index(self.peer) if self.peer >= 0 else "ANY_SOURCE"
+        tag = self.tag if self.tag >= 0 else "ANY_TAG"
+        aside = f" [world rank {self.peer}]" if rank not in (self.peer, "ANY_SOURCE") else ""
+        if self.kind in (Kind.SEND, Kind.REFUSED_SEND):
+            return f"Send(dest={rank}, tag={tag}){aside} of {self.size} bytes"
+        call = "Probe" if self.kind is Kind.PROBE else "Recv"
+        under_way = f" of {self.size} bytes, under way" if self.kind is Kind.ARRIVAL else ""
+        return f"{call}(source={rank}, tag={tag}){aside}{under_way}"
+
+
+def read_needs(inquiry: Inquiry, rows: Iterable[tuple[int, int, int, int, int, int]]) -> list[Need]:
+    members, one_sided = members_by_context(), inquiry.active_context >> 1
+    return [
+        Need(
+            Kind.ANSWER if context >> 1 == one_sided else Kind(kind), peer, context, source, tag, size, found
+        )
+        for kind, peer, context, source, tag, size in rows
+        for found in [members.get(context)]
+    ]
+
+
+def abridged(items: Sequence[object], joint: str) -> str:
+    more = f"{joint}{len(items) - MOST_SHOWN} more" if len(items) > MOST_SHOWN else ""
+    return joint.join(map(str, items[:MOST_SHOWN])) + more
+
+
+def describe_needs(needs: Sequence[Need]) -> str:
+    if len(needs) > 1 and needs[0].kind is Kind.MEMBER:
+        return f"a collective, for ranks {abridged([need.peer for need in needs], ', ')}"
+    return abridged(needs, " or ") or "a call that is about to end"
+
+
+def describe_unreceived(inquiry: Inquiry, needs: Sequence[Need]) -> str:
+    """The messages that wait here for a receive, those that come nearest to the needs first."""
+    contexts, peers, tags = ({getattr(need, name) for need in needs} for name in ("context", "peer", "tag"))
+    messages = read_needs(inquiry, inquiry.unreceived(_MOST_SEARCHED))
+    messages.sort(key=lambda one: -(one.context in contexts) - (one.peer in peers) - (one.tag in tags))
+    awaits_message = any(need.members is not None for need in needs)
+
+    def describe(message: Need) -> str:
+        if message.members is None:
+            return f"from rank {message.peer}: a message of a collective, or of a freed communicator"
+        what = f"tag {message.tag}, {message.size} bytes"
+        if message.context in contexts:
+            return f"from rank {message.source}: {what}"
+        return f"from rank {message.peer}: {what}{', on another communicator' * awaits_message}"
+
+    shown = [describe(message) for message in messages[:MOST_SHOWN]]
+    more = ["and more"] * (len(messages) > MOST_SHOWN)
+    return f"unreceived {'; '.join(shown + more)}" if messages else ""
+
+
+def describe_wait(inquiry: Inquiry, needs: Sequence[Need]) -> str:
+    unreceived = describe_unreceived(inquiry, needs)
+    return f"rank {inquiry.rank} waits in {describe_needs(needs)}{'; ' if unreceived else ''}{unreceived}"
+
+
+def place_in_program(frame: FrameType | None = None) -> str:
+    """The file and line from which the program has called us."""
+    frame = frame or sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_PROGRAM:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,64 @@
+"""SIGUSR1 makes a rank print what it is doing."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import threading
+from types import FrameType
+
+from ..pml.inquiry import Inquiry, current_wait
+from ..system import libmpi
+from .needs import Kind, abridged, describe_unreceived, describe_wait, place_in_program, read_needs
+
+
+def _is_taken() -> bool:
+    """Python does not know of handlers that compiled code has set."""
+    if signal.getsignal(signal.SIGUSR1) != signal.SIG_DFL:
+        return True
+    with contextlib.suppress(OSError), open("/proc/self/status", "rb") as status:
+        for line in status:
+            if line.startswith(b"SigCgt:") and int(line.split()[1], 16) >> signal.SIGUSR1 - 1 & 1:
+                return not libmpi.handles_signal(signal.SIGUSR1)
+    return False
+
+
+def _describe_state(inquiry: Inquiry, frame: FrameType | None) -> str:
+    wait = current_wait()
+    if wait is not None:
+        doing = describe_wait(inquiry, read_needs(inquiry, wait.explain()[1]))
+        lines = [f"{doing}; for {wait.seconds:.1f} s, at {place_in_program(frame)}"]
+    else:
+        lines = [f"rank {inquiry.rank} is running, at {place_in_program(frame)}"]
+        lines.append(describe_unreceived(inquiry, []))
+    pending = [need for need in read_needs(inquiry, inquiry.requests()) if need.kind is not Kind.NOTHING]
+    lines.append(f"pending: {abridged(pending, '; ')}" if pending else "")
+    lines += [
+        f"another thread is at {place_in_program(other)}"
+        for thread, other in sys._current_frames().items()
+        if thread != threading.get_ident()
+    ]
+    return "ompi-py: " + "\n  ".join(filter(None, lines)) + "\n"
+
+
+def report_state_on_signal(inquiry: Inquiry) -> None:
+    if threading.current_thread() is not threading.main_thread() or _is_taken():
+        return
+
+    def report(number: int, frame: FrameType | None) -> None:
+        if inquiry.is_running:
+            with contextlib.suppress(OSError):
+                os.write(2, _describe_state(inquiry, frame).encode(errors="replace"))
+
+    def restore_in_child() -> None:
+        if signal.getsignal(signal.SIGUSR1) is report:
+            faulthandler.unregister(signal.SIGUSR1)
+            signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+
+    libmpi.share_signal(signal.SIGUSR1, lambda: signal.signal(signal.SIGUSR1, report))
+    # Python's handler cannot run while the rank is inside native MPI or compiled code. This one can.
+    faulthandler.register(signal.SIGUSR1, file=2, all_threads=False, chain=True)
+    os.register_at_fork(after_in_child=restore_in_child)

@@ -1,0 +1,57 @@
+"""The helper thread polls MPI beside the program's own calls, some of which are not thread-safe in Open MPI.
+
+Each loop crashed or hung within its first few dozen rounds when the helper was let in.
+"""
+
+import pytest
+from harness import run_script
+
+LOOPS = """
+import numpy as np
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+peer, sent, received = 1 - world.rank, np.full(64, world.rank), np.zeros(64, int)
+
+def stir():
+    "Frames keep the peer's helper polling flat out."
+    {stir}
+
+file = MPI.File.Open(MPI.COMM_SELF, f"{{world.rank}}.data", MPI.MODE_CREATE | MPI.MODE_RDWR)
+for number in range(1500):
+    stir()
+    sent[0] = number
+    MPI.Request.Waitall([file.Iwrite_at(sent.nbytes * place, sent) for place in range(4)])
+    file.Iread_at(0, received).Wait()
+    assert (received == sent).all()
+file.Close()
+
+if MPI.get_vendor()[1] >= (5,):
+    group = world.Get_group()
+    for _ in range(60):
+        stir()
+        MPI.Intracomm.Create_from_group(group).Free()
+
+    parts = [MPI.COMM_SELF.Psend_init(sent, 4, 0, 0), MPI.COMM_SELF.Precv_init(received, 4, 0, 0)]
+    for number in range(1500):
+        stir()
+        sent[0] = number
+        MPI.Prequest.Startall(parts)
+        parts[0].Pready_range(0, 3)
+        MPI.Request.Waitall(parts)
+        assert (received == sent).all()
+    for part in parts:
+        part.Free()
+"""
+PACKAGES = {
+    "ompi_py": ("import ompi_py.MPI\n", "world.Send(b'', peer)"),
+    "oshmem_py": (
+        "from oshmem_py import shmem\nword = shmem.zeros(1, int)\n",
+        "shmem.atomic_inc(word, peer)",
+    ),
+}
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_files_partitions_and_group_constructors_work_across_nodes(package):
+    start, stir = PACKAGES[package]
+    run_script(start + LOOPS.format(stir=stir), mca={"ranks_per_node": 1}).check()
