@@ -82,6 +82,7 @@ from .api.constants import (
     SIGNAL_ADD,
     SIGNAL_SET,
 )
+from .api.indexing import remote
 from .api.lifecycle import (
     THREAD,
     THREAD_FUNNELED,
@@ -109,6 +110,7 @@ from .api.queries import (
     pe_accessible,
 )
 from .api.rma import fence, g, get, get_nbi, ibget, ibput, iget, iput, p, pe_quiet, put, put_nbi, quiet
+from .api.scattering import atomic_add_at
 from .api.signals import (
     del_signal,
     new_signal,
@@ -136,6 +138,7 @@ from .api.waits import (
     wait_until_some,
     wait_until_some_vector,
 )
+from .numba_hook import announce as _announce
 from .runtime.environment import MAJOR_VERSION, MAX_NAME_LEN, MINOR_VERSION, VENDOR_STRING
 
 __all__ = [
@@ -197,6 +200,7 @@ __all__ = [
     "and_reduce",
     "array",
     "atomic_add",
+    "atomic_add_at",
     "atomic_and",
     "atomic_compare_swap",
     "atomic_compare_swap_nbi",
@@ -271,6 +275,7 @@ __all__ = [
     "quiet",
     "realloc",
     "reduce",
+    "remote",
     "set_lock",
     "signal_add",
     "signal_fetch",
@@ -300,4 +305,5 @@ __all__ = [
     "zeros",
 ]
 
+_announce("shmem")
 _start_on_import()

@@ -42,3 +42,27 @@ def test_the_demo_fails_if_one_cell_on_another_rank_is_wrong():
     result = run_script(script)
     assert result.status != 0
     assert result.stdout[0].count("1 cells DIFFER from the serial result\n") == 2, result
+
+
+@pytest.mark.parametrize("layout", [Layout(2), Layout(3, ranks_per_node=2)], ids=str)
+@pytest.mark.parametrize("name", ["heat_numba", "histogram", "work_queue", "transpose"])
+def test_a_one_sided_example_matches_the_serial_result(name, layout):
+    result = run_python([EXAMPLES / f"{name}.py"], layout.ranks, mca=layout.mca).check()
+    assert re.fullmatch(rf".* {layout.ranks} (PEs|ranks): matches the serial result\n", result.stdout[0]), (
+        result
+    )
+
+
+def test_an_example_fails_if_one_update_is_lost():
+    script = f"""
+        import runpy, sys
+        sys.path.insert(0, {str(EXAMPLES)!r})
+        from oshmem_py import shmem
+
+        add_at, lost = shmem.atomic_add_at, shmem.my_pe()
+        shmem.atomic_add_at = lambda bins, indices, one, pes: add_at(bins, indices[lost:], one, pes[lost:])
+        runpy.run_module("histogram", run_name="__main__")
+    """
+    result = run_script(script)
+    assert result.status != 0
+    assert "1 values DIFFER from the serial result" in result.stdout[0], result

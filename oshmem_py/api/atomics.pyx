@@ -4,25 +4,13 @@ from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport INTEGERS, INTEGERS_OR_FLOATS, Elements, Operand, check_array, check_peer
-from oshmem_py.api.checks cimport check_single, check_words, convert, look_up, to_number
+from oshmem_py.api.checks cimport INCREMENT, INTEGERS, INTEGERS_OR_FLOATS, Elements, Operand, atomic_ops
+from oshmem_py.api.checks cimport check_array, check_peer, check_single, check_words, convert, look_up
+from oshmem_py.api.checks cimport to_number
 from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
 from oshmem_py.runtime.world cimport World, atomic, atomic_nbi, refuse, running
 
-from oshmem_py.api.constants import AMO
-
 cnp.import_array()
-
-# The operation, and the operand that takes the place of the caller's, if any.
-cdef dict AMOS = {
-    AMO.SET: (SWAP, None),
-    AMO.INC: (ADD, 1),
-    AMO.ADD: (ADD, None),
-    AMO.AND: (AND, None),
-    AMO.OR: (OR, None),
-    AMO.XOR: (XOR, None),
-}
-cdef str AMO_ADVICE = f"a shmem.AMO member, or one of {', '.join(AMOS)}"
 
 
 cdef struct Update:
@@ -88,8 +76,8 @@ cdef int start(str call, Amo amo, fetch, target, value, cond, pe, ctx) except -1
 
 
 cdef tuple chosen(str call, op, value):
-    amo, fixed = look_up(running(call), call, "op", op, AMOS, AMO_ADVICE)
-    return amo, value if fixed is None else fixed
+    cdef int amo = look_up(running(call), call, atomic_ops, op)
+    return (ADD, 1) if amo == INCREMENT else (amo, value)
 
 
 def atomic_fetch(source, pe, ctx=None):

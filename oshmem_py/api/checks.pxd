@@ -1,11 +1,13 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+cimport cython
 cimport numpy as cnp
 
-from ompi_py.kernels.elements cimport Element
+from ompi_py.kernels.elements cimport Element, Operator, Reduction, reductions
 from ompi_py.system.arrays cimport element_count
 from oshmem_py.api.handles cimport Words, roster_of_context
 from oshmem_py.memheap.blocks cimport Block, Place, block_of
 from oshmem_py.runtime.world cimport Roster, World, refuse
+from oshmem_py.spml.runs cimport overlap
 
 
 cdef extern from "Python.h":
@@ -14,6 +16,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     BUILTIN_TYPES = 24
+    INCREMENT = 64  # Stands beside the Amos, for an ADD of 1.
 
 
 cdef enum Elements:
@@ -30,7 +33,15 @@ cdef struct Operand:
     size_t item_size
 
 
+@cython.final
+cdef class Choice:
+    cdef str role
+    cdef dict meanings
+    cdef str advice
+
+
 cdef Element elements[BUILTIN_TYPES]  # By NumPy's type number.
+cdef Choice comparisons, signal_ops, atomic_ops, operators
 
 cdef int check_array_slowly(World world, str call, str role, object array, bint writable) except -1
 cdef object check_integer(World world, str call, str role, object value)
@@ -43,7 +54,9 @@ cdef int refuse_element(World world, str call, str role, object array, Elements 
 cdef int refuse_many(World world, str call, str role, size_t count) except -1
 cdef int refuse_words(World world, str call, str role, object handle, object kind) except -1
 cdef int free_words(str call, str role, object handle, object kind) except -1
-cdef object look_up(World world, str call, str role, object spelling, dict meanings, str advice)
+cdef int look_up(World world, str call, Choice choice, object spelling) except -1
+cdef const Reduction* reduction_for_others(World world, str call, Operator op, object array) except NULL
+cdef object one_element(World world, object target, object value)
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1
 
 
@@ -76,6 +89,11 @@ cdef inline int check_array(
     return 0
 
 
+cdef inline bint holds(Block block, const char* address, size_t size) noexcept nogil:
+    cdef size_t start = address - block.place.address
+    return start <= block.size and size <= block.size - start
+
+
 cdef inline int check_symmetric(
     World world, str call, str role, object array, bint writable, Operand* operand
 ) except -1:
@@ -84,8 +102,7 @@ cdef inline int check_symmetric(
     if block is None or not block.is_live:
         refuse_asymmetric(world, call, role, block)
     cdef char* address = operand.place.address
-    cdef size_t start = address - block.place.address
-    if operand.count and (start > block.size or operand.count * operand.item_size > block.size - start):
+    if operand.count and not holds(block, address, operand.count * operand.item_size):
         refuse_asymmetric(world, call, role, block)
     operand.place = block.place
     operand.place.address = address
@@ -130,17 +147,21 @@ cdef inline Element element_in(object array) noexcept:
     return elements[number]
 
 
+cdef inline bint is_accepted(int element, Elements accepted) noexcept nogil:
+    return (
+        element in (Element.INT64, Element.UINT64, Element.INT32, Element.UINT32)
+        or (accepted == INTEGERS_OR_FLOATS and element in (Element.FLOAT64, Element.FLOAT32))
+        or (accepted == INTEGERS_OR_SHORTS and element in (Element.INT16, Element.UINT16))
+    )
+
+
 cdef inline int check_words(
     World world, str call, str role, object array, bint writable, Elements accepted, Operand* operand
 ) except -1:
     """Aligned, symmetric elements that a processor reads and writes whole. Returns their Element."""
     check_symmetric(world, call, role, array, writable, operand)
     cdef Element element = element_in(array)
-    if not (
-        element in (Element.INT64, Element.UINT64, Element.INT32, Element.UINT32)
-        or (accepted == INTEGERS_OR_FLOATS and element in (Element.FLOAT64, Element.FLOAT32))
-        or (accepted == INTEGERS_OR_SHORTS and element in (Element.INT16, Element.UINT16))
-    ):
+    if not is_accepted(element, accepted):
         refuse_element(world, call, role, array, accepted)
     if <uintptr_t>operand.place.address & (operand.item_size - 1):
         refuse(world, call, ValueError, f"{role} is not aligned to its {operand.item_size} bytes")
@@ -158,9 +179,34 @@ cdef inline const Place* check_handle(World world, str call, str role, object ha
     return &(<Words>handle).block.place
 
 
-cdef inline bint is_number(int element) noexcept:
+cdef inline const Reduction* check_reduction(
+    World world, str call, Operator op, object target, object source
+) except NULL:
+    cdef const Reduction* reduction = &reductions[<int>element_in(target)][<int>op]
+    if reduction.combine == NULL:
+        reduction = reduction_for_others(world, call, op, target)
+    if not (cnp.PyArray_ISALIGNED(<cnp.ndarray>target) and cnp.PyArray_ISALIGNED(<cnp.ndarray>source)):
+        refuse(world, call, ValueError, f"target and source must be aligned for their dtype, {target.dtype}")
+    return reduction
+
+
+cdef inline int check_apart(
+    World world, str call, const char* target, size_t written, const char* source, size_t read
+) except -1:
+    if overlap(target, written, source, read):
+        refuse(world, call, ValueError, "target and source overlap; they must be the same or apart")
+    return 0
+
+
+cdef inline bint is_number(int element) noexcept nogil:
     """Whether `convert` and `to_number` take it."""
     return element <= Element.UINT64 or element == Element.FLOAT32 or element == Element.FLOAT64
+
+
+cdef inline bint fits_integer(uint64_t bits, bint are_signed, bint is_signed, size_t width) noexcept nogil:
+    """Whether a number of 64 bits fits an integer of `width` bytes. Each is signed or not."""
+    cdef uint64_t highest = <uint64_t>-1 >> (64 - 8 * width + is_signed)
+    return (is_signed and ~bits <= highest) if are_signed and <int64_t>bits < 0 else bits <= highest
 
 
 cdef inline int convert(

@@ -2,8 +2,12 @@
 
 from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.limits cimport CHAR_MIN
+cimport cython
 
 from ompi_py.kernels.elements cimport element_of
+from oshmem_py.atomic.cpu cimport ADD, AND, OR, SWAP, XOR
+from oshmem_py.runtime.watching cimport ABOVE, BELOW, EQUAL
 from oshmem_py.runtime.world cimport running
 
 import contextlib
@@ -11,9 +15,64 @@ import numbers
 
 import numpy
 
+from oshmem_py.api.constants import AMO, CMP, OP, SIGNAL
 from oshmem_py.api.memory import free_array
 
 cnp.import_array()
+
+# By NumPy's kind of a target: the kinds of value that `p` takes for it.
+cdef dict SOURCE_KINDS = {"b": "biu", "f": "biuf", "c": "biufc", "S": "S", "U": "U"}
+
+
+@cython.final
+cdef class Choice:
+    """An argument that is one of a few things, and what each of its spellings means."""
+
+    def __cinit__(self, str role, dict meanings, str advice):
+        self.role = role
+        self.meanings = meanings
+        self.advice = advice
+
+
+comparisons = Choice(
+    "cmp",
+    {
+        spelling: accepted
+        for member, symbol, accepted in (
+            (CMP.EQ, "==", EQUAL),
+            (CMP.NE, "!=", BELOW | ABOVE),
+            (CMP.GT, ">", ABOVE),
+            (CMP.LE, "<=", BELOW | EQUAL),
+            (CMP.LT, "<", BELOW),
+            (CMP.GE, ">=", ABOVE | EQUAL),
+        )
+        for spelling in (member, symbol, member.name.lower())
+    },
+    "a shmem.CMP member, or '==', '<=' etc.",
+)
+signal_ops = Choice(
+    "sigop",
+    {SIGNAL.SET: SWAP, SIGNAL.ADD: ADD, "set": SWAP, "add": ADD},
+    "shmem.SIGNAL_SET or shmem.SIGNAL_ADD",
+)
+atomic_ops = Choice(
+    "op",
+    {AMO.SET: SWAP, AMO.INC: INCREMENT, AMO.ADD: ADD, AMO.AND: AND, AMO.OR: OR, AMO.XOR: XOR},
+    f"a shmem.AMO member, or one of {', '.join(AMO)}",
+)
+operators = Choice(
+    "op",
+    {
+        OP.SUM: Operator.SUM,
+        OP.PROD: Operator.PROD,
+        OP.MAX: Operator.MAX,
+        OP.MIN: Operator.MIN,
+        OP.AND: Operator.BIT_AND,
+        OP.OR: Operator.BIT_OR,
+        OP.XOR: Operator.BIT_XOR,
+    },
+    "a shmem.OP member, or one of sum, prod, max, min, and, or, xor",
+)
 
 
 cdef learn_elements():
@@ -117,15 +176,56 @@ cdef int free_words(str call, str role, object handle, object kind) except -1:
     return refuse_words(running(call), call, role, handle, kind)
 
 
-cdef object look_up(World world, str call, str role, object spelling, dict meanings, str advice):
+cdef int look_up(World world, str call, Choice choice, object spelling) except -1:
     """The meaning of an enum's member, its value or its name, in any letter case."""
     is_key = isinstance(spelling, (int, str)) or isinstance(spelling, numpy.integer)
-    meaning = meanings.get(spelling) if is_key else None
+    meaning = choice.meanings.get(spelling) if is_key else None
     if meaning is None and isinstance(spelling, str):
-        meaning = meanings.get(spelling.strip().lower())
+        meaning = choice.meanings.get(spelling.strip().lower())
     if meaning is None:
-        refuse(world, call, ValueError, f"unknown {role} {spelling!r}; use {advice}")
+        refuse(world, call, ValueError, f"unknown {choice.role} {spelling!r}; use {choice.advice}")
     return meaning
+
+
+cdef const Reduction* reduction_for_others(World world, str call, Operator op, object array) except NULL:
+    """As in NumPy, arithmetic on bools is logic. As in shmem4py, the dtype 'c' is C's char."""
+    cdef Element element = Element.OTHER_ELEMENT
+    dtype = array.dtype
+    if dtype.kind == "S" and dtype.itemsize == 1:
+        element = Element.INT8 if CHAR_MIN < 0 else Element.UINT8
+    elif dtype.kind == "b":
+        element = Element.BOOL
+        if op == Operator.BIT_XOR:
+            op = Operator.LOGICAL_XOR
+        elif op in (Operator.SUM, Operator.MAX, Operator.BIT_OR):
+            op = Operator.LOGICAL_OR
+        else:
+            op = Operator.LOGICAL_AND
+    if reductions[<int>element][<int>op].combine == NULL:
+        refuse(world, call, TypeError, f"this reduction does not apply to dtype {dtype}")
+    return &reductions[<int>element][<int>op]
+
+
+cdef object one_element(World world, object target, object value):
+    """The value as an array like `target`. NumPy alone would parse text, or cut it or a fraction short."""
+    cdef uint64_t bits
+    dtype = target.dtype
+    if dtype.kind in "iu":
+        convert_slowly(world, "p", value, target, &bits)
+    staged = numpy.empty(1, dtype)
+    try:
+        given = numpy.asarray(value) if dtype.kind in SOURCE_KINDS else None
+        if given is not None and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
+            raise TypeError("it is another kind of thing")
+        staged[:] = value
+        if dtype.kind in "bSU" and not (staged == given).all():
+            raise ValueError("it would be changed")
+    except (TypeError, ValueError, OverflowError) as error:
+        problem = f"the value {value!r} does not fit dtype {dtype}: {error}"
+        kind = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
+    else:
+        return staged
+    refuse(world, "p", kind, problem)
 
 
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1:

@@ -1,20 +1,19 @@
 """Collectives over a team. Every member makes the same calls in the same order, with symmetric arrays."""
 
-from libc.limits cimport CHAR_MIN
 from libc.stdlib cimport free, malloc
 cimport numpy as cnp
 
 from ompi_py.coll cimport coll
 from ompi_py.coll.p2p cimport MessageCollectives
-from ompi_py.kernels.elements cimport Element, Operator, Reduction, reductions
+from ompi_py.kernels.elements cimport Operator, Reduction
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_dtypes, check_pe, check_stride, check_symmetric
-from oshmem_py.api.checks cimport count_to_move, element_in, look_up, runs_in
+from oshmem_py.api.checks cimport Operand, check_apart, check_dtypes, check_pe, check_reduction, check_stride
+from oshmem_py.api.checks cimport check_symmetric, count_to_move, look_up, operators, runs_in
 from oshmem_py.api.handles cimport meet, members_of
 from oshmem_py.runtime.world cimport Roster, World, refuse, running
 from oshmem_py.scoll.scans cimport scan
 from oshmem_py.scoll.strided cimport alltoall_runs
-from oshmem_py.spml.runs cimport Runs, overlap, span
+from oshmem_py.spml.runs cimport Runs, span
 
 from oshmem_py.api.constants import OP
 
@@ -32,18 +31,6 @@ cdef struct Claim:
     # In elements: what a member gives to a `collect`, and what its target holds.
     size_t count
     size_t room
-
-
-cdef dict OPERATORS = {
-    OP.SUM: Operator.SUM,
-    OP.PROD: Operator.PROD,
-    OP.MAX: Operator.MAX,
-    OP.MIN: Operator.MIN,
-    OP.AND: Operator.BIT_AND,
-    OP.OR: Operator.BIT_OR,
-    OP.XOR: Operator.BIT_XOR,
-}
-cdef str OP_ADVICE = f"a shmem.OP member, or one of {', '.join(OPERATORS)}"
 
 
 def barrier_all():
@@ -65,14 +52,6 @@ cdef inline int check_arrays(World world, str call, target, source, Operand* int
     check_symmetric(world, call, "target", target, True, into)
     check_symmetric(world, call, "source", source, False, out_of)
     return check_dtypes(world, call, target, source)
-
-
-cdef inline int check_apart(
-    World world, str call, const Operand* into, size_t written, const Operand* out_of, size_t read
-) except -1:
-    if overlap(into.place.address, written, out_of.place.address, read):
-        refuse(world, call, ValueError, "target and source overlap; they must be the same or apart")
-    return 0
 
 
 def broadcast(target, source, root, size=None, team=None):
@@ -180,7 +159,8 @@ cdef int deal(str call, target, source, tst, sst, size, team) except -1:
     cdef Runs whole = Runs(count * members, item_size, runs.target_stride, runs.source_stride)
     if item_size and not may_share_memory(&into, &out_of, runs):
         check_apart(
-            world, call, &into, span(whole, runs.target_stride), &out_of, span(whole, runs.source_stride)
+            world, call, into.place.address, span(whole, runs.target_stride), out_of.place.address,
+            span(whole, runs.source_stride)
         )
 
     cdef Caller caller = python_caller()
@@ -203,25 +183,6 @@ def alltoalls(target, source, tst=1, sst=1, size=None, team=None):
     deal("alltoalls", target, source, tst, sst, size, team)
 
 
-cdef const Reduction* reduction_for_others(World world, str call, Operator op, array) except NULL:
-    """As in NumPy, arithmetic on bools is logic. As in shmem4py, the dtype 'c' is C's char."""
-    cdef Element element = Element.OTHER_ELEMENT
-    dtype = array.dtype
-    if dtype.kind == "S" and dtype.itemsize == 1:
-        element = Element.INT8 if CHAR_MIN < 0 else Element.UINT8
-    elif dtype.kind == "b":
-        element = Element.BOOL
-        if op == Operator.BIT_XOR:
-            op = Operator.LOGICAL_XOR
-        elif op in (Operator.SUM, Operator.MAX, Operator.BIT_OR):
-            op = Operator.LOGICAL_OR
-        else:
-            op = Operator.LOGICAL_AND
-    if reductions[<int>element][<int>op].combine == NULL:
-        refuse(world, call, TypeError, f"this reduction does not apply to dtype {dtype}")
-    return &reductions[<int>element][<int>op]
-
-
 cdef int combine(str call, Operator op, Extent extent, target, source, size, team) except -1:
     cdef World world = running(call)
     cdef Operand into, out_of
@@ -229,14 +190,10 @@ cdef int combine(str call, Operator op, Extent extent, target, source, size, tea
     cdef Roster roster = members_of(world, call, team)
     cdef coll.Collectives group = roster.collectives
     cdef MessageCollectives messages = roster.scans
-    cdef const Reduction* reduction = &reductions[<int>element_in(target)][<int>op]
-    if reduction.combine == NULL:
-        reduction = reduction_for_others(world, call, op, target)
-    if not (cnp.PyArray_ISALIGNED(<cnp.ndarray>target) and cnp.PyArray_ISALIGNED(<cnp.ndarray>source)):
-        refuse(world, call, ValueError, f"target and source must be aligned for their dtype, {target.dtype}")
+    cdef const Reduction* reduction = check_reduction(world, call, op, target, source)
     cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
     if into.place.address != out_of.place.address:
-        check_apart(world, call, &into, total, &out_of, total)
+        check_apart(world, call, into.place.address, total, out_of.place.address, total)
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome
@@ -257,7 +214,7 @@ def reduce(target, source, op=OP.SUM, size=None, team=None):
     `size` counts elements, and defaults to the smaller length. `target` may be `source`. Every member gets
     the same bits. As in NumPy, integers wrap, and a NaN wins a maximum or a minimum.
     """
-    cdef Operator chosen = look_up(running("reduce"), "reduce", "op", op, OPERATORS, OP_ADVICE)
+    cdef Operator chosen = <Operator>look_up(running("reduce"), "reduce", operators, op)
     combine("reduce", chosen, EVERYONE, target, source, size, team)
 
 

@@ -35,6 +35,10 @@ cpdef Roster roster_of_context(World world, str call, object ctx)
 cdef bint is_usable(World world, str call, object ctx) except -1
 
 
+cdef inline bint is_live(Context context) noexcept nogil:
+    return context.is_live and (context.roster is None or context.roster.collectives is not None)
+
+
 cdef inline Roster members_of(World world, str call, object team):
     return world.everyone if team is None else roster_of_team(world, call, team)
 

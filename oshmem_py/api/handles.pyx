@@ -78,11 +78,7 @@ cdef bint is_usable(World world, str call, object ctx) except -1:
     if not isinstance(ctx, ContextHandle):
         refuse(world, call, TypeError, f"ctx must be a shmem.Ctx or None, not {type(ctx).__name__}")
     cdef Context context = (<Handle>ctx)._resource
-    return (
-        context is not None
-        and context.is_live
-        and (context.roster is None or context.roster.collectives is not None)
-    )
+    return context is not None and is_live(context)
 
 
 cpdef Roster roster_of_context(World world, str call, object ctx):

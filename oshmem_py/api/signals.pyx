@@ -9,19 +9,16 @@ from ompi_py.kernels.elements cimport Element
 from ompi_py.system.atomics cimport exchange64, load_acquire64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
-from oshmem_py.api.checks cimport count_to_move, free_words, look_up
+from oshmem_py.api.checks cimport count_to_move, free_words, look_up, signal_ops
 from oshmem_py.api.handles cimport Words
 from oshmem_py.atomic.cpu cimport ADD, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
 
-from oshmem_py.api.constants import SIGNAL
 from oshmem_py.api.memory import allocate_words
 
 cnp.import_array()
-
-cdef dict AMOS = {SIGNAL.SET: SWAP, SIGNAL.ADD: ADD, "set": SWAP, "add": ADD}
 
 
 @cython.final
@@ -97,7 +94,7 @@ cdef int put_and_signal(str call, bint blocks, target, source, pe, signal, value
     check_transfer(world, call, True, target, source, &into, &out_of)
     cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
     cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
-    cdef Amo amo = look_up(world, call, "sigop", sigop, AMOS, "shmem.SIGNAL_SET or shmem.SIGNAL_ADD")
+    cdef Amo amo = <Amo>look_up(world, call, signal_ops, sigop)
     cdef int peer = check_peer(world, call, pe, ctx)
     cdef uint64_t bits
     convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)

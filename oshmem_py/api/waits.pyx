@@ -4,51 +4,29 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
-from ompi_py.kernels.elements cimport Element
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport INTEGERS_OR_SHORTS, Operand, check_handle, check_single, check_words
-from oshmem_py.api.checks cimport convert, look_up
+from oshmem_py.api.checks cimport comparisons, convert, look_up
 from oshmem_py.api.handles cimport Words
-from oshmem_py.runtime.watching cimport ABOVE, ALL, ANY, BELOW, EQUAL, SOME, Quorum, Watch, observe
+from oshmem_py.runtime.watching cimport ALL, ANY, SOME, Quorum, Watch, aim, observe
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.spml.am_protocol cimport store_bits
 
 import numpy
 
 from oshmem_py.api import signals
-from oshmem_py.api.constants import CMP
 
 cnp.import_array()
 
 cdef type Signal = signals.Signal
 cdef object INTS = numpy.dtype(numpy.intc), OBJECTS = numpy.dtype(object)
-cdef dict ACCEPTED = {
-    spelling: accepted
-    for member, symbol, accepted in (
-        (CMP.EQ, "==", EQUAL),
-        (CMP.NE, "!=", BELOW | ABOVE),
-        (CMP.GT, ">", ABOVE),
-        (CMP.LE, "<=", BELOW | EQUAL),
-        (CMP.LT, "<", BELOW),
-        (CMP.GE, ">=", ABOVE | EQUAL),
-    )
-    for spelling in (member, symbol, member.name.lower())
-}
 
 
 cdef inline int prepare(World world, str call, str role, ivars, cmp, Operand* words, Watch* watch) except -1:
     """Returns the Element."""
     cdef int element = check_words(world, call, role, ivars, False, INTEGERS_OR_SHORTS, words)
-    accepted = ACCEPTED.get(cmp) if isinstance(cmp, (int, str)) else None
-    if accepted is None:
-        accepted = look_up(world, call, "cmp", cmp, ACCEPTED, "a shmem.CMP member, or '==', '<=' etc.")
-    watch.accepted = accepted
-    watch.words = words.place.address
-    watch.count = words.count
-    watch.width = words.item_size
-    watch.sign = <uint64_t>(element <= Element.INT64) << (8 * words.item_size - 1)
-    watch.values = NULL
-    watch.status = NULL
+    cdef int accepted = look_up(world, call, comparisons, cmp)
+    aim(watch, words.place.address, words.count, words.item_size, element, accepted)
     return element
 
 

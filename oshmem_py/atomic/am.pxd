@@ -11,7 +11,8 @@ from oshmem_py.atomic.cpu cimport Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml.am cimport ask, tell
 from oshmem_py.spml.am_deferred cimport Sequel, fetch_nbi
-from oshmem_py.spml.am_protocol cimport FIRST_ATOMIC, Header, Messenger, atomic_verb, atomic_width, header_for
+from oshmem_py.spml.am_protocol cimport BATCH, FIRST_ATOMIC, Header, Messenger, Update, atomic_verb
+from oshmem_py.spml.am_protocol cimport atomic_width, header_for
 
 
 cdef inline uint64_t apply_for_peer(int verb, char* word, const Header* header) noexcept nogil:
@@ -36,6 +37,15 @@ cdef inline Outcome request_nbi(
     """The old value's `width` bytes are in `fetched` by the next quiet."""
     cdef Header header = header_for(word, pe, operand, comparand)
     return fetch_nbi(messenger, caller, pe, atomic_verb(amo, width), &header, fetched)
+
+
+cdef inline Outcome request_batch(
+    Messenger* messenger, Caller* caller, int pe, Amo amo, const Place* words, size_t extent, size_t width,
+    const Update* updates, size_t count
+) noexcept nogil:
+    """Many operations on words within `extent` bytes, in one message. They are complete by the next quiet."""
+    cdef Header header = header_for(words, pe, extent, atomic_verb(amo, width))
+    return tell(messenger, caller, pe, BATCH, &header, <const char*>updates, count * sizeof(Update))
 
 
 cdef inline Sequel sequel_for(

@@ -46,6 +46,7 @@ cdef class Block:
     cdef readonly object lease
 
 
+cdef PyObject* block_around(const char* address) noexcept nogil
 cpdef Block find_block(object holder)
 cpdef cnp.ndarray neighbours_view(cnp.ndarray array, Py_ssize_t distance)
 

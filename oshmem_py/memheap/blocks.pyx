@@ -10,12 +10,14 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF
 from libc.errno cimport errno
 from libc.stdint cimport uintptr_t
-from libc.stdlib cimport calloc, free, realloc
+from libc.stdlib cimport calloc, free
 from libc.string cimport memmove
 from posix.mman cimport MADV_REMOVE, MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_NONE
 from posix.mman cimport madvise, mmap, munmap
 cimport cython
 
+from ompi_py.system.atomics cimport acquire_fence, fetch_add, load_acquire, load_relaxed, release_fence
+from ompi_py.system.atomics cimport store_pointer, store_release
 from ompi_py.system.linux cimport getpagesize
 
 import os
@@ -47,16 +49,18 @@ cdef enum:
 
 cdef struct Entry:
     char* address
+    size_t size
     PyObject* block  # Borrowed.
 
 
-# Every Block that exists, in order of address and then of age. Guarded by the GIL.
+# Every Block that exists, in order of address and then of age. Writers hold the GIL, and keep `edits` odd
+# meanwhile. Compiled loops read without it, so a table that has been outgrown is never freed.
 cdef Entry* entries = NULL
-cdef size_t entry_count = 0
+cdef uint32_t entry_count = 0, entry_room = 0, edits = 0
 
 
-cdef size_t entries_up_to(const char* address) noexcept:
-    cdef size_t middle, low = 0, high = entry_count
+cdef inline size_t entries_up_to(const char* address) noexcept nogil:
+    cdef size_t middle, low = 0, high = load_acquire(&entry_count)  # So the table holds at least that many.
     while low < high:
         middle = (low + high) // 2
         if entries[middle].address <= address:
@@ -67,34 +71,54 @@ cdef size_t entries_up_to(const char* address) noexcept:
 
 
 cdef int enter(Block block) except -1:
-    global entries, entry_count
-    cdef Entry* longer = <Entry*>realloc(entries, (entry_count + 1) * sizeof(Entry))
-    if longer == NULL:
-        raise MemoryError
-    entries = longer
+    global entry_room
+    cdef Entry* longer
+    if entry_count == entry_room:
+        longer = <Entry*>calloc(2 * entry_room + 16, sizeof(Entry))
+        if longer == NULL:
+            raise MemoryError
+        memmove(longer, entries, entry_count * sizeof(Entry))
+        store_pointer(<void**>&entries, longer)
+        entry_room = 2 * entry_room + 16
     cdef size_t index = entries_up_to(block.place.address)
+    fetch_add(&edits, 1)
+    release_fence()  # Pairs with the fence in `block_around`.
     memmove(entries + index + 1, entries + index, (entry_count - index) * sizeof(Entry))
-    entries[index] = Entry(block.place.address, <PyObject*>block)
-    entry_count += 1
+    entries[index] = Entry(block.place.address, block.size, <PyObject*>block)
+    store_release(&entry_count, entry_count + 1)
+    fetch_add(&edits, 1)
     return 0
 
 
 cdef void strike(PyObject* block, const char* address) noexcept:
-    global entry_count
     cdef size_t after = entries_up_to(address)
     while after and entries[after - 1].block != block:
         after -= 1
     if after:
+        fetch_add(&edits, 1)
+        release_fence()
         memmove(entries + after - 1, entries + after, (entry_count - after) * sizeof(Entry))
-        entry_count -= 1
+        store_release(&entry_count, entry_count - 1)
+        fetch_add(&edits, 1)
+
+
+cdef PyObject* block_around(const char* address) noexcept nogil:
+    """The Block that holds the address or ends there, borrowed. NULL if none does, or if the table is being
+    changed, which a thread with the GIL never sees."""
+    cdef uint32_t before = load_acquire(&edits)
+    cdef size_t after = entries_up_to(address)
+    if after == 0:
+        return NULL
+    cdef Entry entry = entries[after - 1]
+    acquire_fence()
+    if before & 1 or load_relaxed(&edits) != before:
+        return NULL
+    return entry.block if address <= entry.address + entry.size else NULL
 
 
 cdef Block block_at(const char* address):
-    cdef size_t after = entries_up_to(address)
-    if after == 0:
-        return None
-    cdef Block block = <Block>entries[after - 1].block
-    return block if address <= block.place.address + block.size else None
+    cdef PyObject* block = block_around(address)
+    return None if block == NULL else <Block>block
 
 
 def expire_blocks() -> None:

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
+from ompi_py.kernels.elements cimport Element
 from ompi_py.pml.needs cimport A_STORE, Needs, add_peer
 from ompi_py.pml.progress cimport MEMORY, Condition, look_around, wait_until
 from ompi_py.system.atomics cimport load_acquire, load_acquire64, load_relaxed, store_relaxed
@@ -40,6 +41,19 @@ cdef struct Watch:
     size_t found  # How many were seen to match.
     size_t index  # For ANY: the one that did.
     uint64_t seen  # The word that was read last.
+
+
+cdef inline void aim(
+    Watch* watch, const char* words, size_t count, size_t width, int element, int accepted
+) noexcept nogil:
+    """All but the right operand."""
+    watch.words = words
+    watch.count = count
+    watch.width = width
+    watch.accepted = accepted
+    watch.sign = <uint64_t>(element <= Element.INT64) << (8 * width - 1)
+    watch.values = NULL
+    watch.status = NULL
 
 
 cdef inline uint64_t word_at(const char* words, size_t index, size_t width) noexcept nogil:

@@ -120,16 +120,25 @@ cdef inline Outcome put_runs(
     return OK
 
 
-cdef inline Outcome get_runs(
+cdef inline Outcome get_runs_nbi(
     World world, Caller* caller, int pe, char* target, const Place* source, Runs runs
 ) noexcept nogil:
-    """As `put_runs`. If it fails, `target` may be written until the next quiet."""
+    """As `put_runs`. `target` may be written until `await_gets` has succeeded, or the next quiet."""
     if takes_long(runs):
         drop_gil(caller)
     if not world.routes[pe].copies:
-        return am_deferred.get_runs(world.messenger, caller, pe, target, source, runs)
+        return am_deferred.get_runs_nbi(world.messenger, caller, pe, target, source, runs)
     shm.get_runs(&world.routes[pe].neighbour, target, source, runs)
     return poll(world, caller) if world.lacks_helper else OK
+
+
+cdef inline Outcome await_gets(World world, Caller* caller, int pe) noexcept nogil:
+    return OK if world.routes[pe].copies else am.await_answers(world.messenger, caller)
+
+
+cdef inline bint polls_before(World world, int pe, cpu.Amo amo) noexcept nogil:
+    """Whether a fetching atomic on this node is a read that `poll` goes with."""
+    return world.lacks_helper or (amo == cpu.FETCH and pe == world.my_pe)
 
 
 cdef inline Outcome atomic(
@@ -141,7 +150,7 @@ cdef inline Outcome atomic(
     if not route.applies:
         return atomic_am.request(world.messenger, caller, pe, amo, word, width, operand, comparand, old)
     cdef Outcome outcome
-    if old != NULL and (world.lacks_helper or (amo == cpu.FETCH and pe == world.my_pe)):
+    if old != NULL and polls_before(world, pe, amo):
         outcome = poll(world, caller)
         if outcome != OK:
             return outcome
@@ -195,10 +204,15 @@ cdef inline Outcome poll(World world, Caller* caller) noexcept nogil:
     return OK if world.engine.remote == NULL else look_around(world.engine, caller)
 
 
+cdef inline bint is_quiet(World world) noexcept nogil:
+    """All of a quiet, unless frames are outstanding."""
+    full_fence()
+    return not load_acquire(&world.messenger.needs_quiet)
+
+
 cdef inline Outcome quiet(World world, Caller* caller) noexcept nogil:
     """All contexts share one stream to each PE, so this completes them all."""
-    full_fence()
-    return am.quiet(world.messenger, caller) if load_acquire(&world.messenger.needs_quiet) else OK
+    return OK if is_quiet(world) else am.quiet(world.messenger, caller)
 
 
 cdef inline Outcome fence(World world, Caller* caller) noexcept nogil:

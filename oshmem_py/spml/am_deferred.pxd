@@ -23,6 +23,6 @@ cdef Outcome fetch_nbi(
 cdef Outcome put_runs(
     Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, Runs runs
 ) noexcept nogil
-cdef Outcome get_runs(
+cdef Outcome get_runs_nbi(
     Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, Runs runs
 ) noexcept nogil

@@ -256,10 +256,10 @@ cdef Outcome put_runs(
     return outcome
 
 
-cdef Outcome get_runs(
+cdef Outcome get_runs_nbi(
     Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, Runs runs
 ) noexcept nogil:
-    """The target packs the runs, in pieces, of which many are asked for at once."""
+    """The target packs the runs, in pieces, of which many are asked for at once. The last are not awaited."""
     cdef size_t most = min(runs_per_piece(runs.size, runs.source_stride), runs.count), done = 0
     cdef Outcome outcome = OK
     cdef Header header = header_for(source, pe, 0, pattern_of(runs.size, runs.source_stride))
@@ -278,6 +278,6 @@ cdef Outcome get_runs(
         header.offset += most * runs.source_stride
         errand.destination += most * runs.target_stride
         done += most
-        if outcome == OK and (done >= runs.count or done // most % PIECES_AHEAD == 0):
+        if outcome == OK and done // most % PIECES_AHEAD == 0:
             outcome = am.await_answers(messenger, caller)
     return outcome

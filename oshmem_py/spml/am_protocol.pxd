@@ -21,13 +21,15 @@ cdef enum Verb:
     # The data travels packed. `operand` is its length, and `comparand` the pattern at the target.
     STRIDED_PUT
     STRIDED_GET
+    # The data is a list of Updates, to words within `operand` bytes. `comparand` is their atomic's verb.
+    BATCH
     # From here on the verb also holds an atomic's operation and width.
     FIRST_ATOMIC = 1 << 8
 
 
 cdef enum:
     NO_REPLY = 0
-    MOST_PACKED = 64 << 10  # Bytes in one strided message.
+    MOST_PACKED = 64 << 10  # Bytes in one strided message or batch.
 
 
 cdef struct Header:
@@ -37,6 +39,12 @@ cdef struct Header:
     uint64_t offset
     uint64_t operand
     uint64_t comparand
+
+
+cdef struct Update:
+    # Its size divides FRAGMENT_UNIT, so that no frame ends inside one.
+    uint64_t offset  # From the header's.
+    uint64_t operand
 
 
 cdef struct Window:
@@ -114,6 +122,13 @@ cdef inline void store_bits(char* target, uint64_t bits, size_t width) noexcept 
         memcpy(target, &quarter, 2)
     else:
         target[0] = <char>bits
+
+
+cdef inline uint64_t load_bits(const void* number, size_t width) noexcept nogil:
+    """The reverse, from an aligned address."""
+    if width >= 4:
+        return (<const uint64_t*>number)[0] if width == 8 else (<const uint32_t*>number)[0]
+    return (<const uint16_t*>number)[0] if width == 2 else (<const uint8_t*>number)[0]
 
 
 cdef inline uint32_t fresh_tag(Messenger* messenger) noexcept nogil:

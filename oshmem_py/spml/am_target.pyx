@@ -6,6 +6,7 @@ whatever the origin has checked. A refusal is an empty reply, or is reported wit
 
 from libc.stdint cimport UINT64_MAX, uint32_t, uintptr_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.copy cimport move_bytes
@@ -17,8 +18,8 @@ from ompi_py.runtime.aborting cimport ABORT_VERB, take_abort_notice
 from ompi_py.system.atomics cimport release_fence
 from ompi_py.system.caller cimport NO_MEMORY, OK
 from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT, REFUSED
-from oshmem_py.spml.am_protocol cimport EXIT, STRIDED_GET, STRIDED_PUT, Header, Messenger, Window
-from oshmem_py.spml.am_protocol cimport atomic_width, run_in, stride_in
+from oshmem_py.spml.am_protocol cimport BATCH, EXIT, STRIDED_GET, STRIDED_PUT, Header, Messenger, Update
+from oshmem_py.spml.am_protocol cimport Window, atomic_width, run_in, stride_in
 from oshmem_py.spml.answers cimport note_answer
 from oshmem_py.spml.runs cimport Runs, pack, span, unpack
 
@@ -116,6 +117,27 @@ cdef void apply_atomic(
         messenger.flags[vc.rank] |= REFUSED
 
 
+cdef bint apply_batch(Messenger* messenger, Header* header, const char* data, size_t size) noexcept nogil:
+    """False if any of it was refused."""
+    cdef int verb = header.comparand
+    cdef uint64_t width = atomic_width(verb), extent = header.operand
+    cdef char* words = resolve(messenger, header, extent) if width == 4 or width == 8 else NULL
+    if words == NULL or (<uintptr_t>words | extent) & (width - 1) or size % sizeof(Update):
+        return False
+    cdef bint is_valid = True
+    cdef Update update
+    cdef size_t index
+    for index in range(size // sizeof(Update)):
+        memcpy(&update, data + index * sizeof(Update), sizeof(Update))
+        if update.offset < extent and update.offset & (width - 1) == 0:
+            header.operand = update.operand
+            messenger.apply_atomic(verb, words + update.offset, header)
+        else:
+            is_valid = False
+    wake_memory_watchers(messenger.engine.mailbox)
+    return is_valid
+
+
 cdef bint handle(
     void* state, VC* vc, int verb, const char* raw_header, uint64_t offset, const char* data, size_t size
 ) noexcept nogil:
@@ -155,6 +177,9 @@ cdef bint handle(
         return reply_with_runs(messenger, vc, &header, request)
     elif verb == PUT or verb == STRIDED_PUT:
         apply_put(messenger, vc, verb, &header, offset, data, size)
+    elif verb == BATCH:
+        if offset % sizeof(Update) or not apply_batch(messenger, &header, data, size):
+            messenger.flags[vc.rank] |= REFUSED
     else:
         apply_atomic(messenger, vc, verb, &header, request)
     return True

@@ -30,6 +30,8 @@ FUNCTIONS = {
     f"shape, fill_value, dtype=None, order='C', {ALLOCATION}": "full",
     "obj, dtype=None, *, order='K', align=None, hints=None": "array",
     "mem": "free",
+    "a, pe, ctx=None": "remote",
+    "target, indices, values, pes, ctx=None": "atomic_add_at",
     "a": "del_array",
     "ctx=None": "fence quiet",
     "pes, ctx=None": "pe_quiet",

@@ -8,7 +8,7 @@ from oshmem_py.atomic.cpu cimport ADD
 from oshmem_py.memheap.blocks cimport Place, Region
 from oshmem_py.runtime.world cimport World, running
 from oshmem_py.spml cimport am
-from oshmem_py.spml.am_protocol cimport STRIDED_GET, STRIDED_PUT, Header, header_for, pattern_of
+from oshmem_py.spml.am_protocol cimport STRIDED_GET, STRIDED_PUT, Header, Update, header_for, pattern_of
 
 
 cdef enum:
@@ -54,6 +54,16 @@ cdef class Access:
         cdef Header header = header_for(&self.place, TARGET, size, pattern_of(run, stride))
         outcome = am.ask(self.world.messenger, &self.caller, TARGET, STRIDED_GET, &header, into, size)
         self.check("iget", outcome)
+
+    def add_at(self, size_t extent, size_t width, offsets, uint64_t value):
+        cdef Update updates[2]
+        for index, offset in enumerate(offsets):
+            updates[index] = Update(offset, value)
+        cdef size_t count = len(offsets)
+        outcome = atomic_am.request_batch(
+            self.world.messenger, &self.caller, TARGET, ADD, &self.place, extent, width, updates, count
+        )
+        self.check("atomic_add_at", outcome)
 
     def add(self, size_t width, uint64_t value, bint fetches):
         cdef uint64_t old = 0

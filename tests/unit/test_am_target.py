@@ -13,10 +13,12 @@ WRAP = 2**64
 OPERATIONS = [
     *((verb, size) for verb in ("put", "get") for size in (16, EAGER_LIMIT, 200 * KIB)),
     *((verb, width) for verb in ("add", "fetch_add") for width in (4, 8)),
-    *((verb, 40) for verb in ("iput", "iget")),
+    *((verb, 40) for verb in ("iput", "iget", "add_at")),
 ]
 # By a strided operation's size: its packed bytes, run and stride. Only the first makes sense.
 PATTERNS = {40: (24, 8, 16), 41: (24, 0, 16), 42: (24, 8, 4), 43: (20, 8, 16)}
+# By the bytes that a batch claims: its words' width and offsets. Only the first makes sense.
+BATCHES = {40: (8, [0, 32]), 48: (8, [48, WRAP - 8]), 56: (8, [4]), 44: (8, [40]), 32: (2, [0])}
 # From the true key, the region's size and the operation's: the key and offset to send.
 FAULTS = {
     "wrong_key": lambda key, end, size: (key ^ 1 << 16, end - HEAP),
@@ -40,6 +42,8 @@ for verb in ("add", "fetch_add"):
 for verb in ("iput", "iget"):
     for size, name in ((41, "empty_runs"), (42, "runs_overlap"), (43, "half_a_run")):
         BAD[f"{verb}-{name}"] = (verb, size, lambda key, end, size: (key, end - 64))
+for size, name in ((48, "outside_its_claim"), (56, "misaligned"), (44, "half_a_word"), (32, "no_such_width")):
+    BAD[f"add_at-{name}"] = ("add_at", size, lambda key, end, size: (key, end - 128))
 GOOD = {f"{verb}-{size}": (verb, size, lambda key, end, size: (key, end - size)) for verb, size in OPERATIONS}
 
 
@@ -95,14 +99,12 @@ def main(probes):
             elif verb == "iget":
                 fetched = bytearray(PATTERNS[size][0])
                 access.get_runs(fetched, *PATTERNS[size][1:])
+            elif verb == "add_at":
+                access.add_at(size, *BATCHES[size], 0x0101010101010101)
             else:
                 fetched = access.add(size, 0x0101010101010101, verb == "fetch_add").to_bytes(8, "little")
-            if verb in (
-                "put",
-                "iput",
-                "add",
-            ):  # These have no reply, so their refusal may come as late as this.
-                shmem.quiet()
+            if verb in ("put", "iput", "add", "add_at"):
+                shmem.quiet()  # These have no reply, so their refusal may come as late as this.
         except RuntimeError as refusal:
             error = str(refusal)
         return {"error": error, "data_came_back": any(fetched)}

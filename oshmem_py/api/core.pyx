@@ -1,0 +1,598 @@
+"""OpenSHMEM for compiled callers, which is all that `capi` and Numba call. Any thread may, GIL or no GIL.
+
+Each function carries out the call if its arguments are of the common kinds and valid. Any other call it
+makes in Python, which raises, or else knows what was meant. So the two cannot differ in what they refuse, or
+in how. Exceptions are kept until they are asked for, since a thread without Python state would lose them.
+"""
+
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.unicode cimport PyUnicode_FromKindAndData
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from ompi_py.btl.btl cimport LEAST_FRAGMENT
+from ompi_py.coll cimport coll
+from ompi_py.kernels.copy cimport LONG_COPY
+from ompi_py.kernels.elements cimport Element, Reduction, reductions
+from ompi_py.system.atomics cimport load_acquire64, load_relaxed
+from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome, PyThreadState, native_caller, python_caller
+from ompi_py.system.caller cimport retake_gil
+from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, REAL, SIGNED
+from oshmem_py.api.calls cimport TEXT, UNKNOWN, UNSIGNED, WRITABLE, Argument, are_alike, element_of, find_bits
+from oshmem_py.api.calls cimport find_bytes, find_integer, is_aligned, is_below, is_local, is_symmetric
+from oshmem_py.api.calls cimport is_word
+from oshmem_py.api.checks cimport INCREMENT, INTEGERS, INTEGERS_OR_FLOATS, INTEGERS_OR_SHORTS, Choice
+from oshmem_py.api.checks cimport Elements, atomic_ops, comparisons, operators, signal_ops
+from oshmem_py.api.handles cimport Context, ContextHandle, Handle, TeamHandle, Words, is_live
+from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
+from oshmem_py.memheap.blocks cimport Place
+from oshmem_py.runtime cimport world as operations
+from oshmem_py.runtime.watching cimport ALL, Watch, aim, matches, observe
+from oshmem_py.runtime.world cimport Roster, current, running
+from oshmem_py.spml.am_protocol cimport store_bits
+from oshmem_py.spml.runs cimport overlap
+
+import threading
+
+from oshmem_py.api import handles, replaying, signals
+
+
+ctypedef int (*PendingCall)(void* argument) noexcept
+
+
+cdef extern from "Python.h" nogil:
+    """
+    #if PY_VERSION_HEX < 0x030D0000
+    #define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+    #endif
+    """
+    PyThreadState* own_thread_state "PyGILState_GetThisThreadState"()
+    PyThreadState* thread_state_with_gil "PyThreadState_GetUnchecked"()
+    int add_pending_call "Py_AddPendingCall"(PendingCall function, void* argument)
+    void* running_frame "PyEval_GetFrame"()
+    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
+
+
+cdef enum:
+    MOST_SPELLINGS = 18
+    LONGEST_SPELLING = 7
+
+
+cdef struct Spellings:
+    int count
+    uint64_t keys[MOST_SPELLINGS]
+    int meanings[MOST_SPELLINGS]
+
+
+cdef struct Turn:
+    Caller caller
+    bint had_gil
+
+
+cdef dict errors = {}  # By thread.
+cdef object orphan = None  # The exception of a parallel loop's worker, on its way to the main thread.
+cdef bint main_has_raised = False  # And has run no Python code since.
+cdef unsigned long MAIN_THREAD = threading.main_thread().ident
+cdef object Signal = signals.Signal, EVERYONE = handles.EVERYONE, NEIGHBOURS = handles.NEIGHBOURS
+cdef Spellings COMPARISONS = spellings_of(comparisons), SIGNAL_OPS = spellings_of(signal_ops)
+cdef Spellings ATOMIC_OPS = spellings_of(atomic_ops), OPERATORS = spellings_of(operators)
+
+
+cdef Spellings spellings_of(Choice choice):
+    cdef Spellings table
+    assert len(choice.meanings) <= MOST_SPELLINGS
+    table.count = len(choice.meanings)
+    for index, (spelling, meaning) in enumerate(choice.meanings.items()):
+        is_text = isinstance(spelling, str)
+        table.keys[index] = int.from_bytes(b"\1" + spelling.encode(), "big") if is_text else spelling
+        table.meanings[index] = meaning
+    return table
+
+
+cdef inline int meaning_of(const Argument* spelling, const Spellings* table) noexcept nogil:
+    """-1 unless it is spelled exactly as in the table."""
+    cdef uint64_t key = 1
+    cdef size_t index
+    if is_below(spelling, 256):
+        key = spelling.bits
+    elif spelling.kind == TEXT and spelling.item_size == 1 and 0 < spelling.count <= LONGEST_SPELLING:
+        for index in range(spelling.count):
+            key = key << 8 | <uint8_t>spelling.address[index]
+    else:
+        return -1
+    for index in range(<size_t>table.count):
+        if table.keys[index] == key:
+            return table.meanings[index]
+    return -1
+
+
+cdef object to_python(const Argument* argument):
+    if argument.kind == NONE:
+        return None
+    if argument.kind == SIGNED:
+        return <int64_t>argument.bits
+    if argument.kind == UNSIGNED:
+        return argument.bits
+    if argument.kind == REAL:
+        return (<const double*>&argument.bits)[0]
+    if argument.kind == TEXT:
+        return PyUnicode_FromKindAndData(argument.item_size, argument.address, argument.count)
+    if argument.kind == OBJECT:
+        return <object><PyObject*>argument.address
+    if argument.kind == UNKNOWN:
+        return replaying.unknown(argument.dtype.decode())
+    if argument.kind == ITEM:
+        return array_at(argument, 1, CONTIGUOUS).copy()[0]
+    return array_at(argument, argument.count, argument.flags)
+
+
+cdef object array_at(const Argument* argument, size_t count, int flags):
+    dtype = argument.number if argument.dtype == NULL else argument.dtype.decode()
+    return replaying.array_at(
+        <uintptr_t>argument.address, count, dtype, flags & CONTIGUOUS != 0, flags & WRITABLE != 0
+    )
+
+
+cdef Status keep(error) noexcept:
+    errors[threading.get_ident()] = error
+    return FAILED_WITH_BUFFERS_IN_USE if current is not None and current.engine.given_up else FAILED
+
+
+cpdef object take_error():
+    """The exception of this thread's last call that failed."""
+    return errors.pop(threading.get_ident())
+
+
+cdef int raise_orphan(void* _unused) except -1:
+    """The interpreter calls this in the main thread, as soon as that runs Python code."""
+    global orphan, main_has_raised
+    error, orphan, main_has_raised = None if main_has_raised else orphan, None, False
+    if error is not None:
+        raise error
+    return 0
+
+
+def raise_for_numba(kind):
+    """Numba drops the exceptions of a parallel loop's workers, so the main thread raises the first of them,
+    unless it has one of its own."""
+    global orphan, main_has_raised
+    error = take_error()
+    if threading.get_ident() == MAIN_THREAD:
+        main_has_raised = main_has_raised or add_pending_call(<PendingCall>raise_orphan, NULL) == 0
+    elif running_frame() == NULL and orphan is None:
+        orphan = error if add_pending_call(<PendingCall>raise_orphan, NULL) == 0 else None
+    raise error
+
+
+cdef Status in_python(const Call* call) noexcept with gil:
+    cdef const Argument* first = &call.target
+    try:
+        if call.version != CALL_VERSION:
+            raise RuntimeError(
+                "this function was compiled for another version of oshmem_py; delete Numba's cache of it, "
+                "the .nbi and .nbc files in __pycache__"
+            )
+        name = call.name.decode()
+        result = replaying.replay(name, [to_python(first + <int>slot) for slot in replaying.slots_of(name)])
+        if result is not None and call.result.kind == ITEM:
+            array_at(&call.result, 1, CONTIGUOUS | WRITABLE)[0] = result
+    except BaseException as error:
+        return keep(error)
+    return DONE
+
+
+cdef Status report(const Call* call, Outcome outcome) noexcept with gil:
+    cdef str name = call.name.decode()
+    try:
+        (running(name) if current is None else current).check(name, outcome, None)
+    except BaseException as error:
+        return keep(error)
+    return DONE
+
+
+cdef inline Turn begin(bint is_brief) noexcept nogil:
+    """A brief call neither waits nor copies for long, so it need not find out whether it has the GIL."""
+    cdef Turn turn = Turn(native_caller(True), False)
+    if is_brief:
+        return turn
+    cdef PyThreadState* state = own_thread_state()
+    if state != NULL and state == thread_state_with_gil():
+        return Turn(python_caller(), True)
+    turn.caller.saved = state  # With this a wait can run signal handlers.
+    return turn
+
+
+cdef inline Status end(const Call* call, Turn* turn, Outcome outcome) noexcept nogil:
+    if turn.had_gil:
+        retake_gil(&turn.caller)
+    return DONE if outcome == OK else report(call, outcome)
+
+
+cdef inline bint is_started(const Call* call) noexcept nogil:
+    """An orphan sends the main thread into Python, rather than into a wait that may never end."""
+    return call.version == CALL_VERSION and current is not None and orphan is None
+
+
+cdef inline bint is_running(const Call* call) noexcept nogil:
+    return is_started(call) and not load_relaxed(&current.engine.failure)
+
+
+cdef inline PyObject* resource_of(const Argument* handle, PyTypeObject* kind) noexcept nogil:
+    if handle.kind != OBJECT or not is_instance(<PyObject*>handle.address, kind):
+        return NULL
+    cdef PyObject* resource = <PyObject*>(<Handle><PyObject*>handle.address)._resource
+    return NULL if resource == <PyObject*>None else resource
+
+
+cdef inline PyObject* roster_of_context(const Argument* ctx) noexcept nogil:
+    if ctx.kind == NONE:
+        return <PyObject*>current.everyone
+    cdef PyObject* context = resource_of(ctx, <PyTypeObject*>ContextHandle)
+    if context == NULL or not is_live(<Context>context):
+        return NULL
+    if (<Context>context).roster is None:
+        return <PyObject*>current.everyone
+    return <PyObject*>(<Context>context).roster
+
+
+cdef inline PyObject* collectives_of(const Argument* team) noexcept nogil:
+    cdef PyObject* roster = <PyObject*>EVERYONE
+    if team.kind != NONE:
+        roster = resource_of(team, <PyTypeObject*>TeamHandle)
+    if roster == <PyObject*>EVERYONE:
+        roster = <PyObject*>current.everyone
+    elif roster == <PyObject*>NEIGHBOURS:
+        roster = <PyObject*>current.neighbours
+    if roster == NULL or (<Roster>roster).collectives is None:
+        return NULL
+    return <PyObject*>(<Roster>roster).collectives
+
+
+cdef inline int peer_of(const Call* call) noexcept nogil:
+    """The world's number for the call's PE, or -1."""
+    if not is_running(call):
+        return -1
+    if call.ctx.kind == NONE:
+        return <int>call.pe.bits if is_below(&call.pe, current.n_pes) else -1
+    cdef PyObject* roster = roster_of_context(&call.ctx)
+    if roster == NULL or not is_below(&call.pe, (<Roster>roster).size):
+        return -1
+    return (<Roster>roster).pes[call.pe.bits]
+
+
+cdef inline const Place* place_of_signal(const Argument* signal) noexcept nogil:
+    cdef PyObject* words = <PyObject*>signal.address
+    if signal.kind != OBJECT or words.ob_type != <PyTypeObject*>Signal:
+        return NULL
+    if (<Words>words).block is None or not (<Words>words).block.is_live:
+        return NULL
+    return &(<Words>words).block.place
+
+
+cdef inline bint is_a_copy(int pe, size_t size) noexcept nogil:
+    return current.routes[pe].copies and size <= LONG_COPY
+
+
+cdef Status my_pe(const Call* call) noexcept nogil:
+    if not is_started(call):
+        return in_python(call)
+    store_bits(call.result.address, current.my_pe, call.result.item_size)
+    return DONE
+
+
+cdef Status n_pes(const Call* call) noexcept nogil:
+    if not is_started(call):
+        return in_python(call)
+    store_bits(call.result.address, current.n_pes, call.result.item_size)
+    return DONE
+
+
+cdef Status put(const Call* call) noexcept nogil:
+    cdef Place place
+    cdef size_t total = 0
+    cdef int pe = peer_of(call)
+    if not (
+        pe >= 0
+        and is_symmetric(&call.target, WRITABLE, &place)
+        and is_local(&call.source, 0)
+        and find_bytes(call, &total)
+    ):
+        return in_python(call)
+    if total == 0:
+        return DONE
+    cdef Turn turn = begin(is_a_copy(pe, total))
+    return end(call, &turn, operations.put(current, &turn.caller, pe, &place, call.source.address, total))
+
+
+cdef inline Status fetch(
+    const Call* call, int pe, char* into, const Place* place, size_t size
+) noexcept nogil:
+    if size == 0:
+        return DONE
+    cdef Turn turn = begin(is_a_copy(pe, size) and not current.lacks_helper)
+    return end(call, &turn, operations.get(current, &turn.caller, pe, into, place, size))
+
+
+cdef Status get(const Call* call) noexcept nogil:
+    cdef Place place
+    cdef size_t total = 0
+    cdef int pe = peer_of(call)
+    if not (
+        pe >= 0
+        and is_local(&call.target, WRITABLE)
+        and is_symmetric(&call.source, 0, &place)
+        and find_bytes(call, &total)
+    ):
+        return in_python(call)
+    return fetch(call, pe, call.target.address, &place, total)
+
+
+cdef Outcome put_a_copy(
+    Caller* caller, int pe, const Place* place, const char* item, size_t size
+) noexcept nogil:
+    """An interrupted send goes on reading, so not from the stack."""
+    cdef char* copy = <char*>malloc(size)
+    if copy == NULL:
+        return NO_MEMORY
+    memcpy(copy, item, size)
+    cdef Outcome outcome = operations.put(current, caller, pe, place, copy, size)
+    if outcome == OK or not load_relaxed(&current.engine.given_up):
+        free(copy)
+    return outcome
+
+
+cdef Status p(const Call* call) noexcept nogil:
+    cdef Place place
+    cdef uint64_t bits
+    cdef const char* item = <char*>&bits
+    cdef int pe = peer_of(call)
+    if not (pe >= 0 and is_symmetric(&call.target, WRITABLE, &place) and call.target.count == 1):
+        return in_python(call)
+    cdef size_t size = call.target.item_size
+    if call.value.kind == ITEM and are_alike(&call.value, &call.target) and size:
+        item = call.value.address
+    elif find_bits(&call.value, &call.target, &bits):
+        store_bits(<char*>&bits, bits, size)
+    else:
+        return in_python(call)
+    cdef Turn turn = begin(is_a_copy(pe, size))
+    if current.routes[pe].copies:
+        return end(call, &turn, operations.put(current, &turn.caller, pe, &place, item, size))
+    return end(call, &turn, put_a_copy(&turn.caller, pe, &place, item, size))
+
+
+cdef Status g(const Call* call) noexcept nogil:
+    cdef Place place
+    cdef int pe = peer_of(call)
+    # A reply that fits one frame cannot be left half done, to go on writing to the caller's stack.
+    if not (
+        pe >= 0
+        and is_symmetric(&call.source, 0, &place)
+        and call.source.count == 1
+        and are_alike(&call.source, &call.result)
+        and call.source.item_size <= min(current.engine.limits.eager, <uint64_t>LEAST_FRAGMENT)
+    ):
+        return in_python(call)
+    return fetch(call, pe, call.result.address, &place, call.source.item_size)
+
+
+cdef Status fence(const Call* call) noexcept nogil:
+    if not is_running(call) or roster_of_context(&call.ctx) == NULL:
+        return in_python(call)
+    cdef Turn turn = begin(not current.mixes_paths)
+    return end(call, &turn, operations.fence(current, &turn.caller))
+
+
+cdef Status quiet(const Call* call) noexcept nogil:
+    if not is_running(call) or roster_of_context(&call.ctx) == NULL:
+        return in_python(call)
+    if operations.is_quiet(current):
+        return DONE
+    cdef Turn turn = begin(False)
+    return end(call, &turn, operations.quiet(current, &turn.caller))
+
+
+cdef Status atomic(const Call* call, int amo) noexcept nogil:
+    cdef Place place
+    cdef uint64_t operand = 1, comparand = 0, old = 0
+    cdef int pe = peer_of(call)
+    if pe >= 0 and amo < 0:
+        amo = meaning_of(&call.op, &ATOMIC_OPS)
+    cdef const Argument* word = &call.source if amo == FETCH else &call.target
+    cdef Elements accepted = INTEGERS_OR_FLOATS if amo == FETCH or amo == SWAP else INTEGERS
+    if not (
+        pe >= 0
+        and amo >= 0
+        and is_word(word, 0 if amo == FETCH else WRITABLE, accepted, &place)
+        and (amo == FETCH or amo == INCREMENT or find_bits(&call.value, word, &operand))
+        and (amo != COMPARE_SWAP or find_bits(&call.cond, word, &comparand))
+        and (
+            call.fetch.kind == ABSENT
+            or (is_local(&call.fetch, WRITABLE) and call.fetch.count == 1 and are_alike(&call.fetch, word))
+        )
+    ):
+        return in_python(call)
+    cdef const Argument* into = &call.result if call.fetch.kind == ABSENT else &call.fetch
+    cdef bint fetches = into.kind != ABSENT
+    cdef bint polls = fetches and operations.polls_before(current, pe, <Amo>amo)
+    cdef Turn turn = begin(current.routes[pe].applies and not polls)
+    cdef Outcome outcome = operations.atomic(
+        current, &turn.caller, pe, ADD if amo == INCREMENT else <Amo>amo, &place, word.item_size, operand,
+        comparand, &old if fetches else NULL
+    )
+    if fetches and outcome == OK:
+        store_bits(into.address, old, word.item_size)
+    return end(call, &turn, outcome)
+
+
+cdef Status put_signal(const Call* call) noexcept nogil:
+    cdef Place place
+    cdef size_t total = 0
+    cdef uint64_t value = 0
+    cdef int pe = peer_of(call)
+    if pe < 0:
+        return in_python(call)
+    cdef const Place* signal = place_of_signal(&call.signal)
+    cdef int amo = meaning_of(&call.op, &SIGNAL_OPS)
+    if not (
+        signal != NULL
+        and amo >= 0
+        and is_symmetric(&call.target, WRITABLE, &place)
+        and is_local(&call.source, 0)
+        and find_bytes(call, &total)
+        and find_integer(&call.value, False, sizeof(value), &value)
+    ):
+        return in_python(call)
+    cdef Turn turn = begin(is_a_copy(pe, total) and current.routes[pe].applies)
+    cdef Outcome outcome = operations.put_signal(
+        current, &turn.caller, pe, &place, call.source.address, total, signal, <Amo>amo, value
+    )
+    return end(call, &turn, outcome)
+
+
+cdef Status update_signal(const Call* call, int amo) noexcept nogil:
+    cdef uint64_t value = 0
+    cdef int pe = peer_of(call)
+    cdef const Place* signal = place_of_signal(&call.signal) if pe >= 0 else NULL
+    if signal == NULL or not find_integer(&call.value, False, sizeof(value), &value):
+        return in_python(call)
+    cdef Turn turn = begin(current.routes[pe].applies)
+    cdef Outcome outcome = operations.atomic(
+        current, &turn.caller, pe, <Amo>amo, signal, sizeof(value), value, 0, NULL
+    )
+    return end(call, &turn, outcome)
+
+
+cdef Status signal_fetch(const Call* call) noexcept nogil:
+    cdef const Place* signal = place_of_signal(&call.signal) if is_running(call) else NULL
+    if signal == NULL:
+        return in_python(call)
+    cdef Turn turn = begin(current.engine.remote == NULL)
+    cdef Outcome outcome = operations.poll(current, &turn.caller)
+    store_bits(call.result.address, load_acquire64(<uint64_t*>signal.address), sizeof(uint64_t))
+    return end(call, &turn, outcome)
+
+
+cdef inline Status watch_word(const Call* call, Watch* watch, bint waits) noexcept nogil:
+    if matches(watch, 0):
+        watch.found = 1
+        return DONE
+    cdef Turn turn = begin(False)
+    return end(call, &turn, observe(current, &turn.caller, watch, ALL, waits))
+
+
+cdef Status signal_wait_until(const Call* call) noexcept nogil:
+    cdef Watch watch
+    cdef const Place* signal = place_of_signal(&call.signal) if is_running(call) else NULL
+    cdef int accepted = meaning_of(&call.op, &COMPARISONS) if signal != NULL else -1
+    if accepted < 0 or not find_integer(&call.value, False, sizeof(uint64_t), &watch.value):
+        return in_python(call)
+    aim(&watch, signal.address, 1, sizeof(uint64_t), Element.UINT64, accepted)
+    cdef Status status = watch_word(call, &watch, True)
+    store_bits(call.result.address, watch.seen, sizeof(uint64_t))
+    return status
+
+
+cdef inline Status watch_ivar(const Call* call, bint waits) noexcept nogil:
+    cdef Place place
+    cdef Watch watch
+    cdef int accepted = meaning_of(&call.op, &COMPARISONS) if is_running(call) else -1
+    if not (
+        accepted >= 0
+        and is_word(&call.target, 0, INTEGERS_OR_SHORTS, &place)
+        and find_bits(&call.value, &call.target, &watch.value)
+    ):
+        return in_python(call)
+    aim(&watch, place.address, 1, call.target.item_size, element_of(&call.target), accepted)
+    cdef Status status = watch_word(call, &watch, waits)
+    if not waits:
+        store_bits(call.result.address, watch.found, call.result.item_size)
+    return status
+
+
+cdef Status wait_until(const Call* call) noexcept nogil:
+    return watch_ivar(call, True)
+
+
+cdef Status test(const Call* call) noexcept nogil:
+    return watch_ivar(call, False)
+
+
+cdef inline Status meet(const Call* call, bint completes) noexcept nogil:
+    cdef PyObject* group = collectives_of(&call.ctx) if is_running(call) else NULL
+    if group == NULL:
+        return in_python(call)
+    cdef Turn turn = begin(False)
+    cdef Outcome outcome = operations.quiet(current, &turn.caller) if completes else OK
+    if outcome == OK:
+        outcome = coll.barrier(<coll.Collectives>group, &turn.caller)
+    return end(call, &turn, outcome)
+
+
+cdef Status barrier(const Call* call) noexcept nogil:
+    return meet(call, True)
+
+
+cdef Status sync(const Call* call) noexcept nogil:
+    return meet(call, False)
+
+
+cdef inline PyObject* group_of(const Call* call, size_t* total) noexcept nogil:
+    """The team's collectives, if the call's arrays are in order too."""
+    cdef Place place
+    if (
+        is_running(call)
+        and is_symmetric(&call.target, WRITABLE, &place)
+        and is_symmetric(&call.source, 0, &place)
+        and find_bytes(call, total)
+    ):
+        return collectives_of(&call.ctx)
+    return NULL
+
+
+cdef Status broadcast(const Call* call) noexcept nogil:
+    cdef size_t total = 0
+    cdef PyObject* group = group_of(call, &total)
+    if group == NULL or not is_below(&call.pe, (<coll.Collectives>group).size):
+        return in_python(call)
+    cdef Turn turn = begin(False)
+    cdef Outcome outcome = coll.broadcast(
+        <coll.Collectives>group, &turn.caller, call.source.address, call.target.address, total, call.pe.bits
+    )
+    return end(call, &turn, outcome)
+
+
+cdef Status reduce(const Call* call) noexcept nogil:
+    cdef size_t total = 0
+    cdef PyObject* group = group_of(call, &total)
+    cdef int op = meaning_of(&call.op, &OPERATORS) if group != NULL else -1
+    if op < 0:
+        return in_python(call)
+    cdef const Reduction* reduction = &reductions[<int>element_of(&call.target)][op]
+    cdef char* target = call.target.address
+    cdef char* source = call.source.address
+    if not (
+        reduction.combine != NULL
+        and is_aligned(&call.target)
+        and is_aligned(&call.source)
+        and (target == source or not overlap(target, total, source, total))
+    ):
+        return in_python(call)
+    cdef Turn turn = begin(False)
+    cdef Outcome outcome = coll.allreduce(
+        <coll.Collectives>group, &turn.caller, source, target, total, reduction
+    )
+    return end(call, &turn, outcome)
+
+
+# What the compiler in `jit` has to know.
+CONSTANTS = {
+    "CALL_VERSION": CALL_VERSION,
+    "FAILED_WITH_BUFFERS_IN_USE": FAILED_WITH_BUFFERS_IN_USE,
+    **{"ABSENT": ABSENT, "NONE": NONE, "SIGNED": SIGNED, "UNSIGNED": UNSIGNED, "REAL": REAL, "ITEM": ITEM},
+    **{"ARRAY": ARRAY, "TEXT": TEXT, "OBJECT": OBJECT, "UNKNOWN": UNKNOWN},
+    **{"CONTIGUOUS": CONTIGUOUS, "WRITABLE": WRITABLE},
+    **{"FETCH": FETCH, "SWAP": SWAP, "ADD": ADD, "AND": AND, "OR": OR, "XOR": XOR},
+    **{"COMPARE_SWAP": COMPARE_SWAP, "INCREMENT": INCREMENT},
+}

@@ -1,0 +1,210 @@
+"""What the inline functions of `capi` call. Each describes its pointers to `core`, which does the rest."""
+
+from cpython.exc cimport PyErr_SetObject
+from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport int64_t
+from libc.string cimport strcspn
+cimport numpy as cnp
+
+from oshmem_py.api cimport core
+from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, SIGNED, TEXT
+from oshmem_py.api.calls cimport UNSIGNED, WRITABLE, Argument, Call
+from oshmem_py.api.checks cimport INCREMENT
+from oshmem_py.atomic cimport cpu
+
+ctypedef core.Status (*Function)(const Call* call) noexcept nogil
+
+cdef int AMOS[8]  # By Update.
+AMOS[:] = [cpu.FETCH, cpu.SWAP, cpu.COMPARE_SWAP, INCREMENT, cpu.ADD, cpu.AND, cpu.OR, cpu.XOR]
+
+
+cdef inline int number_of(int dtype) noexcept nogil:
+    cdef int size = dtype & SIZE_BITS
+    cdef bint is_signed = dtype & SIGNED_INTEGER
+    if dtype & FLOAT:
+        return cnp.NPY_FLOAT32 if size == 4 else cnp.NPY_FLOAT64
+    if dtype & COMPLEX:
+        return cnp.NPY_COMPLEX64 if size == 8 else cnp.NPY_COMPLEX128
+    if size == 8:
+        return cnp.NPY_INT64 if is_signed else cnp.NPY_UINT64
+    if size == 4:
+        return cnp.NPY_INT32 if is_signed else cnp.NPY_UINT32
+    if size == 2:
+        return cnp.NPY_INT16 if is_signed else cnp.NPY_UINT16
+    return cnp.NPY_INT8 if is_signed else cnp.NPY_UINT8
+
+
+cdef inline void set_number(Argument* argument, int kind, uint64_t bits) noexcept nogil:
+    argument.kind = kind
+    argument.bits = bits
+
+
+cdef inline void set_object(Argument* argument, object handle) noexcept nogil:
+    argument.kind = NONE if handle is None else OBJECT
+    argument.address = <char*><PyObject*>handle
+
+
+cdef inline void set_item(Argument* argument, int dtype, const void* address) noexcept nogil:
+    argument.kind = ABSENT if address == NULL else ITEM
+    argument.address = <char*>address
+    argument.item_size = dtype & SIZE_BITS
+    argument.number = number_of(dtype)
+    argument.dtype = NULL
+
+
+cdef inline void set_array(Argument* argument, int dtype, const void* address, size_t count) noexcept nogil:
+    set_item(argument, dtype, address)
+    argument.kind = NONE if address == NULL and count else ARRAY
+    argument.count = count
+    argument.flags = CONTIGUOUS | WRITABLE
+
+
+cdef inline void begin(Call* call, const char* name, int pe, object ctx) noexcept nogil:
+    call.version = CALL_VERSION
+    call.name = name
+    set_number(&call.pe, SIGNED, <int64_t>pe)
+    set_object(&call.ctx, ctx)
+
+
+cdef inline void set_arrays(
+    Call* call, int dtype, void* target, const void* source, Py_ssize_t size
+) noexcept nogil:
+    cdef size_t count = size if 0 <= size <= PY_SSIZE_T_MAX // SIZE_BITS else 0
+    set_array(&call.target, dtype, target, count)
+    set_array(&call.source, dtype, source, count)
+    set_number(&call.size, SIGNED, size)
+
+
+cdef int set_error() noexcept with gil:
+    error = core.take_error()
+    PyErr_SetObject(type(error), error)
+    return -1
+
+
+cdef inline int end(core.Status status) noexcept nogil:
+    return 0 if status == core.DONE else set_error()
+
+
+cdef inline int answer(Function function, Call* call) noexcept nogil:
+    cdef int result = 0
+    set_item(&call.result, SIGNED_INTEGER | sizeof(int), &result)
+    return end(function(call)) or result
+
+
+cdef int count_pes(bint before_us) noexcept nogil:
+    cdef Call call
+    begin(&call, "my_pe" if before_us else "n_pes", 0, None)
+    return answer(core.my_pe if before_us else core.n_pes, &call)
+
+
+cdef int order(bint completes, object ctx) noexcept nogil:
+    cdef Call call
+    begin(&call, "quiet" if completes else "fence", 0, ctx)
+    return end(core.quiet(&call) if completes else core.fence(&call))
+
+
+cdef int meet(const char* name, bint completes, object team) noexcept nogil:
+    cdef Call call
+    begin(&call, name, 0, team)
+    return end(core.barrier(&call) if completes else core.sync(&call))
+
+
+cdef int transfer(
+    bint is_put, int dtype, void* target, const void* source, int pe, Py_ssize_t size, object ctx
+) noexcept nogil:
+    cdef Call call
+    begin(&call, "put" if is_put else "get", pe, ctx)
+    set_arrays(&call, dtype, target, source, size)
+    return end(core.put(&call) if is_put else core.get(&call))
+
+
+cdef int put_item(int dtype, void* target, const void* value, int pe, object ctx) noexcept nogil:
+    cdef Call call
+    begin(&call, "p", pe, ctx)
+    set_array(&call.target, dtype, target, 1)
+    set_item(&call.value, dtype, value)
+    return end(core.p(&call))
+
+
+cdef int get_item(int dtype, void* fetch, const void* source, int pe, object ctx) noexcept nogil:
+    cdef Call call
+    cdef double complex unwanted
+    begin(&call, "g", pe, ctx)
+    set_array(&call.source, dtype, source, 1)
+    set_item(&call.result, dtype, <void*>&unwanted if fetch == NULL else fetch)
+    return end(core.g(&call))
+
+
+cdef int update(
+    const char* name, Update how, int dtype, void* fetch, const void* word, const void* cond,
+    const void* value, int pe, object ctx
+) noexcept nogil:
+    cdef Call call
+    begin(&call, name, pe, ctx)
+    set_array(&call.source if how == FETCH else &call.target, dtype, word, 1)
+    set_item(&call.cond, dtype, cond)
+    set_item(&call.value, dtype, value)
+    set_item(&call.result, dtype, fetch)
+    call.fetch.kind = ABSENT
+    return end(core.atomic(&call, AMOS[<int>how]))
+
+
+cdef int put_signal(
+    int dtype, void* target, const void* source, int pe, object signal, uint64_t value, int sigop,
+    Py_ssize_t size, object ctx
+) noexcept nogil:
+    cdef Call call
+    begin(&call, "put_signal", pe, ctx)
+    set_arrays(&call, dtype, target, source, size)
+    set_object(&call.signal, signal)
+    set_number(&call.value, UNSIGNED, value)
+    set_number(&call.op, SIGNED, <int64_t>sigop)
+    return end(core.put_signal(&call))
+
+
+cdef int update_signal(bint adds, object signal, uint64_t value, int pe, object ctx) noexcept nogil:
+    cdef Call call
+    begin(&call, "signal_add" if adds else "signal_set", pe, ctx)
+    set_object(&call.signal, signal)
+    set_number(&call.value, UNSIGNED, value)
+    return end(core.update_signal(&call, cpu.ADD if adds else cpu.SWAP))
+
+
+cdef uint64_t read_signal(bint waits, object signal, int cmp, uint64_t value) noexcept nogil:
+    cdef Call call
+    cdef uint64_t seen = 0
+    begin(&call, "signal_wait_until" if waits else "signal_fetch", 0, None)
+    set_object(&call.signal, signal)
+    set_number(&call.op, SIGNED, <int64_t>cmp)
+    set_number(&call.value, UNSIGNED, value)
+    set_item(&call.result, sizeof(seen), &seen)
+    return <uint64_t>-1 if end(core.signal_wait_until(&call) if waits else core.signal_fetch(&call)) else seen
+
+
+cdef int watch(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil:
+    cdef Call call
+    begin(&call, "wait_until" if waits else "test", 0, None)
+    set_array(&call.target, dtype, ivar, 1)
+    set_number(&call.op, SIGNED, <int64_t>cmp)
+    set_item(&call.value, dtype, value)
+    return answer(core.wait_until if waits else core.test, &call)
+
+
+cdef int broadcast(
+    int dtype, void* target, const void* source, int root, Py_ssize_t size, object team
+) noexcept nogil:
+    cdef Call call
+    begin(&call, "broadcast", root, team)
+    set_arrays(&call, dtype, target, source, size)
+    return end(core.broadcast(&call))
+
+
+cdef int reduce(
+    const char* name, int dtype, void* target, const void* source, Py_ssize_t size, object team
+) noexcept nogil:
+    cdef Call call
+    begin(&call, name, 0, team)
+    set_arrays(&call, dtype, target, source, size)
+    call.op.kind, call.op.address, call.op.count, call.op.item_size = TEXT, <char*>name, strcspn(name, "_"), 1
+    return end(core.reduce(&call))

@@ -1,0 +1,1 @@
+"""OpenSHMEM for Cython: `from oshmem_py cimport capi`. All of it is in capi.pxd, beside this file."""

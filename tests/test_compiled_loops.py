@@ -1,0 +1,177 @@
+"""Cython's `capi` from an outside extension, and how Numba comes to know `shmem`.
+
+Run as a program, this file is the job that uses the extension.
+"""
+
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import run_python, run_script
+from harness.data import assert_same, neighbours
+from harness.extensions import CC
+
+TESTS = Path(__file__).resolve().parent
+
+
+def run(*command, folder):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_an_extension_needs_only_the_installed_package(tmp_path):
+    page = (TESTS.parent / "docs" / "compiled-loops.md").read_text()
+    (sample,) = re.findall(r"```cython\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "loops.pyx").write_text((TESTS / "outside" / "loops.pyx").read_text() + sample)
+    run(sys.executable, "-m", "cython", "-3", "loops.pyx", folder=tmp_path)
+    python_headers = f"-I{sysconfig.get_path('include')}"
+    run(
+        *CC[: CC.index("-O1")],
+        "-shared",
+        "-fPIC",
+        python_headers,
+        "loops.c",
+        "-o",
+        "loops.so",
+        folder=tmp_path,
+    )
+    run_python([__file__, tmp_path], 3, mca={"ranks_per_node": 2}).check()
+
+
+def test_numba_alone_starts_nothing_and_can_meet_shmem_later():
+    script = """
+        import sys, numba
+        assert numba.njit(lambda: 1)() == 1
+        assert "oshmem_py.numba_hook" in sys.modules
+        assert not {"mpi4py", "ompi_py.runtime", "oshmem_py.api"} & set(sys.modules)
+
+        import oshmem_py
+        oshmem_py.rc.initialize = False
+        from oshmem_py import shmem
+        count = numba.njit(lambda: shmem.n_pes())
+        try:
+            count()
+        except RuntimeError as error:
+            print(error)
+        shmem.init()
+        signal = shmem.new_signal()
+        numba.njit(lambda: shmem.signal_add(signal, count() + 1, 0))()
+        print(signal[0])
+    """
+    (output,) = run_script(script, 1).check().stdout
+    assert re.fullmatch(r"n_pes\(\): OpenSHMEM has not been started.*\n2\n", output)
+
+
+CACHED = """
+import sys
+from ompi_py import MPI
+from oshmem_py import shmem
+assert not {"numba", "llvmlite"} & set(sys.modules)
+import numba
+from oshmem_py.api import core
+
+core.CONSTANTS["CALL_VERSION"] -= len(sys.argv) > 1  # As if an earlier version had compiled it.
+
+@numba.njit(cache=True, nogil=True)
+def add_up(word, signal, pe):
+    shmem.signal_add(signal, 20, pe, shmem.CTX_DEFAULT)
+    shmem.atomic_add(word, shmem.signal_wait_until(signal, shmem.CMP_GT, 0), pe)
+    shmem.sum_reduce(word, word, team=shmem.TEAM_WORLD)
+    return word[0]
+
+for pe in 0, 1:
+    try:
+        print(add_up(shmem.ones(1, int), shmem.new_signal(), pe))
+    except (ValueError, RuntimeError) as error:
+        print(type(error).__name__)
+print(sum(add_up.stats.cache_hits.values()))
+"""
+
+
+@pytest.mark.parametrize("is_stale", [False, True], ids=["current", "stale"])
+def test_cached_code_in_another_process(tmp_path, is_stale):
+    program = tmp_path / "cached.py"
+    program.write_text(CACHED)
+    env = {"NUMBA_CACHE_DIR": tmp_path / "cache"}
+    results = ["RuntimeError"] * 2 if is_stale else ["21", "ValueError"]
+    for hits, arguments in enumerate((["stale"] * is_stale, [])):
+        (output,) = run_python([program, *arguments], 1, env=env).check().stdout
+        assert output.split() == [*results, str(hits)]
+
+
+def use_extension(folder):
+    sys.path.append(folder)
+    import loops
+
+    with pytest.raises(RuntimeError, match="OpenSHMEM has not been started"):
+        loops.put(np.zeros(1, int), np.zeros(1, int), 0, 1)
+    assert "mpi4py.MPI" not in sys.modules
+    from oshmem_py import shmem
+    from oshmem_py.api import replaying
+
+    me, pes, replay = shmem.my_pe(), shmem.n_pes(), replaying.replay
+    left, right = neighbours(me, pes)
+    backwards = shmem.TEAM_WORLD.split_strided(pes - 1, -1)
+    replaying.replay = None  # Valid calls need no help from Python.
+
+    for size in 2, 50_000:
+        mine, theirs = np.arange(size) + me / 4, np.arange(size) + left / 4
+        inbox, fetched = shmem.zeros((2, size)), np.zeros(size)
+        assert loops.transfer(inbox, mine, fetched, shmem.new_signal()) == (7, 10, mine[-1])
+        assert_same(inbox, [[-0.5, *theirs[1:]], theirs])
+        assert_same(fetched, [-0.5, *mine[1:]])
+
+    words = shmem.full(3, 7, np.uint32)
+    assert loops.update(words, pes - 1 - right, backwards.create_ctx()) == [
+        0x11D,
+        2**32 - 1,
+        3,
+        5,
+        6,
+        14,
+        10,
+        9,
+    ]
+    shmem.barrier_all()
+    assert words.tolist() == [7, 9, 7]
+
+    values = np.array([[pe + 3, 1 - 3 * pe] for pe in range(pes)], np.int16)
+    results, roots = shmem.zeros((8, 2), np.int16), shmem.array([1j])
+    loops.combine(results, shmem.array(values[me]), roots, backwards)
+    ufuncs = np.add, np.multiply, np.maximum, np.minimum, np.bitwise_and, np.bitwise_or, np.bitwise_xor
+    assert_same(results, [*(ufunc.reduce(values) for ufunc in ufuncs), values[-1]])
+    assert roots[0] == 1j**pes
+
+    flag = shmem.array([-2], np.int16)
+    for value in -3, -2, 1:
+        assert loops.compare(flag, value) == [shmem.test(flag, cmp, value) for cmp in shmem.CMP]
+    loops.in_a_native_thread(shmem.zeros(2, int))
+    bins = shmem.zeros(2, int)
+    loops.count(bins, np.array([0, pes, pes + 1, 0]))
+    assert bins.tolist() == [[2 * pes, pes], [0, pes], [0, 0]][me]
+
+    replaying.replay = replay
+    target, ones = shmem.zeros(4, int), np.ones(5, int)
+    for error, problem, *arguments in (
+        (ValueError, "not symmetric", ones, ones, right, 1),
+        (ValueError, "reaches outside its block", target, ones, right, 5),
+        (ValueError, "size -1 is out of range", target, ones, right, -1),
+        (ValueError, f"size {2**61} is out of range", target, ones, right, 2**61),
+        (ValueError, "pe -1 is out of range", target, ones, -1, 1),
+        (TypeError, "source must be", target, None, right, 1),
+        (TypeError, "ctx must be", target, ones, right, 1, backwards),
+    ):
+        with pytest.raises(error, match=rf"put\(\) on PE {me}: .*{problem}"):
+            loops.put(*arguments)
+    loops.put(target, None, right, 0)
+    shmem.barrier_all()
+    assert not target.any()
+
+
+if __name__ == "__main__":
+    use_extension(sys.argv[1])
