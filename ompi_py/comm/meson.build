@@ -10,6 +10,7 @@ foreach name : [
   'patching',
   'persistent',
   'pickling',
+  'plain_pickles',
   'probes',
   'request',
   'sides',

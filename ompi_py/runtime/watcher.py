@@ -18,6 +18,7 @@ KILLED = 2  # As in channel/layout.pxd.
 # The engine is driven between looks. After these, all that a rank sent before it went has been seen.
 _LOOKS_AFTER_ABSENCE = 3
 _SETTLED_SECONDS = 0.5  # Shorter waits send no knock and put up no poster.
+_LONGEST_PAUSE = 0.2  # Between looks, which cost more than the rest of an idle wait.
 # What a rank's engine goes on doing after its program has exited.
 _SERVED_AFTER_EXIT = (Kind.ARRIVAL, Kind.SEND, Kind.ANSWER, Kind.ROLL_CALL)
 
@@ -27,6 +28,7 @@ class Vigil:
 
     def __init__(self, since: int) -> None:
         self.since = since
+        self.next_look = 0.0
         self.has_knocked = False
         self.activity: int | None = None
         self.quiet_looks = 0
@@ -65,11 +67,14 @@ class Watcher:
         vigil = getattr(self._threads, "vigil", None)
         if vigil is None or vigil.since != wait.since:
             vigil = self._threads.vigil = Vigil(wait.since)
+        if 0 < self._timeout <= wait.seconds:
+            self._time_out(wait)
+        if wait.seconds < vigil.next_look:
+            return
+        vigil.next_look = wait.seconds + min(wait.seconds / 16, _LONGEST_PAUSE)
         vigil.note(self._inquiry.activity(), self._inquiry.absences())
         if vigil.absences and vigil.looks_since_absence >= _LOOKS_AFTER_ABSENCE:
             self._raise_if_hopeless(wait, vigil)
-        if 0 < self._timeout <= wait.seconds:
-            self._time_out(wait)
         if wait.seconds < _SETTLED_SECONDS:
             return
         if not vigil.has_knocked:
