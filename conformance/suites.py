@@ -119,7 +119,7 @@ _SLOW_AND_LOCAL = ("test_datatype", "test_pack", "test_util_dtlib")
 # These test calls that we leave to the MPI library.
 _SLOW_AND_NATIVE = (
     *(f"test_cco_{kind}" for kind in ("nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")),
-    *("test_io", "test_p2p_buf_part", "test_rma", "test_rma_nb", "test_spawn"),
+    *("test_rma", "test_rma_nb", "test_spawn"),
 )
 MPI4PY = Suite(
     name="mpi4py",
@@ -142,6 +142,8 @@ MPI4PY = Suite(
     slow={
         **dict.fromkeys(_SLOW_AND_LOCAL, _has_one_rank),
         **dict.fromkeys(_SLOW_AND_NATIVE, _is_a_pair_on_one_node),
+        # Native too, but only across nodes does the helper thread poll MPI beside them.
+        **dict.fromkeys(("test_io", "test_p2p_buf_part"), lambda layout: layout.ranks == _nodes(layout) == 2),
         "test_cco_vec": lambda layout: layout.is_checked or _is_a_pair_on_one_node(layout),
     },
     checked_files=("test_p2p_buf", "test_p2p_obj", "test_cco_buf", "test_cco_obj", "test_cco_vec"),

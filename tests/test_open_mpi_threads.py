@@ -1,6 +1,7 @@
 """The helper thread polls MPI beside the program's own calls, some of which are not thread-safe in Open MPI.
 
-Each loop crashed or hung within its first few dozen rounds when the helper was let in.
+Unguarded, the loop on files crashes and that on groups hangs. The race in partitioned messages is too narrow
+for this one; mpi4py's `test_p2p_buf_part`, in the conformance run, meets it.
 """
 
 import pytest
