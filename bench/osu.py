@@ -89,6 +89,7 @@ def run(benchmark: AnyBenchmark, options: Options, args: argparse.Namespace) -> 
             "ranks": job.ranks,
             "results": [{"case": result.case, **result.metrics} for result in results],
             "messages_sent": job.messages_sent() if isinstance(job, MpiJob) else {},
+            "frames_checked": job.frames_checked() if isinstance(job, MpiJob) else 0,
         }
         print(json.dumps(report), flush=True)
     else:

@@ -44,7 +44,7 @@ def prepare_shmem4py() -> None:
 def traffic() -> Counter[str]:
     stats = ompi_py.stats()
     messages = {f"btl {name}": counts["messages_sent"] for name, counts in stats["transports"].items()}
-    return Counter(messages, coll=sum(stats["collectives"].values()))
+    return Counter(messages, coll=sum(stats["collectives"].values()), csum=stats["csum_checked"])
 
 
 class Journal(unittest.TestResult):

@@ -34,7 +34,10 @@ def _stray_traffic(session: Session, files: list[str], outcomes: dict[str, Outco
         seen = sum(
             (outcome.traffic for test, outcome in outcomes.items() if file_of(test) == file), Counter()
         )
-        unused = session.suite.traffic[file](session.layout) - seen.keys()
+        wanted = session.suite.traffic[file](session.layout)
+        if session.layout.is_checked and session.layout.ranks > 1 and wanted:
+            wanted = wanted | {"csum"}
+        unused = wanted - seen.keys()
         if unused:
             headline = f"{file} sent nothing through our {', '.join(sorted(unused))}"
             problems[headline] = f"ompi_py.stats() counted {dict(seen)}"

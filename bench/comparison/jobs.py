@@ -34,9 +34,10 @@ class Job:
     benchmark: str
     ranks: int
     tcp: bool
+    checked: bool = False
 
     def __str__(self) -> str:
-        layout = f"{self.ranks} ranks{' over TCP' if self.tcp else ''}"
+        layout = f"{self.ranks} ranks{' over TCP' if self.tcp else ''}{', pml=csum' if self.checked else ''}"
         return f"{self.benchmark}, {self.impl} on {self.environment.name}, {layout}"
 
     def run(self, sizes: Iterable[int]) -> Readings:
@@ -48,6 +49,8 @@ class Job:
             command += [str(BENCH / "osu.py"), self.benchmark, "--impl", self.impl, "--json"]
         if listed := ",".join(map(str, sorted(sizes))):
             command += ["--sizes", listed]
+        if self.checked:
+            variables["OMPI_PY_MCA_pml"] = "csum"
         variables["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle BLAS threads spin for a while after import
 
         status, output = _execute(command, variables)
@@ -61,6 +64,8 @@ class Job:
             raise JobError(f"the job had {report['ranks']} ranks; does the launcher belong to this MPI?")
         if self.tcp and report.get("messages_sent", {}).get("shm"):
             raise JobError("messages went through shared memory in a job meant for TCP")
+        if self.checked and not report.get("frames_checked"):
+            raise JobError("no frame was checked in a job meant for pml=csum")
         return {
             (result["case"], metric): value
             for result in report["results"]

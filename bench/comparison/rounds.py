@@ -91,7 +91,7 @@ class Measurements:
 
 
 def _job(environment: Environment, impl: str, figure: Figure) -> Job:
-    return Job(environment, impl, figure.benchmark, figure.ranks, figure.tcp)
+    return Job(environment, impl, figure.benchmark, figure.ranks, figure.tcp, figure.checked)
 
 
 def _contest(job: Job) -> tuple[str, int, bool]:

@@ -15,6 +15,7 @@ class Figure:
     metric: str = "us"
     ranks: int = 2
     tcp: bool = False  # each rank is a pretend node, with TCP on loopback between them
+    checked: bool = False  # with pml=csum
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ def _limits(name: str, figure: Figure, bound: float, peer: Peer | None = None) -
     )
 
 
+def _checked(name: str, size: int, bound: float) -> Row:
+    """Return a row for our checksummed messages, against the peer's unchecked ones."""
+    unchecked = Figure("latency", size)
+    return Row(f"With pml=csum, {name}", replace(unchecked, checked=True), Peer("mpi4py", unchecked), bound)
+
+
 ROWS = (
     Row("Send/Recv 8 B", Figure("latency", 8), MPI4PY, 3),
     Row("Send/Recv 4 KiB", Figure("latency", 4 * KIB), MPI4PY, 3),
@@ -76,6 +83,9 @@ ROWS = (
     Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
     Row("Allreduce 8 B", Figure("allreduce", 8), MPI4PY, 5),
     Row("Allreduce 1 MiB", Figure("allreduce", MIB), MPI4PY, 1.5),
+    _checked("8 B", 8, 2.5),
+    _checked("64 KiB", 64 * KIB, 1.5),
+    _checked("1 MiB", MIB, 1),
     Row("Between nodes over TCP, 8 B", Figure("latency", 8, tcp=True), MPI4PY_ALIKE, 0.9),
     Row("Between nodes over TCP, 1 MiB", Figure("latency", MIB, tcp=True), MPI4PY_ALIKE, 0.9),
     Row("put and quiet 8 B", Figure("oshm_put", 8), SHMEM4PY, 30),

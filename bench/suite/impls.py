@@ -51,6 +51,10 @@ class MpiJob:
         transports = importlib.import_module("ompi_py").stats()["transports"]
         return {name: counters["messages_sent"] for name, counters in transports.items()}
 
+    def frames_checked(self) -> int:
+        """Count the frames whose checksums this rank has verified."""
+        return int(importlib.import_module("ompi_py").stats()["csum_checked"]) if self.impl == "ours" else 0
+
 
 class ShmemJob:
     """A running job, reached through shmem4py's interface."""

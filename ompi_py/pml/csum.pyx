@@ -288,7 +288,7 @@ cdef char* find_no_room(Btl* btl, VC* vc, size_t* size) noexcept nogil:
 cdef void fall_silent(Engine* engine) noexcept nogil:
     """Give MPI no more frames, and drop those that come. For the end of a job in which a link has failed."""
     engine.sink.deliver = ignore
-    if engine.remote != NULL:
+    if engine.remote != NULL and engine.checker != NULL:
         (<Carrier*>engine.remote.checks).reserve = find_no_room
 
 

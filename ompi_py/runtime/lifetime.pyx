@@ -65,6 +65,7 @@ cdef struct Census:
 cdef Engine* engine = NULL
 cdef pid_t finalizing_process = 0
 cdef bint holds_session = False
+cdef bint has_dead_link = False
 cdef Handle session
 
 
@@ -86,7 +87,7 @@ cdef void take_census(Caller* caller, Census* census) noexcept nogil:
     census.own[<int>RANKS_AT_WORK] = has_transfers(engine) or not is_empty(&engine.unexpected.entries)
     leave(engine, caller)
     cdef Outcome outcome = look_around(engine, caller)
-    census.own[<int>LINKS_FAILED] = outcome == CHECKSUM_FAILED
+    census.own[<int>LINKS_FAILED] = outcome == CHECKSUM_FAILED or has_dead_link
     census.own[<int>RANKS_FAILED] = outcome not in (OK, CHECKSUM_FAILED) or engine.mpi_error
     census.is_done = False
     census.error = mpi_isum(census.own, census.sums, <int>TALLIES, engine.idle_comm, &census.request)
@@ -217,6 +218,12 @@ def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
     call_when_freed(MPI.COMM_SELF, shut_down)
     if helper_may_call_mpi and engine.remote != NULL:
         hold_mpich_open(MPI)
+
+
+def write_off_frames() -> None:
+    """A link loses whatever it is sent, so shutdown must not wait for the frames in flight."""
+    global has_dead_link
+    has_dead_link = True
 
 
 def abandon_start() -> None:

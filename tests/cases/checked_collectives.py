@@ -12,7 +12,7 @@ from harness.data import assert_same, noise, small_numbers
 import ompi_py
 from ompi_py import MPI
 
-FAULTS = {}
+FAULTS = {"btl_fault_kind": "bit", "btl_fault_rate": 0.05, "pml_csum_retries": 100}
 LAYOUTS = (
     Layout(1, pml="csum"),
     Layout(3, pml="csum", pml_eager_limit=8),  # Nearly every send waits for its receive.
@@ -99,7 +99,7 @@ def every_collective(count, user_op):
 def counters():
     stats = ompi_py.stats()
     received = sum(counts["bytes_received"] for counts in stats["transports"].values())
-    return np.array([received, stats.get("csum_checked", 0), stats.get("csum_errors", 0)]), stats
+    return np.array([received, stats["csum_checked"], stats["csum_errors"]]), stats
 
 
 # The longer is beyond every size from which ob1 leaves a call to MPI.
@@ -118,8 +118,9 @@ def test_every_collective_travels_in_frames_and_agrees_with_mpi(world, native, l
             earlier["native_calls"],
             earlier["csum_unchecked"],
         )
-        received, _, damaged = native.allreduce(after - before)
+        received, checked, damaged = native.allreduce(after - before)
         assert received >= 8 * count * (SIZE - 1), name
+        assert checked >= SIZE - 1, name
         names.add(name)
         errors += damaged
     assert names | {"Barrier", "barrier"} == set(ompi_py.runtime.statistics.COLLECTIVES)
