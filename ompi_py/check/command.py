@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import signal
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from mpi4py import MPI
 
@@ -15,6 +19,7 @@ from .report import as_json, as_text
 from .rounds import Tester
 
 _SECONDS_TO_EXIT = 30
+_SECONDS_FOR_NEIGHBOURS = 10
 
 
 def _leave_without_draining() -> None:
@@ -22,6 +27,21 @@ def _leave_without_draining() -> None:
     lifetime.write_off_frames()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(_SECONDS_TO_EXIT)
+
+
+def _is_running(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+def _outlast(pids: Iterable[int]) -> None:
+    """Open MPI's launcher can hang if one rank exits with a failure while another is still finalizing."""
+    MPI.Finalize()
+    deadline = time.monotonic() + _SECONDS_FOR_NEIGHBOURS
+    for pid in pids:
+        while _is_running(pid) and time.monotonic() < deadline:
+            time.sleep(0.01)
 
 
 def check(
@@ -33,19 +53,21 @@ def check(
     repeats: int,
     patience: float,
 ) -> int:
-    """Collective over an accelerated world. Rank 0 shows the findings, and all get the exit status."""
+    """Collective over an accelerated world. Rank 0 shows the findings, and has the exit status."""
     native = runtime.world.Dup()
     bar = Bar(runtime.rank == 0 and (reaches_terminal() if wants_bar is None else wants_bar))
     ends = Tester(MPI.COMM_WORLD, native, patience).run(repeats, bar.show)
-    gathered = native.gather((MPI.Get_processor_name(), ends))
-    outcome = None
+    gathered = native.gather((MPI.Get_processor_name(), os.getpid(), ends))
+    links = []
     if gathered is not None:
-        hosts, accounts = zip(*gathered, strict=True)
+        hosts, pids, accounts = zip(*gathered, strict=True)
         links = judge(hosts, accounts)
         show((as_json if wants_json else as_text)(links, hosts, "csum" if runtime.is_checked else "ob1"))
-        outcome = has_passed(links), any(link.failure for link in links)
-    is_sound, has_dead_link = native.bcast(outcome)
+    has_dead_link = native.bcast(any(link.failure for link in links))
     native.Free()
     if has_dead_link:
         _leave_without_draining()
-    return 0 if is_sound else 1
+    if has_passed(links):
+        return 0
+    _outlast(pid for host, pid in zip(hosts[1:], pids[1:], strict=True) if host == hosts[0])
+    return 1
