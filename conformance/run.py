@@ -97,7 +97,7 @@ def main() -> int:
     for session, verdict in zip(sessions, verdicts, strict=True):
         problems += [f"{session.suite.name} {session.layout}: {headline}" for headline in verdict.problems]
         tests |= verdict.outcomes.keys()
-    if not options.files and not options.text:
+    if not (options.files or options.text or options.layout):
         problems += [problem for suite in suites for problem in unused_exclusions(suite, tests)]
     print("\n".join(f"FAILED {problem}" for problem in problems) or "All conforms.")
     return 1 if problems else 0
