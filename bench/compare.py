@@ -15,6 +15,7 @@ from pathlib import Path
 from comparison.environments import (
     Environment,
     UnusableError,
+    c_environment,
     mpi_environment,
     shmem4py_environment,
     usable_cores,
@@ -72,6 +73,13 @@ def open_shmem4py(path: Path | None) -> tuple[Environment | None, str]:
         return None, str(error)
 
 
+def open_c() -> tuple[Environment | None, str]:
+    try:
+        return c_environment(), ""
+    except UnusableError as error:
+        return None, str(error)
+
+
 def main() -> int:
     parser = make_parser()
     args = parser.parse_args()
@@ -85,16 +93,17 @@ def main() -> int:
         environments = open_environments(args.env)
     except (ValueError, UnusableError) as error:
         parser.error(str(error))
-    shmem4py, why_not = open_shmem4py(args.shmem4py_env)
+    others = {"shmem4py": open_shmem4py(args.shmem4py_env), "c": open_c()}
 
-    measured = Measurements(rows, environments, shmem4py)
+    measured = Measurements(rows, environments, {impl: home for impl, (home, _) in others.items()})
     measured.run(args.rounds)
     verdicts = [judge(row, environment, measured) for row in rows for environment in environments]
 
     peers = {row.peer.impl for row in rows if row.peer and not row.peer.same_mpi}
     missing = sorted(measured.missing)
-    if "shmem4py" in peers and shmem4py is None:
-        missing.append(f"shmem4py: {why_not}")
+    missing += [
+        f"{impl}: {why_not}" for impl, (home, why_not) in others.items() if impl in peers and not home
+    ]
     if "mpi4py" in peers:
         for vendor in sorted({"MPICH", "Open MPI"} - {environment.vendor for environment in environments}):
             missing.append(f"mpi4py on {vendor}: no --env holds it, and it may be the faster peer")

@@ -3,6 +3,8 @@
 The calls are registered once both Numba and `shmem` are in use, in whichever order that comes about.
 """
 
+import warnings
+
 _arrived: set[str] = set()
 
 
@@ -10,6 +12,9 @@ def announce(party: str = "numba") -> None:
     is_news = party not in _arrived
     _arrived.add(party)
     if is_news and _arrived == {"numba", "shmem"}:
-        from .api.jit import register
+        try:
+            from .api.jit import register
 
-        register()
+            register()
+        except Exception as error:  # The program may use each without the other.
+            warnings.warn(f"shmem's calls will not compile in this version of Numba: {error!r}", stacklevel=2)

@@ -54,6 +54,12 @@ def test_latency_reports_the_path_that_it_timed(impl, mca, transports):
         ("pickled_array --sizes 1M", 2, "pickled_array", [2**20]),
         ("put --sizes 8,128k", 2, "oshm_put", [8, 131072]),
         ("put --sizes 8 --impl mpi4py", 2, "window_put", [8]),
+        ("add_at", 2, "oshm_add_at", ["batched", "loop"]),
+        ("histogram --impl mpi4py", 2, "histogram", ["dense", "sparse"]),
+        ("oshm_histogram", 2, "oshm_histogram", ["dense", "sparse"]),
+        pytest.param("put_compiled --sizes 8", 2, "oshm_put_compiled", [8], marks=pytest.mark.slow),
+        pytest.param("stencil --impl mpi4py", 2, "stencil", ["small", "large"], marks=pytest.mark.slow),
+        pytest.param("oshm_stencil", 2, "oshm_stencil", ["small", "large"], marks=pytest.mark.slow),
         ("atomics", 3, "oshm_atomics", ["fetch_add"]),
     ],
 )

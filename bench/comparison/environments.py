@@ -12,7 +12,9 @@ NEEDS = {
     "mpi4py": ("mpi4py", "numpy"),
     "bare": ("mpi4py", "numpy", "Cython"),
     "shmem4py": ("shmem4py", "numpy"),
+    "c": (),
 }
+NEED_NUMBA = {"oshm_put_compiled", "oshm_stencil", "stencil"}
 
 _FIND_MODULES = """
 import importlib.util, json, sys
@@ -41,9 +43,10 @@ class Environment:
     name: str
     modules: frozenset[str]
 
-    def lacks(self, impl: str) -> list[str]:
-        """Return the modules that `impl` needs and that are not installed."""
-        return [module for module in NEEDS[impl] if module not in self.modules]
+    def lacks(self, impl: str, benchmark: str) -> list[str]:
+        """Return the modules that `impl` needs for the benchmark, and that are not installed."""
+        extras = ["numba"] if benchmark in NEED_NUMBA and impl != "c" else []
+        return [module for module in (*NEEDS[impl], *extras) if module not in self.modules]
 
     def launch(self, ranks: int, tcp: bool) -> tuple[list[str], dict[str, str]]:
         """Return the command up to and including `python`, and the variables to add.
@@ -95,6 +98,14 @@ def shmem4py_environment(path: Path) -> Environment:
     return Environment(path, Path(launcher), "OSHMEM", "OSHMEM", modules)
 
 
+def c_environment() -> Environment:
+    """Find Open MPI's OpenSHMEM, for the baselines in C."""
+    compiler, launcher = shutil.which("oshcc"), shutil.which("oshrun")
+    if compiler is None or launcher is None:
+        raise UnusableError("oshcc and oshrun are not both on the PATH")
+    return Environment(Path(compiler).parents[1], Path(launcher), "OSHMEM", "OSHMEM", frozenset())
+
+
 def usable_cores() -> int:
     """Count the cores that this process may use; hardware threads of one core count once."""
     cores = set()
@@ -105,7 +116,9 @@ def usable_cores() -> int:
 
 
 def _modules(path: Path) -> frozenset[str]:
-    return frozenset(_ask(path, _FIND_MODULES, *{module for needs in NEEDS.values() for module in needs}))
+    return frozenset(
+        _ask(path, _FIND_MODULES, "numba", *{module for needs in NEEDS.values() for module in needs})
+    )
 
 
 def _ask(path: Path, script: str, *arguments: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Running one benchmark as a job, with a time limit, and reading its report."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
@@ -43,12 +44,14 @@ class Job:
     def run(self, sizes: Iterable[int]) -> Readings:
         """Launch, wait, and return every figure reported."""
         command, variables = self.environment.launch(self.ranks, self.tcp)
-        if self.benchmark == "startup":
+        listed = ",".join(map(str, sorted(sizes)))
+        if self.impl == "c":
+            command[-1:] = [str(_build_c_loop(self.environment)), listed]
+        elif self.benchmark == "startup":
             command += [str(BENCH / "startup.py"), "--json"]
         else:
             command += [str(BENCH / "osu.py"), self.benchmark, "--impl", self.impl, "--json"]
-        if listed := ",".join(map(str, sorted(sizes))):
-            command += ["--sizes", listed]
+            command += ["--sizes", listed] if listed else []
         if self.checked:
             variables["OMPI_PY_MCA_pml"] = "csum"
         variables["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle BLAS threads spin for a while after import
@@ -72,6 +75,17 @@ class Job:
             for metric, value in result.items()
             if metric != "case"
         }
+
+
+@functools.cache
+def _build_c_loop(environment: Environment) -> Path:
+    program = BENCH / "build" / "put"
+    program.parent.mkdir(exist_ok=True)
+    command = [str(environment.path / "bin/oshcc"), "-O3", str(BENCH / "suite/put.c"), "-o", str(program)]
+    status, output = _execute(command, {})
+    if status != 0:
+        raise JobError(f"it did not compile\n$ {shlex.join(command)}\n{output[-4000:]}")
+    return program
 
 
 def _execute(command: list[str], variables: dict[str, str]) -> tuple[int | None, str]:

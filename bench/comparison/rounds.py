@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from .environments import Environment
@@ -14,15 +14,21 @@ LONG_BENCHMARKS = {"oshm_response_asleep", "oshm_response_busy", "wait_cpu", "id
 
 
 class Measurements:
-    """The jobs that some rows need, and their readings so far."""
+    """The jobs that some rows need, and their readings so far.
+
+    `others` has the environments of the peers that bring their own library; None for one that is missing.
+    """
 
     def __init__(
-        self, rows: Iterable[Row], environments: Sequence[Environment], shmem4py: Environment | None
+        self,
+        rows: Iterable[Row],
+        environments: Sequence[Environment],
+        others: Mapping[str, Environment | None],
     ) -> None:
         self.environments = environments
         self.failures: dict[Job, str] = {}
         self.missing: set[str] = set()
-        self._shmem4py = shmem4py
+        self._others = others
         self._sizes: dict[Job, set[int]] = {}
         self._readings: dict[Job, list[Readings]] = {}
         for row in rows:
@@ -32,8 +38,8 @@ class Measurements:
 
     def homes(self, impl: str) -> Sequence[Environment]:
         """Return the environments in which `impl` is expected to run."""
-        if impl == "shmem4py":
-            return [self._shmem4py] if self._shmem4py else []
+        if impl in self._others:
+            return [home] if (home := self._others[impl]) else []
         return self.environments
 
     def run(self, rounds: int) -> None:
@@ -71,7 +77,7 @@ class Measurements:
 
     def _plan(self, impl: str, figure: Figure) -> None:
         for environment in self.homes(impl):
-            if lacking := environment.lacks(impl):
+            if lacking := environment.lacks(impl, figure.benchmark):
                 self.missing.add(
                     f"{impl} on {environment.name}: {environment.path} lacks {', '.join(lacking)}"
                 )
@@ -95,7 +101,7 @@ def _job(environment: Environment, impl: str, figure: Figure) -> Job:
 
 
 def _contest(job: Job) -> tuple[str, int, bool]:
-    return job.benchmark, job.ranks, job.tcp
+    return job.benchmark.removeprefix("oshm_"), job.ranks, job.tcp
 
 
 def _show_progress(text: str) -> None:

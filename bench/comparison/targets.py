@@ -54,6 +54,21 @@ BARE = Peer("bare", same_mpi=True)
 WINDOW = Peer("mpi4py", Figure("window_put", 8), label="mpi4py window")
 JOB_OF_2 = Peer("ours", Figure("latency", 8), same_mpi=True, label="job of 2")
 FEW_PENDING = Peer("ours", Figure("matching", 1_000), same_mpi=True, label="1,000 pending")
+C_LOOP = Peer("c", label="C")
+SINGLE_ADDS = Peer("ours", Figure("oshm_add_at", "loop", tcp=True), same_mpi=True, label="single atomics")
+
+
+def _application(name: str, case: str) -> tuple[Row, ...]:
+    """Return a program on OpenSHMEM beside its version for mpi4py, on one node and across nodes."""
+    return tuple(
+        Row(
+            f"{name.title()}, {case}, {place}",
+            Figure(f"oshm_{name}", case, tcp=tcp),
+            Peer("mpi4py", Figure(name, case, tcp=tcp), same_mpi=tcp),
+            None,
+        )
+        for place, tcp in (("one node", False), ("across nodes", True))
+    )
 
 
 def _limits(name: str, figure: Figure, bound: float, peer: Peer | None = None) -> tuple[Row, Row]:
@@ -98,6 +113,12 @@ ROWS = (
     Row("barrier_all", Figure("oshm_barrier", "barrier"), SHMEM4PY, 1.5),
     Row("sum_reduce 8 B", Figure("oshm_reduce", 8), SHMEM4PY, 10),
     Row("sum_reduce 1 MiB", Figure("oshm_reduce", MIB), SHMEM4PY, 4),
+    Row("put and quiet 8 B, from Numba", Figure("oshm_put_compiled", 8), C_LOOP, 1),
+    Row("atomic_add_at across nodes", Figure("oshm_add_at", "batched", tcp=True), SINGLE_ADDS, 20),
+    *_application("stencil", "small"),
+    *_application("stencil", "large"),
+    *_application("histogram", "dense"),
+    *_application("histogram", "sparse"),
     *_limits("Response asleep, median", Figure("oshm_response_asleep", "slowest", "median_ms"), 10),
     *_limits("Response asleep, worst", Figure("oshm_response_asleep", "slowest", "worst_ms"), 10),
     *_limits("Response busy, median", Figure("oshm_response_busy", "slowest", "median_ms"), 10),

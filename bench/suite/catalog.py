@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from . import collectives, messages, one_sided, progress
+from . import applications, collectives, messages, one_sided, progress
 from .impls import MpiJob, ShmemJob
 from .sizes import doubling
 from .timing import Options, Results
@@ -61,13 +61,19 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(progress.wait_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(progress.idle_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(one_sided.oshm_put, ShmemJob, (*SHMEM, "bare"), doubling(1, MIB)),
+    Benchmark(one_sided.oshm_put_compiled, ShmemJob, ("ours",), doubling(1, MIB)),
     Benchmark(one_sided.oshm_get, ShmemJob, SHMEM, doubling(1, MIB)),
     Benchmark(one_sided.oshm_atomics, ShmemJob, SHMEM),
+    Benchmark(one_sided.oshm_add_at, ShmemJob, ("ours",)),
     Benchmark(one_sided.oshm_ping_pong, ShmemJob, SHMEM),
     Benchmark(collectives.oshm_barrier, ShmemJob, SHMEM),
     Benchmark(collectives.oshm_reduce, ShmemJob, SHMEM, doubling(8, MIB), element=8),
     Benchmark(progress.oshm_response_asleep, ShmemJob, SHMEM, columns=RESPONSE),
     Benchmark(progress.oshm_response_busy, ShmemJob, SHMEM, columns=RESPONSE),
+    Benchmark(applications.stencil, MpiJob, MPI),
+    Benchmark(applications.oshm_stencil, ShmemJob, ("ours",)),
+    Benchmark(applications.histogram, MpiJob, MPI),
+    Benchmark(applications.oshm_histogram, ShmemJob, ("ours",)),
 )
 BENCHMARKS = {benchmark.name: benchmark for benchmark in _ALL}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING
@@ -17,13 +18,26 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 LATE_SECONDS = 0.02
+WORDS, UPDATES = 1 << 16, 10_000
 
 
 def oshm_put(job: ShmemJob, options: Options) -> Results:
     """put and quiet"""
+    return _time_puts(job, options, partial(_puts, job))
+
+
+def oshm_put_compiled(job: ShmemJob, options: Options) -> Results:
+    """put and quiet, inside a Numba loop"""
+    from .jitted import puts
+
+    puts(job.shmem)(job.shmem.empty(1, np.uint8), pattern(1), 0)  # Compiles it, whatever the warm-up.
+    yield from _time_puts(job, options, puts(job.shmem))
+
+
+def _time_puts(job: ShmemJob, options: Options, puts: Callable[[Bytes, Bytes, int], None]) -> Results:
     for size in options.sizes:
         target, source = job.shmem.empty(size, np.uint8), pattern(size)
-        loop = partial(_puts, job, target, source) if job.rank == 0 else stand_by
+        loop = partial(puts, target, source) if job.rank == 0 else stand_by
         timing = measure(loop, job.largest, options, partial(target.fill, 0))
         if job.rank == 1:
             expect("the target of the put", target, source)
@@ -72,6 +86,19 @@ def oshm_atomics(job: ShmemJob, options: Options) -> Results:
     expect("the counter", counter, timing.iterations + 1 if job.rank == 1 else 0)
     job.shmem.free(counter)
     yield timing.result("fetch_add")
+
+
+def oshm_add_at(job: ShmemJob, options: Options) -> Results:
+    """scattered additions and a quiet, per addition: atomic_add_at, and a loop of atomic_add"""
+    table = job.shmem.zeros(WORDS, np.int64)
+    indices = np.random.default_rng(0).integers(0, WORDS, UPDATES)
+    for case, add in ("batched", _batched_adds), ("loop", _single_adds):
+        loop = partial(add, job, table, indices) if job.rank == 0 else stand_by
+        timing = measure(loop, job.largest, options, partial(table.fill, 0))
+        expect(
+            "the table", table, np.bincount(indices, minlength=WORDS) * timing.iterations * (job.rank == 1)
+        )
+        yield timing.result(case, UPDATES)
 
 
 def oshm_ping_pong(job: ShmemJob, options: Options) -> Results:
@@ -124,6 +151,20 @@ def _fetch_adds(job: ShmemJob, counter: Words, iterations: int) -> None:
     fetch_add = job.shmem.atomic_fetch_add
     for _ in repeat(None, iterations):
         fetch_add(counter, 1, 1)
+
+
+def _batched_adds(job: ShmemJob, table: Words, indices: Words, iterations: int) -> None:
+    for _ in repeat(None, iterations):
+        job.shmem.atomic_add_at(table, indices, 1, 1)
+        job.shmem.quiet()
+
+
+def _single_adds(job: ShmemJob, table: Words, indices: Words, iterations: int) -> None:
+    add, listed = job.shmem.atomic_add, indices.tolist()
+    for _ in repeat(None, iterations):
+        for index in listed:
+            add(table[index : index + 1], 1, 1)
+        job.shmem.quiet()
 
 
 def _ping(job: ShmemJob, flag: Words, iterations: int) -> None:

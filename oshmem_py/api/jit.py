@@ -97,6 +97,16 @@ def _type_call(recipe: Recipe, parameters: inspect.Signature, args: Any, keyword
     return signature(result, *map(types.unliteral, kinds.values())).replace(pysig=parameters)
 
 
+def _raise(context: Any, builder: Any) -> None:
+    block = builder.block
+    context.call_conv.return_user_exc(builder, KeptError)
+    if not isinstance(block.terminator, ir.Ret):
+        # Inside `try` the function goes on, but this mark tells Numba's pruner of reference counts that it
+        # ends here. The pruner would then have arrays freed that the handler still uses.
+        for instruction in block.instructions:
+            instruction.metadata.pop("numba_exception_output", None)
+
+
 def _generate(name: str, recipe: Recipe, context: Any, builder: Any, call_type: Any, values: Any) -> Any:
     # A parallel loop promises LLVM that nothing else touches its arrays, but now other PEs do.
     for parameter in builder.function.args[2:]:
@@ -129,7 +139,7 @@ def _generate(name: str, recipe: Recipe, context: Any, builder: Any, call_type: 
         with builder.if_then(in_use):
             for kind, value in zip(call_type.args, values, strict=True):
                 context.nrt.incref(builder, kind, value)
-        context.call_conv.return_user_exc(builder, KeptError)
+        _raise(context, builder)
     return read_result()
 
 

@@ -16,7 +16,7 @@ from oshmem_py.api.checks cimport element_in, fits_integer
 from oshmem_py.api.handles cimport roster_of_context
 from oshmem_py.atomic cimport am, cpu
 from oshmem_py.runtime.world cimport Roster, World, refuse, running
-from oshmem_py.spml.am_protocol cimport MOST_PACKED, Update
+from oshmem_py.spml.am_protocol cimport MOST_PACKED, UPDATES_AHEAD, Update, prefetch
 from oshmem_py.spml.shm cimport address_on
 
 import numpy
@@ -24,13 +24,8 @@ import numpy
 cnp.import_array()
 
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address, int for_writing)
-
-
 cdef enum:
     FEW = 512  # So many updates take some microseconds, and may keep the GIL.
-    AHEAD = 16  # An atomic waits for its cache line, so the line is asked for this many updates earlier.
 
 
 cdef struct Column:
@@ -52,6 +47,7 @@ cdef struct Batch:
     Update* far
     int* far_pes
     Update* sorted
+    size_t* counts  # By PE.
     size_t* ends  # By PE, of its part of `sorted`.
 
 
@@ -138,23 +134,21 @@ cdef bint gather(World world, Roster roster, Batch* batch, bint is_signed, uint6
             batch.far[far_count] = Update(index * width, value)
             batch.far_pes[far_count] = pe
             far_count += 1
-        batch.ends[pe] += 1
+        batch.counts[pe] += 1
     batch.near_count = near_count
     return True
 
 
 cdef void apply_near(World world, Batch* batch) noexcept nogil:
-    """Leaves in `ends` only the counts of the other PEs."""
     cdef const Update* near = batch.near
     cdef size_t position, count = batch.near_count, width = batch.words.item_size
     cdef int pe
     for position in range(count):
-        prefetch(<char*>near[min(position + AHEAD, count - 1)].offset, 1)
+        prefetch(<char*>near[min(position + UPDATES_AHEAD, count - 1)].offset, 1)
         cpu.apply(cpu.ADD, <char*>near[position].offset, width, near[position].operand, 0)
     for pe in range(world.n_pes):
-        if batch.ends[pe] and world.routes[pe].applies:
+        if batch.counts[pe] and world.routes[pe].applies:
             wake_memory_watchers(world.routes[pe].neighbour.mailbox)
-            batch.ends[pe] = 0
 
 
 cdef Outcome send_far(World world, Caller* caller, Batch* batch) noexcept nogil:
@@ -162,7 +156,8 @@ cdef Outcome send_far(World world, Caller* caller, Batch* batch) noexcept nogil:
     cdef Outcome outcome
     cdef int pe, step
     for pe in range(world.n_pes):
-        batch.ends[pe], start = start, start + batch.ends[pe]
+        batch.ends[pe] = start
+        start += 0 if world.routes[pe].applies else batch.counts[pe]
     for position in range(batch.count - batch.near_count):
         pe = batch.far_pes[position]
         batch.sorted[batch.ends[pe]] = batch.far[position]
@@ -184,10 +179,11 @@ cdef Outcome send_far(World world, Caller* caller, Batch* batch) noexcept nogil:
 
 cdef cnp.ndarray make_room(World world, Batch* batch):
     """Pages that no update lands in are never touched."""
-    cdef cnp.npy_intp size = batch.count * (3 * sizeof(Update) + sizeof(int)) + world.n_pes * sizeof(size_t)
+    cdef size_t by_pe = world.n_pes * sizeof(size_t)
+    cdef cnp.npy_intp size = batch.count * (3 * sizeof(Update) + sizeof(int)) + 2 * by_pe
     cdef cnp.ndarray room = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, False)
-    batch.ends = <size_t*>cnp.PyArray_DATA(room)
-    memset(batch.ends, 0, world.n_pes * sizeof(size_t))
+    batch.counts = <size_t*>memset(cnp.PyArray_DATA(room), 0, by_pe)
+    batch.ends = batch.counts + world.n_pes
     batch.near = <Update*>(batch.ends + world.n_pes)
     batch.far = batch.near + batch.count
     batch.sorted = batch.far + batch.count
@@ -233,10 +229,10 @@ def atomic_add_at(target, indices, values, pes, ctx=None):
     if batch.count > FEW:
         drop_gil(&caller)
     cdef bint is_valid = gather(world, roster, &batch, element <= Element.INT64, row)
-    if is_valid:
+    if is_valid and batch.near_count < batch.count:  # These first, so that they travel meanwhile.
+        outcome = send_far(world, &caller, &batch)
+    if is_valid and outcome == OK:
         apply_near(world, &batch)
-        if batch.near_count < batch.count:
-            outcome = send_far(world, &caller, &batch)
     retake_gil(&caller)
     if not is_valid:
         refuse_row(world, roster, &batch, target, row)

@@ -9,6 +9,10 @@ from ompi_py.system.atomics cimport fetch_add
 from oshmem_py.memheap.blocks cimport Place
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address, int for_writing)
+
+
 cdef enum Verb:
     EXIT  # See runtime/endings.pyx.
     PUT  # `operand` is the length.
@@ -30,6 +34,8 @@ cdef enum Verb:
 cdef enum:
     NO_REPLY = 0
     MOST_PACKED = 64 << 10  # Bytes in one strided message or batch.
+    # An atomic stalls until it has its cache line, so a batch asks for each line this many updates earlier.
+    UPDATES_AHEAD = 16
 
 
 cdef struct Header:

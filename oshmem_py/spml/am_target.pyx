@@ -19,7 +19,7 @@ from ompi_py.system.atomics cimport release_fence
 from ompi_py.system.caller cimport NO_MEMORY, OK
 from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT, REFUSED
 from oshmem_py.spml.am_protocol cimport BATCH, EXIT, STRIDED_GET, STRIDED_PUT, Header, Messenger, Update
-from oshmem_py.spml.am_protocol cimport Window, atomic_width, run_in, stride_in
+from oshmem_py.spml.am_protocol cimport UPDATES_AHEAD, Window, atomic_width, prefetch, run_in, stride_in
 from oshmem_py.spml.answers cimport note_answer
 from oshmem_py.spml.runs cimport Runs, pack, span, unpack
 
@@ -126,8 +126,10 @@ cdef bint apply_batch(Messenger* messenger, Header* header, const char* data, si
         return False
     cdef bint is_valid = True
     cdef Update update
-    cdef size_t index
-    for index in range(size // sizeof(Update)):
+    cdef size_t index, count = size // sizeof(Update)
+    for index in range(count):
+        memcpy(&update, data + min(index + UPDATES_AHEAD, count - 1) * sizeof(Update), sizeof(Update))
+        prefetch(words + min(update.offset, extent), 1)
         memcpy(&update, data + index * sizeof(Update), sizeof(Update))
         if update.offset < extent and update.offset & (width - 1) == 0:
             header.operand = update.operand

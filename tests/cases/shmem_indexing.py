@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from harness import ACTIVE_MESSAGES, Layout
+from harness.layouts import CHECKED
 from harness.data import assert_same, neighbours, noise
 
 import ompi_py
 from oshmem_py import shmem
 
-LAYOUTS = (Layout(1), Layout(2), Layout(3, ranks_per_node=2), ACTIVE_MESSAGES)
+LAYOUTS = (Layout(1), Layout(2), Layout(3, ranks_per_node=2), ACTIVE_MESSAGES, CHECKED)
 ME, PES = shmem.my_pe(), shmem.n_pes()
 LEFT, RIGHT = neighbours(ME, PES)
 DTYPES = ("u1", "i2", "f4", "i8", "c16", "S3", ">i4", [("a", "i1"), ("b", "f8")])

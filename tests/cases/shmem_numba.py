@@ -315,9 +315,10 @@ def improvise(grid, truths, limit):
 
 def test_rare_arguments_and_a_caught_mistake(symmetric, replayed):
     grid, truths = symmetric(np.zeros((2, 3), int)), symmetric([ME == 1, False])
-    assert [improvise(grid, truths, limit) for limit in (1, 0)] == [False, True]
-    assert (grid.tolist(), truths.tolist()) == ([[0, 7, 8], [2 * ME + 2, 0, 0]], [True, False])
-    assert replayed == ["atomic_inc", "atomic_add", "or_reduce", "test"] * 2
+    # Repeated, so that the allocator notices if the handler uses an array that has been freed.
+    assert [improvise(grid, truths, limit) for limit in [1] + [0] * 19] == [False] + [True] * 19
+    assert (grid.tolist(), truths.tolist()) == ([[0, 7, 8], [20 * (ME + 1), 0, 0]], [True, False])
+    assert replayed == ["atomic_inc", "atomic_add", "or_reduce", "test"] * 20
 
 
 def test_compiled_code_holds_no_references_afterwards(symmetric):
