@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from harness import ACTIVE_MESSAGES, Layout
-from harness.layouts import CHECKED
 from harness.data import assert_same, neighbours, noise
+from harness.layouts import CHECKED
 
 import ompi_py
 from oshmem_py import shmem

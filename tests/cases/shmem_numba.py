@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from harness import Layout
 from harness.data import assert_same, neighbours, noise
+from numba.core.unsafe.refcount import get_refcount
 
 from oshmem_py import shmem
 from oshmem_py.api import replaying
@@ -315,10 +316,30 @@ def improvise(grid, truths, limit):
 
 def test_rare_arguments_and_a_caught_mistake(symmetric, replayed):
     grid, truths = symmetric(np.zeros((2, 3), int)), symmetric([ME == 1, False])
-    # Repeated, so that the allocator notices if the handler uses an array that has been freed.
-    assert [improvise(grid, truths, limit) for limit in [1] + [0] * 19] == [False] + [True] * 19
-    assert (grid.tolist(), truths.tolist()) == ([[0, 7, 8], [20 * (ME + 1), 0, 0]], [True, False])
-    assert replayed == ["atomic_inc", "atomic_add", "or_reduce", "test"] * 20
+    assert [improvise(grid, truths, limit) for limit in (1, 0)] == [False, True]
+    assert (grid.tolist(), truths.tolist()) == ([[0, 7, 8], [2 * ME + 2, 0, 0]], [True, False])
+    assert replayed == ["atomic_inc", "atomic_add", "or_reduce", "test"] * 2
+
+
+@numba.njit
+def catch(grid):
+    try:
+        shmem.atomic_inc(grid, 0)
+    except Exception:
+        shmem.atomic_inc(grid[1, :1], 0)
+    shmem.quiet()
+
+
+@numba.njit
+def references_gained(grid):
+    holders = [grid, grid, grid]
+    before = get_refcount(grid)
+    catch(grid)
+    return get_refcount(grid) - before, len(holders)
+
+
+def test_a_caught_mistake_frees_no_array_early(symmetric):
+    assert references_gained(symmetric(np.zeros((2, 2), int))) == (0, 3)
 
 
 def test_compiled_code_holds_no_references_afterwards(symmetric):
