@@ -15,6 +15,7 @@ import numpy as np
 import ompi_py
 from harness.data import KIB, MIB, assert_same, noise
 from ompi_py import MPI, PeerError, WaitTimeout
+from ompi_py.pml.inquiry import current_wait
 from oshmem_py import shmem
 world, native = MPI.COMM_WORLD, ompi_py.native(MPI.COMM_WORLD)
 rank, room = world.rank, bytearray(64)
@@ -28,9 +29,9 @@ def expect(kind, words, call, *arguments):
         return text
     raise AssertionError(f"{call} did not raise")
 
-def await_file(name):
-    while not Path(name).exists():
-        time.sleep(0.01)
+def interrupt_a_wait(*_):
+    if current_wait():
+        raise KeyboardInterrupt
 """
 CHECKED = Layout(3, ranks_per_node=2, pml="csum")
 
@@ -70,7 +71,7 @@ expect(PeerError, "rank 1 has exited", MPI.Request.Waitall, requests)
 expect(PeerError, f"{waits} a collective", world.Barrier)
 expect(PeerError, f"{waits} a collective", shmem.barrier_all)
 expect(PeerError, f"{waits} a wait for a symmetric variable", shmem.wait_until, word, "==", 9)
-expect(PeerError, f"{waits} a wait for a lock", shmem.set_lock, lock)
+expect(PeerError, f"rank 1 {waits} a wait for a lock", shmem.set_lock, lock)
 
 # None of these is in vain.
 assert shmem.atomic_fetch(word, 2) == 2
@@ -79,6 +80,29 @@ assert MPI.Request.Waitany([*requests, world.Irecv(room, MPI.ANY_SOURCE, 5)]) ==
 print("done")
 """
     assert run_script(START + body, layout.ranks, mca=layout.mca).check().stdout[0] == "done\n"
+
+
+def test_an_exited_rank_that_is_slow_or_signalled_and_a_forked_child_are_waited_for():
+    body = """
+word, pids = shmem.zeros(1, int), native.allgather(os.getpid())
+if rank == 1:
+    world.Isend(noise(MIB), 0)
+    sys.exit()
+expect(PeerError, "rank 1 has exited", world.Recv, room, 1, 7)
+os.kill(pids[1], signal.SIGUSR1)
+os.kill(pids[1], signal.SIGSTOP)
+if not os.fork():
+    time.sleep(2)
+    os.kill(pids[1], signal.SIGCONT)
+    time.sleep(2)
+    word[0] = 1
+    os._exit(0)
+incoming = np.empty(MIB, np.uint8)
+world.Recv(incoming, 1)
+assert_same(incoming, noise(MIB))
+shmem.wait_until(word, "==", 1)
+"""
+    run_script(START + body, mca={"on_deadlock": "abort", "btl_shm_single_copy": "never"}).check()
 
 
 def test_a_wait_for_a_killed_neighbour_raises():
@@ -165,6 +189,29 @@ else:
     run_script(START + body, rank_env={0: {"OMPI_PY_MCA_wait_timeout": 0.001}}).check()
 
 
+def test_an_interrupted_atomic_and_a_lost_object_are_told_of():
+    body = """
+word, pids = shmem.zeros(1, int), native.allgather(os.getpid())
+signal.signal(signal.SIGALRM, interrupt_a_wait)
+if rank == 1:
+    world.send("object", 0)
+else:
+    world.Probe(1)
+    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+    text = expect(KeyboardInterrupt, "It goes on", world.sendrecv, noise(MIB), 1, 0, None, 1)
+    assert "the object that this call was receiving had matched already, and is lost" in text
+    os.kill(pids[1], signal.SIGSTOP)
+    while not all("stopped" in task.read_text() for task in Path(f"/proc/{pids[1]}/task").glob("*/status")):
+        pass
+    expect(KeyboardInterrupt, "It goes on", shmem.atomic_fetch_add, word, 1, 1)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    os.kill(pids[1], signal.SIGCONT)
+    assert shmem.atomic_fetch(word, 1) == 1
+native.Barrier()
+"""
+    run_script(START + body, mca={"ranks_per_node": 1}).check()
+
+
 def test_ctrl_c_withdraws_a_receive_and_says_that_a_send_goes_on(layout):
     body = """
 def interrupt(call, *arguments):
@@ -242,9 +289,10 @@ if rank == 0:
     world.Recv(room, 1)
 else:
     # Its poster from this wait stays up while it sleeps.
-    signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
-    signal.setitimer(signal.ITIMER_REAL, 0.7)
-    expect(ZeroDivisionError, "", world.Recv, room, 0, 99)
+    signal.signal(signal.SIGALRM, interrupt_a_wait)
+    signal.setitimer(signal.ITIMER_REAL, 0.7, 0.02)
+    expect(KeyboardInterrupt, "", world.Recv, room, 0, 99)
+    signal.setitimer(signal.ITIMER_REAL, 0)
     later(world.Send, room, 0)
     world.Recv(room, 0)
     threading.Thread(target=later, args=(world.Send, room, 1)).start()

@@ -18,7 +18,7 @@ from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport Lock, drop_gil, lock, try_lock, unlock
 from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, move_request, request_slot
 from ompi_py.system.libmpi cimport mpi_irecv, mpi_irecv_any, mpi_isend
-from ompi_py.system.libmpi cimport mpi_issend, mpi_test_some, mpi_withdraw
+from ompi_py.system.libmpi cimport mpi_issend, mpi_start_nothing, mpi_test_some, mpi_withdraw
 from ompi_py.system.links cimport Link, append, is_empty, make_empty, move_all, unlink
 from ompi_py.system.memory cimport allocate, deallocate
 
@@ -51,6 +51,7 @@ cdef enum Purpose:
     RECEIVE_FRAME
     SEND_FRAME
     MOVE_PIECE
+    FORESTALL_POLLING
 
 
 cdef struct Operation:
@@ -221,7 +222,7 @@ cdef void finish(Wire* wire, Operation* operation) noexcept nogil:
     elif operation.purpose == SEND_FRAME:
         outgoing.vc.frames_in_flight -= 1
         deallocate(wire.allocator, outgoing, sizeof(Outgoing) + outgoing.envelope.size)
-    else:
+    elif operation.purpose == MOVE_PIECE:
         direct.pieces_left -= 1
         if direct.pieces_left == 0:
             direct.vc.direct_sends -= direct.is_send
@@ -264,6 +265,10 @@ cdef int deliver_inboxes(Wire* wire) noexcept nogil:
 cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
     cdef int index, done = 0
     post_inboxes(wire)
+    # Open MPI's Testsome polls only if none of the requests is complete.
+    cdef MpiRequest* decoy = track(wire, FORESTALL_POLLING, wire) if caller.leaves_progress else NULL
+    if decoy != NULL:
+        wire.error = mpi_start_nothing(wire.comm, decoy)
     if wire.error == 0:
         wire.error = mpi_test_some(wire.count, wire.handles, &done, wire.done_indices, wire.statuses)
     if wire.error or (done == 0 and not wire.inboxes[wire.oldest_inbox].is_full):
@@ -274,7 +279,7 @@ cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
     done += deliver_inboxes(wire)
     unlock(&wire.btl.sink.lock)
     forget_finished(wire)
-    return done
+    return done - (decoy != NULL)
 
 
 cdef void end_turn(Wire* wire, Caller* caller) noexcept nogil:

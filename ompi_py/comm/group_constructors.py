@@ -2,7 +2,7 @@
 
 With no parent to meet on, a peer's first message may come before the communicator exists here. Open MPI puts
 it aside without a lock, and loses it if the helper thread receives it just as the communicator is being made.
-These calls give MPI no turns while they wait for the other members, so the helper is not missed.
+So for the length of these calls the helper only acts on what their own polling brings in.
 """
 
 from __future__ import annotations

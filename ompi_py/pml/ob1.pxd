@@ -16,10 +16,10 @@ cdef enum:
 
 
 cdef enum Fate:
-    # Of a transfer that was given up.
-    WITHDRAWN
-    WAS_DONE
-    GOES_ON
+    # Of the transfers that were given up, as bits. One that was withdrawn sets none.
+    WAS_DONE = 1
+    GOES_ON = 2
+    OBJECT_IS_LOST = 4
 
 
 cdef struct Transfer:
@@ -64,6 +64,7 @@ cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* r
 cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
 cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil
+cdef void note_fate(int fate) noexcept nogil
 cdef int fate_of_given_up() noexcept nogil
 cdef void abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil
 cdef void* next_orphan(Engine* engine, Caller* caller, uint64_t* stored) noexcept nogil

@@ -13,7 +13,7 @@ from ompi_py.pml.engine cimport DONE, POSTED, complete, connection, discard_requ
 from ompi_py.pml.engine cimport new_request, request_of_link, unless_done
 from ompi_py.pml.matching cimport ANY, remove
 from ompi_py.pml.needs cimport Needs, add_request
-from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, wait_until
+from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, progress, wait_until
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_send, send_at_once
 from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed, store_relaxed
@@ -82,16 +82,26 @@ cdef inline Outcome receive_under_lock(
     return OK
 
 
+cdef inline void leave_and_listen(Engine* engine, Caller* caller, uint64_t frames_before) noexcept nogil:
+    """A rank that only sends polls once in 256 frames, or it might not hear that a receiver is full."""
+    cdef bint is_due = (engine.counters.frames_sent ^ frames_before) >> 8 != 0
+    leave(engine, caller)
+    if is_due:
+        progress(engine, caller)
+
+
 cdef Outcome start_send(
     Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil:
     """Leaves NULL in `request` if the message has gone already, or on failure."""
+    cdef uint64_t frames_before
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     request[0] = NULL
     if outcome == OK:
         lock(&engine.sink.lock, caller)
+        frames_before = engine.counters.frames_sent
         outcome = send_under_lock(engine, transfer, manner, request)
-        leave(engine, caller)
+        leave_and_listen(engine, caller, frames_before)
     return outcome
 
 
@@ -119,6 +129,7 @@ cdef Outcome start_batch(
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
+    cdef uint64_t frames_before = engine.counters.frames_sent
     engine.sink.is_batching = True
     while done < count and outcome == OK:
         next = operations[done]
@@ -130,7 +141,7 @@ cdef Outcome start_batch(
     engine.sink.is_batching = False
     if engine.shm != NULL:
         engine.shm.end_batch(engine.shm)
-    leave(engine, caller)
+    leave_and_listen(engine, caller, frames_before)
     started[0] = done
     return outcome
 
@@ -201,16 +212,20 @@ cdef void forget(Engine* engine, Request* request) noexcept nogil:
     discard_request(engine, request)
 
 
+cdef void note_fate(int fate) noexcept nogil:
+    global given_up_here
+    given_up_here |= fate
+
+
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil:
     """Withdraw a receive that has not matched. Anything else goes on, and counts in `given_up` until done."""
-    global given_up_here
     if request == NULL or load_relaxed(&engine.failure) == FORKED:
         return
     lock(&engine.sink.lock, caller)
     if request.stage == POSTED:
         remove(&engine.posted, &request.entry)
     elif not request.is_cancelled:
-        given_up_here = max(given_up_here, <int>(WAS_DONE if request.stage == DONE else GOES_ON))
+        note_fate(OBJECT_IS_LOST if request.is_elastic else WAS_DONE if request.stage == DONE else GOES_ON)
     if request.stage == POSTED or request.stage == DONE:
         discard_request(engine, request)
     else:
@@ -223,7 +238,7 @@ cdef int fate_of_given_up() noexcept nogil:
     """What has become of the transfers that this thread has given up since it last asked."""
     global given_up_here
     cdef int fate = given_up_here
-    given_up_here = WITHDRAWN
+    given_up_here = 0
     return fate
 
 
@@ -238,18 +253,27 @@ cdef bint forget_timeout(Caller* caller) noexcept nogil:
 
 
 cdef Outcome outlast_timeout(Engine* engine, Caller* caller, Request* request) noexcept nogil:
-    """A receive that has matched as its time ran out gets as long again, so that no message is lost to luck.
+    """A receive that has matched as its time runs out gets as long again, for as long as more of it comes.
 
-    One that has not is withdrawn in the same look, and is then done.
+    One that has not is withdrawn in the same look, so that no message is lost to luck.
     """
-    lock(&engine.sink.lock, caller)
-    cdef bint is_arriving = request.stage in (SENDING_CLEAR, AWAITING_MORE, AWAITING_BODY, PULLING, DONE) or (
-        request.stage == MOVING_DIRECT and not request.direct.is_send
-    )
-    if request.stage == POSTED:
-        withdraw(engine, request)
-    unlock(&engine.sink.lock)
-    return wait_for(engine, caller, request) if is_arriving and forget_timeout(caller) else PYTHON_RAISED
+    cdef Outcome outcome = PYTHON_RAISED
+    cdef uint64_t moved = <uint64_t>-1
+    cdef bint is_arriving
+    while outcome == PYTHON_RAISED:
+        lock(&engine.sink.lock, caller)
+        is_arriving = request.stage == DONE or request.moved != moved and (
+            request.stage in (SENDING_CLEAR, AWAITING_MORE, AWAITING_BODY, PULLING)
+            or (request.stage == MOVING_DIRECT and not request.direct.is_send)
+        )
+        moved = request.moved
+        if request.stage == POSTED:
+            withdraw(engine, request)
+        unlock(&engine.sink.lock)
+        if not (is_arriving and forget_timeout(caller)):
+            break
+        outcome = wait_for(engine, caller, request)
+    return outcome
 
 
 cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil:

@@ -14,7 +14,7 @@ from collections.abc import Collection
 
 from ..pml.inquiry import Inquiry, LongWait
 from .aborting import abort_now
-from .needs import Kind, describe_needs, describe_unreceived, place_in_program, read_needs
+from .needs import SERVED_AFTER_EXIT, Need, describe_needs, describe_unreceived, place_in_program, read_needs
 
 _LOOKS_TO_CONFIRM = 10  # Two are proof. The rest give a PeerError the time to come first.
 
@@ -24,12 +24,18 @@ def _table(rows: list[list[str]]) -> str:
     return "".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
 
+def _may_move_unseen(need: Need, gone: Collection[int]) -> bool:
+    """A rank that has exited shows no poster, though its engine may be at work."""
+    involves_gone = need.peer in gone if need.peer >= 0 else bool(gone)
+    return need.may_be_met_from_outside() or (need.kind in SERVED_AFTER_EXIT and involves_gone)
+
+
 class Detector:
     def __init__(self, inquiry: Inquiry, aborts: bool) -> None:
         self._inquiry = inquiry
         self._aborts = aborts
         self._spells = itertools.count(1)
-        self._latest_look = (0, 0)
+        self._latest_look = (0, 0, 0)
         self._is_in_spell = False
         self._first_seen: dict[int, tuple[int, int]] = {}
         self._has_reported = False
@@ -37,9 +43,9 @@ class Detector:
     def look(self, wait: LongWait, quiet_looks: int, gone: Collection[int]) -> None:
         if not quiet_looks:
             return
-        if self._latest_look != (wait.since, quiet_looks - 1):
-            self._begin_spell(wait)
-        self._latest_look = wait.since, quiet_looks
+        if self._latest_look != (wait.since, quiet_looks - 1, len(gone)):
+            self._begin_spell(wait, gone)
+        self._latest_look = wait.since, quiet_looks, len(gone)
         if not self._is_in_spell:
             return
         self._inquiry.count_look()
@@ -47,9 +53,9 @@ class Detector:
         if next(present) == self._inquiry.rank:
             self._survey([self._inquiry.rank, *present])
 
-    def _begin_spell(self, wait: LongWait) -> None:
+    def _begin_spell(self, wait: LongWait, gone: Collection[int]) -> None:
         needs = read_needs(self._inquiry, wait.explain()[1])
-        self._is_in_spell = all(need.kind is not Kind.NATIVE_REQUEST for need in needs)
+        self._is_in_spell = not any(_may_move_unseen(need, gone) for need in needs)
         if self._is_in_spell:
             cells = (
                 describe_needs(needs),

@@ -48,8 +48,7 @@ cdef struct Helper:
     uint32_t is_running
     uint32_t has_started
     uint32_t turns_seen
-    bint may_call_mpi
-    uint32_t bans  # Calls of the program during which we stay out of MPI.
+    uint32_t bans  # Calls of the program during which we must not make MPI poll.
     uint32_t is_in_turn
 
 
@@ -64,16 +63,16 @@ cdef inline bint program_took_over() noexcept nogil:
 
 cdef int take_turn(bint is_thorough) noexcept nogil:
     exchange(&helper.is_in_turn, True)
-    full_fence()  # Pairs with the one in `ban_from_mpi`.
-    helper.caller.may_call_mpi = helper.may_call_mpi and not load_acquire(&helper.bans)
+    full_fence()  # Pairs with the one in `ban_from_polling`.
+    helper.caller.leaves_progress = load_acquire(&helper.bans) != 0
     cdef Engine* engine = helper.engine
     cdef int work = (progress_thoroughly if is_thorough else progress_watchfully)(engine, &helper.caller)
     store_release(&helper.is_in_turn, False)
     return work
 
 
-cdef void ban_from_mpi() noexcept nogil:
-    """Returns once the helper is out of MPI. Call it without the GIL, which MPI may be waiting for."""
+cdef void ban_from_polling() noexcept nogil:
+    """Returns once the helper has stopped making MPI poll. Call it without the GIL, which MPI may be waiting for."""
     fetch_add(&helper.bans, 1)
     full_fence()
     while load_acquire(&helper.is_in_turn):
@@ -106,7 +105,7 @@ cdef bint serve() noexcept nogil:
 cdef void* run(void* unused) noexcept nogil:
     global runs_helper
     cdef Engine* engine = helper.engine
-    cdef bint polls_mpi = engine.remote != NULL and helper.may_call_mpi
+    cdef bint polls_mpi = engine.remote != NULL and helper.caller.may_call_mpi
     cdef int64_t now, pause, nudged_at = now_ns(), worked_at = nudged_at - DOZE
     cdef uint32_t ticket
     cdef bint is_dozing, has_chores, was_woken = False
@@ -144,7 +143,6 @@ cdef int start_helper(Engine* engine, bint may_call_mpi) noexcept nogil:
     cdef sigset_t blocked, previous
     helper.engine = engine
     helper.caller = native_caller(may_call_mpi)
-    helper.may_call_mpi = may_call_mpi
     helper.is_running = True
     # The thread inherits this mask, so signals go to the program's threads. Faults must stay deliverable.
     sigfillset(&blocked)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
@@ -35,6 +36,21 @@ class Kind(enum.Enum):
     NOTHING = 11
 
 
+SERVED_AFTER_EXIT = (Kind.ARRIVAL, Kind.SEND, Kind.ANSWER, Kind.ROLL_CALL)
+"""What a rank's engine goes on doing after its program has exited."""
+
+_forks: set[bool] = set()
+os.register_at_fork(after_in_parent=lambda: _forks.add(True))
+
+
+def _has_forked_child() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return bool(_forks)
+
+
 _WORDS = {
     Kind.STORE: "a wait for a symmetric variable",
     Kind.LOCK: "a wait for a lock",
@@ -54,6 +70,12 @@ class Need(NamedTuple):
     size: int
     members: Sequence[int] | None
     """Of the communicator, if this is a message of the program's."""
+
+    def may_be_met_from_outside(self) -> bool:
+        """By something other than the ranks' use of our engine. A forked child shares symmetric memory."""
+        if self.kind is Kind.STORE:
+            return _has_forked_child()
+        return self.kind in (Kind.NATIVE_REQUEST, Kind.NOTHING)
 
     def __str__(self) -> str:
         if self.kind in _WORDS:

@@ -8,7 +8,7 @@ are without us. Names that a library lacks are passed over.
 
 from posix.dlfcn cimport dlopen, dlsym
 
-from ompi_py.runtime.helper cimport ban_from_mpi, is_helper_thread, lift_ban
+from ompi_py.runtime.helper cimport ban_from_polling, is_helper_thread, lift_ban
 
 import os
 
@@ -69,9 +69,9 @@ def is_helper_a_risk() -> bool:
 
 
 def call_without_helper(function, *args, **kwargs):
-    """Make a call of mpi4py's while the helper stays out of MPI."""
+    """Make a call of mpi4py's while the helper leaves MPI's polling to that call."""
     with nogil:
-        ban_from_mpi()
+        ban_from_polling()
     try:
         return function(*args, **kwargs)
     finally:

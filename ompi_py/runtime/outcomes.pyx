@@ -1,7 +1,7 @@
 """The engine's outcomes in words, for both packages."""
 
 from ompi_py.pml.engine cimport IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER, IN_MESSAGE, IN_WAITING_MESSAGE
-from ompi_py.pml.ob1 cimport GOES_ON, WAS_DONE, WITHDRAWN, fate_of_given_up
+from ompi_py.pml.ob1 cimport GOES_ON, OBJECT_IS_LOST, WAS_DONE, fate_of_given_up
 from ompi_py.system cimport caller
 from ompi_py.system.atomics cimport load_relaxed
 
@@ -17,6 +17,7 @@ cdef list buffers_of_given_up = []
 cdef dict FATES = {
     WAS_DONE: "ompi-py: the call's message had already been transferred, and will not come again.",
     GOES_ON: "ompi-py: a transfer was already under way. It goes on, and keeps its buffer alive and in use.",
+    OBJECT_IS_LOST: "ompi-py: the object that this call was receiving had matched already, and is lost.",
 }
 
 
@@ -38,8 +39,9 @@ cdef int wind_up(Pml pml, Outcome outcome, object buffers) except -1:
         if outcome == caller.PYTHON_RAISED:
             raise_pending()
     except BaseException as error:
-        if fate != WITHDRAWN:
-            add_note(error, FATES[fate])
+        for bit, note in FATES.items():
+            if fate & bit:
+                add_note(error, note)
         raise
     finally:
         if load_relaxed(&pml.engine.given_up):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -26,6 +28,17 @@ def _is_taken() -> bool:
     return False
 
 
+def _frames_by_thread() -> dict[int, FrameType]:
+    """A garbage collection inside this call can deadlock Python 3.11.8 and earlier."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _describe_state(inquiry: Inquiry, frame: FrameType | None) -> str:
     wait = current_wait()
     if wait is not None:
@@ -38,7 +51,7 @@ def _describe_state(inquiry: Inquiry, frame: FrameType | None) -> str:
     lines.append(f"pending: {abridged(pending, '; ')}" if pending else "")
     lines += [
         f"another thread is at {place_in_program(other)}"
-        for thread, other in sys._current_frames().items()
+        for thread, other in _frames_by_thread().items()
         if thread != threading.get_ident()
     ]
     return "ompi-py: " + "\n  ".join(filter(None, lines)) + "\n"
@@ -53,12 +66,16 @@ def report_state_on_signal(inquiry: Inquiry) -> None:
             with contextlib.suppress(OSError):
                 os.write(2, _describe_state(inquiry, frame).encode(errors="replace"))
 
-    def restore_in_child() -> None:
-        if signal.getsignal(signal.SIGUSR1) is report:
-            faulthandler.unregister(signal.SIGUSR1)
-            signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+    def stop_reporting(afterwards: signal.Handlers) -> None:
+        handler = signal.getsignal(signal.SIGUSR1)
+        faulthandler.unregister(signal.SIGUSR1)  # This brings back the handlers of the time before.
+        signal.signal(signal.SIGUSR1, afterwards if handler is report else handler)
+        if handler is report and afterwards == signal.SIG_IGN:
+            libmpi.return_signal(signal.SIGUSR1)
 
     libmpi.share_signal(signal.SIGUSR1, lambda: signal.signal(signal.SIGUSR1, report))
     # Python's handler cannot run while the rank is inside native MPI or compiled code. This one can.
     faulthandler.register(signal.SIGUSR1, file=2, all_threads=False, chain=True)
-    os.register_at_fork(after_in_child=restore_in_child)
+    os.register_at_fork(after_in_child=lambda: stop_reporting(signal.SIG_DFL))
+    # The rank outlives its interpreter while it waits for the others to exit.
+    atexit.register(stop_reporting, signal.SIG_IGN)

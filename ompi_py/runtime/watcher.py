@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import _thread
 import threading
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ from ..mca.settings import Settings
 from ..pml.assembly import Pml
 from ..pml.inquiry import Inquiry, LongWait
 from .deadlock import Detector
-from .needs import Kind, Need, abridged, describe_wait, read_needs
+from .needs import SERVED_AFTER_EXIT, Kind, Need, abridged, describe_wait, read_needs
 from .state_signal import report_state_on_signal
 
 KILLED = 2  # As in channel/layout.pxd.
@@ -19,8 +19,7 @@ KILLED = 2  # As in channel/layout.pxd.
 _LOOKS_AFTER_ABSENCE = 3
 _SETTLED_SECONDS = 0.5  # Shorter waits send no knock and put up no poster.
 _LONGEST_PAUSE = 0.2  # Between looks, which cost more than the rest of an idle wait.
-# What a rank's engine goes on doing after its program has exited.
-_SERVED_AFTER_EXIT = (Kind.ARRIVAL, Kind.SEND, Kind.ANSWER, Kind.ROLL_CALL)
+_SHORT_TIMEOUT = 5  # It explains a wait as soon as the table would, and the program may go on after it.
 
 
 class Vigil:
@@ -36,7 +35,8 @@ class Vigil:
         self.looks_since_absence = 0
 
     def note(self, activity: int | None, absences: dict[int, int]) -> None:
-        is_quiet = activity is not None and activity == self.activity and len(sys._current_frames()) == 1
+        is_alone = threading.active_count() == 1 and not _thread._count()
+        is_quiet = is_alone and activity is not None and activity == self.activity
         self.quiet_looks = self.quiet_looks + 1 if is_quiet else 0
         self.looks_since_absence = self.looks_since_absence + 1 if absences == self.absences else 0
         self.activity, self.absences = activity, absences
@@ -44,13 +44,13 @@ class Vigil:
 
 def _to_blame(need: Need, others: Sequence[int], gone: Mapping[int, int], is_quiet: bool) -> list[int]:
     """The ranks for want of which the need can never be met."""
-    if need.kind in (Kind.NATIVE_REQUEST, Kind.NOTHING):
+    if need.may_be_met_from_outside():
         return []
     if need.kind is Kind.REFUSED_SEND:
         return [need.peer]
     sources = [need.peer] if need.peer >= 0 else others
     killed = [rank for rank in sources if gone.get(rank) == KILLED]
-    if killed or need.kind in _SERVED_AFTER_EXIT:
+    if killed or need.kind in SERVED_AFTER_EXIT:
         return killed
     # With no peer named, another thread of this rank could still meet it.
     return list(sources) if (need.peer >= 0 or is_quiet) and all(rank in gone for rank in sources) else []
@@ -114,7 +114,7 @@ class Watcher:
 def watch_waits(pml: Pml, settings: Settings) -> None:
     inquiry = Inquiry(pml)
     timeout, on_deadlock = settings.fraction("wait_timeout"), settings.word("on_deadlock")
-    can_detect = inquiry.is_one_node and on_deadlock != "ignore"
+    can_detect = inquiry.is_one_node and on_deadlock != "ignore" and not 0 < timeout <= _SHORT_TIMEOUT
     detector = Detector(inquiry, aborts=on_deadlock == "abort") if can_detect else None
     inquiry.watch(Watcher(inquiry, timeout, detector), min(timeout or 1, 1))
     report_state_on_signal(inquiry)

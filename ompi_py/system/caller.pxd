@@ -38,15 +38,16 @@ cdef enum Outcome:
 cdef struct Caller:
     bint holds_gil
     bint may_call_mpi
+    bint leaves_progress  # It may start and collect MPI's operations, but must not make MPI poll.
     PyThreadState* saved  # Set while the engine has dropped this thread's GIL.
 
 
 cdef inline Caller python_caller() noexcept nogil:
-    return Caller(True, True, NULL)
+    return Caller(True, True, False, NULL)
 
 
 cdef inline Caller native_caller(bint may_call_mpi) noexcept nogil:
-    return Caller(False, may_call_mpi, NULL)
+    return Caller(False, may_call_mpi, False, NULL)
 
 
 cdef inline void drop_gil(Caller* caller) noexcept nogil:

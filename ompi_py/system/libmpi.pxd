@@ -49,6 +49,7 @@ cdef int mpi_issend(
 ) noexcept nogil
 cdef int mpi_irecv(void* data, int size, int rank, int tag, Handle comm, MpiRequest* request) noexcept nogil
 cdef int mpi_irecv_any(void* data, int size, int tag, Handle comm, MpiRequest* request) noexcept nogil
+cdef int mpi_start_nothing(Handle comm, MpiRequest* request) noexcept nogil
 cdef int mpi_isum(
     const int64_t* terms, int64_t* sums, int count, Handle comm, MpiRequest* request
 ) noexcept nogil

@@ -44,6 +44,7 @@ cdef struct Library:
     Handle SUM
     int ANY_SOURCE
     int ANY_TAG
+    int PROC_NULL
 
 
 cdef Library mpi
@@ -93,6 +94,7 @@ def load(MPI) -> None:
     mpi.SUM = handle_of(MPI.SUM)
     mpi.ANY_SOURCE = MPI.ANY_SOURCE
     mpi.ANY_TAG = MPI.ANY_TAG
+    mpi.PROC_NULL = MPI.PROC_NULL
     (<void**>&mpi.Finalize)[0] = find(module, b"MPI_Finalize")  # Last: it marks the table as whole.
 
 
@@ -133,6 +135,11 @@ cdef int mpi_irecv(void* data, int size, int rank, int tag, Handle comm, MpiRequ
 
 cdef int mpi_irecv_any(void* data, int size, int tag, Handle comm, MpiRequest* request) noexcept nogil:
     return mpi.Irecv(data, size, mpi.BYTE, mpi.ANY_SOURCE, tag, comm, request)
+
+
+cdef int mpi_start_nothing(Handle comm, MpiRequest* request) noexcept nogil:
+    """A request that is complete from the start."""
+    return mpi.Irecv(NULL, 0, mpi.BYTE, mpi.PROC_NULL, 0, comm, request)
 
 
 cdef int mpi_isum(
@@ -270,3 +277,9 @@ def share_signal(int number, install) -> None:
     if both_handlers[0] != NULL:
         both_handlers[1] = PyOS_getsig(number)
         PyOS_setsig(number, run_both_handlers)
+
+
+def return_signal(int number) -> None:
+    """Leave a shared signal to the library alone again."""
+    if both_handlers[0] != NULL:
+        PyOS_setsig(number, both_handlers[0])

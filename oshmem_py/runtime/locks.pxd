@@ -107,6 +107,19 @@ cdef inline void explain_lock(void* unused, Needs* needs) noexcept nogil:
     add_peer(needs, A_LOCK, -1)
 
 
+cdef struct Turn:
+    uint32_t* is_granted
+    int predecessor  # Negative if the PE has been queued since an earlier call.
+
+
+cdef inline bint has_come(void* turn) noexcept nogil:
+    return is_set((<Turn*>turn).is_granted)
+
+
+cdef inline void explain_turn(void* turn, Needs* needs) noexcept nogil:
+    add_peer(needs, A_LOCK, (<Turn*>turn).predecessor)
+
+
 cdef inline Outcome acquire(
     World world, Caller* caller, const Place* lock, bint waits, Verdict* verdict
 ) noexcept nogil:
@@ -133,6 +146,7 @@ cdef inline Outcome attend(
     if not is_queued:
         outcome = join_queue(world, caller, lock, waits)
         is_queued = outcome == OK and (waits or not words.predecessor)
+    cdef Turn turn = Turn(&words.is_granted, <int>words.predecessor - 1)
     if is_queued and words.predecessor:
         outcome = update(
             world, caller, words.predecessor - 1, SWAP, lock, &words.successor, world.my_pe + 1, 0, NULL
@@ -140,7 +154,7 @@ cdef inline Outcome attend(
         if outcome == OK:
             words.predecessor = 0
     if outcome == OK and waits:
-        outcome = wait_until(world.engine, caller, is_set, explain_lock, &words.is_granted, MEMORY, NULL)
+        outcome = wait_until(world.engine, caller, has_come, explain_turn, &turn, MEMORY, NULL)
     if outcome == OK and is_set(&words.is_granted):
         exchange(&words.standing, HOLDING)
         verdict[0] = DONE

@@ -14,10 +14,11 @@ from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave, new_request, unless_done
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.needs cimport AN_ANSWER, Needs, add_peer
-from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange, give_up, settle, start_receive
+from ompi_py.pml.ob1 cimport GOES_ON, Receipt, Transfer, exchange, give_up, note_fate, settle, start_receive
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.pml.sending cimport begin_active
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed
+from ompi_py.system.caller cimport PYTHON_RAISED
 from ompi_py.system.caller cimport NO_MEMORY, OK, REFUSED_BY_TARGET, lock, python_caller, retake_gil, unlock
 from oshmem_py.memheap.blocks cimport Region
 from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, Window
@@ -91,13 +92,16 @@ cdef Outcome converse(
     cdef Outcome outcome = start_receive(engine, caller, &incoming, True, &receiving)
     if outcome == OK:
         outcome = tell(messenger, caller, pe, verb, header, NULL, 0)
+    cdef bint is_told = outcome == OK
     if outcome == OK and data != NULL:
         data.key = Key(messenger.context + 1, engine.rank, header.reply_tag)
         outcome = exchange(engine, caller, data, NULL, NULL)
-    if outcome != OK:
+    if outcome == OK:
+        outcome = settle(engine, caller, receiving, &receipt)
+    else:
         give_up(engine, caller, receiving)
-        return outcome
-    outcome = settle(engine, caller, receiving, &receipt)
+    if is_told and outcome == PYTHON_RAISED:
+        note_fate(GOES_ON)  # Only the reply has been withdrawn.
     return REFUSED_BY_TARGET if outcome == OK and receipt.length != size else outcome
 
 
