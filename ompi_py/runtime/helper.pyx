@@ -72,7 +72,7 @@ cdef int take_turn(bint is_thorough) noexcept nogil:
 
 
 cdef void ban_from_polling() noexcept nogil:
-    """Returns once the helper has stopped making MPI poll. Call it without the GIL, which MPI may be waiting for."""
+    """Returns once the helper makes MPI poll no more. Call it without the GIL, which MPI may wait for."""
     fetch_add(&helper.bans, 1)
     full_fence()
     while load_acquire(&helper.is_in_turn):
