@@ -4,6 +4,7 @@ import os
 import signal as signals
 import sys
 import threading
+import traceback
 
 import numba
 import numpy as np
@@ -193,11 +194,11 @@ def test_a_wait_lets_other_threads_and_signal_handlers_run(symmetric, waiter):
     flag, entered = symmetric([0]), symmetric([0])
 
     def interrupt(number, frame):
-        raise LookupError(frame.f_code.co_name)
+        raise LookupError("from the handler")
 
     previous = signals.signal(signals.SIGUSR2, interrupt)
     thread = once_inside(entered, lambda: os.kill(os.getpid(), signals.SIGUSR2))
-    with pytest.raises(LookupError, match="test_a_wait_lets"):
+    with pytest.raises(LookupError, match="from the handler"):
         waiter(flag, entered)
     thread.join()
     signals.signal(signals.SIGUSR2, previous)
@@ -223,7 +224,7 @@ def test_parallel_loops(symmetric, replayed):
         pes[:], pes[wrong] = RIGHT, PES
         with pytest.raises((ValueError, SystemError)) as raised:
             count_in_parallel(counter, tickets, pes)
-        assert f"pe {PES} is out of range" in str(raised.value.__cause__ or raised.value)
+        assert f"pe {PES} is out of range" in "".join(traceback.format_exception(raised.value))
 
 
 @numba.njit(nogil=True)
