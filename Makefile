@@ -23,7 +23,7 @@ BIN := $(CURDIR)/.venv/$(MPI)/bin
 BUILDER := .venv/build
 PIP := -m pip --disable-pip-version-check --quiet
 WHEEL = $$(echo build/wheel/*.whl)
-SOURCES := pyproject.toml $(wildcard meson.*) tools/translate.py \
+SOURCES := pyproject.toml LICENSE $(wildcard meson.*) tools/translate.py \
 	$(sort $(shell find ompi_py oshmem_py -name __pycache__ -prune -o -type f -print))
 
 MPIEXEC_mpich := "$(BIN)/mpiexec"
@@ -32,7 +32,7 @@ ifeq ($(shell id -u),0)
 MPIEXEC_openmpi += --allow-run-as-root
 endif
 
-.PHONY: help install demo test conformance lint bench clean FORCE
+.PHONY: help install demo test conformance packages lint bench clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
 
 help: ## List the targets
@@ -51,6 +51,9 @@ conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tes
 	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \
 		echo "On $$mpi:"; .venv/$$mpi/bin/python conformance/run.py $(CONFORMANCE_ARGS) || failed=1; \
 	done; [ -z "$$failed" ]
+
+packages: build/wheel/.built ## Try a wheel, an sdist and a git URL, and the oldest and newest Python
+	PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH" $(BUILDER)/bin/python tools/check_packages.py "$(WHEEL)"
 
 # stubtest holds each .pyi against its module. It runs outside the checkout's root to import the compiled ones.
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
