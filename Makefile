@@ -26,18 +26,27 @@ WHEEL = $$(echo build/wheel/*.whl)
 SOURCES := pyproject.toml LICENSE $(wildcard meson.*) tools/translate.py \
 	$(sort $(shell find ompi_py oshmem_py -name __pycache__ -prune -o -type f -print))
 
+WITH_TOOLS = PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH"
+BUILD_FOLDER = build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implementation.cache_tag)')
+
+# Python never frees some memory, and its own allocator would hide overruns. NumPy needs libstdc++ at once.
+SANITIZED = PYTHONPATH="$(CURDIR)/build/sanitize/site" PYTHONMALLOC=malloc OMPI_PY_TEST_TIME_LIMIT=300 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6"
+SANITIZE_ARGS ?= $(shell sed 's/\#.*//' tests/sanitizers/core.txt)
+
 MPIEXEC_mpich := "$(BIN)/mpiexec"
 MPIEXEC_openmpi := "$(BIN)/mpiexec" --oversubscribe --mca btl self,sm
 ifeq ($(shell id -u),0)
 MPIEXEC_openmpi += --allow-run-as-root
 endif
 
-.PHONY: help install demo test conformance packages lint bench clean FORCE
+.PHONY: help install demo test sanitize conformance packages lint bench clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, SANITIZE_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -46,6 +55,10 @@ demo: install ## Run the demo on two ranks
 
 test: install ## Run the tests
 	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(LAYOUT_OPTION) $(PYTEST_ARGS)
+
+sanitize: install build/sanitize/.built ## Run the core tests under the address, undefined-behaviour and thread sanitizers
+	"$(BIN)/pytest" -q tests/sanitizers/threads.py
+	$(SANITIZED) "$(BIN)/pytest" -q -p no:xdist tests/sanitizers/addresses.py $(SANITIZE_ARGS)
 
 conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tests through the runners
 	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \
@@ -106,8 +119,19 @@ $(BUILDER)/.tools: $(BUILDER)/pyvenv.cfg pyproject.toml
 # One wheel serves every MPI.
 build/wheel/.built: $(BUILDER)/.tools build/sources $(SOURCES)
 	rm -rf $(@D)
-	PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH" pyproject-build --wheel --no-isolation --outdir $(@D) \
-		-Cbuild-dir=build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implementation.cache_tag)')
+	$(WITH_TOOLS) pyproject-build --wheel --no-isolation --outdir $(@D) \
+		-Cbuild-dir=$(BUILD_FOLDER)
+	touch $@
+
+# It starts from the wheel's C, and is not optimized, to save time.
+build/sanitize/.built: build/wheel/.built
+	$(WITH_TOOLS) meson setup --reconfigure $(@D) --prefix=/ -Dpython.platlibdir=/ -Dpython.purelibdir=/ \
+		-Doptimization=0 -Db_sanitize=address,undefined -Db_lundef=false \
+		-Dc_args="-w -fno-sanitize-recover=all" > /dev/null
+	cp -p $(BUILD_FOLDER)/*.c $(BUILD_FOLDER)/*.c.dep $(BUILD_FOLDER)/cython.settings $(@D)
+	rm -rf $(@D)/site
+	$(WITH_TOOLS) ninja -C $(@D) --quiet
+	$(WITH_TOOLS) meson install -C $(@D) --no-rebuild --quiet --destdir site
 	touch $@
 
 .venv/%/.dependencies: .venv/%/pyvenv.cfg pyproject.toml | build/wheel/.built

@@ -1,38 +1,67 @@
-"""Seeded traffic from several threads, through both packages, with pauses that let ranks fall asleep."""
+"""Seeded traffic from several threads, through both packages, with pauses that let ranks fall asleep.
 
+OMPI_PY_TEST_SOAK gives the number of epochs. What may be gained over them is the same for any number.
+"""
+
+import ctypes
+import gc
+import os
 import random
+import re
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # Oversubscribed, on any machine.
 
 import numpy as np
-from harness import THREE_LAYOUTS, Layout
-from harness.data import assert_same, noise
+import pytest
+from harness import CHECKED, THREE_LAYOUTS, Layout
+from harness.data import MIB, assert_same, noise
 
 import ompi_py
 from ompi_py import MPI
 from oshmem_py import shmem
 
-LAYOUTS = (*THREE_LAYOUTS, Layout(3, btl_shm_cells=1, spml="am"))
+LAYOUTS = (*THREE_LAYOUTS, Layout(3, btl_shm_cells=1, spml="am"), Layout(5), CHECKED)
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
-THREADS, ROUNDS = 3, 150
+THREADS, ROUNDS = 3, 40
+EPOCHS = int(os.environ.get("OMPI_PY_TEST_SOAK", "2"))
+EPOCHS_PER_CASE = 20  # Each case has the time limit to itself.
 SIZES = (0, 8, 33, 225, 600, 5000, 20_000, 65_536, 65_537, 300_000, 1_500_000)
+# Pools, ours and MPI's, keep what their busiest moment took. An epoch moves some 60 MiB in 1000 calls.
+MOST_GAINED = {"bytes": 24 * MIB, "objects": 1000, "descriptors": 0, "segments": 0}
 
 
-def play(world, thread, inbox, counter):
-    plan, whim = random.Random(thread), random.Random(1000 * RANK + thread)  # the same on all ranks, and not
+def trade(comm, whim, outgoing, dest, source, tag):
+    incoming = np.zeros_like(outgoing)
+    if whim.random() < 0.5:
+        comm.Sendrecv(outgoing, dest, tag, incoming, source, tag)
+        return incoming
+    requests = [comm.Isend(outgoing, dest, tag), comm.Irecv(incoming, source, tag)]
+    time.sleep(whim.choice([0, 0, 0, 0.003]))
+    while whim.random() < 0.5:
+        whim.choice(requests).Test()
+    MPI.Request.Waitall(requests)
+    return incoming
+
+
+def play(world, own_comm, seed, thread, inbox, counter):
+    plan = random.Random(f"{seed} {thread}")  # the same on all ranks,
+    whim = random.Random(f"{seed} {thread} {RANK}")  # and not
     for turn in range(ROUNDS):
-        size, distance = plan.choice(SIZES), plan.randrange(SIZE)
+        size, distance, extra = plan.choice(SIZES), plan.randrange(SIZE), plan.random()
         dest, source = (RANK + distance) % SIZE, (RANK - distance) % SIZE
-        outgoing, incoming = noise(size, RANK, thread, turn), np.zeros(size, np.uint8)
-        if whim.random() < 0.5:
-            world.Sendrecv(outgoing, dest, thread, incoming, source, thread)
-        else:
-            requests = [world.Isend(outgoing, dest, thread), world.Irecv(incoming, source, thread)]
-            time.sleep(whim.choice([0, 0, 0, 0.003]))
-            while whim.random() < 0.5:
-                whim.choice(requests).Test()
-            MPI.Request.Waitall(requests)
-        assert_same(incoming, noise(size, source, thread, turn))
+        outgoing, expected = noise(size, RANK, thread, turn), noise(size, source, thread, turn)
+        incoming = trade(world, whim, outgoing, dest, source, thread)
+        assert_same(incoming, expected)
+        if extra < 0.2:
+            assert_same(own_comm.sendrecv({"data": outgoing}, dest, source=source)["data"], expected)
+        elif extra < 0.4:
+            sums = np.full(size // 8, RANK + turn)
+            own_comm.Allreduce(MPI.IN_PLACE, sums)
+            assert (sums == sum(range(turn, turn + SIZE))).all()
 
         shmem.put(inbox[RANK, thread], outgoing, dest)
         shmem.atomic_inc(counter, 0)
@@ -41,13 +70,50 @@ def play(world, thread, inbox, counter):
         assert_same(incoming, outgoing)
 
 
-def test_threads_lose_nothing_and_return_every_request(world, native):
-    inbox, counter = shmem.zeros((SIZE, THREADS, max(SIZES)), np.uint8), shmem.zeros(1, int)
-    with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(lambda thread: play(world, thread, inbox, counter), range(THREADS)))
-    shmem.barrier_all()
-    assert counter[0] == (SIZE * THREADS * ROUNDS if RANK == 0 else 0)
+def soak(world, native, seeds):
+    for seed in seeds:
+        inbox, counter = shmem.zeros((SIZE, THREADS, max(SIZES)), np.uint8), shmem.zeros(1, int)
+        comms = [world.Dup() for _ in range(THREADS)]
+        with ThreadPoolExecutor(THREADS) as pool:
+            games = [pool.submit(play, world, comms[n], seed, n, inbox, counter) for n in range(THREADS)]
+        for game, comm in zip(games, comms, strict=True):
+            game.result()
+            comm.Free()
+        shmem.barrier_all()
+        with shmem.TEAM_WORLD.split_strided() as team:
+            shmem.sum_reduce(counter, counter, team=team)
+        assert counter[0] == SIZE * THREADS * ROUNDS
+        shmem.free(inbox)
+        shmem.free(counter)
+        del inbox, counter
     native.Barrier()
     while ompi_py.stats()["engine"]["requests_in_use"]:  # MPI may not have told us yet of the last reply
         time.sleep(0.01)
     assert ompi_py.stats()["engine"]["unexpected_in_use"] == 0
+    native.Barrier()
+
+
+def holdings():
+    gc.collect()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+    return {
+        "bytes": 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]),
+        "objects": sys.getallocatedblocks(),
+        "descriptors": len(os.listdir("/proc/self/fd")),
+        "segments": Path("/proc/self/maps").read_text().count("ompi-py-"),
+    }
+
+
+@pytest.fixture(scope="module")
+def when_warm(world, native):
+    soak(world, native, [0])
+    return holdings()
+
+
+@pytest.mark.parametrize("first", range(1, EPOCHS + 1, EPOCHS_PER_CASE))
+def test_threads_lose_nothing_and_give_everything_back(world, native, when_warm, first):
+    objects = holdings()["objects"]  # pytest keeps some for each case
+    soak(world, native, range(first, min(first + EPOCHS_PER_CASE, EPOCHS + 1)))
+    before = when_warm | {"objects": objects}
+    gained = {name: amount - before[name] for name, amount in holdings().items()}
+    assert all(gained[name] <= most for name, most in MOST_GAINED.items()), gained

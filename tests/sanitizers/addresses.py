@@ -1,0 +1,27 @@
+"""That the ranks of `make sanitize` really run sanitized code, whose faults end them."""
+
+from pathlib import Path
+
+from harness import run_script
+
+import ompi_py
+
+
+def test_every_module_has_both_sanitizers():
+    modules = list(Path(ompi_py.__file__).parents[1].glob("o*_py/**/*.so"))
+    assert modules
+    for module in modules:
+        code = module.read_bytes()
+        assert b"__asan_report_load" in code and b"__ubsan_handle_type_mismatch_v1_abort" in code, module
+
+
+def test_a_read_past_the_end_of_a_buffer_is_fatal():
+    script = """
+        from ompi_py import MPI
+        short = bytearray(15)
+        overlong = MPI.buffer.fromaddress(MPI.buffer(short).address, 24)
+        MPI.COMM_WORLD.Sendrecv(overlong, 0, recvbuf=bytearray(24))
+    """
+    result = run_script(script, 1)
+    assert result.status != 0 and "AddressSanitizer: heap-buffer-overflow" in result.stderr[0], result
+    assert "/ompi_py/" in result.stderr[0]
