@@ -33,7 +33,7 @@ BUILD_FOLDER = build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implemen
 SANITIZED = PYTHONPATH="$(CURDIR)/build/sanitize/site" PYTHONMALLOC=malloc OMPI_PY_TEST_TIME_LIMIT=300 \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6"
-SANITIZE_ARGS ?= $(shell sed 's/\#.*//' tests/sanitizers/core.txt)
+SANITIZE_ARGS ?= $(patsubst %,'%',$(shell grep '^tests' tests/sanitizers/core.txt))
 
 MPIEXEC_mpich := "$(BIN)/mpiexec"
 MPIEXEC_openmpi := "$(BIN)/mpiexec" --oversubscribe --mca btl self,sm

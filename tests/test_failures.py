@@ -20,6 +20,7 @@ failures.PATIENCE_SECONDS = aborting.PATIENCE_SECONDS = 50  # so that a slow mac
 sys.stdout = open(1, "w")  # buffered, which the harness's stream is not
 log = open(2, "w")
 print("from", rank)
+WAITS = [meet, lambda: time.sleep(1000), MPI.COMM_WORLD.recv, lambda: sum(1 for _ in iter(int, 1))]
 """
 # Rank 0 goes on to what follows, once the others are on their way to all kinds of waits.
 OTHERS_ARE_BUSY = """
@@ -28,7 +29,7 @@ if rank:
     log.write("logged")
     Path(f"busy-{rank}").touch()
     try:
-        [meet, MPI.Finalize, MPI.COMM_WORLD.recv, lambda: sum(1 for _ in iter(int, 1))][rank - 1]()
+        WAITS[rank - 1]()
     finally:
         print("went on", flush=True)
 while len(list(Path().glob("busy-*"))) < MPI.COMM_WORLD.size - 1:
@@ -50,9 +51,8 @@ def assert_flushed(result, status):
         ("ompi_py", Layout(3), "threading.Thread(target=time.sleep, args=[1000]).start()"),
         ("oshmem_py", Layout(5, ranks_per_node=3), "atexit.register(threading.Event().wait)"),
         ("oshmem_py", Layout(2), "pass"),
-        ("ompi_py", Layout(3, ranks_per_node=2), "atexit.register(MPI.Finalize)"),
     ],
-    ids=["thread", "exit_handler", "nothing", "finalize"],
+    ids=["thread", "exit_handler", "nothing"],
 )
 def test_an_uncaught_exception_ends_the_job_whatever_is_in_the_way(package, layout, obstacle):
     body = f"{obstacle}\nlog.write('last words')\nraise KeyError('lost')"
@@ -61,6 +61,24 @@ def test_an_uncaught_exception_ends_the_job_whatever_is_in_the_way(package, layo
     assert result.stderr[0].startswith("Traceback (most recent call last):\n")
     assert "KeyError: 'lost'\n" + VERDICT.format(0, layout.ranks, "KeyError") in result.stderr[0]
     assert "last words" in result.stderr[0]
+
+
+@pytest.mark.parametrize("ranks_per_node", [3, 1])
+def test_ranks_that_are_finalizing_keep_their_output_and_show_what_they_were_handling(ranks_per_node):
+    body = """
+def finalize_after_an_error():
+    try:
+        raise OSError("the first cause")
+    finally:
+        MPI.Finalize()
+
+WAITS = [finalize_after_an_error, MPI.Finalize]
+"""
+    script = STARTS["ompi_py"] + PRELUDE + body + OTHERS_ARE_BUSY + "MPI.COMM_WORLD.recv(source=1)"
+    result = run_script(script, 3, mca={"ranks_per_node": ranks_per_node})
+    assert_flushed(result, 1)
+    assert "PeerError: rank 1 has exited" in result.stderr[0]
+    assert "OSError: the first cause\nompi-py: rank 1 was finalizing MPI" in result.stderr[1]
 
 
 def test_the_job_ends_though_no_rank_lets_go_of_the_gil():

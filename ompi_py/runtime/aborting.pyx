@@ -31,7 +31,7 @@ import os
 import stat
 import sys
 
-from ompi_py.runtime.failures import FORKED_CHILD
+from ompi_py.runtime.failures import FORKED_CHILD, report_exception_under_way
 from ompi_py.system import libmpi
 
 PATIENCE_SECONDS = 5  # Of `abort_now`: for a stuck flush, or a rank that holds the GIL or cannot be reached.
@@ -138,6 +138,8 @@ cdef bint is_regular_file(stream):
 
 cdef void flush_python() noexcept with gil:
     """A stream that blocks costs all that follow it, so those that depend on a reader come last."""
+    if engine != NULL and engine.has_exited and not aborting_process:
+        report_exception_under_way(engine.rank)
     buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
     streams = [item for item in gc.get_objects() if type(item) in buffered]
     files = [stream for stream in streams if is_regular_file(stream)]

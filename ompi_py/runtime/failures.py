@@ -117,6 +117,16 @@ def abort_if_stranding(error: Exception) -> None:
             mpi.COMM_WORLD.Abort(1)
 
 
+def report_exception_under_way(rank: int) -> None:
+    """For a rank that is stopped inside `finally: MPI.Finalize()`, where Python has yet to say why."""
+    with contextlib.suppress(Exception):
+        state: object = sys._current_exceptions()[threading.main_thread().ident or 0]
+        error = state[1] if isinstance(state, tuple) else state  # A tuple until Python 3.11.
+        if isinstance(error, Exception):
+            sys.__excepthook__(type(error), error, error.__traceback__)
+            sys.stderr.write(f"ompi-py: rank {rank} was finalizing MPI because of that exception\n")
+
+
 def watch() -> None:
     """From now on, a failure of this process, though not of a child that it forks, ends the job."""
     global _watched_process
