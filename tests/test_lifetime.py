@@ -182,6 +182,7 @@ print(MPI.Is_finalized())
 """
 
 
+@pytest.mark.unshared
 @pytest.mark.parametrize("by_c", [(0, 1), (1,)], ids=["all", "one"])
 def test_compiled_code_may_finalize_while_the_helper_is_in_mpi(start, by_c):
     result = run(Layout(2, ranks_per_node=1), start, f"BY_C = {by_c}", FINALIZE_FROM_C)

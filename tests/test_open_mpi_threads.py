@@ -52,6 +52,7 @@ PACKAGES = {
 }
 
 
+@pytest.mark.unshared
 @pytest.mark.parametrize("package", PACKAGES)
 def test_files_partitions_and_group_constructors_work_across_nodes(package):
     start, stir = PACKAGES[package]

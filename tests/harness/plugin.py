@@ -39,6 +39,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("python_files", "cases/*.py")
     config.addinivalue_line("markers", "slow: takes too long for every run")
+    config.addinivalue_line("markers", "unshared: about one MPI's ways, so each runs all its parameters")
     if hasattr(config, "workerinput"):
         config.stash[LISTINGS] = Path(config.workerinput["listings"])
         return
@@ -71,7 +72,9 @@ def _own_half(name):
 def _left_to_the_other_mpi(items):
     variants = collections.defaultdict(list)
     for item in items:
-        if hasattr(item, "callspec") and item.path.parent.name != "unit":  # Those launch no job.
+        # Unit tests launch no job, and CI runs them on one MPI only.
+        is_shared = item.path.parent.name != "unit" and not item.get_closest_marker("unshared")
+        if is_shared and hasattr(item, "callspec"):
             variants[item.path, item.originalname].append(item)
     # By the parity of the bits, so that a parameter with two values does not always fall to one MPI.
     return [
