@@ -33,6 +33,8 @@ BUILD_FOLDER = build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implemen
 SANITIZED = PYTHONPATH="$(CURDIR)/build/sanitize/site" PYTHONMALLOC=malloc OMPI_PY_TEST_TIME_LIMIT=300 \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6"
+# Older sanitizers cannot cope with widely randomized addresses.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 SANITIZE_ARGS ?= $(patsubst %,'%',$(shell grep '^tests' tests/sanitizers/core.txt))
 
 MPIEXEC_mpich := "$(BIN)/mpiexec"
@@ -57,8 +59,9 @@ test: install ## Run the tests
 	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(LAYOUT_OPTION) $(PYTEST_ARGS)
 
 sanitize: install build/sanitize/.built ## Run the core tests under the address, undefined-behaviour and thread sanitizers
-	"$(BIN)/pytest" -q tests/sanitizers/threads.py
-	$(SANITIZED) "$(BIN)/pytest" -q -p no:xdist tests/sanitizers/addresses.py $(SANITIZE_ARGS)
+	$(FIXED_ADDRESSES) "$(BIN)/pytest" -q tests/sanitizers/threads.py
+	$(FIXED_ADDRESSES) env $(SANITIZED) \
+		"$(BIN)/pytest" -q -p no:xdist tests/sanitizers/addresses.py $(SANITIZE_ARGS)
 
 conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tests through the runners
 	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \

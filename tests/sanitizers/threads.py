@@ -1,6 +1,5 @@
 """The queue, the cells, the doorbell and sleeping, under ThreadSanitizer. `make sanitize` runs this."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -37,11 +36,9 @@ def run(tmp_path_factory):
             "TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:atexit_sleep_ms=0",
         ]
         command = ["env", *settings, sys.executable, "-uc", code]
-        # Older sanitizers cannot cope with widely randomized addresses.
-        fixed = ["setarch", os.uname().machine, "-R"]
-        if shutil.which(fixed[0]) and subprocess.run([*fixed, "true"], capture_output=True).returncode == 0:
-            command = fixed + command
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+        if "unexpected memory mapping" in done.stderr:
+            pytest.skip("this ThreadSanitizer needs `setarch -R`, or a lower vm.mmap_rnd_bits")
         return done.stdout + done.stderr
 
     return run
