@@ -77,7 +77,8 @@ cdef int enter(Block block) except -1:
         longer = <Entry*>calloc(2 * entry_room + 16, sizeof(Entry))
         if longer == NULL:
             raise MemoryError
-        memmove(longer, entries, entry_count * sizeof(Entry))
+        if entry_count:
+            memmove(longer, entries, entry_count * sizeof(Entry))
         store_pointer(<void**>&entries, longer)
         entry_room = 2 * entry_room + 16
     cdef size_t index = entries_up_to(block.place.address)

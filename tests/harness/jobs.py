@@ -92,7 +92,12 @@ class Job:
     def wait(self, time_limit=TIME_LIMIT, progress=lambda: None):
         """Wait for the end. The time limit starts afresh whenever the value of `progress()` changes."""
         seen, since = progress(), time.monotonic()
+        looks_without_ranks = 0
         while not self._ends_within(0.1) and time.monotonic() - since < time_limit:
+            looks_without_ranks += self._ranks_are_gone()
+            if looks_without_ranks == 150:
+                # Open MPI's can deadlock when a rank fails while others finalize. It now fails too.
+                os.killpg(self._process.pid, signal.SIGKILL)
             if (now := progress()) != seen:
                 seen, since = now, time.monotonic()
         timed_out = self._process.poll() is None
@@ -120,6 +125,10 @@ class Job:
                 # The folder tells our rank from a later process that was given the same id.
                 if pid and Path(f"/proc/{pid}/cwd").readlink() == self.folder:
                     os.kill(int(pid), number)
+
+    def _ranks_are_gone(self):
+        pids = (self.read(f"{rank}.pid").strip() for rank in self._ranks)
+        return all(pid and not os.path.exists(f"/proc/{pid}/cwd") for pid in pids)
 
     def _rank_script(self, rank):
         settings = [f"{name}={value}" for name, value in self._rank_env[rank].items()]
