@@ -2,10 +2,12 @@
 
 import re
 import signal
+import subprocess
 import time
 
 import pytest
 from harness import Job, Layout, run_script
+from harness.extensions import CC
 from harness.jobs import TIME_LIMIT
 
 START = """\
@@ -300,6 +302,26 @@ else:
     world.Send(room, 0)
 """
     assert run_script(START + body, mca={"on_deadlock": "abort"}).check().stderr == ["", ""]
+
+
+def test_a_running_thread_of_compiled_code_is_no_deadlock(tmp_path):
+    source = """
+        #include <pthread.h>
+        #include <time.h>
+        static void *work(void *word) {
+            for (time_t end = time(0) + 3; time(0) < end;);
+            return *(long *)word = 1, NULL;
+        }
+        void start(long *word) { pthread_t thread; pthread_create(&thread, 0, work, word); }
+    """
+    subprocess.run([*CC, "-xc", "-", "-o", tmp_path / "worker.so"], input=source, text=True, check=True)
+    body = f"""
+import ctypes
+word = shmem.zeros(1, int)
+ctypes.CDLL("{tmp_path}/worker.so").start(ctypes.c_void_p(word.ctypes.data))
+shmem.wait_until(word, "==", 1)
+"""
+    run_script(START + body, 1, mca={"on_deadlock": "abort"}).check()
 
 
 def await_text(job, name, text, meanwhile=lambda: None):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
+import os
 import threading
 from collections.abc import Mapping, Sequence
 
@@ -22,6 +24,19 @@ _LONGEST_PAUSE = 0.2  # Between looks, which cost more than the rest of an idle 
 _SHORT_TIMEOUT = 5  # It explains a wait as soon as the table would, and the program may go on after it.
 
 
+def _is_alone() -> bool:
+    """No other Python thread exists, and no thread of compiled code, such as a `prange` worker, is running."""
+    if threading.active_count() > 1 or _thread._count():
+        return False
+    with contextlib.suppress(OSError):  # Without /proc, or as a thread ends.
+        for task in set(os.listdir("/proc/self/task")) - {str(threading.get_native_id())}:
+            with open(f"/proc/self/task/{task}/stat", "rb", buffering=0) as stat:
+                name, _, rest = stat.read(100).rpartition(b") ")
+            if rest.startswith(b"R") and not name.endswith(b"ompi-py-helper"):
+                return False
+    return True
+
+
 class Vigil:
     """What is known of one wait."""
 
@@ -35,8 +50,7 @@ class Vigil:
         self.looks_since_absence = 0
 
     def note(self, activity: int | None, absences: dict[int, int]) -> None:
-        is_alone = threading.active_count() == 1 and not _thread._count()
-        is_quiet = is_alone and activity is not None and activity == self.activity
+        is_quiet = activity is not None and activity == self.activity and _is_alone()
         self.quiet_looks = self.quiet_looks + 1 if is_quiet else 0
         self.looks_since_absence = self.looks_since_absence + 1 if absences == self.absences else 0
         self.activity, self.absences = activity, absences
