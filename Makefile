@@ -43,7 +43,7 @@ ifeq ($(shell id -u),0)
 MPIEXEC_openmpi += --allow-run-as-root
 endif
 
-.PHONY: help install demo test sanitize conformance packages lint bench clean FORCE
+.PHONY: help install demo test sanitize conformance packages lint bench sweep clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
 
 help: ## List the targets
@@ -81,8 +81,15 @@ lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
 		$(subst /,.,$(basename $(filter %.pyi,$(SOURCES))))
 	"$(BIN)/python" tools/check_layers.py
 
-bench: $(MPIS:%=.venv/%/.installed) ## Measure beside mpi4py, on both MPIs
-	.venv/mpich/bin/python bench/compare.py $(MPIS:%=--env .venv/%) $(BENCH_ARGS)
+# The other MPI is only a peer: if it cannot be installed, the report names it as missing.
+bench: .venv/$(MPI)/.bench ## Measure every target beside the peers, and draw build/bench/speed.png
+	-$(MAKE) $(MPIS:%=.venv/%/.installed)
+	"$(BIN)/python" bench/compare.py $(MPIS:%=--env .venv/%) \
+		--shmem4py-env .venv/shmem4py --install-shmem4py --output build/bench $(BENCH_ARGS)
+
+sweep: .venv/$(MPI)/.bench ## List the message sizes at which we are slower than mpi4py, or have a cliff
+	-$(MAKE) $(MPIS:%=.venv/%/.installed)
+	"$(BIN)/python" bench/sweep.py $(MPIS:%=--env .venv/%) $(BENCH_ARGS)
 
 clean: ## Remove the build, the virtual environments and the caches
 	rm -rf build .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
@@ -149,4 +156,8 @@ build/sanitize/.built: build/wheel/.built
 
 .venv/$(MPI)/.linters: .venv/$(MPI)/.dependencies | install
 	$(@D)/bin/python $(PIP) install --no-compile "$(WHEEL)[lint]"
+	touch $@
+
+.venv/$(MPI)/.bench: .venv/$(MPI)/.dependencies | install
+	$(@D)/bin/python $(PIP) install --no-compile "$(WHEEL)[bench]"
 	touch $@

@@ -4,120 +4,136 @@ A missed target is a finding and exits with 0; a job that fails, or fails its da
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import re
-import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from comparison import arguments
+from comparison.curves import plan_curves, read_curves
 from comparison.environments import (
     Environment,
     UnusableError,
     c_environment,
-    mpi_environment,
+    install_shmem4py,
+    mpi_environments,
     shmem4py_environment,
     usable_cores,
 )
+from comparison.processes import unwind_on_signals
 from comparison.rounds import Measurements
-from comparison.targets import ROWS, Row
+from comparison.targets import FURTHER_ROWS, ROWS
 from comparison.verdicts import format_table, judge
 
+PLOT = "Plot of latency and bandwidth"
 LEGEND = "Ratio: the peer's time over ours; where the target says <=, ours over the peer's."
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--env",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="VENV",
-        help="a virtual environment with bin/mpiexec, mpi4py and ompi-py; give one for each MPI",
-    )
+    parser = arguments.make_parser(__doc__, seconds=0.06)
     parser.add_argument("--shmem4py-env", type=Path, metavar="VENV", help="one with shmem4py, run by oshrun")
-    parser.add_argument("--rows", default="", metavar="PATTERN", help="a regular expression, in any case")
-    parser.add_argument("--rounds", type=int, default=3, metavar="N", help="default: %(default)s")
-    parser.add_argument("--list", action="store_true", help="print the rows' names and run nothing")
-    parser.add_argument("--json", action="store_true", help="print JSON, with every round's figures")
+    parser.add_argument("--install-shmem4py", action="store_true", help="make that one, if it is not there")
+    parser.add_argument("--all", action="store_true", help="add the build, applications and response times")
+    parser.add_argument("--rows", type=pattern, metavar="REGEX", help="measure only the rows that it matches")
+    parser.add_argument("--skip", type=pattern, metavar="REGEX", help="leave out the rows that it matches")
+    parser.add_argument("--list", action="store_true", help="print the chosen rows' names and run nothing")
+    parser.add_argument(
+        "--output", type=Path, metavar="FOLDER", help="write results.json and speed.png there"
+    )
     return parser
 
 
-def select_rows(pattern: str) -> list[Row]:
+def pattern(text: str) -> re.Pattern[str]:
     try:
-        wanted = re.compile(pattern, re.IGNORECASE)
+        return re.compile(text, re.IGNORECASE)
     except re.error as error:
-        raise ValueError(f"--rows {pattern!r} is not a regular expression: {error}") from None
-    rows = [row for row in ROWS if wanted.search(row.name)]
-    if not rows:
-        raise ValueError(f"--rows {pattern!r} matches no row; --list names them")
-    return rows
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
-def open_environments(paths: list[Path]) -> list[Environment]:
-    if not paths:
-        raise ValueError("give at least one --env")
-    environments = [mpi_environment(path) for path in paths]
-    if len({environment.name for environment in environments}) < len(environments):
-        raise ValueError("two --env hold the same MPI; give one for each")
-    return environments
+def chosen_names(args: argparse.Namespace) -> list[str]:
+    names = [row.name for row in (ROWS + FURTHER_ROWS if args.all or args.rows else ROWS)] + [PLOT]
+    names = [name for name in names if not args.rows or args.rows.search(name)]
+    return [name for name in names if not args.skip or not args.skip.search(name)]
 
 
-def open_shmem4py(path: Path | None) -> tuple[Environment | None, str]:
-    """Return the environment, or why there is none: this peer is hard to install, and optional."""
-    try:
-        return (shmem4py_environment(path), "") if path else (None, "no --shmem4py-env was given")
-    except UnusableError as error:
-        return None, str(error)
+def open_peer(impl: str, args: argparse.Namespace) -> Environment:
+    """Find a peer that brings its own OpenSHMEM library."""
+    if impl == "c":
+        return c_environment()
+    if args.shmem4py_env is None:
+        raise UnusableError("no --shmem4py-env was given")
+    if args.install_shmem4py:
+        install_shmem4py(args.shmem4py_env)
+    return shmem4py_environment(args.shmem4py_env)
 
 
-def open_c() -> tuple[Environment | None, str]:
-    try:
-        return c_environment(), ""
-    except UnusableError as error:
-        return None, str(error)
+def save(report: dict[str, Any], folder: Path) -> None:
+    results, image = folder / "results.json", folder / "speed.png"
+    results.write_text(json.dumps(report, indent=2))
+    print(f"Wrote {results}", file=sys.stderr)
+    if report["curves"] and importlib.util.find_spec("matplotlib"):
+        from plot import draw
+
+        draw(report, image)
+        print(f"Wrote {image}", file=sys.stderr)
+    elif report["curves"]:
+        print(f"No plot, for lack of matplotlib; bench/plot.py can draw it from {results}", file=sys.stderr)
 
 
 def main() -> int:
     parser = make_parser()
     args = parser.parse_args()
+    if not (names := chosen_names(args)):
+        parser.error("no row is chosen; --all --list names them")
+    if args.list:
+        print("\n".join(names))
+        return 0
     try:
-        rows = select_rows(args.rows)
-        if args.list:
-            print("\n".join(row.name for row in rows))
-            return 0
-        if args.rounds < 1:
-            raise ValueError(f"--rounds must be 1 or more, not {args.rounds}")
-        environments = open_environments(args.env)
-    except (ValueError, UnusableError) as error:
+        environments, missing = mpi_environments(args.env)
+        if args.output:
+            args.output.mkdir(parents=True, exist_ok=True)
+    except (UnusableError, OSError) as error:
         parser.error(str(error))
-    others = {"shmem4py": open_shmem4py(args.shmem4py_env), "c": open_c()}
 
-    measured = Measurements(rows, environments, {impl: home for impl, (home, _) in others.items()})
-    measured.run(args.rounds)
-    verdicts = [judge(row, environment, measured) for row in rows for environment in environments]
+    rows = [row for row in ROWS + FURTHER_ROWS if row.name in names]
+    others: dict[str, Environment | None] = {}
+    for impl in sorted({row.peer.impl for row in rows if row.peer} & {"shmem4py", "c"}):
+        try:
+            others[impl] = open_peer(impl, args)
+        except UnusableError as error:
+            others[impl] = None
+            missing.append(f"{'OpenSHMEM from C' if impl == 'c' else impl}: {error}")
 
-    peers = {row.peer.impl for row in rows if row.peer and not row.peer.same_mpi}
-    missing = sorted(measured.missing)
-    missing += [
-        f"{impl}: {why_not}" for impl, (home, why_not) in others.items() if impl in peers and not home
+    measured = Measurements(environments, others)
+    for row in rows:
+        if row.on_request and not (args.all or args.rows):
+            continue
+        measured.plan("ours", row.figure)
+        if row.peer:
+            measured.plan(row.peer.impl, row.peer.figure or row.figure)
+    if PLOT in names:
+        plan_curves(measured)
+    measured.run(args.rounds, ["--seconds", str(args.seconds)])
+
+    verdicts = [
+        judge(row, home, measured) for row in rows for home in measured.homes("ours", row.figure.benchmark)
     ]
-    if "mpi4py" in peers:
-        for vendor in sorted({"MPICH", "Open MPI"} - {environment.vendor for environment in environments}):
-            missing.append(f"mpi4py on {vendor}: no --env holds it, and it may be the faster peer")
+    missing += sorted(measured.missing)
     parameters = {name: value for name, value in os.environ.items() if name.startswith("OMPI_PY_MCA_")}
-
+    report = {
+        "rounds": args.rounds,
+        "cores": usable_cores(),
+        "parameters": parameters,
+        "rows": [asdict(verdict) for verdict in verdicts],
+        "curves": read_curves(measured) if PLOT in names else [],
+        "missing": missing,
+        "failures": {str(job): reason for job, reason in measured.failures.items()},
+    }
     if args.json:
-        report = {
-            "rounds": args.rounds,
-            "cores": usable_cores(),
-            "parameters": parameters,
-            "rows": [asdict(verdict) for verdict in verdicts],
-            "missing": missing,
-            "failures": {str(job): reason for job, reason in measured.failures.items()},
-        }
         print(json.dumps(report, indent=2))
     else:
         print(f"{format_table(verdicts)}\n\nRounds: {args.rounds}. Cores: {usable_cores()}. {LEGEND}")
@@ -125,11 +141,11 @@ def main() -> int:
             print(f"Not the default parameters: {name}={value}")
         for reason in missing:
             print(f"Missing: {reason}")
+    if args.output:
+        save(report, args.output)
     return 1 if measured.failures else 0
 
 
 if __name__ == "__main__":
-    # A job has its own process group, so it ends with us only if we unwind.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    unwind_on_signals()
     sys.exit(main())

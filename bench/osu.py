@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 import traceback
@@ -11,11 +12,13 @@ from suite.catalog import BENCHMARKS, AnyBenchmark, find
 from suite.impls import MpiJob
 from suite.payload import WrongDataError
 from suite.sizes import parse_size, parse_sweep
-from suite.timing import Options, Result
+from suite.timing import GOAL_SECONDS, Options, Result
 
 HEADINGS = {
     "us": "Latency (us)",
     "mb_per_s": "Bandwidth (MB/s)",
+    "messages_per_s": "Messages/s",
+    "mib": "Memory (MiB)",
     "cpu_percent": "CPU (%)",
     "median_ms": "Median (ms)",
     "worst_ms": "Worst (ms)",
@@ -32,11 +35,19 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("name", metavar="NAME", help="a benchmark from the list below")
-    parser.add_argument("--impl", choices=("ours", "mpi4py", "shmem4py", "bare"), default="ours")
+    parser.add_argument(
+        "--impl", choices=("ours", "mpi4py", "shmem4py", "bare"), help="default: ours, if we run it"
+    )
     sizes = parser.add_mutually_exclusive_group()
     sizes.add_argument("-m", "--message-size", metavar="[MIN:]MAX", help="double from MIN to MAX, as 8:64k")
     sizes.add_argument("--sizes", metavar="A,B,...", help="just these sizes, as 8,64KiB,1M (k is 1024)")
-    parser.add_argument("-i", "--iterations", type=int, metavar="N", help="default: enough for about 0.15 s")
+    parser.add_argument("-i", "--iterations", type=int, metavar="N", help="default: enough to fill --seconds")
+    parser.add_argument(
+        "--seconds", type=float, default=GOAL_SECONDS, help="for each size; default: %(default)s"
+    )
+    parser.add_argument(
+        "-W", "--window-size", type=int, metavar="N", help="default: 64, or as many as fit in 64 MiB"
+    )
     parser.add_argument("-x", "--warmup", type=int, metavar="N", default=4, help="untimed iterations first")
     parser.add_argument(
         "-f", "--full", action="store_true", help="more columns: time per message, iterations"
@@ -62,7 +73,11 @@ def read_options(args: argparse.Namespace, benchmark: AnyBenchmark) -> Options:
         raise ValueError(f"-i must be 1 or more, not {args.iterations}")
     if args.warmup < 0:
         raise ValueError(f"-x must be 0 or more, not {args.warmup}")
-    return Options(sizes, args.iterations, args.warmup)
+    if not 0 < args.seconds < math.inf:
+        raise ValueError(f"--seconds must be a positive number, not {args.seconds}")
+    if args.window_size is not None and args.window_size < 1:
+        raise ValueError(f"-W must be 1 or more, not {args.window_size}")
+    return Options(sizes, args.iterations, args.warmup, args.seconds, args.window_size)
 
 
 def print_table(results: Iterable[Result], columns: tuple[str, ...] | None) -> None:
@@ -71,10 +86,10 @@ def print_table(results: Iterable[Result], columns: tuple[str, ...] | None) -> N
         if index == 0:
             columns = columns or tuple(result.metrics)
             axis = "# Size" if isinstance(result.case, int) else "# Case"
-            print(f"{axis:10}" + "".join(f"{HEADINGS[column]:>20}" for column in columns))
+            print(f"{axis:12}" + "".join(f"{HEADINGS[column]:>20}" for column in columns))
         figures = [result.metrics[column] for column in columns or () if column in result.metrics]
         cells = [f"{figure:20d}" if isinstance(figure, int) else f"{figure:20.3f}" for figure in figures]
-        print(f"{result.case:<10}" + "".join(cells), flush=True)
+        print(f"{result.case:<12}" + "".join(cells), flush=True)
 
 
 def run(benchmark: AnyBenchmark, options: Options, args: argparse.Namespace) -> None:
@@ -102,6 +117,7 @@ def main() -> None:
     args = parser.parse_args()
     try:
         benchmark = find(args.name, args.impl)
+        args.impl = args.impl or benchmark.impls[0]
         options = read_options(args, benchmark)
     except ValueError as error:
         parser.error(str(error))

@@ -1,1 +1,1 @@
-"""What compare.py uses to launch the benchmarks and judge them. Needs only the standard library."""
+"""What compare.py and sweep.py use to launch the benchmarks and judge them. It runs outside any job."""

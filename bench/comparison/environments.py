@@ -4,17 +4,22 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from .processes import BUILD_LIMIT_SECONDS, JobError, execute
 
 NEEDS = {
     "ours": ("ompi_py", "oshmem_py", "mpi4py", "numpy"),
     "mpi4py": ("mpi4py", "numpy"),
-    "bare": ("mpi4py", "numpy", "Cython"),
+    "bare": ("mpi4py", "numpy"),
     "shmem4py": ("shmem4py", "numpy"),
     "c": (),
 }
 NEED_NUMBA = {"oshm_put_compiled", "oshm_stencil", "stencil"}
+SHMEM4PY_PACKAGES = ("shmem4py==1.0.0", "numpy==1.26.4")  # It breaks under NumPy 2.
 
 _FIND_MODULES = """
 import importlib.util, json, sys
@@ -46,6 +51,7 @@ class Environment:
     def lacks(self, impl: str, benchmark: str) -> list[str]:
         """Return the modules that `impl` needs for the benchmark, and that are not installed."""
         extras = ["numba"] if benchmark in NEED_NUMBA and impl != "c" else []
+        extras += ["Cython"] if (impl, benchmark) == ("bare", "oshm_put") else []
         return [module for module in (*NEEDS[impl], *extras) if module not in self.modules]
 
     def launch(self, ranks: int, tcp: bool) -> tuple[list[str], dict[str, str]]:
@@ -58,6 +64,7 @@ class Environment:
         # Only ours reads this one.
         variables = {"OMPI_PY_MCA_ranks_per_node": "1"} if tcp else {}
         if self.vendor == "MPICH":
+            flags += " -iface lo"
             if tcp:
                 variables |= {"MPIR_CVAR_NUM_CLIQUES": str(ranks), "MPIR_CVAR_CH4_NETMOD": "ofi"}
             variables |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
@@ -88,6 +95,45 @@ def mpi_environment(path: Path) -> Environment:
     return Environment(path, launcher, vendor, f"{vendor} {version}", modules)
 
 
+def mpi_environments(paths: Sequence[Path]) -> tuple[list[Environment], list[str]]:
+    """Return the usable environments, of which there must be one, and what is missing."""
+    environments, missing = [], []
+    for path in paths:
+        try:
+            environments.append(mpi_environment(path))
+        except UnusableError as error:
+            missing.append(f"an MPI: {error}")
+    vendors = {environment.vendor for environment in environments}
+    if not environments:
+        raise UnusableError("; ".join(["no usable --env was given", *missing]))
+    if len(vendors) < len(environments):
+        raise UnusableError("two --env hold the same MPI; give one for each")
+    for vendor in sorted({"MPICH", "Open MPI"} - vendors):
+        missing.append(f"mpi4py on {vendor}: no --env holds it, and it may be the faster peer")
+    return environments, missing
+
+
+def best_when_crowded(environments: Sequence[Environment]) -> Environment:
+    """Prefer Open MPI, which leaves the core when the ranks outnumber the cores. MPICH spins."""
+    return min(environments, key=lambda environment: environment.vendor != "Open MPI")
+
+
+def install_shmem4py(path: Path) -> None:
+    """Make an environment for shmem4py, unless it is there."""
+    if (path / "bin/python").exists() and "shmem4py" in _modules(path.absolute()):
+        return
+    if not shutil.which("oshcc"):
+        raise UnusableError("it is built with oshcc, which is not on the PATH; Debian's is in libopenmpi-dev")
+    if sys.version_info >= (3, 13):
+        raise UnusableError("it needs NumPy 1.26, and so Python 3.12 at most; try PYTHON=python3.12")
+    print(f"Building shmem4py in {path}, which takes about a minute", file=sys.stderr)
+    try:
+        execute([sys.executable, "-m", "venv", path], {})
+        execute([path / "bin/python", "-m", "pip", "install", *SHMEM4PY_PACKAGES], {}, BUILD_LIMIT_SECONDS)
+    except JobError as error:
+        raise UnusableError(f"it did not install: {error}") from None
+
+
 def shmem4py_environment(path: Path) -> Environment:
     """Inspect an environment whose shmem4py was built on Open MPI's OpenSHMEM."""
     path = path.absolute()
@@ -102,7 +148,7 @@ def c_environment() -> Environment:
     """Find Open MPI's OpenSHMEM, for the baselines in C."""
     compiler, launcher = shutil.which("oshcc"), shutil.which("oshrun")
     if compiler is None or launcher is None:
-        raise UnusableError("oshcc and oshrun are not both on the PATH")
+        raise UnusableError("oshcc and oshrun are not both on the PATH; Debian's come with libopenmpi-dev")
     return Environment(Path(compiler).parents[1], Path(launcher), "OSHMEM", "OSHMEM", frozenset())
 
 
@@ -117,7 +163,9 @@ def usable_cores() -> int:
 
 def _modules(path: Path) -> frozenset[str]:
     return frozenset(
-        _ask(path, _FIND_MODULES, "numba", *{module for needs in NEEDS.values() for module in needs})
+        _ask(
+            path, _FIND_MODULES, "numba", "Cython", *{module for needs in NEEDS.values() for module in needs}
+        )
     )
 
 

@@ -1,5 +1,6 @@
 """The project's speed and cost targets, as data: what is measured, against whom, and what must hold."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -45,6 +46,7 @@ class Row:
     peer: Peer | None
     bound: float | None
     goal: Goal = Goal.SPEEDUP
+    on_request: bool = False  # always printed, but so long that it is measured only when asked for
 
 
 MPI4PY = Peer("mpi4py")
@@ -54,6 +56,8 @@ BARE = Peer("bare", same_mpi=True)
 WINDOW = Peer("mpi4py", Figure("window_put", 8), label="mpi4py window")
 JOB_OF_2 = Peer("ours", Figure("latency", 8), same_mpi=True, label="job of 2")
 FEW_PENDING = Peer("ours", Figure("matching", 1_000), same_mpi=True, label="1,000 pending")
+WAITING = Figure("wait_cpu", "recv", "cpu_percent")
+CROWD = 64
 C_LOOP = Peer("c", label="C")
 SINGLE_ADDS = Peer("ours", Figure("oshm_add_at", "loop", tcp=True), same_mpi=True, label="single atomics")
 
@@ -71,10 +75,10 @@ def _application(name: str, case: str) -> tuple[Row, ...]:
     )
 
 
-def _limits(name: str, figure: Figure, bound: float, peer: Peer | None = None) -> tuple[Row, Row]:
-    """Return a limit that holds on one node and across nodes."""
+def _ceilings(name: str, figure: Figure, bound: float) -> tuple[Row, Row]:
+    """Return a bound that holds on one node and across nodes."""
     return (
-        Row(f"{name}, one node", figure, peer, bound, Goal.UNDER),
+        Row(f"{name}, one node", figure, None, bound, Goal.UNDER),
         Row(f"{name}, across nodes", replace(figure, tcp=True), None, bound, Goal.UNDER),
     )
 
@@ -85,6 +89,15 @@ def _checked(name: str, size: int, bound: float) -> Row:
     return Row(f"With pml=csum, {name}", replace(unchecked, checked=True), Peer("mpi4py", unchecked), bound)
 
 
+def _limit(name: str, ours: Figure, limit: Figure) -> Row:
+    return Row(f"Limit: {name}", ours, Peer("bare", limit, label=limit.benchmark.replace("_", " ")), None)
+
+
+def _in_c(name: str, size: int) -> Row:
+    peer = Peer("bare", Figure("latency_in_c", size), same_mpi=True, label="C")
+    return Row(f"Limit: Send/Recv {name}, MPI from C", Figure("latency", size), peer, None)
+
+
 ROWS = (
     Row("Send/Recv 8 B", Figure("latency", 8), MPI4PY, 3),
     Row("Send/Recv 4 KiB", Figure("latency", 4 * KIB), MPI4PY, 3),
@@ -92,7 +105,7 @@ ROWS = (
     Row("Send/Recv 1 MiB", Figure("latency", MIB), MPI4PY, 1.7),
     Row("Send/Recv 16 MiB", Figure("latency", 16 * MIB), MPI4PY, 1.15),
     Row("64 Isend/Irecv 8 B, per message", Figure("bw", 8), MPI4PY, 3),
-    Row("64 by Startall 8 B, per message", Figure("startall", 8), MPI4PY, 3),
+    Row("64 by Startall 8 B, per message", Figure("bw_persistent", 8), MPI4PY, 3),
     Row("send/recv of a two-key dict", Figure("pickled_dict", "dict"), MPI4PY, 1.5),
     Row("send/recv of a 1 MiB array", Figure("pickled_array", MIB), MPI4PY, 1.3),
     Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
@@ -104,7 +117,6 @@ ROWS = (
     Row("Between nodes over TCP, 8 B", Figure("latency", 8, tcp=True), MPI4PY_ALIKE, 0.9),
     Row("Between nodes over TCP, 1 MiB", Figure("latency", MIB, tcp=True), MPI4PY_ALIKE, 0.9),
     Row("put and quiet 8 B", Figure("oshm_put", 8), SHMEM4PY, 30),
-    Row("put and quiet 8 B, against bare", Figure("oshm_put", 8), BARE, 2, Goal.WITHIN),
     Row("put and quiet 8 B, against a window", Figure("oshm_put", 8), WINDOW, None),
     Row("put and quiet 1 MiB", Figure("oshm_put", MIB), SHMEM4PY, 0.95),
     Row("get 8 B", Figure("oshm_get", 8), SHMEM4PY, 30),
@@ -114,20 +126,40 @@ ROWS = (
     Row("sum_reduce 8 B", Figure("oshm_reduce", 8), SHMEM4PY, 10),
     Row("sum_reduce 1 MiB", Figure("oshm_reduce", MIB), SHMEM4PY, 4),
     Row("put and quiet 8 B, from Numba", Figure("oshm_put_compiled", 8), C_LOOP, 1),
+    Row("CPU waiting in Recv, one node", WAITING, MPI4PY, 3, Goal.UNDER),
+    Row("Allreduce 8 B, 8 ranks", Figure("allreduce", 8, ranks=8), MPI4PY, 1.5),
+    Row("Ping-pong in a job of 32", Figure("latency", 8, ranks=32), JOB_OF_2, 1.3, Goal.WITHIN),
+    Row("Matching against 100,000 pending", Figure("matching", 100_000), FEW_PENDING, 3, Goal.WITHIN),
+    Row(
+        f"Shared memory touched by {CROWD} ranks",
+        Figure("shared_memory", MIB, "mib", ranks=CROWD),
+        None,
+        3 * CROWD + 16 * KIB / MIB * math.comb(CROWD, 2),  # 3 MiB a rank and 16 KiB a pair
+        Goal.UNDER,
+    ),
+    Row("Start-up, MPI", Figure("startup", "MPI", "ms"), None, 60, Goal.UNDER),
+    Row("Start-up, MPI and shmem", Figure("startup", "both", "ms"), None, 60, Goal.UNDER),
+    Row("Build and install from source", Figure("build", "pip", "s"), None, 180, Goal.UNDER, on_request=True),
+    _limit("Send/Recv 8 B, a cache line's trip", Figure("latency", 8), Figure("cache_line", "line")),
+    _limit("Send/Recv 1 MiB, one memcpy", Figure("latency", MIB), Figure("memcpy", MIB)),
+    _limit("put 1 MiB, one memcpy", Figure("oshm_put", MIB), Figure("memcpy", MIB)),
+    _in_c("8 B", 8),
+    _in_c("64 KiB", 64 * KIB),
+    _in_c("1 MiB", MIB),
+)
+
+# These would add minutes to every run, so only --all or --rows brings them in.
+FURTHER_ROWS = (
+    Row("put and quiet 8 B, against bare", Figure("oshm_put", 8), BARE, 2, Goal.WITHIN),
     Row("atomic_add_at across nodes", Figure("oshm_add_at", "batched", tcp=True), SINGLE_ADDS, 20),
     *_application("stencil", "small"),
     *_application("stencil", "large"),
     *_application("histogram", "dense"),
     *_application("histogram", "sparse"),
-    *_limits("Response asleep, median", Figure("oshm_response_asleep", "slowest", "median_ms"), 10),
-    *_limits("Response asleep, worst", Figure("oshm_response_asleep", "slowest", "worst_ms"), 10),
-    *_limits("Response busy, median", Figure("oshm_response_busy", "slowest", "median_ms"), 10),
-    *_limits("Response busy, worst", Figure("oshm_response_busy", "slowest", "worst_ms"), 10),
-    *_limits("CPU waiting in Recv", Figure("wait_cpu", "recv", "cpu_percent"), 3, MPI4PY),
-    *_limits("CPU of an idle job", Figure("idle_cpu", "sleep", "cpu_percent"), 3),
-    Row("Allreduce 8 B, 8 ranks", Figure("allreduce", 8, ranks=8), MPI4PY, 1.5),
-    Row("Ping-pong in a job of 32", Figure("latency", 8, ranks=32), JOB_OF_2, 1.3, Goal.WITHIN),
-    Row("Matching against 100,000 pending", Figure("matching", 100_000), FEW_PENDING, 3, Goal.WITHIN),
-    Row("Start-up, MPI", Figure("startup", "MPI", "ms"), None, 60, Goal.UNDER),
-    Row("Start-up, MPI and shmem", Figure("startup", "both", "ms"), None, 60, Goal.UNDER),
+    *_ceilings("Response asleep, median", Figure("oshm_response_asleep", "slowest", "median_ms"), 10),
+    *_ceilings("Response asleep, worst", Figure("oshm_response_asleep", "slowest", "worst_ms"), 10),
+    *_ceilings("Response busy, median", Figure("oshm_response_busy", "slowest", "median_ms"), 10),
+    *_ceilings("Response busy, worst", Figure("oshm_response_busy", "slowest", "worst_ms"), 10),
+    Row("CPU waiting in Recv, across nodes", replace(WAITING, tcp=True), None, 3, Goal.UNDER),
+    *_ceilings("CPU of an idle job", Figure("idle_cpu", "sleep", "cpu_percent"), 3),
 )

@@ -7,7 +7,15 @@ from .environments import Environment
 from .rounds import Measurements
 from .targets import Goal, Row
 
-UNITS = {"us": "us", "ms": "ms", "median_ms": "ms", "worst_ms": "ms", "cpu_percent": "%"}
+UNITS = {
+    "us": "us",
+    "ms": "ms",
+    "median_ms": "ms",
+    "worst_ms": "ms",
+    "cpu_percent": "%",
+    "mib": "MiB",
+    "s": "s",
+}
 
 
 @dataclass
@@ -43,7 +51,7 @@ def judge(row: Row, environment: Environment, measured: Measurements) -> Verdict
     if row.peer:
         impl, figure = row.peer.impl, row.peer.figure or row.figure
         verdict.peer_name = label = row.peer.label or impl
-        for home in [environment] if row.peer.same_mpi else measured.homes(impl):
+        for home in [environment] if row.peer.same_mpi else measured.homes(impl, figure.benchmark):
             peer_failed |= measured.failed(home, impl, figure)
             verdict.peer_samples[home.name] = measured.samples(home, impl, figure)
             value = measured.value(home, impl, figure)
@@ -51,8 +59,10 @@ def judge(row: Row, environment: Environment, measured: Measurements) -> Verdict
                 verdict.peer, verdict.peer_name = value, f"{label}, {home.vendor}"
 
     ours, peer = verdict.ours, verdict.peer
-    if ours is None:
-        verdict.outcome = "FAILED" if measured.failed(environment, "ours", row.figure) else "ours missing"
+    if measured.failed(environment, "ours", row.figure):
+        verdict.outcome = "FAILED"
+    elif ours is None:
+        verdict.outcome = f"on request: --rows {row.name.split()[0]}" if row.on_request else "ours missing"
     elif row.goal is Goal.UNDER:
         verdict.outcome = _outcome(row, ours)
     elif peer_failed:  # the MPI that failed may be the faster one, so the other cannot stand in
@@ -83,8 +93,13 @@ def format_table(verdicts: Sequence[Verdict]) -> str:
             )
         )
         previous = verdict.row
+    return align(lines, "<<>><><<")
+
+
+def align(lines: Sequence[Sequence[str]], sides: str) -> str:
+    """Return the cells in columns; `sides` has a < or a > for each."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<>><><<", widths, strict=True))
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
     return "\n".join(layout.format(*line).rstrip() for line in lines)
 
 

@@ -5,7 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from . import applications, collectives, messages, one_sided, progress
+from . import (
+    applications,
+    atomics,
+    collectives,
+    limits,
+    memory,
+    messages,
+    neighbours,
+    one_sided,
+    progress,
+    windows,
+)
 from .impls import MpiJob, ShmemJob
 from .sizes import doubling
 from .timing import Options, Results
@@ -15,6 +26,9 @@ Job = TypeVar("Job", MpiJob, ShmemJob)
 MIB = 1 << 20
 MPI = ("ours", "mpi4py")
 SHMEM = ("ours", "shmem4py")
+BARE = ("bare",)
+BANDWIDTH = ("mb_per_s",)
+RATE = ("messages_per_s",)
 RESPONSE = ("median_ms", "worst_ms")
 
 
@@ -49,39 +63,60 @@ AnyBenchmark = Benchmark[MpiJob] | Benchmark[ShmemJob]
 
 _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(messages.latency, MpiJob, MPI, doubling(1, 4 * MIB)),
-    Benchmark(messages.bw, MpiJob, MPI, doubling(1, 4 * MIB), columns=("mb_per_s",)),
-    Benchmark(messages.bibw, MpiJob, MPI, doubling(1, 4 * MIB), columns=("mb_per_s",)),
-    Benchmark(messages.startall, MpiJob, MPI, doubling(1, 4 * MIB), columns=("mb_per_s",)),
+    Benchmark(messages.latency_persistent, MpiJob, MPI, doubling(1, 4 * MIB)),
+    Benchmark(windows.bw, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
+    Benchmark(windows.bibw, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
+    Benchmark(windows.bw_persistent, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
+    Benchmark(windows.mbw_mr, MpiJob, MPI, doubling(1, 4 * MIB), columns=(*BANDWIDTH, *RATE)),
+    Benchmark(neighbours.ring, MpiJob, MPI, doubling(1, 4 * MIB)),
+    Benchmark(neighbours.exchange, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(messages.pickled_dict, MpiJob, MPI),
     Benchmark(messages.pickled_array, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(messages.matching, MpiJob, MPI, (1_000, 100_000)),
     Benchmark(collectives.barrier, MpiJob, MPI),
     Benchmark(collectives.allreduce, MpiJob, MPI, doubling(8, MIB), element=8),
+    Benchmark(collectives.bcast, MpiJob, MPI, doubling(1, MIB)),
+    Benchmark(collectives.allgather, MpiJob, MPI, doubling(1, MIB)),
+    Benchmark(collectives.alltoall, MpiJob, MPI, doubling(1, MIB)),
+    Benchmark(memory.shared_memory, MpiJob, ("ours",), (MIB,), columns=("mib",)),
     Benchmark(one_sided.window_put, MpiJob, ("mpi4py",), doubling(1, MIB)),
     Benchmark(progress.wait_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(progress.idle_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(one_sided.oshm_put, ShmemJob, (*SHMEM, "bare"), doubling(1, MIB)),
     Benchmark(one_sided.oshm_put_compiled, ShmemJob, ("ours",), doubling(1, MIB)),
+    Benchmark(one_sided.oshm_put_mr, ShmemJob, SHMEM, doubling(1, 4 * MIB), columns=RATE),
     Benchmark(one_sided.oshm_get, ShmemJob, SHMEM, doubling(1, MIB)),
-    Benchmark(one_sided.oshm_atomics, ShmemJob, SHMEM),
-    Benchmark(one_sided.oshm_add_at, ShmemJob, ("ours",)),
-    Benchmark(one_sided.oshm_ping_pong, ShmemJob, SHMEM),
+    Benchmark(atomics.oshm_atomics, ShmemJob, SHMEM),
+    Benchmark(atomics.oshm_add_at, ShmemJob, ("ours",)),
+    Benchmark(atomics.oshm_ping_pong, ShmemJob, SHMEM),
     Benchmark(collectives.oshm_barrier, ShmemJob, SHMEM),
     Benchmark(collectives.oshm_reduce, ShmemJob, SHMEM, doubling(8, MIB), element=8),
+    Benchmark(collectives.oshm_broadcast, ShmemJob, SHMEM, doubling(4, MIB), element=4),
+    Benchmark(collectives.oshm_collect, ShmemJob, SHMEM, doubling(4, MIB), element=4),
     Benchmark(progress.oshm_response_asleep, ShmemJob, SHMEM, columns=RESPONSE),
     Benchmark(progress.oshm_response_busy, ShmemJob, SHMEM, columns=RESPONSE),
     Benchmark(applications.stencil, MpiJob, MPI),
     Benchmark(applications.oshm_stencil, ShmemJob, ("ours",)),
     Benchmark(applications.histogram, MpiJob, MPI),
     Benchmark(applications.oshm_histogram, ShmemJob, ("ours",)),
+    Benchmark(limits.cache_line, MpiJob, BARE),
+    Benchmark(limits.memcpy, MpiJob, BARE, doubling(1, 4 * MIB)),
+    Benchmark(limits.memcpy_bw, MpiJob, BARE, doubling(1, 4 * MIB), columns=BANDWIDTH),
+    Benchmark(limits.latency_in_c, MpiJob, BARE, doubling(1, 4 * MIB)),
 )
 BENCHMARKS = {benchmark.name: benchmark for benchmark in _ALL}
 
 # The same measurement through another interface, for an implementation that lacks this one.
-_COUNTERPARTS = {"oshm_put": "window_put", "barrier": "oshm_barrier", "allreduce": "oshm_reduce"}
+_COUNTERPARTS = {
+    "oshm_put": "window_put",
+    "barrier": "oshm_barrier",
+    "allreduce": "oshm_reduce",
+    "bcast": "oshm_broadcast",
+    "allgather": "oshm_collect",
+}
 
 
-def find(name: str, impl: str) -> AnyBenchmark:
+def find(name: str, impl: str | None) -> AnyBenchmark:
     """Look a benchmark up. The prefixes osu_ and oshm_ are optional."""
     short = name.removeprefix("osu_")
     benchmark = BENCHMARKS.get(short) or BENCHMARKS.get(f"oshm_{short}")
@@ -90,6 +125,6 @@ def find(name: str, impl: str) -> AnyBenchmark:
         advice = f"did you mean {nearest[0]}?" if nearest else "--help lists them"
         raise ValueError(f"there is no benchmark {name!r}; {advice}")
     for candidate in (benchmark, BENCHMARKS[_COUNTERPARTS.get(benchmark.name, benchmark.name)]):
-        if impl in candidate.impls:
+        if impl is None or impl in candidate.impls:
             return candidate
     raise ValueError(f"{benchmark.name} does not run on {impl}; use --impl {' or '.join(benchmark.impls)}")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -15,12 +16,13 @@ import numpy as np
 
 SOURCES = Path(__file__).resolve().parent
 BUILD = SOURCES.parent / "build"
+CC = tuple(shlex.split(os.environ.get("CC") or "cc"))
 
 
-def shared_library(name: str) -> Path:
-    """Return the library built from the source file `name`, for this Python and NumPy."""
+def shared_library(name: str, compiler: Sequence[str] = CC, version: str = "") -> Path:
+    """Return the library built from the source file `name`, for this Python, NumPy and `version`."""
     source = SOURCES / name
-    versions = f"{sysconfig.get_config_var('SOABI')} {np.__version__}"
+    versions = f"{sysconfig.get_config_var('SOABI')} {np.__version__} {compiler} {version}"
     digest = hashlib.sha256(source.read_bytes() + versions.encode()).hexdigest()[:12]
     library = BUILD / f"{source.stem}-{digest}.so"
     if library.exists():
@@ -37,7 +39,6 @@ def shared_library(name: str) -> Path:
             subprocess.run([*translate, source, "-o", generated], check=True)
             source = generated
         built = Path(scratch, library.name)
-        compiler = shlex.split(os.environ.get("CC") or "cc")
         flags = ["-O3", "-DNDEBUG", "-shared", "-fPIC", "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION"]
         includes = [f"-I{sysconfig.get_path('include')}", f"-I{np.get_include()}"]
         subprocess.run([*compiler, *flags, *includes, source, "-o", built], check=True)

@@ -12,7 +12,7 @@ import numpy as np
 if TYPE_CHECKING:
     from mpi4py import MPI
 
-MPI_MODULES = {"ours": "ompi_py.MPI", "mpi4py": "mpi4py.MPI"}
+MPI_MODULES = {"ours": "ompi_py.MPI", "mpi4py": "mpi4py.MPI", "bare": "mpi4py.MPI"}
 SHMEM_MODULES = {"ours": "oshmem_py.shmem", "shmem4py": "shmem4py.shmem"}
 
 
@@ -21,6 +21,8 @@ class MpiJob:
 
     def __init__(self, impl: str) -> None:
         self.impl = impl
+        if impl == "bare":  # as a plain C program starts it, without the library's locks
+            importlib.import_module("mpi4py").rc.thread_level = "single"
         self.mpi: Any = importlib.import_module(MPI_MODULES[impl])
         self.comm: MPI.Intracomm = self.mpi.COMM_WORLD
         self.rank = self.comm.Get_rank()

@@ -18,6 +18,12 @@ def parse_size(text: str) -> int:
     return int(size)
 
 
+def format_size(size: int) -> str:
+    """Write 8 B, 1.5 KiB or 64 MiB."""
+    step = min(3, max(0, size.bit_length() - 1) // 10)
+    return f"{size / 1024**step:g} {('B', 'KiB', 'MiB', 'GiB')[step]}"
+
+
 def doubling(low: int, high: int) -> tuple[int, ...]:
     """Return low, twice that, and so on up to high."""
     return tuple(low << step for step in range((high // low).bit_length()))

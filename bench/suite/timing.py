@@ -17,6 +17,8 @@ class Options:
     sizes: tuple[int, ...]
     iterations: int | None
     warmup: int
+    seconds: float = GOAL_SECONDS  # how long a run of chosen length should take
+    window: int | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Timing:
         """Report the time of one operation, of which an iteration holds `operations`."""
         microseconds = self.seconds * 1e6 / (self.iterations * operations)
         return Result(case, {"us": microseconds, "iterations": self.iterations})
+
+    def rate(self, size: int, messages: int) -> Result:
+        """Report bandwidth and message rate too, for an iteration that moves so many messages."""
+        metrics = self.result(size, messages).metrics
+        rates = {"mb_per_s": size / metrics["us"], "messages_per_s": 1e6 / metrics["us"]}
+        return Result(size, rates | metrics)
 
 
 def stand_by(iterations: int) -> None:
@@ -73,10 +81,10 @@ def measure(
 
     # Grow from 1, since an oversubscribed peer can take many milliseconds an iteration. Only a run that
     # was planned from an earlier one counts: stopping at the first long run would pick out the stalls.
-    iterations, planned = 1, False
+    iterations, planned, goal = 1, False, options.seconds
     while True:
         timing = run(iterations)
-        if planned and timing.seconds >= GOAL_SECONDS / 2:
+        if planned and timing.seconds >= goal / 2:
             return timing
-        planned = timing.seconds >= GOAL_SECONDS / 10
-        iterations = max(1, round(iterations * GOAL_SECONDS / timing.seconds)) if planned else 4 * iterations
+        planned = timing.seconds >= goal / 10
+        iterations = max(1, round(iterations * goal / timing.seconds)) if planned else 4 * iterations

@@ -1,0 +1,48 @@
+"""Messages round a ring, in which every rank of the job takes part."""
+
+from functools import partial
+from itertools import repeat
+
+import numpy as np
+
+from .impls import MpiJob
+from .payload import Bytes, expect, pattern
+from .timing import Options, Results, measure
+
+
+def ring(job: MpiJob, options: Options) -> Results:
+    """One message passed round all the ranks by Send and Recv, per hop"""
+    for size in options.sizes:
+        original, message = pattern(size), np.empty(size, np.uint8)
+        loop = partial(_pass_round, job, original, message)
+        timing = measure(loop, job.largest, options, partial(message.fill, 0))
+        expect("the message that went round", message, original)
+        yield timing.result(size, operations=job.ranks)
+
+
+def exchange(job: MpiJob, options: Options) -> Results:
+    """Every rank sends to the next and receives from the one before, by Sendrecv"""
+    for size in options.sizes:
+        outgoing, incoming = pattern(size, job.rank), np.empty(size, np.uint8)
+        loop = partial(_shift, job, outgoing, incoming)
+        timing = measure(loop, job.largest, options, partial(incoming.fill, 0))
+        expect("the neighbour's message", incoming, pattern(size, (job.rank - 1) % job.ranks))
+        yield timing.result(size)
+
+
+def _pass_round(job: MpiJob, original: Bytes, message: Bytes, iterations: int) -> None:
+    send, recv = job.comm.Send, job.comm.Recv
+    after, before = (job.rank + 1) % job.ranks, (job.rank - 1) % job.ranks
+    if job.rank == 0:
+        send(original, after)
+    for _ in repeat(None, iterations if job.rank else iterations - 1):
+        recv(message, before)
+        send(message, after)
+    if job.rank == 0:
+        recv(message, before)
+
+
+def _shift(job: MpiJob, outgoing: Bytes, incoming: Bytes, iterations: int) -> None:
+    sendrecv, after, before = job.comm.Sendrecv, (job.rank + 1) % job.ranks, (job.rank - 1) % job.ranks
+    for _ in repeat(None, iterations):
+        sendrecv(outgoing, after, 0, incoming, before)
