@@ -64,7 +64,7 @@ world.Barrier()
 assert not Path("/dev/shm").exists()
 """
     release = """
-print(ompi_py.runtime.startup.running().node.crowded)
+print(ompi_py.runtime.startup.running().node.crowding)
 world.Barrier()
 if rank == 0:
     subprocess.run(["umount", "-l", "/dev"], check=True)  # MPI removes its files at the end
@@ -73,7 +73,7 @@ if rank == 0:
         NATIVE_START + "zeros = os.open('/dev/zero', os.O_RDONLY)" + confine + USE_BOTH_PACKAGES + release
     )
     result = run_script(script, launcher=unshared("--mount")).check()
-    assert (result.stdout, result.stderr) == (["shm sysv\nTrue\n"] * 2, ["", ""])
+    assert (result.stdout, result.stderr) == (["shm sysv\n4.0\n"] * 2, ["", ""])
 
 
 def test_an_unprivileged_user():

@@ -142,7 +142,7 @@ class Trial:
         run(home, *install, UNOPTIMIZED, f"ompi-py[{extras}] @ {self.url}")
         run(home, home / "bin/ompi-py", "--help")
 
-        launch = (home / "bin/mpiexec", *LAUNCH_OPTIONS[self.mpi].split(), "-n", "2", home / "bin/python")
+        launch = (f"{home}/bin/mpiexec", *LAUNCH_OPTIONS[self.mpi].split(), "-n", "2", f"{home}/bin/python")
         examples = runnable_examples(repository, self.with_numba)
         for example in examples:
             run(home, *launch, example)

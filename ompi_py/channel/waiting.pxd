@@ -56,11 +56,14 @@ cdef inline void wake_memory_watchers(Mailbox* owner) noexcept nogil:
 cdef struct Patience:
     int64_t spin_ns  # Poll flat out for this long without news,
     int64_t yield_ns  # then poll between yields until this long, then nap.
+    int64_t nap_factor  # For the naps that a peer's frame would end.
 
 
-cdef inline Patience patience_for(bint crowded) noexcept nogil:
-    """`crowded`: the machine's ranks outnumber its CPUs, so spinning takes time from the awaited peer."""
-    return Patience(0, 300 * MICROSECOND) if crowded else Patience(30 * MICROSECOND, MILLISECOND)
+cdef inline Patience patience_for(double ranks_per_cpu) noexcept nogil:
+    """Where the ranks outnumber the CPUs, each look of a waiting rank takes time from those that work."""
+    if ranks_per_cpu <= 1:
+        return Patience(30 * MICROSECOND, MILLISECOND, 1)
+    return Patience(0, 300 * MICROSECOND, <int64_t>min(max(ranks_per_cpu / 2, 1.0), 8.0))
 
 
 cdef inline int64_t nap_length(int64_t idle_ns) noexcept nogil:

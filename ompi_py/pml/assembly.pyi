@@ -20,7 +20,7 @@ class Pml:
         members: Sequence[int],
         cells: int,
         transports: Container[str],
-        crowded: bool,
+        ranks_per_cpu: float,
         hosts: list[str] | None,
     ) -> Pml: ...
     @property

@@ -34,7 +34,7 @@ from ompi_py.system.memory cimport open_pool
 
 import os
 
-from ompi_py.mca.table import FAULT_KINDS
+from ompi_py.mca import table
 
 SEGMENT_LAYOUT = LAYOUT_VERSION
 MOST_RANKS_PER_NODE = MOST_NODE_RANKS
@@ -152,7 +152,7 @@ cdef set_faults(Engine* engine, settings):
     cdef Btl* transports[3]
     transports[:] = [engine.loopback, engine.shm, engine.remote]
     rate, chosen = settings.fraction("btl_fault_rate"), settings.word("btl_fault_kind").split(",")
-    kinds = sum([1 << FAULT_KINDS.index(kind) for kind in chosen])
+    kinds = sum([1 << table.FAULT_KINDS.index(kind) for kind in chosen])
     for index in range(3 if rate else 0):
         seed = settings.number("btl_fault_seed") << 32 | 3 * engine.rank + index
         btl = transports[index]
@@ -169,7 +169,7 @@ cdef class Pml:
 
     def __cinit__(
         self, settings, wire, int tag_limit, Segment segment not None, members, uint32_t cells,
-        transports, bint crowded, list hosts
+        transports, double ranks_per_cpu, list hosts
     ):
         cdef Engine* engine = <Engine*>checked(calloc(1, sizeof(Engine)))
         self.engine = engine
@@ -178,7 +178,7 @@ cdef class Pml:
         engine.rank = wire.Get_rank()
         engine.size = wire.Get_size()
         engine.idle_comm = handle_of(wire)
-        engine.patience = patience_for(crowded)
+        engine.patience = patience_for(ranks_per_cpu)
         engine.connections = <VC**>checked(calloc(engine.size, sizeof(VC*)))
         engine.sink.connection = connect
         engine.sink.deliver = deliver

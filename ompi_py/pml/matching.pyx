@@ -8,6 +8,7 @@ probed once per shape. Without memory for an index, the list is searched to its 
 
 from libc.stdlib cimport calloc, free
 
+from ompi_py.system.atomics cimport prefetch
 from ompi_py.system.links cimport make_empty
 
 
@@ -91,9 +92,13 @@ cdef bint file_newcomers(MatchQueue* queue, int shape) noexcept nogil:
     cdef Entry* entry
     cdef Slot* slot
     cdef Key key
+    if (<Entry*>link.next).serial >= index.filed_below:
+        link = link.next  # All are new. Walking back would cost a cache miss for each.
     while link.previous != &queue.entries and (<Entry*>link.previous).serial >= index.filed_below:
         link = link.previous
     while link != &queue.entries:
+        prefetch(link.next)
+        prefetch(&(<Entry*>link.next).twins[shape])
         if 2 * index.used >= index.capacity and not grow(index):
             return False
         entry = <Entry*>link

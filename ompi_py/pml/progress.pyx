@@ -123,6 +123,11 @@ cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
     return <Outcome>load_relaxed(&engine.trouble)
 
 
+cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
+    cdef bint will_be_woken = wait.engine.remote == NULL and wait.awaiting != MEMORY
+    return nap_length(now_ns() - wait.idle_since) * (wait.engine.patience.nap_factor if will_be_woken else 1)
+
+
 cdef Outcome nap(Wait* wait) noexcept nogil:
     cdef Engine* engine = wait.engine
     cdef int64_t cpu_before = cpu_ns()
@@ -137,7 +142,7 @@ cdef Outcome nap(Wait* wait) noexcept nogil:
         return <Outcome>load_relaxed(&engine.trouble)
     elif cpu_ns() - cpu_before > BUSY_TURN:
         pass
-    elif sleep(&engine.mailbox.sleepers, ticket, nap_length(now_ns() - wait.idle_since)):
+    elif sleep(&engine.mailbox.sleepers, ticket, next_nap(wait)):
         wait.stay_up_until = now_ns() + STAY_UP
     return OK
 

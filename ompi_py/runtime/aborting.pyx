@@ -13,6 +13,7 @@ from libc.string cimport memcpy
 from posix.ioctl cimport ioctl
 from posix.types cimport pid_t
 from posix.unistd cimport _exit, getpid, pause, usleep
+cimport cython
 
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave, new_request
@@ -31,7 +32,7 @@ import os
 import stat
 import sys
 
-from ompi_py.runtime.failures import FORKED_CHILD, report_exception_under_way
+from ompi_py.runtime import failures
 from ompi_py.system import libmpi
 
 PATIENCE_SECONDS = 5  # Of `abort_now`: for a stuck flush, or a rank that holds the GIL or cannot be reached.
@@ -139,7 +140,7 @@ cdef bint is_regular_file(stream):
 cdef void flush_python() noexcept with gil:
     """A stream that blocks costs all that follow it, so those that depend on a reader come last."""
     if engine != NULL and engine.has_exited and not aborting_process:
-        report_exception_under_way(engine.rank)
+        failures.report_exception_under_way(engine.rank)
     buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
     streams = [item for item in gc.get_objects() if type(item) in buffered]
     files = [stream for stream in streams if is_regular_file(stream)]
@@ -262,6 +263,7 @@ cdef void after_python() noexcept nogil:
         end_job(NULL)
 
 
+@cython.internal
 cdef class LastExitHandler:
     """`atexit` drops its handlers once all have run. From then on no new thread may take the GIL."""
 
@@ -321,7 +323,7 @@ def abort_now(str call, int status):
     """End the job, and run no more of the program."""
     global grace_ends
     if engine != NULL and load_relaxed(&engine.failure) == FORKED:
-        raise RuntimeError(f"{call}() on rank {engine.rank}: {FORKED_CHILD}")
+        raise RuntimeError(f"{call}() on rank {engine.rank}: {failures.FORKED_CHILD}")
     decide(status, PATIENCE_SECONDS)
     grace_ends = 0
     store_release(&program_has_stopped, True)

@@ -29,8 +29,8 @@ class Node(NamedTuple):
     """For the user to be warned of."""
     machine: MPI.Intracomm
     """The ranks that share our CPUs and memory, whether or not they are on our node."""
-    crowded: bool
-    """Whether those outnumber the CPUs that they may use together."""
+    crowding: float
+    """How many of those there are to each CPU that they may use."""
 
 
 def split(comm: MPI.Intracomm, color: int) -> MPI.Intracomm:
@@ -47,7 +47,7 @@ def find_node(world: MPI.Intracomm, settings: Settings) -> Node:
     """Collective."""
     machine = MPI.Intracomm(world.Split_type(MPI.COMM_TYPE_SHARED, world.rank))
     own_cpus, quota = together(world, lambda: (os.sched_getaffinity(0), cpu_quota()))
-    crowded = machine.size > min(len(set().union(*machine.allgather(own_cpus))), quota)
+    crowding = machine.size / min(len(set().union(*machine.allgather(own_cpus))), quota)
 
     comm = _pretend_node(machine, settings)
     concerns: list[str] = []
@@ -57,7 +57,7 @@ def find_node(world: MPI.Intracomm, settings: Settings) -> Node:
         segment, component, failures = share(comm, size, settings.components("segment"))
         if comm.size == 1 or not any(failures):
             members = comm.allgather(world.rank)
-            return Node(comm, members, cells, segment, component, failures[0], concerns, machine, crowded)
+            return Node(comm, members, cells, segment, component, failures[0], concerns, machine, crowding)
         if comm.rank == 0:
             reason = next(filter(None, failures))
             concerns.append(

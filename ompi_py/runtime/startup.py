@@ -97,7 +97,7 @@ def _open_pml(settings: Settings, wire: Intracomm, node: Node, hosts: list[str] 
     tag_limit = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     assert tag_limit is not None
     pml = Pml(
-        settings, wire, tag_limit, node.segment, node.members, node.cells, transports, node.crowded, hosts
+        settings, wire, tag_limit, node.segment, node.members, node.cells, transports, node.crowding, hosts
     )
     watch_waits(pml, settings)
     return pml

@@ -25,7 +25,7 @@ _SHORT_TIMEOUT = 5  # It explains a wait as soon as the table would, and the pro
 
 
 def _is_alone() -> bool:
-    """No other Python thread exists, and no thread of compiled code, such as a `prange` worker, is running."""
+    """No other Python thread exists, and no compiled one, such as a `prange` worker, is running."""
     if threading.active_count() > 1 or _thread._count():
         return False
     with contextlib.suppress(OSError):  # Without /proc, or as a thread ends.

@@ -28,6 +28,16 @@ static inline void ompi_py_full_fence(void)
 #endif
 }
 
+static inline void ompi_py_prefetch_to_write(const void *line)
+{
+#if defined(__x86_64__)
+    /* The builtin emits this only for chosen processors, though all that lack it ignore it. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 static inline void ompi_py_cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

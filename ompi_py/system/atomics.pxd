@@ -32,6 +32,8 @@ cdef extern from "ompi_py/system/atomics.h" nogil:
     void release_fence "ompi_py_release_fence"()
     void full_fence "ompi_py_full_fence"()
     void cpu_relax "ompi_py_cpu_relax"()
+    void prefetch "__builtin_prefetch"(const void* line)
+    void prefetch_to_write "ompi_py_prefetch_to_write"(const void* line)
 
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
     int leading_zeros "__builtin_clzll"(uint64_t bits)
