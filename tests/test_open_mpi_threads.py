@@ -59,18 +59,24 @@ def test_files_partitions_and_group_constructors_work_across_nodes(package):
     run_script(start + LOOPS.format(stir=stir), mca={"ranks_per_node": 1}).check()
 
 
+@pytest.mark.unshared
 def test_a_receive_is_served_while_its_rank_is_in_a_group_constructor():
     script = """
+        import time
         from ompi_py import MPI
         world = MPI.COMM_WORLD
         groups = [world.Get_group().Incl(ranks) for ranks in ([0, 1], [2])]
         own, other = reversed(groups) if world.rank == 2 else groups
-        request = world.irecv(source=2) if world.rank == 1 else MPI.REQUEST_NULL
-        if world.rank == 2:
-            import time
-            time.sleep(0.5)  # lets rank 1 get into the call
-            world.ssend("early", 1)
-        MPI.Intercomm.Create_from_groups(own, 0, other, 0).Free()
-        assert request.wait() == ("early" if world.rank == 1 else None)
+        for create in (
+            lambda: MPI.Intercomm.Create_from_groups(own, 0, other, 0),
+            lambda: MPI.Intracomm.Create_from_group(world.Get_group()),
+        ):
+            request = world.irecv(source=2) if world.rank < 2 else MPI.REQUEST_NULL
+            if world.rank == 2:
+                time.sleep(0.3)  # lets the others get into the call
+                world.ssend("early", 0)
+                world.ssend("early", 1)
+            create().Free()
+            assert request.wait() == ("early" if world.rank < 2 else None)
     """
     run_script(script, 3, mca={"ranks_per_node": 1}).check()
