@@ -16,7 +16,7 @@ from mpi4py import MPI
 
 from ..runtime.startup import new_context
 from .collectives import counting
-from .communicator import Communicator, find, unregister
+from .communicator import Communicator, create_watching_key, find, unregister
 from .patching import original, replace
 
 Method = Callable[..., Any]
@@ -27,21 +27,16 @@ def is_predefined(comm: MPI.Comm) -> bool:
     return comm in (MPI.COMM_WORLD, MPI.COMM_SELF)
 
 
-def _forget(comm: MPI.Comm, _key: int, _value: object) -> None:
-    if not is_predefined(comm):
-        unregister(comm)
-
-
 @functools.cache
 def _watching_key() -> int:
     """Duplicates inherit the attribute, which is how an Idup gets it untouched. Native ones ignore it."""
-    return MPI.Comm.Create_keyval(copy_fn=True, delete_fn=_forget)  # type: ignore[arg-type]
+    return create_watching_key()
 
 
 def watch(comm: MPI.Comm) -> None:
     """Unregister the communicator when anyone frees it, C code too."""
     if comm.Get_attr(_watching_key()) is None:
-        comm.Set_attr(_watching_key(), True)
+        comm.Set_attr(_watching_key(), 1)
 
 
 def world_ranks_of(comm: MPI.Comm) -> list[int]:

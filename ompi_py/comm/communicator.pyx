@@ -8,7 +8,7 @@ cimport cython
 
 from ompi_py.runtime.outcomes cimport describe, wind_up
 from ompi_py.system cimport caller
-from ompi_py.system.libmpi cimport find_address_of
+from ompi_py.system.libmpi cimport create_inherited_key, find_address_of, handle_of
 
 import threading
 from array import array
@@ -20,6 +20,12 @@ from ompi_py.runtime import needs
 
 COLLECTIVE_CONTEXT = 1
 
+
+cdef extern from "Python.h" nogil:
+    bint Py_IsInitialized()
+
+
+cdef Handle WORLD = handle_of(MPI.COMM_WORLD), SELF = handle_of(MPI.COMM_SELF)
 cdef dict by_handle = {}
 latest = None
 constants = Constants(MPI.ANY_SOURCE, MPI.ANY_TAG, MPI.PROC_NULL, 0)
@@ -126,10 +132,29 @@ def register(comm, Pml pml not None, selector, world_ranks, uint64_t context) ->
     enroll(comm, pml, selector, rank, members, context).adopt(choice)
 
 
-def unregister(comm) -> None:
+cdef int forget(Handle handle) except -1:
     """The communicator is being freed, and MPI may give its handle to another. Its requests go on."""
     global latest
-    cdef Communicator old = by_handle.pop(read_handle(address_of_handle(comm)), None)
+    cdef Communicator old = by_handle.pop(handle, None)
     if old is not None:
         old.native = None
         latest = None
+    return 0
+
+
+def unregister(comm) -> None:
+    forget(read_handle(address_of_handle(comm)))
+
+
+cdef void forget_if_freed(Handle handle) noexcept nogil:
+    if Py_IsInitialized() and handle != WORLD and handle != SELF:  # Those two serve to the last.
+        with gil:
+            forget(handle)
+
+
+def create_watching_key() -> int:
+    """A communicator with this attribute is unregistered when it is freed.
+
+    A key of mpi4py's would not do. Its callback asks MPI about the dying communicator, which can crash MPICH.
+    """
+    return create_inherited_key(forget_if_freed)

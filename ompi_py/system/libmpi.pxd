@@ -68,6 +68,8 @@ cdef int mpi_finalize_if_running() noexcept nogil
 cdef int mpi_close_session(Handle session) noexcept nogil
 
 ctypedef void (*Hook)() noexcept nogil
+ctypedef void (*HandleHook)(Handle comm) noexcept nogil
 
+cdef int create_inherited_key(HandleHook when_freed) except? -1
 cdef int call_when_freed(object comm, Hook hook) except -1
 cdef void mpi_abort_if_running(int status) noexcept nogil

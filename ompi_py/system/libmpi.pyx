@@ -240,6 +240,29 @@ cdef int call_when_freed(object comm, Hook hook) except -1:
     return 0
 
 
+cdef int copy_attribute(
+    Handle comm, int key, void* state, void* value, void* copy, int* copied
+) noexcept nogil:
+    (<void**>copy)[0] = value
+    copied[0] = 1
+    return 0
+
+
+cdef int run_handle_hook(Handle comm, int key, void* value, void* hook) noexcept nogil:
+    (<HandleHook>hook)(<Handle><int>comm if handles_are_narrow else comm)
+    return 0
+
+
+cdef int create_inherited_key(HandleHook when_freed) except? -1:
+    """A key for an attribute of communicators that their duplicates inherit."""
+    cdef int key = 0, error
+    with nogil:
+        error = mpi.Comm_create_keyval(<void*>copy_attribute, run_handle_hook, &key, <void*>when_freed)
+    if error:
+        raise OSError(f"MPI would not create a key for attributes (error code {error})")
+    return key
+
+
 ctypedef void (*SignalHandler)(int number) noexcept nogil
 
 
