@@ -67,6 +67,60 @@ def test_numba_alone_starts_nothing_and_can_meet_shmem_later():
     assert re.fullmatch(r"n_pes\(\): OpenSHMEM has not been started.*\n2\n", output)
 
 
+def test_threads_survive_destroy_and_finalize_and_a_handler_cannot_swallow_ctrl_c():
+    script = """
+        import signal, threading, time
+        import numba, numpy as np
+        from oshmem_py import shmem
+
+        @numba.njit(nogil=True)
+        def work(words, team):
+            words[1] = 1
+            shmem.sync(team)
+            while True:
+                try:
+                    shmem.get(words[1:], words[:1], 0)
+                except Exception:
+                    return
+
+        for _ in range(8):
+            team, words = shmem.TEAM_WORLD.split_strided(), shmem.zeros(2, int)
+            if shmem.my_pe() == 0:
+                words[0] = 1
+                worker = threading.Thread(target=work, args=(words, shmem.Team(team)))
+                worker.start()
+                while not words[1]:
+                    time.sleep(0.01)
+                time.sleep(0.05)  # lets it get into the collective
+                team.destroy()
+                shmem.barrier_all()
+            else:
+                shmem.barrier_all()
+                shmem.sync(team)
+            shmem.finalize()
+            if threading.active_count() > 1:
+                worker.join()
+            shmem.init()
+
+        @numba.njit("void(i8[::1])")
+        def wait(word):
+            try:
+                shmem.wait_until(word, "==", 1)
+            except Exception:
+                pass
+
+        word = shmem.zeros(1, int)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            wait(word)
+            time.sleep(1000)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_script(script).check().stdout == ["interrupted\n"] * 2
+
+
 CACHED = """
 import sys
 from ompi_py import MPI
@@ -168,6 +222,10 @@ def use_extension(folder):
     ):
         with pytest.raises(error, match=rf"put\(\) on PE {me}: .*{problem}"):
             loops.put(*arguments)
+    unraised = []
+    sys.unraisablehook = lambda event: unraised.append(str(event.exc_value))
+    loops.fail_in_a_native_thread(target)
+    assert len(unraised) == 1 and "pe -1 is out of range" in unraised[0]
     loops.put(target, None, right, 0)
     shmem.barrier_all()
     assert not target.any()

@@ -7,7 +7,7 @@ in how. Exceptions are kept until they are asked for, since a thread without Pyt
 
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.unicode cimport PyUnicode_FromKindAndData
-from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -15,7 +15,7 @@ from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.coll cimport coll
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.kernels.elements cimport Element, Reduction, reductions
-from ompi_py.system.atomics cimport load_acquire64, load_relaxed
+from ompi_py.system.atomics cimport fetch_add, load_acquire64, load_relaxed
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome, PyThreadState, native_caller, python_caller
 from ompi_py.system.caller cimport retake_gil
 from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, REAL, SIGNED
@@ -29,7 +29,7 @@ from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, 
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.watching cimport ALL, Watch, aim, matches, observe
-from oshmem_py.runtime.world cimport Roster, current, running
+from oshmem_py.runtime.world cimport Roster, compiled_collectives, current, latest, running
 from oshmem_py.spml.am_protocol cimport store_bits
 from oshmem_py.spml.runs cimport overlap
 
@@ -39,6 +39,7 @@ from oshmem_py.api import handles, replaying, signals
 
 
 ctypedef int (*PendingCall)(void* argument) noexcept
+ctypedef Status (*Collective)(const Call* call) noexcept nogil
 
 
 cdef extern from "Python.h" nogil:
@@ -71,7 +72,7 @@ cdef struct Turn:
 
 
 cdef dict errors = {}  # By thread.
-cdef object orphan = None  # The exception of a parallel loop's worker, on its way to the main thread.
+cdef object orphan = None  # An exception that Numba may drop, on its way to the main thread.
 cdef bint main_has_raised = False  # And has run no Python code since.
 cdef unsigned long MAIN_THREAD = threading.main_thread().ident
 cdef object Signal = signals.Signal, EVERYONE = handles.EVERYONE, NEIGHBOURS = handles.NEIGHBOURS
@@ -135,13 +136,21 @@ cdef object array_at(const Argument* argument, size_t count, int flags):
 
 
 cdef Status keep(error) noexcept:
-    errors[threading.get_ident()] = error
+    """Numba may catch the error and never ask for it. So it holds no frames, and Ctrl-C is raised anyway."""
+    global orphan
+    errors[threading.get_ident()] = error.with_traceback(None)
+    if not isinstance(error, Exception) and threading.get_ident() == MAIN_THREAD:
+        orphan = error if add_pending_call(<PendingCall>raise_orphan, NULL) == 0 else None
     return FAILED_WITH_BUFFERS_IN_USE if current is not None and current.engine.given_up else FAILED
 
 
 cpdef object take_error():
     """The exception of this thread's last call that failed."""
-    return errors.pop(threading.get_ident())
+    global orphan
+    error = errors.pop(threading.get_ident())
+    if error is orphan:
+        orphan = None
+    return error
 
 
 cdef int raise_orphan(void* _unused) except -1:
@@ -215,7 +224,7 @@ cdef inline bint is_started(const Call* call) noexcept nogil:
 
 
 cdef inline bint is_running(const Call* call) noexcept nogil:
-    return is_started(call) and not load_relaxed(&current.engine.failure)
+    return is_started(call) and not load_relaxed(&latest.engine.failure)
 
 
 cdef inline PyObject* resource_of(const Argument* handle, PyTypeObject* kind) noexcept nogil:
@@ -227,12 +236,12 @@ cdef inline PyObject* resource_of(const Argument* handle, PyTypeObject* kind) no
 
 cdef inline PyObject* roster_of_context(const Argument* ctx) noexcept nogil:
     if ctx.kind == NONE:
-        return <PyObject*>current.everyone
+        return <PyObject*>latest.everyone
     cdef PyObject* context = resource_of(ctx, <PyTypeObject*>ContextHandle)
     if context == NULL or not is_live(<Context>context):
         return NULL
     if (<Context>context).roster is None:
-        return <PyObject*>current.everyone
+        return <PyObject*>latest.everyone
     return <PyObject*>(<Context>context).roster
 
 
@@ -241,9 +250,9 @@ cdef inline PyObject* collectives_of(const Argument* team) noexcept nogil:
     if team.kind != NONE:
         roster = resource_of(team, <PyTypeObject*>TeamHandle)
     if roster == <PyObject*>EVERYONE:
-        roster = <PyObject*>current.everyone
+        roster = <PyObject*>latest.everyone
     elif roster == <PyObject*>NEIGHBOURS:
-        roster = <PyObject*>current.neighbours
+        roster = <PyObject*>latest.neighbours
     if roster == NULL or (<Roster>roster).collectives is None:
         return NULL
     return <PyObject*>(<Roster>roster).collectives
@@ -254,7 +263,7 @@ cdef inline int peer_of(const Call* call) noexcept nogil:
     if not is_running(call):
         return -1
     if call.ctx.kind == NONE:
-        return <int>call.pe.bits if is_below(&call.pe, current.n_pes) else -1
+        return <int>call.pe.bits if is_below(&call.pe, latest.n_pes) else -1
     cdef PyObject* roster = roster_of_context(&call.ctx)
     if roster == NULL or not is_below(&call.pe, (<Roster>roster).size):
         return -1
@@ -271,20 +280,20 @@ cdef inline const Place* place_of_signal(const Argument* signal) noexcept nogil:
 
 
 cdef inline bint is_a_copy(int pe, size_t size) noexcept nogil:
-    return current.routes[pe].copies and size <= LONG_COPY
+    return latest.routes[pe].copies and size <= LONG_COPY
 
 
 cdef Status my_pe(const Call* call) noexcept nogil:
     if not is_started(call):
         return in_python(call)
-    store_bits(call.result.address, current.my_pe, call.result.item_size)
+    store_bits(call.result.address, latest.my_pe, call.result.item_size)
     return DONE
 
 
 cdef Status n_pes(const Call* call) noexcept nogil:
     if not is_started(call):
         return in_python(call)
-    store_bits(call.result.address, current.n_pes, call.result.item_size)
+    store_bits(call.result.address, latest.n_pes, call.result.item_size)
     return DONE
 
 
@@ -302,7 +311,7 @@ cdef Status put(const Call* call) noexcept nogil:
     if total == 0:
         return DONE
     cdef Turn turn = begin(is_a_copy(pe, total))
-    return end(call, &turn, operations.put(current, &turn.caller, pe, &place, call.source.address, total))
+    return end(call, &turn, operations.put(latest, &turn.caller, pe, &place, call.source.address, total))
 
 
 cdef inline Status fetch(
@@ -310,8 +319,8 @@ cdef inline Status fetch(
 ) noexcept nogil:
     if size == 0:
         return DONE
-    cdef Turn turn = begin(is_a_copy(pe, size) and not current.lacks_helper)
-    return end(call, &turn, operations.get(current, &turn.caller, pe, into, place, size))
+    cdef Turn turn = begin(is_a_copy(pe, size) and not latest.lacks_helper)
+    return end(call, &turn, operations.get(latest, &turn.caller, pe, into, place, size))
 
 
 cdef Status get(const Call* call) noexcept nogil:
@@ -336,8 +345,8 @@ cdef Outcome put_a_copy(
     if copy == NULL:
         return NO_MEMORY
     memcpy(copy, item, size)
-    cdef Outcome outcome = operations.put(current, caller, pe, place, copy, size)
-    if outcome == OK or not load_relaxed(&current.engine.given_up):
+    cdef Outcome outcome = operations.put(latest, caller, pe, place, copy, size)
+    if outcome == OK or not load_relaxed(&latest.engine.given_up):
         free(copy)
     return outcome
 
@@ -357,8 +366,8 @@ cdef Status p(const Call* call) noexcept nogil:
     else:
         return in_python(call)
     cdef Turn turn = begin(is_a_copy(pe, size))
-    if current.routes[pe].copies:
-        return end(call, &turn, operations.put(current, &turn.caller, pe, &place, item, size))
+    if latest.routes[pe].copies:
+        return end(call, &turn, operations.put(latest, &turn.caller, pe, &place, item, size))
     return end(call, &turn, put_a_copy(&turn.caller, pe, &place, item, size))
 
 
@@ -371,7 +380,7 @@ cdef Status g(const Call* call) noexcept nogil:
         and is_symmetric(&call.source, 0, &place)
         and call.source.count == 1
         and are_alike(&call.source, &call.result)
-        and call.source.item_size <= min(current.engine.limits.eager, <uint64_t>LEAST_FRAGMENT)
+        and call.source.item_size <= min(latest.engine.limits.eager, <uint64_t>LEAST_FRAGMENT)
     ):
         return in_python(call)
     return fetch(call, pe, call.result.address, &place, call.source.item_size)
@@ -380,17 +389,17 @@ cdef Status g(const Call* call) noexcept nogil:
 cdef Status fence(const Call* call) noexcept nogil:
     if not is_running(call) or roster_of_context(&call.ctx) == NULL:
         return in_python(call)
-    cdef Turn turn = begin(not current.mixes_paths)
-    return end(call, &turn, operations.fence(current, &turn.caller))
+    cdef Turn turn = begin(not latest.mixes_paths)
+    return end(call, &turn, operations.fence(latest, &turn.caller))
 
 
 cdef Status quiet(const Call* call) noexcept nogil:
     if not is_running(call) or roster_of_context(&call.ctx) == NULL:
         return in_python(call)
-    if operations.is_quiet(current):
+    if operations.is_quiet(latest):
         return DONE
     cdef Turn turn = begin(False)
-    return end(call, &turn, operations.quiet(current, &turn.caller))
+    return end(call, &turn, operations.quiet(latest, &turn.caller))
 
 
 cdef Status atomic(const Call* call, int amo) noexcept nogil:
@@ -415,10 +424,10 @@ cdef Status atomic(const Call* call, int amo) noexcept nogil:
         return in_python(call)
     cdef const Argument* into = &call.result if call.fetch.kind == ABSENT else &call.fetch
     cdef bint fetches = into.kind != ABSENT
-    cdef bint polls = fetches and operations.polls_before(current, pe, <Amo>amo)
-    cdef Turn turn = begin(current.routes[pe].applies and not polls)
+    cdef bint polls = fetches and operations.polls_before(latest, pe, <Amo>amo)
+    cdef Turn turn = begin(latest.routes[pe].applies and not polls)
     cdef Outcome outcome = operations.atomic(
-        current, &turn.caller, pe, ADD if amo == INCREMENT else <Amo>amo, &place, word.item_size, operand,
+        latest, &turn.caller, pe, ADD if amo == INCREMENT else <Amo>amo, &place, word.item_size, operand,
         comparand, &old if fetches else NULL
     )
     if fetches and outcome == OK:
@@ -444,9 +453,9 @@ cdef Status put_signal(const Call* call) noexcept nogil:
         and find_integer(&call.value, False, sizeof(value), &value)
     ):
         return in_python(call)
-    cdef Turn turn = begin(is_a_copy(pe, total) and current.routes[pe].applies)
+    cdef Turn turn = begin(is_a_copy(pe, total) and latest.routes[pe].applies)
     cdef Outcome outcome = operations.put_signal(
-        current, &turn.caller, pe, &place, call.source.address, total, signal, <Amo>amo, value
+        latest, &turn.caller, pe, &place, call.source.address, total, signal, <Amo>amo, value
     )
     return end(call, &turn, outcome)
 
@@ -457,9 +466,9 @@ cdef Status update_signal(const Call* call, int amo) noexcept nogil:
     cdef const Place* signal = place_of_signal(&call.signal) if pe >= 0 else NULL
     if signal == NULL or not find_integer(&call.value, False, sizeof(value), &value):
         return in_python(call)
-    cdef Turn turn = begin(current.routes[pe].applies)
+    cdef Turn turn = begin(latest.routes[pe].applies)
     cdef Outcome outcome = operations.atomic(
-        current, &turn.caller, pe, <Amo>amo, signal, sizeof(value), value, 0, NULL
+        latest, &turn.caller, pe, <Amo>amo, signal, sizeof(value), value, 0, NULL
     )
     return end(call, &turn, outcome)
 
@@ -468,8 +477,8 @@ cdef Status signal_fetch(const Call* call) noexcept nogil:
     cdef const Place* signal = place_of_signal(&call.signal) if is_running(call) else NULL
     if signal == NULL:
         return in_python(call)
-    cdef Turn turn = begin(current.engine.remote == NULL)
-    cdef Outcome outcome = operations.poll(current, &turn.caller)
+    cdef Turn turn = begin(latest.engine.remote == NULL)
+    cdef Outcome outcome = operations.poll(latest, &turn.caller)
     store_bits(call.result.address, load_acquire64(<uint64_t*>signal.address), sizeof(uint64_t))
     return end(call, &turn, outcome)
 
@@ -479,7 +488,7 @@ cdef inline Status watch_word(const Call* call, Watch* watch, bint waits) noexce
         watch.found = 1
         return DONE
     cdef Turn turn = begin(False)
-    return end(call, &turn, observe(current, &turn.caller, watch, ALL, waits))
+    return end(call, &turn, observe(latest, &turn.caller, watch, ALL, waits))
 
 
 cdef Status signal_wait_until(const Call* call) noexcept nogil:
@@ -524,17 +533,17 @@ cdef inline Status meet(const Call* call, bint completes) noexcept nogil:
     if group == NULL:
         return in_python(call)
     cdef Turn turn = begin(False)
-    cdef Outcome outcome = operations.quiet(current, &turn.caller) if completes else OK
+    cdef Outcome outcome = operations.quiet(latest, &turn.caller) if completes else OK
     if outcome == OK:
         outcome = coll.barrier(<coll.Collectives>group, &turn.caller)
     return end(call, &turn, outcome)
 
 
-cdef Status barrier(const Call* call) noexcept nogil:
+cdef Status run_barrier(const Call* call) noexcept nogil:
     return meet(call, True)
 
 
-cdef Status sync(const Call* call) noexcept nogil:
+cdef Status run_sync(const Call* call) noexcept nogil:
     return meet(call, False)
 
 
@@ -551,7 +560,7 @@ cdef inline PyObject* group_of(const Call* call, size_t* total) noexcept nogil:
     return NULL
 
 
-cdef Status broadcast(const Call* call) noexcept nogil:
+cdef Status run_broadcast(const Call* call) noexcept nogil:
     cdef size_t total = 0
     cdef PyObject* group = group_of(call, &total)
     if group == NULL or not is_below(&call.pe, (<coll.Collectives>group).size):
@@ -563,7 +572,7 @@ cdef Status broadcast(const Call* call) noexcept nogil:
     return end(call, &turn, outcome)
 
 
-cdef Status reduce(const Call* call) noexcept nogil:
+cdef Status run_reduce(const Call* call) noexcept nogil:
     cdef size_t total = 0
     cdef PyObject* group = group_of(call, &total)
     cdef int op = meaning_of(&call.op, &OPERATORS) if group != NULL else -1
@@ -584,6 +593,29 @@ cdef Status reduce(const Call* call) noexcept nogil:
         <coll.Collectives>group, &turn.caller, source, target, total, reduction
     )
     return end(call, &turn, outcome)
+
+
+cdef inline Status keeping_team(Collective run, const Call* call) noexcept nogil:
+    fetch_add(&compiled_collectives, 1)
+    cdef Status status = run(call)
+    fetch_add(&compiled_collectives, <uint32_t>-1)
+    return status
+
+
+cdef Status barrier(const Call* call) noexcept nogil:
+    return keeping_team(run_barrier, call)
+
+
+cdef Status sync(const Call* call) noexcept nogil:
+    return keeping_team(run_sync, call)
+
+
+cdef Status broadcast(const Call* call) noexcept nogil:
+    return keeping_team(run_broadcast, call)
+
+
+cdef Status reduce(const Call* call) noexcept nogil:
+    return keeping_team(run_reduce, call)
 
 
 # What the compiler in `jit` has to know.

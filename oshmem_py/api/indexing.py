@@ -5,6 +5,7 @@ NumPy itself applies the index, to this PE's copy. The view that it gives says w
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator
 from typing import Any, NoReturn, SupportsIndex
@@ -44,6 +45,19 @@ def _in_memory_order(view: NDArray[Any], local: NDArray[Any]) -> tuple[NDArray[A
     forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)
     axes = sorted(range(view.ndim), key=lambda axis: -abs(strides[axis]))
     return view[forwards].transpose(axes), local[forwards].transpose(axes)
+
+
+def _bytes_in_fields(dtype: numpy.dtype[Any]) -> int:
+    """How many bytes of an item belong to some field. All do, if it has none."""
+    if dtype.subdtype is not None:
+        return _bytes_in_fields(dtype.base) * math.prod(dtype.shape)
+    if dtype.names is None or dtype.fields is None:
+        return dtype.itemsize
+    end = total = 0
+    for field, offset, *_ in sorted((dtype.fields[name] for name in dtype.names), key=operator.itemgetter(1)):
+        if offset >= end:  # One that overlaps another may add nothing.
+            total, end = total + _bytes_in_fields(field), offset + field.itemsize
+    return total
 
 
 class RemoteArray:
@@ -106,6 +120,13 @@ class RemoteArray:
                 staged[whole] = value
             except _KINDS as error:
                 _reraise(error)
+        self._put(view, staged)
+
+    def _put(self, view: NDArray[Any], staged: NDArray[Any]) -> None:
+        if _bytes_in_fields(view.dtype) < view.itemsize:  # The gaps may be other fields of the array.
+            for name in view.dtype.names or ():
+                self._put(view[name], staged[name])
+            return
         view, ordered = _in_memory_order(view, staged)
         transfer_view(True, view, numpy.asarray(ordered, order="C"), self._pe, self._ctx)
 

@@ -13,6 +13,13 @@ from oshmem_py.api.calls cimport UNSIGNED, WRITABLE, Argument, Call
 from oshmem_py.api.checks cimport INCREMENT
 from oshmem_py.atomic cimport cpu
 
+
+cdef extern from "Python.h" nogil:
+    void* PyGILState_GetThisThreadState()
+    int PyGILState_Ensure()
+    void* PyEval_SaveThread()
+
+
 ctypedef core.Status (*Function)(const Call* call) noexcept nogil
 
 cdef int AMOS[8]  # By Update.
@@ -83,7 +90,12 @@ cdef int set_error() noexcept with gil:
 
 
 cdef inline int end(core.Status status) noexcept nogil:
-    return 0 if status == core.DONE else set_error()
+    if status == core.DONE:
+        return 0
+    if PyGILState_GetThisThreadState() == NULL:  # A native thread needs a lasting state for the exception.
+        PyGILState_Ensure()
+        PyEval_SaveThread()
+    return set_error()
 
 
 cdef inline int answer(Function function, Call* call) noexcept nogil:

@@ -277,7 +277,7 @@ def transfer_view(bint is_put, cnp.ndarray view not None, cnp.ndarray packed not
     cdef Runs runs
     cdef size_t extent = check_view(world, view, is_put, &place)
     cdef int peer = check_peer(world, "remote", pe, ctx)
-    if extent == 0:
+    if cnp.PyArray_NBYTES(view) == 0:
         return
     cdef const Neighbour* neighbour = &world.routes[peer].neighbour
     if neighbour.mailbox != NULL and overlap(

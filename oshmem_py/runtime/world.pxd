@@ -54,6 +54,9 @@ cdef class World:
 
 
 cdef World current  # None unless OpenSHMEM is running.
+# For threads without the GIL, under which `finalize` or `destroy` must free nothing.
+cdef World latest  # The last that has run. No World is ever freed.
+cdef uint32_t compiled_collectives  # How many are under way. Each counts itself before it looks at its team.
 
 cdef int refuse_call(str call) except -1
 cdef int refuse(World world, str call, object kind, str problem) except -1

@@ -18,7 +18,11 @@ from oshmem_py.spml.answers cimport close_epoch, is_over
 
 import array
 
-current = None
+current = latest = None
+compiled_collectives = 0
+
+cdef list worlds = []
+cdef list closed_teams = []  # Kept while compiled code may be using them.
 
 
 cdef class Roster:
@@ -39,7 +43,11 @@ cdef class Roster:
         free(self.pes)
 
     def close(self) -> None:
+        closed_teams.append((self, self.collectives))
         self.collectives = self.scans = None
+        full_fence()
+        if not load_acquire(&compiled_collectives):
+            closed_teams.clear()
 
 
 @cython.final
@@ -159,5 +167,9 @@ def started_world(str call) -> World:
 
 
 def set_current(World world) -> None:
-    global current
+    global current, latest
+    if world is not None:
+        worlds.append(world)
+        latest = world
+        release_fence()
     current = world

@@ -280,3 +280,16 @@ def test_one_bad_update_stops_them_all(symmetric):
                 shmem.atomic_add_at(**good | change)
     shmem.barrier_all()
     assert not target.any()
+
+
+@pytest.mark.parametrize("names", [["x", "z"], ["z"], ["y", "none"], "none"], ids=str)
+def test_a_view_of_some_fields_leaves_the_others_alone(symmetric, names):
+    dtype = [("x", "i8"), ("y", "i2", 3), ("none", []), ("z", [("a", "i1"), ("b", "f4")])]
+    expected, value = (noise(4 * np.dtype(dtype).itemsize, seed).view(dtype) for seed in (1, 2))
+    expected["z"]["b"], value["z"]["b"] = 0.5, 1.5
+    records = symmetric(expected.copy(), dtype)
+    shmem.remote(records[names], RIGHT)[::2] = value[names][::2]
+    expected[names][::2] = value[names][::2]
+    shmem.barrier_all()
+    assert records.tobytes() == expected.tobytes()
+    assert (shmem.remote(records[names], RIGHT)[...] == expected[names]).all()

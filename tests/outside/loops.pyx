@@ -87,6 +87,18 @@ def in_a_native_thread(int64_t[::1] flags):
         pthread_join(thread, NULL)
 
 
+cdef void* miss(void* word) noexcept nogil:
+    capi.atomic_inc(<int64_t*>word, -1)
+    return NULL
+
+
+def fail_in_a_native_thread(int64_t[::1] words):
+    cdef pthread_t thread
+    assert pthread_create(&thread, NULL, miss, &words[0]) == 0
+    with nogil:
+        pthread_join(thread, NULL)
+
+
 def put(int64_t[::1] target, int64_t[::1] source, int pe, Py_ssize_t size, ctx=None):
     cdef const int64_t* data = &source[0] if source is not None else NULL
     with nogil:
