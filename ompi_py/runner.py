@@ -75,7 +75,6 @@ def run_command_line(package: str, summary: str, stand_in: Callable[[], None], w
         sys.stderr.write(f"{package}: {error}\n{usage}")
         sys.exit(2)
     stand_in()
-    failures.watch()
     try:
         programs.run(program)
     except BaseException as error:

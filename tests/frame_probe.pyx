@@ -4,11 +4,13 @@ from libc.stdint cimport uint32_t, uintptr_t
 
 from ompi_py.btl.btl cimport Sink
 from ompi_py.channel.layout cimport Frame
+from ompi_py.channel.queue cimport peek
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport Engine, Unexpected, connection, unexpected_of
 from ompi_py.pml.matching cimport Entry
 from ompi_py.pml.session cimport Session
+from ompi_py.pml.window cimport session_of
 from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
 from ompi_py.system.links cimport is_empty
 
@@ -27,6 +29,19 @@ def damage_oldest_unexpected(Pml pml):
         early.data[early.size // 2] ^= 1
     unlock(&engine.sink.lock)
     return is_whole
+
+
+def damage_next_packet(Pml pml, int sender, bint in_shape, invite):
+    """Flip a bit of its shape, or of its cell's offset, before the engine sees it."""
+    cdef VC* vc = connection(locked(pml), sender)
+    invite()
+    while peek(&vc.shared.reader) == NULL:
+        pass
+    if in_shape:
+        peek(&vc.shared.reader).shape ^= 4
+    else:
+        peek(&vc.shared.reader).payload[3] ^= 64
+    unlock(&pml.engine.sink.lock)
 
 
 ctypedef bint (*Deliver)(Sink*, VC*, const Frame*, const char*, size_t) noexcept nogil
@@ -49,8 +64,7 @@ def cut_off(Pml pml):
 def awaited(Pml pml):
     """The number that the next frame from this rank to itself must have."""
     cdef VC* vc = connection(locked(pml), 0)
-    cdef Session* session = <Session*>vc.session
-    cdef uint32_t number = vc.receive_sequence if session == NULL else session.awaited_number
+    cdef uint32_t number = session_of(vc).awaited_number if pml.engine.checker else vc.receive_sequence
     unlock(&pml.engine.sink.lock)
     return number
 

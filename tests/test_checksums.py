@@ -210,6 +210,41 @@ except ompi_py.ChecksumError as error:
         assert re.search(FAILED_LINK + "the message with tag 5, .* while it waited for its receive", text)
 
 
+@pytest.mark.parametrize("in_shape", [False, True], ids=["offset", "shape"])
+def test_damage_to_a_queues_own_words_is_repaired_or_named(decoder, in_shape):
+    body = f"""
+if rank == 0:
+    while not Path("invited").exists():
+        time.sleep(0.01)
+    world.Send(noise(1000), 1)
+else:
+    frame_probe.damage_next_packet(pml, 0, {in_shape}, Path("invited").touch)
+try:
+    world.Recv(incoming := np.empty(1000, np.uint8), 1 - rank)
+    assert_same(incoming, noise(1000))
+    world.Send(incoming, 0) if rank else None
+except ompi_py.ChecksumError as error:
+    print(error)
+"""
+    result = run_script(START + decoder + PML + body, mca={"pml": "csum"}).check()
+    assert ("is being repaired" in result.stderr[1]) != in_shape
+    for text in result.stdout:
+        assert bool(re.search(FAILED_LINK + "their queue in shared memory was damaged", text)) == in_shape
+
+
+def test_frames_that_are_seen_to_be_lost_use_up_retries(csum):
+    body = """
+try:
+    while True:
+        world.Sendrecv(noise(100), 1 - rank, recvbuf=bytearray(100))
+except ompi_py.ChecksumError as error:
+    print(error)
+"""
+    mca, rank_env = csum | {"pml_csum_retries": 1}, {0: faults(rate=0.5, kind="drop")}
+    for text in run_script(START + body, mca=mca, rank_env=rank_env).check().stdout:
+        assert re.search(FAILED_LINK + "a frame was still lost after 1 retries", text), text
+
+
 @pytest.mark.parametrize("pml", ["csum", "ob1"])
 def test_the_decoder_survives_random_and_mutated_frames(decoder, pml):
     """Each payload, and each receive buffer, ends where an inaccessible page begins."""

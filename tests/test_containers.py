@@ -128,9 +128,16 @@ def test_three_spare_descriptors_are_enough():
 
 
 def test_a_rank_with_no_spare_descriptor_ends_the_job_with_the_cause():
-    limit = "import ompi_py.runtime.steps\nSHORT, SPARE = (1,), 0" + LEAVE_DESCRIPTORS
+    limit = "import ompi_py.runtime\nSHORT, SPARE = (1,), 0" + LEAVE_DESCRIPTORS
     result = run_script(NATIVE_START + limit + USE_BOTH_PACKAGES)
     assert result.status != 0 and "Too many open files" in result.stderr[1], result
+
+
+@pytest.mark.parametrize("package", ["ompi_py.MPI", "oshmem_py.shmem"])
+def test_a_rank_that_cannot_load_a_module_ends_the_job(package):
+    missing = "import sys\nif rank == 1:\n    sys.modules['ompi_py.pml.assembly'] = None\n"
+    result = run_script(f"{NATIVE_START}{missing}import {package}")
+    assert result.status != 0 and "ompi_py.pml.assembly" in result.stderr[1], result
 
 
 def test_a_limit_on_addresses_shrinks_the_heap_and_then_raises_on_every_rank():

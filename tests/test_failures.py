@@ -5,12 +5,14 @@ import signal
 import pytest
 from harness import Layout, launchers, run_python, run_script
 
+from ompi_py.runtime import failures
+
 STARTS = {
     "ompi_py": "from ompi_py import MPI\nmeet = MPI.COMM_WORLD.Barrier\n",
     "oshmem_py": "from oshmem_py import shmem\nfrom mpi4py import MPI\nmeet = shmem.barrier_all\n",
 }
 PRELUDE = """
-import atexit, ctypes, os, signal, sys, threading, time
+import atexit, ctypes, gc, os, signal, sys, threading, time
 from pathlib import Path
 from harness.jobs import note_library_files
 from ompi_py.runtime import aborting, failures
@@ -19,6 +21,7 @@ note_library_files()
 failures.PATIENCE_SECONDS = aborting.PATIENCE_SECONDS = 50  # so that a slow machine loses no output
 sys.stdout = open(1, "w")  # buffered, which the harness's stream is not
 log = open(2, "w")
+gc.freeze()  # hides it from a plain search
 print("from", rank)
 WAITS = [meet, lambda: time.sleep(1000), MPI.COMM_WORLD.recv, lambda: sum(1 for _ in iter(int, 1))]
 """
@@ -79,6 +82,26 @@ WAITS = [finalize_after_an_error, MPI.Finalize]
     assert_flushed(result, 1)
     assert "PeerError: rank 1 has exited" in result.stderr[0]
     assert "OSError: the first cause\nompi-py: rank 1 was finalizing MPI" in result.stderr[1]
+
+
+def test_the_grace_and_the_patience_leave_the_launcher_a_second_of_the_two():
+    assert failures.GRACE_SECONDS + failures.PATIENCE_SECONDS <= 1
+
+
+def test_the_job_ends_though_the_failed_rank_can_start_no_thread():
+    body = """
+import resource
+aborting.PATIENCE_SECONDS = 0.5
+meet()
+if rank == 0:
+    meet()
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (50 << 20), resource.RLIM_INFINITY))
+while True:
+    threading.Thread(target=time.sleep, args=[1000]).start()
+"""
+    result = run_script(STARTS["ompi_py"] + PRELUDE + body)
+    assert result.status != 0 and "can't start new thread" in result.stderr[1], result
 
 
 def test_the_job_ends_though_no_rank_lets_go_of_the_gil():

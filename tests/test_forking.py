@@ -58,3 +58,22 @@ def test_children_cannot_communicate_but_share_the_symmetric_arrays(first, ranks
     script = f"{first}\nfrom ompi_py import MPI\nfrom oshmem_py import shmem\n{CHILDREN}"
     result = run_script(script, mca={"ranks_per_node": ranks_per_node}).check()
     assert result.stdout == ["still here 2 True 2\n", "still here 1 True 2\n"]
+
+
+@pytest.mark.parametrize("packages", [("ompi_py.MPI", "oshmem_py.shmem"), ("oshmem_py.shmem", "ompi_py.MPI")])
+def test_a_child_can_neither_start_nor_end_anything(packages):
+    script = f"""
+        import importlib, os, sys
+        import ompi_py, {packages[0]}
+        from mpi4py.MPI import COMM_WORLD, Finalize
+        if os.fork() == 0:
+            for call in lambda: importlib.import_module({packages[1]!r}), ompi_py.install, Finalize:
+                try:
+                    call()
+                except RuntimeError as error:
+                    print("forked child" in str(error))
+            raise KeyError("in the child")
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
+        print(COMM_WORLD.allreduce(1))
+    """
+    assert run_script(script).check().stdout == ["True\nTrue\nTrue\n2\n"] * 2

@@ -51,7 +51,8 @@ cdef struct Sink:
     void (*direct_done)(Sink* sink, Direct* direct) noexcept nogil
     void (*fail)(Sink* sink, int mpi_error) noexcept nogil
     # What the transport wraps around a frame makes no sense. True if it is to drop the frame and go on.
-    bint (*reject)(Sink* sink, bint could_go_on) noexcept nogil
+    # `stuck` is NULL if it could; else it has lost its place among that peer's frames.
+    bint (*reject)(Sink* sink, VC* stuck) noexcept nogil
     # Frames given to MPI, less those that have come from it. Over all ranks, these add up to 0 at rest.
     int64_t mpi_balance
 

@@ -243,7 +243,7 @@ cdef void forget_finished(Wire* wire) noexcept nogil:
 cdef inline bint deliver(Wire* wire, const Envelope* envelope) noexcept nogil:
     cdef Sink* sink = wire.btl.sink
     if not 0 <= envelope.sender < wire.size or envelope.size > <uint32_t>MOST_PAYLOAD:
-        return sink.reject(sink, True)
+        return sink.reject(sink, NULL)
     cdef VC* vc = sink.connection(sink, envelope.sender)
     return vc != NULL and sink.deliver(sink, vc, &envelope.frame, <const char*>(envelope + 1), envelope.size)
 

@@ -143,13 +143,13 @@ cdef inline bint deliver(Shm* shm, VC* vc, Packet* packet) noexcept nogil:
     cdef size_t offset, shape = packet.shape, size = shape & ~IN_CELL
     cdef bint is_taken
     if shape + packet.inverted_shape != 0xFFFF or <size_t>MOST_INLINE_PAYLOAD < shape < <size_t>IN_CELL:
-        return sink.reject(sink, False)
+        return sink.reject(sink, vc)
     if shape & IN_CELL:
         offset = (<const uint32_t*>payload)[0]
         payload = vc.shared.peer_cells + offset
         if offset + size > <size_t>shm.node.cells_per_rank * CELL_SIZE:
             payload = NULL
-    is_taken = sink.deliver(sink, vc, &packet.frame, payload, size) if payload else sink.reject(sink, True)
+    is_taken = sink.deliver(sink, vc, &packet.frame, payload, size) if payload else sink.reject(sink, NULL)
     if is_taken:
         consume(&vc.shared.reader, 0 if shape & IN_CELL else size)
     return is_taken

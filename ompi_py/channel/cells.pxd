@@ -34,6 +34,7 @@ cdef struct CellPool:
 
 cdef bint open_cells(CellPool* pool, char* memory, uint32_t size, uint32_t most_per_peer) noexcept nogil
 cdef void open_loan(Loan* loan, Writer* writer) noexcept nogil
+cdef uint32_t count_lent(CellPool* pool) noexcept nogil
 cdef char* borrow(CellPool* pool, Loan* loan, size_t size) noexcept nogil
 
 

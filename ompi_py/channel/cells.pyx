@@ -47,6 +47,19 @@ cdef void reclaim(CellPool* pool, Loan* loan) noexcept nogil:
         unlink(&loan.borrowers)
 
 
+cdef uint32_t count_lent(CellPool* pool) noexcept nogil:
+    """The cells that are not back in the pool, having taken back all that can be."""
+    cdef Link* borrower = pool.borrowers.next
+    cdef uint32_t lent = pool.touched
+    while borrower != &pool.borrowers:
+        borrower = borrower.next
+        reclaim(pool, <Loan*>borrower.previous)
+    cdef Cell* cell = pool.free_cells
+    while cell != NULL:
+        lent, cell = lent - 1, cell.next
+    return lent
+
+
 cdef Cell* take_cell(CellPool* pool) noexcept nogil:
     """The cell that has rested longest: by now it has left the reader's cache, and is quicker to write."""
     cdef Cell* cell

@@ -1,6 +1,7 @@
 """What a collective that is written in Python needs of the engine: its buffers as bytes, and messages.
 
-Each call has a tag of its own, so what a failed call leaves behind never reaches a later one.
+Each call has a tag of its own, so what a failed one leaves behind never reaches a later one. A call that
+only some ranks refuse puts those of its name out of step, as in MPI.
 """
 
 from cpython.buffer cimport PyBuffer_FillInfo
@@ -164,8 +165,8 @@ cdef class Call:
         if requests == NULL:
             raise MemoryError
         if self.tag < 0:
-            comm.checked_calls += 1
-            self.tag = self.kind << NUMBER_BITS | comm.checked_calls % (1 << NUMBER_BITS)
+            comm.checked_calls[self.kind] += 1
+            self.tag = self.kind << NUMBER_BITS | comm.checked_calls[self.kind] % (1 << NUMBER_BITS)
         try:
             for rank, data in (*receives.items(), *sends.items()):
                 if index < len(receives):

@@ -40,7 +40,7 @@ cdef class Communicator:
     cdef Collectives collectives  # None: they are native.
     cdef int64_t most_bytes[<int>OPERATIONS]
     cdef uint32_t object_calls[<int>OPERATIONS]
-    cdef uint32_t checked_calls
+    cdef uint32_t checked_calls[32]  # By kind.
     cdef object turn  # A lock. As in mpi4py, threads take turns at a collective of two rounds.
 
     cdef int adopt(self, object choice) except -1

@@ -44,7 +44,7 @@ static inline uint64_t ompi_py_crc_word(const char *bytes)
 static inline const char *ompi_py_crc_land(char **target, const char **source, size_t size)
 {
     const char *landed = *target ? *target : *source;
-    if (*target) {
+    if (*target && size) {
         memcpy(*target, *source, size);
         *target += size;
         OMPI_PY_FORGET_MEMORY();

@@ -12,6 +12,7 @@ from ompi_py.btl.fault cimport inject_faults
 from ompi_py.btl.mpi cimport open_mpi
 from ompi_py.btl.self cimport open_self
 from ompi_py.btl.shm cimport Shm, open_shm
+from ompi_py.channel.cells cimport count_lent
 from ompi_py.channel.layout cimport LAYOUT_VERSION, MOST_NODE_RANKS, Mailbox
 from ompi_py.channel.lifeline cimport open_lifeline
 from ompi_py.channel.node cimport Node, cells_offset, mailbox_of
@@ -93,7 +94,7 @@ cdef void fail_transport(Sink* sink, int mpi_error) noexcept nogil:
     fail(<Engine*>sink, TRANSPORT_FAILED if mpi_error > 0 else NO_MEMORY)
 
 
-cdef bint reject(Sink* sink, bint could_go_on) noexcept nogil:
+cdef bint reject(Sink* sink, VC* stuck) noexcept nogil:
     fail(<Engine*>sink, TRANSPORT_FAILED)
     return False
 
@@ -267,6 +268,8 @@ cdef class Pml:
         engine = self.engine[0]
         cdef uint64_t cells_touched = (<Shm*>engine.shm).cells.touched if engine.shm != NULL else 0
         cdef uint64_t most_lent = (<Shm*>engine.shm).cells.most_lent if engine.shm != NULL else 0
+        cdef bint has_cells = engine.shm != NULL and engine.failure != FORKED
+        cdef uint64_t lent = count_lent(&(<Shm*>engine.shm).cells) if has_cells else 0
         unlock(&self.engine.sink.lock)
         retake_gil(&caller)
         return dict(
@@ -279,6 +282,7 @@ cdef class Pml:
             allocations=engine.allocator.allocations,
             allocations_reused=engine.allocator.reuses,
             cells_touched=cells_touched,
+            cells_in_use=lent,
             most_cells_to_one_peer=most_lent,
         )
 

@@ -3,7 +3,7 @@
 It stands between ob1 and each transport. A header is copied and checked before any field is used. A message's
 bytes are checked in the buffer where they land; other frames are checked in scratch, and act from there.
 
-A retry is used up only by damage that was seen, never by silence. The engine's lock is held throughout.
+A retry is used up only by damage or a gap that was seen, never by silence. The engine's lock is held.
 """
 
 from libc.stdint cimport int32_t, uint64_t
@@ -18,7 +18,8 @@ from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.crc32c cimport crc_kernels
 from ompi_py.pml cimport window
 from ompi_py.pml.engine cimport ACTIVE, BODY, EAGER, IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER
-from ompi_py.pml.engine cimport IN_MESSAGE, IN_WAITING_MESSAGE, MORE, Damage, Request, Unexpected, fail
+from ompi_py.pml.engine cimport IN_MESSAGE, IN_QUEUE, IN_TRANSIT, IN_WAITING_MESSAGE, MORE, Damage, Request
+from ompi_py.pml.engine cimport Unexpected, fail
 from ompi_py.pml.receiving cimport Landing, find_landing, take_frame
 from ompi_py.pml.session cimport ALL_SENT, BARE_SEAL, HAS_FAILED, KNOWS_FAILURE, MOST_PAYLOAD, WANTS_ANSWER
 from ompi_py.pml.session cimport Carrier, Csum, Header, Record, Seal, Session
@@ -46,6 +47,7 @@ cdef void fail_link(Session* session, const Damage* damage) noexcept nogil:
     cdef Engine* engine = session.csum.engine
     if not engine.failure:
         engine.checker.damage = damage[0]
+    session.damage = damage[0]
     fail(engine, CHECKSUM_FAILED)
     wake(&engine.mailbox.sleepers)
     window.forget_below(session, session.next_number)
@@ -88,7 +90,7 @@ cdef void note_damage(
 ) noexcept nogil:
     cdef Engine* engine = session.csum.engine
     count_error(session)
-    if place != IN_HEADER or session.damage.place == IN_HEADER:
+    if not session.has_failed and (place not in (IN_HEADER, IN_TRANSIT) or session.damage.place == IN_HEADER):
         session.damage = Damage(session.vc.rank, engine.rank, place, tag, offset, sum_sent, sum_found)
     session.has_new_damage = True
 
@@ -212,8 +214,8 @@ cdef inline Verdict take_readable(Session* session, Header* header, const char* 
     elif ahead == 0 and seal.signals & ALL_SENT:
         start_afresh(session)  # Whatever was unreadable, we lack nothing.
     elif ahead > 0 and seal.round_heard == session.round_asked:
-        if not session.has_new_damage:  # It was lost.
-            count_error(session)
+        if not session.has_new_damage:
+            note_damage(session, IN_TRANSIT, 0, 0, 0, 0)
         ask_again(session)
     if seal.signals & WANTS_ANSWER and verdict != PUT_OFF:
         session.owes_seal = True
@@ -252,14 +254,14 @@ cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* sealed, si
     return verdict != PUT_OFF
 
 
-cdef bint reject(Sink* sink, bint could_go_on) noexcept nogil:
+cdef bint reject(Sink* sink, VC* stuck) noexcept nogil:
     """A frame that is dropped here is missed by its number, like any other."""
-    cdef Engine* engine = <Engine*>sink
-    if not engine.failure:
-        engine.counters.csum_errors += 1
-    if not could_go_on:
-        fail(engine, TRANSPORT_FAILED)
-    return could_go_on
+    cdef Session* session = NULL if stuck == NULL else window.session_of(stuck)
+    if session != NULL and not session.has_failed:
+        note_damage(session, IN_QUEUE, 0, 0, 0, 0)
+        fail_link(session, &session.damage)
+        window.catch_up(session)
+    return stuck == NULL
 
 
 cdef void copy_waiting(Engine* engine, Request* request, const Unexpected* early) noexcept nogil:

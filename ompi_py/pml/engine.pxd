@@ -159,6 +159,8 @@ cdef enum DamagedPlace:
     IN_CONTROL_FRAME
     IN_ACTIVE_MESSAGE
     IN_WAITING_MESSAGE  # Between its arrival and its receive.
+    IN_TRANSIT  # The frame was lost.
+    IN_QUEUE  # In the words by which a ring finds its next frame.
 
 
 cdef struct Checker:

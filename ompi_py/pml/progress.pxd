@@ -26,6 +26,7 @@ cdef struct Wait:
     int64_t stay_up_until
 
 
+cdef void run_timers(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil

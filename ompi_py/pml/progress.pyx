@@ -54,7 +54,7 @@ cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
     return work
 
 
-cdef inline void run_timers(Engine* engine, Caller* caller) noexcept nogil:
+cdef void run_timers(Engine* engine, Caller* caller) noexcept nogil:
     cdef int64_t now = now_ns() if engine.checker != NULL else 0
     if now and <uint64_t>now >= load_relaxed64(&engine.checker.next_timer):
         lock(&engine.sink.lock, caller)

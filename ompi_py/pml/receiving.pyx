@@ -7,6 +7,7 @@ been put in its place already, by pml csum.
 
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport malloc
+from libc.string cimport memcpy
 
 from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
@@ -63,10 +64,16 @@ cdef inline void accept_eager(
         request.vc.receiving = request
 
 
+cdef inline Announcement announcement_in(const char* payload) noexcept nogil:
+    cdef Announcement announcement
+    memcpy(&announcement, payload, sizeof(announcement))
+    return announcement
+
+
 cdef void accept_announcement(
     Engine* engine, Request* request, VC* vc, const Key* key, uint8_t flags, const char* payload, size_t size
 ) noexcept nogil:
-    cdef Announcement announcement = (<const Announcement*>payload)[0]
+    cdef Announcement announcement = announcement_in(payload)
     pair(request, vc, key, announcement.length)
     request.end = min(request.length, request.size)
     store(request, payload + sizeof(Announcement), min(size - sizeof(Announcement), request.end))
@@ -182,7 +189,7 @@ cdef inline Outcome take_message(
         return TRANSPORT_FAILED
     if frame.flags & SENT_DIRECT and transport(vc).start_direct == NULL:
         return TRANSPORT_FAILED
-    cdef uint64_t length = frame.length if is_eager else (<const Announcement*>payload).length
+    cdef uint64_t length = frame.length if is_eager else announcement_in(payload).length
     cdef Entry* entry = find_receive(&engine.posted, &key)
     cdef Outcome outcome = OK
     if entry == NULL:
@@ -254,14 +261,16 @@ cdef Outcome take_other(
     Engine* engine, VC* vc, const Frame* frame, const char* payload, size_t size
 ) noexcept nogil:
     cdef Request* request
+    cdef Clearance clearance
     if frame.kind == MORE:
         return take_more(engine, vc, payload, size)
     if frame.kind == BODY:
         request = awaiting_body(engine, vc, frame)
         if request != NULL:
             return take_fragment(engine, request, payload, size)
-    elif frame.kind == CLEAR:
-        if size == sizeof(Clearance) and take_clearance(engine, vc, <const Clearance*>payload, frame.flags):
+    elif frame.kind == CLEAR and size == sizeof(Clearance):
+        memcpy(&clearance, payload, size)
+        if take_clearance(engine, vc, &clearance, frame.flags):
             return OK
     elif frame.kind == NOTICE:
         vc.heard = frame.tag

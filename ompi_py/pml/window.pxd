@@ -1,6 +1,6 @@
 """The sending half of pml csum: sealing frames, keeping them until acknowledged, and sending them again."""
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc
 from libc.string cimport memcpy
 
@@ -19,6 +19,7 @@ from ompi_py.system.memory cimport allocate, deallocate
 
 
 cdef enum:
+    BEFORE_WRAP = 20  # The counts start here, so that every job and test wraps them.
     FIRST_PATIENCE = MILLISECOND
     MOST_PATIENCE = 256 * MILLISECOND
 
@@ -35,6 +36,8 @@ cdef inline Session* session_of(VC* vc) noexcept nogil:
             session.csum = session.carrier.csum
             session.vc = vc
             session.is_round_heard = True
+            session.next_number = session.awaited_number = <uint32_t>-BEFORE_WRAP
+            session.round_asked = session.round_heard = <uint16_t>-BEFORE_WRAP
             vc.session = session
     return session
 
@@ -80,7 +83,7 @@ cdef inline bint try_to_transmit(
 
 
 cdef inline bint send_bare_seal(Session* session) noexcept nogil:
-    cdef const char* damage = <const char*>&session.csum.checker.damage
+    cdef const char* damage = <const char*>&session.damage
     cdef uint32_t signals = session.owed_signals | (ALL_SENT if session.to_resend == NULL else 0)
     cdef Record record
     record.frame = Frame(0, 0, 0, 0, 0, BARE_SEAL, NEEDS_ANSWER if signals & WANTS_ANSWER else 0)

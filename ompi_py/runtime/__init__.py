@@ -2,6 +2,10 @@
 
 import importlib.util
 
+from .failures import watch
+
+watch()  # Before anything that may fail to load on one rank alone.
+
 if importlib.util.find_spec("ompi_py.system.libmpi") is None:
     raise ImportError(
         f"ompi_py was found in its source folder, {__path__[0].removesuffix('/runtime')}, where nothing is "

@@ -29,6 +29,7 @@ import contextlib
 import gc
 import io
 import os
+import select
 import stat
 import sys
 
@@ -137,10 +138,19 @@ cdef bint is_regular_file(stream):
         return False
 
 
+cdef bint has_room(stream):
+    try:
+        return type(stream) is io.TextIOWrapper and bool(select.select([], [stream], [], 0)[1])
+    except Exception:
+        return False
+
+
 cdef void flush_python() noexcept with gil:
     """A stream that blocks costs all that follow it, so those that depend on a reader come last."""
     if engine != NULL and engine.has_exited and not aborting_process:
         failures.report_exception_under_way(engine.rank)
+    flush_each([stream for stream in (sys.stdout, sys.stderr) if has_room(stream)])  # The search may be long.
+    gc.unfreeze()
     buffered = io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom
     streams = [item for item in gc.get_objects() if type(item) in buffered]
     files = [stream for stream in streams if is_regular_file(stream)]
@@ -304,6 +314,7 @@ cdef decide(int status, double patience):
     if not load_acquire(&is_aborting):
         own_order = Notice(False, status, <int64_t>(patience * 1e9), 0)
     aborting_process = getpid()
+    gc.unfreeze()  # Or Python's own shutdown would leave frozen files unflushed.
 
 
 def abort_at_exit(int status, grace, double patience) -> None:
@@ -316,7 +327,8 @@ def abort_at_exit(int status, grace, double patience) -> None:
     hook_exit()
     if grace is not None:
         grace_ends = now_ns() + <int64_t>(grace * 1e9)
-        start_thread(end_job)
+        if not start_thread(end_job):
+            raise OSError("cannot start a thread")
 
 
 def abort_now(str call, int status):

@@ -127,12 +127,22 @@ def report_exception_under_way(rank: int) -> None:
             sys.stderr.write(f"ompi-py: rank {rank} was finalizing MPI because of that exception\n")
 
 
-def watch() -> None:
-    """From now on, a failure of this process, though not of a child that it forks, ends the job."""
+def refuse_forked_child(call: str) -> None:
+    if os.getpid() != _watched_process:
+        raise RuntimeError(f"{call}: {FORKED_CHILD}")
+
+
+def _watch_unless_forked_from_a_rank() -> None:
     global _watched_process
-    was_watching, _watched_process = _watched_process != 0, os.getpid()
-    if was_watching:
-        return
+    mpi = sys.modules.get("mpi4py.MPI")
+    if not (_watched_process and mpi is not None and mpi.Is_initialized()):
+        _watched_process = os.getpid()
+
+
+def watch() -> None:
+    """From now on, a failure of this rank, though not of a child that it forks, ends the job."""
+    _watch_unless_forked_from_a_rank()
+    os.register_at_fork(after_in_child=_watch_unless_forked_from_a_rank)
     join_threads = threading._shutdown  # type: ignore[attr-defined]  # The first thing that Python calls.
 
     def shut_down() -> None:

@@ -12,7 +12,7 @@ from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 
 from ompi_py.channel.lifeline cimport hold_lifeline, release_lifeline
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
-from ompi_py.pml.progress cimport progress_thoroughly, progress_watchfully
+from ompi_py.pml.progress cimport progress_thoroughly, progress_watchfully, run_timers
 from ompi_py.system.atomics cimport exchange, fetch_add, full_fence, load_acquire, load_relaxed
 from ompi_py.system.atomics cimport store_relaxed, store_release
 from ompi_py.system.caller cimport Caller, native_caller
@@ -126,6 +126,8 @@ cdef void* run(void* unused) noexcept nogil:
                 worked_at = now_ns()
                 is_dozing = True
                 store_relaxed(&engine.mailbox.helper_dozing, True)
+        else:
+            run_timers(engine, &helper.caller)  # A program whose calls never wait long does not.
         if polls_mpi:
             pause = nap_length(now_ns() - worked_at)
             pause = min(pause, <int64_t>TICK) if is_dozing else pause

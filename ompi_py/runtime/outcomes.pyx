@@ -1,6 +1,7 @@
 """The engine's outcomes in words, for both packages."""
 
-from ompi_py.pml.engine cimport IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER, IN_MESSAGE, IN_WAITING_MESSAGE
+from ompi_py.pml.engine cimport IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER, IN_MESSAGE, IN_QUEUE
+from ompi_py.pml.engine cimport IN_TRANSIT, IN_WAITING_MESSAGE
 from ompi_py.pml.ob1 cimport GOES_ON, OBJECT_IS_LOST, WAS_DONE, fate_of_given_up
 from ompi_py.system cimport caller
 from ompi_py.system.atomics cimport load_relaxed
@@ -51,7 +52,11 @@ cdef int wind_up(Pml pml, Outcome outcome, object buffers) except -1:
     return 0
 
 
-def describe_damage(hosts, sender, receiver, place, tag, offset, sum_sent, sum_found, retries) -> str:
+cdef str describe_frame(place, tag, offset, sum_sent, sum_found, retries):
+    if place == IN_TRANSIT:
+        return f"a frame was still lost after {retries} retries"
+    if place == IN_QUEUE:
+        return "their queue in shared memory was damaged"
     what = {
         IN_HEADER: "the header of a frame (so its tag and offset are unknown)",
         IN_MESSAGE: f"the message with tag {tag}, in the frame at offset {offset},",
@@ -60,9 +65,13 @@ def describe_damage(hosts, sender, receiver, place, tag, offset, sum_sent, sum_f
         IN_WAITING_MESSAGE: f"the message with tag {tag}, from offset 0 on,",
     }[place]
     when = f"after {retries} retries" if place != IN_WAITING_MESSAGE else "while it waited for its receive"
+    return f"{what} was damaged {when}; it was sent with CRC32C {sum_sent:#010x} and has {sum_found:#010x}"
+
+
+def describe_damage(hosts, sender, receiver, place, tag, offset, sum_sent, sum_found, retries) -> str:
     return (
         f"the link from rank {sender} on {hosts[sender]} to rank {receiver} on {hosts[receiver]} has failed: "
-        f"{what} was damaged {when}; it was sent with CRC32C {sum_sent:#010x} and has {sum_found:#010x}. "
+        f"{describe_frame(place, tag, offset, sum_sent, sum_found, retries)}. "
         "Test the machines with `ompi-py check`"
     )
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ParameterError, StartupError
-from .failures import abort_if_stranding, is_common, note_as_common, watch
+from .failures import abort_if_stranding, is_common, note_as_common, refuse_forked_child
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -45,7 +45,7 @@ class Steps:
     def __init__(self, package: str) -> None:
         self._package = package
         self._seconds: dict[str, float] = {}
-        watch()
+        refuse_forked_child(f"{package} could not start")
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:

@@ -145,7 +145,8 @@ cdef bint handle(
 ) noexcept nogil:
     cdef Messenger* messenger = <Messenger*>state
     cdef Engine* engine = messenger.engine
-    cdef Header header = (<const Header*>raw_header)[0]
+    cdef Header header
+    memcpy(&header, raw_header, sizeof(header))
     cdef Request* request = NULL
     cdef char* place
     cdef Key key

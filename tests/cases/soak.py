@@ -27,11 +27,11 @@ from oshmem_py import shmem
 LAYOUTS = (*THREE_LAYOUTS, Layout(3, btl_shm_cells=1, spml="am"), Layout(5), CHECKED)
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 THREADS, ROUNDS = 3, 40
-EPOCHS = int(os.environ.get("OMPI_PY_TEST_SOAK", "2"))
+EPOCHS = int(os.environ.get("OMPI_PY_TEST_SOAK", "6"))
 EPOCHS_PER_CASE = 20  # Each case has the time limit to itself.
 SIZES = (0, 8, 33, 225, 600, 5000, 20_000, 65_536, 65_537, 300_000, 1_500_000)
 # Pools, ours and MPI's, keep what their busiest moment took. An epoch moves some 60 MiB in 1000 calls.
-MOST_GAINED = {"bytes": 24 * MIB, "objects": 1000, "descriptors": 0, "segments": 0}
+MOST_GAINED = {"bytes": 24 * MIB, "shared": 24 * MIB, "objects": 500, "descriptors": 0, "segments": 0}
 
 
 def trade(comm, whim, outgoing, dest, source, tag):
@@ -87,8 +87,8 @@ def soak(world, native, seeds):
         shmem.free(counter)
         del inbox, counter
     native.Barrier()
-    while ompi_py.stats()["engine"]["requests_in_use"]:  # MPI may not have told us yet of the last reply
-        time.sleep(0.01)
+    while any(ompi_py.stats()["engine"][name] for name in ("requests_in_use", "cells_in_use")):
+        time.sleep(0.01)  # The last reply may still be on its way.
     assert ompi_py.stats()["engine"]["unexpected_in_use"] == 0
     native.Barrier()
 
@@ -96,8 +96,10 @@ def soak(world, native, seeds):
 def holdings():
     gc.collect()
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+    kilobytes = dict(re.findall(r"Rss(\w+):\s*(\d+)", Path("/proc/self/status").read_text()))
     return {
-        "bytes": 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]),
+        "bytes": 1024 * int(kilobytes["Anon"]),
+        "shared": 1024 * int(kilobytes["Shmem"]),
         "objects": sys.getallocatedblocks(),
         "descriptors": len(os.listdir("/proc/self/fd")),
         "segments": Path("/proc/self/maps").read_text().count("ompi-py-"),

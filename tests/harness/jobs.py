@@ -107,6 +107,8 @@ class Job:
         self._end()
         stdout = [self.read(f"{rank}.out") for rank in self._ranks]
         stderr = [self.read(f"{rank}.err") for rank in self._ranks]
+        for text in stderr:  # Even where the job is meant to fail.
+            assert not re.search(r"ERROR: \w+Sanitizer|\d: runtime error: ", text), text
         return Result(self._process.returncode, timed_out, stdout, stderr, self.read("mpiexec.out"))
 
     def read(self, name):

@@ -50,9 +50,9 @@ def shared_memory():
     """The MPI library sees one node and uses no network."""
     if is_open_mpi():
         return open_mpi(btl="self,sm", interface="lo")
-    # The sanitizers run with fixed addresses, where UCX's trial of process_vm_readv trips them.
-    transports = "self,mm" if "ASAN_OPTIONS" in os.environ else "self,sm"
-    return Launcher([mpiexec(), "-iface", "lo"], {"UCX_TLS": transports, "FI_PROVIDER": "shm"})
+    if "ASAN_OPTIONS" in os.environ:  # With UCX, MPICH's start-up reads past the end of a block.
+        return Launcher([mpiexec(), "-iface", "lo"], mpich_tcp_env("lo"))
+    return Launcher([mpiexec(), "-iface", "lo"], {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"})
 
 
 def loopback_tcp():

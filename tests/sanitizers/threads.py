@@ -38,7 +38,7 @@ def run(tmp_path_factory):
         command = ["env", *settings, sys.executable, "-uc", code]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
         if "unexpected memory mapping" in done.stderr:
-            pytest.skip("this ThreadSanitizer needs `setarch -R`, or a lower vm.mmap_rnd_bits")
+            pytest.fail("this ThreadSanitizer needs `setarch -R`, or a lower vm.mmap_rnd_bits")
         return done.stdout + done.stderr
 
     return run

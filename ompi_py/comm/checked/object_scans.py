@@ -41,9 +41,9 @@ def _earlier_by_doubling(call: Call, own: memoryview, op: Operator) -> list[memo
         theirs = _trade(call, {partner: block}, [partner])[partner]
         if partner < call.rank:
             earlier.append(theirs)
-        if 2 << level < call.size:
-            operands = (theirs, block) if partner < call.rank else (block, theirs)
-            block = _dump(op(*map(MPI.pickle.loads, operands)))
+        # Even the last total, which nobody needs: a bad operand then raises on the ranks where mpi4py does.
+        operands = (theirs, block) if partner < call.rank else (block, theirs)
+        block = _dump(op(*map(MPI.pickle.loads, operands)))
     return earlier
 
 
