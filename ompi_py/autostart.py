@@ -12,13 +12,23 @@ from . import install
 from .runtime.imports import intercept
 
 
-def replace_everywhere(mpi: ModuleType, name: str, replacement: Callable[..., object]) -> None:
+def _replace_everywhere(mpi: ModuleType, name: str, replacement: Callable[..., object]) -> None:
     """Also in the modules that have already said `from mpi4py.MPI import Init`."""
     original = getattr(mpi, name)
     for holder in gc.get_referrers(original):
         if isinstance(holder, dict) and "__name__" in holder:
             holder.update({key: replacement for key, value in holder.items() if value is original})
     setattr(mpi, name, functools.update_wrapper(replacement, original, updated=()))
+
+
+def replace_init(mpi: ModuleType, init_thread: Callable[..., int]) -> None:
+    """Have both `MPI.Init` and `MPI.Init_thread` call `init_thread`, the former with no argument."""
+
+    def init() -> None:
+        init_thread()  # MPI_Init may provide any level, and the helper thread needs the highest.
+
+    _replace_everywhere(mpi, "Init", init)
+    _replace_everywhere(mpi, "Init_thread", init_thread)
 
 
 @functools.cache
@@ -30,11 +40,7 @@ def _install_on_init(mpi: ModuleType) -> None:
         install()
         return provided
 
-    def init() -> None:
-        init_thread()  # MPI_Init may provide any level, and the helper thread needs the highest.
-
-    replace_everywhere(mpi, "Init", init)
-    replace_everywhere(mpi, "Init_thread", init_thread)
+    replace_init(mpi, init_thread)
 
 
 def install_once_started(mpi: ModuleType) -> None:

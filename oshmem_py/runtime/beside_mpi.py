@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from ompi_py.autostart import replace_everywhere
+from ompi_py.autostart import replace_init
 
 
 def _started_mpi() -> ModuleType | None:
@@ -25,11 +25,7 @@ def _accept_one_init(mpi: ModuleType) -> None:
         provided: int = mpi.Query_thread() if was_owed and not mpi.Is_finalized() else start(required)
         return provided
 
-    def init() -> None:
-        init_thread()
-
-    replace_everywhere(mpi, "Init", init)
-    replace_everywhere(mpi, "Init_thread", init_thread)
+    replace_init(mpi, init_thread)
 
 
 @contextmanager
