@@ -55,7 +55,7 @@ def check(
 ) -> int:
     """Collective over an accelerated world. Rank 0 shows the findings, and has the exit status."""
     native = runtime.world.Dup()
-    bar = Bar(runtime.rank == 0 and (reaches_terminal() if wants_bar is None else wants_bar))
+    bar = Bar(native.rank == 0 and (reaches_terminal() if wants_bar is None else wants_bar))
     ends = Tester(MPI.COMM_WORLD, native, patience).run(repeats, bar.show)
     gathered = native.gather((MPI.Get_processor_name(), os.getpid(), ends))
     links = []

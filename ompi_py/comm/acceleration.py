@@ -63,5 +63,5 @@ def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm) -> None:
         together(runtime.world, lambda: route(runtime.pml))
         for comm in comms:
             accelerate(runtime, comm)
-    if runtime.rank == 0 and runtime.settings.is_on("timing"):
+    if runtime.world.rank == 0 and runtime.settings.is_on("timing"):
         step.print_times()

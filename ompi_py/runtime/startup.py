@@ -29,8 +29,6 @@ class Runtime(NamedTuple):
     pml: Pml
     world: Intracomm
     """A private, native duplicate."""
-    rank: int
-    size: int
     node: Node
     node_of: list[int]
     """For each world rank, the lowest world rank on its node."""
@@ -147,7 +145,7 @@ def _start(step: Steps) -> Runtime:
             if outcome:
                 raise StartupError(describe(outcome, pml))
     parameters.fix(settings)
-    return Runtime(settings, pml, world, world.rank, world.size, node, node_of)
+    return Runtime(settings, pml, world, node, node_of)
 
 
 def start(step: Steps) -> Runtime:

@@ -52,17 +52,17 @@ def is_running() -> bool:
 
 def _reaches_node_directly(runtime: engine.Runtime, framework: str, direct: str) -> bool:
     """Select a per-peer framework, whose other component is `am`."""
-    if len(runtime.node.members) < runtime.size:
+    if len(runtime.node.members) < runtime.world.size:
         choose(runtime.settings, framework, {direct: False, "am": True}, "that reaches other nodes")
     return choose(runtime.settings, framework, {direct: True, "am": True}, "inside a node") == direct
 
 
 def _announce(runtime: engine.Runtime, step: Steps) -> None:
     environment.debug(
-        runtime.rank,
+        runtime.world.rank,
         f"process {os.getpid()} on {os.uname().nodename} shares memory with PEs {runtime.node.members}",
     )
-    if runtime.rank == 0:
+    if runtime.world.rank == 0:
         environment.print_what_was_asked()
         if runtime.settings.is_on("timing") or environment.is_debugging():
             step.print_times()
@@ -82,7 +82,7 @@ def _start(step: Steps) -> Job:
         comm = runtime.world.Dup()
     with step("memheap"):
         size = max(comm.allgather(together(comm, lambda: environment.first_segment_size(runtime.settings))))
-        heap = Heap(runtime, comm, SYNC_AREA_SIZE, size, functools.partial(environment.debug, runtime.rank))
+        heap = Heap(runtime, comm, SYNC_AREA_SIZE, size, functools.partial(environment.debug, comm.rank))
     with step("spml"):
         copies = _reaches_node_directly(runtime, "spml", "shm")
         context = engine.new_context(comm)

@@ -51,13 +51,13 @@ class Teams:
             return self._open(group, comm.Dup(), lambda: group.by_shared_memory(desks, heap.first_region))
 
         context = new_context(world)
-        everyone = self._group(range(runtime.size), context)
+        everyone = self._group(range(world.size), context)
         check_for_world(runtime, everyone)
         self.everyone = predefined(everyone, world, 0)
         self.neighbours = predefined(self._group(runtime.node.members, context + 1), runtime.node.comm, 1)
 
     def _group(self, pes: Sequence[int], context: int) -> Group:
-        return Group(self.runtime.pml, pes.index(self.runtime.rank), pes, self.runtime.node_of, context)
+        return Group(self.runtime.pml, pes.index(self._world.rank), pes, self.runtime.node_of, context)
 
     def _open(self, group: Group, comm: Intracomm, board: Callable[[], Collectives]) -> Membership:
         from ..scoll.selection import select
