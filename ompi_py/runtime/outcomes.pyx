@@ -6,6 +6,8 @@ from ompi_py.pml.ob1 cimport GOES_ON, OBJECT_IS_LOST, WAS_DONE, fate_of_given_up
 from ompi_py.system cimport caller
 from ompi_py.system.atomics cimport load_relaxed
 
+from ompi_py.runtime import failures
+
 
 cdef extern from *:
     """
@@ -97,7 +99,7 @@ cpdef str describe(Outcome outcome, Pml pml):
     if outcome == caller.STOPPED:
         return "MPI has been finalized"
     if outcome == caller.FORKED:
-        return "this process is a forked child; only the rank that mpiexec started can communicate"
+        return failures.FORKED_CHILD
     if outcome == caller.OUT_OF_STEP:
         from ompi_py.coll.mismatch import describe_mismatch
 
