@@ -10,13 +10,13 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
-cimport cython
 
 from ompi_py.coll cimport coll
 from ompi_py.coll.coll cimport Collectives, Operation
 from ompi_py.comm.collectives cimport ON_OBJECTS, calls_served, check_root, module_for, select_first
 from ompi_py.comm.communicator cimport OBJECT_CONTEXT, Communicator, ours
 from ompi_py.comm.pickling cimport dumps, loads
+from ompi_py.comm.sides cimport Pickled, pickled_in
 from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport ELASTIC, Receipt, Transfer, exchange, exchange_as, give_up, settle, start_send
@@ -55,22 +55,9 @@ REDUCES_BY_TREE = getattr(mpi4py.rc, "fast_reduce", True) not in (False, "no")
 cdef bint reduces_by_tree = REDUCES_BY_TREE
 
 
-@cython.final
-@cython.internal
-@cython.freelist(16)
-cdef class Parcel:
-    """A pickle that has arrived as a message."""
-
-    cdef char* data
-    cdef size_t size
-
-    def __dealloc__(self):
-        free(self.data)
-
-
 cdef inline object unwrap(part):
-    if type(part) is Parcel:
-        return loads((<Parcel>part).data, (<Parcel>part).size)
+    if type(part) is Pickled:
+        return (<Pickled>part).load()
     return loads(<bytes>part, len(<bytes>part))
 
 
@@ -197,18 +184,17 @@ cdef int send(Communicator comm, str name, Call call, int rank, bytes data) exce
     return check(comm, name, outcome, data)
 
 
-cdef Parcel receive(Communicator comm, str name, Call call, int rank):
+cdef Pickled receive(Communicator comm, str name, Call call, int rank):
     cdef Transfer incoming = Transfer(Key(call.context, rank, call.tag), comm.world_ranks[rank], NULL, 0)
-    cdef Parcel parcel = Parcel.__new__(Parcel)
     cdef Receipt receipt
     receipt.allocated = NULL
+    receipt.length = 0
     cdef Caller caller = python_caller()
     cdef Outcome outcome = exchange_as(comm.engine, &caller, NULL, &incoming, ELASTIC, &receipt)
     retake_gil(&caller)
-    parcel.data = receipt.allocated
+    cdef Pickled pickled = pickled_in(None, &incoming, &receipt)  # It frees the room if the check raises.
     check(comm, name, outcome, None)
-    parcel.size = receipt.length
-    return parcel
+    return pickled
 
 
 cdef list receive_from_all(Communicator comm, str name, Call call, bytes own):
@@ -337,14 +323,14 @@ def allreduce(self, sendobj, op=MPI.SUM):
     cdef Call call = begin(comm, coll.ALLREDUCE)
     result = reduce_towards_zero(comm, "allreduce", call, data, op)
     cdef int distance = 1, reach = reach_of(comm)
-    cdef Parcel parcel
+    cdef Pickled pickled
     if comm.rank == 0:
         data = dumps(result)
     else:
-        parcel = receive(comm, "allreduce", call, comm.rank & (comm.rank - 1))
+        pickled = receive(comm, "allreduce", call, comm.rank & (comm.rank - 1))
         if reach == 1:
-            return unwrap(parcel)
-        data = PyBytes_FromStringAndSize(parcel.data, parcel.size)
+            return pickled.load()
+        data = PyBytes_FromStringAndSize(pickled.data, pickled.size)
     while distance < reach:
         distance *= 2
     while distance > 1:
