@@ -7,7 +7,11 @@ position only when it is short of room. Positions count lines and wrap at 2**32.
 from libc.stdint cimport uint32_t
 
 from ompi_py.channel.layout cimport FIRST_LINE_PAYLOAD, LINE, RING_LINES, Packet, Ring
-from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
+from ompi_py.system.atomics cimport load_acquire, load_relaxed, prefetch_to_write, store_relaxed, store_release
+
+
+cdef enum:
+    LOOK_AHEAD = 3
 
 
 cdef struct Cursor:
@@ -69,6 +73,15 @@ cdef inline void publish(Writer* writer, size_t inline_size) noexcept nogil:
         if load_relaxed(next_stamp) == writer.cursor.position + 1:
             store_relaxed(next_stamp, writer.cursor.position)
     store_release(&packet.stamp, stamp)  # Pairs with the acquire in `peek`.
+
+
+cdef inline void claim_ahead(const Writer* writer) noexcept nogil:
+    """Start to win a line back from the consumer's cache, if it has finished with it.
+
+    Reading ahead at the consumer would undo this, and measures slower.
+    """
+    if writer.cursor.position + LOOK_AHEAD - writer.consumed < <uint32_t>RING_LINES:
+        prefetch_to_write(&writer.cursor.ring.lines[(writer.cursor.line + LOOK_AHEAD) % RING_LINES])
 
 
 cdef inline Packet* peek(const Cursor* reader) noexcept nogil:

@@ -10,6 +10,7 @@ cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator, error_class_of
 from ompi_py.comm.request cimport Request, awaited_part, claim, look_around_for, recycle_spent
+from ompi_py.comm.request cimport retire_if_plain
 from ompi_py.comm.sides cimport Pickled, release_orphans
 from ompi_py.comm.status cimport check_status, clear_status, copy_status, fill_status, set_error, statuses_for
 from ompi_py.pml cimport engine
@@ -244,6 +245,20 @@ cdef class Call:
             recycle_spent(owner, spent)
         return 0 if owner == NULL else release_orphans(owner)
 
+    cdef bint retire_plain_ones(self) except -1:
+        """Complete those of ours that have nothing to report, and tell whether that was all of them."""
+        cdef engine.Request* spent = NULL
+        cdef Communicator comm = self.comm
+        cdef bint is_all = True
+        if comm is None:
+            return True
+        for item in self.items:
+            if is_active(item) and not retire_if_plain(<Request>item, &spent):
+                is_all = False
+        recycle_spent(comm.engine, spent)
+        release_orphans(comm.engine)
+        return is_all
+
     cdef list finish(self, Py_ssize_t count, list reports, list slots):
         """Raise if a request failed. Else give the objects, if the call loads them.
 
@@ -280,7 +295,8 @@ cdef class Call:
             self.look_around()
         if not (waits or self.all_ours_are_ready()) or not (self.natives is None or self.test_natives(waits)):
             return (False, None) if loads else False
-        self.take_ours(None, reports)
+        if reports is not None or self.form & PEEKS or not self.retire_plain_ones():
+            self.take_ours(None, reports)
         if self.natives is None and self.failed is None and not loads:
             return True
         objects = self.finish(len(self.items), reports, self.native_places or [])

@@ -1,7 +1,10 @@
 from ompi_py.comm.communicator cimport Communicator
-from ompi_py.comm.sides cimport BUFFERED, Pickled, release_orphans, send_buffered
+from ompi_py.comm.sides cimport BUFFERED, PICKLED, Pickled, release_orphans, send_buffered
+from ompi_py.comm.staging cimport Staging
 from ompi_py.pml cimport engine
-from ompi_py.pml.ob1 cimport SENDS, Operation, Receipt, Transfer, is_done, start_receive, start_send
+from ompi_py.pml.ob1 cimport SENDS, Operation, Receipt, Transfer, add_spent, is_done, start_receive
+from ompi_py.pml.ob1 cimport start_send
+from ompi_py.system.atomics cimport store_pointer
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 cimport cython
@@ -47,6 +50,22 @@ cdef inline engine.Request* awaited_part(Request request) noexcept:
         return part
     part = NULL if request.twin is None else request.twin.operation.request
     return part if part != NULL and not is_done(part) else NULL
+
+
+cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexcept:
+    """`inspect` and `retire` in one, for an active request with no error, object or staging to see to."""
+    cdef engine.Request* part = request.operation.request
+    if request.is_claimed or request.operation.manner & PICKLED or type(request.keeper) is Staging:
+        return False
+    if request.twin is not None or (part != NULL and not (is_done(part) and part.outcome == OK)):
+        return False
+    if part != NULL:
+        store_pointer(<void**>&request.operation.request, NULL)  # `cancel` reads it without the GIL.
+        spent[0] = add_spent(spent[0], part)
+    request.is_active = request.is_inspected = False
+    if not request.is_persistent:
+        request.comm = request.keeper = None
+    return True
 
 
 cdef inline Request new_request(Communicator comm, keeper, const Transfer* transfer, int manner):

@@ -11,13 +11,12 @@ cimport numpy as cnp
 
 from ompi_py.comm.buffers cimport pack, unpack
 from ompi_py.comm.communicator cimport error_class_of
-from ompi_py.comm.sides cimport PICKLED, let_go, pickled_in
+from ompi_py.comm.sides cimport let_go, pickled_in
 from ompi_py.comm.status cimport check_status, clear_status, describe_truncation, empty_receipt, fill_status
 from ompi_py.comm.status cimport null_receipt
-from ompi_py.pml.ob1 cimport add_spent, cancel, receipt_of, recycle, wait_for
+from ompi_py.pml.ob1 cimport cancel, receipt_of, recycle, wait_for
 from ompi_py.pml.progress cimport look_around
 from ompi_py.runtime.outcomes cimport describe
-from ompi_py.system.atomics cimport store_pointer
 from ompi_py.system.caller cimport TRUNCATED
 
 from mpi4py import MPI
