@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import re
-import string
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -124,7 +123,7 @@ class Duration:
         text = _clean(value)
         if _SWITCH_WORDS.get(text) is False or text in ("none", "never", "inf"):
             return 0.0
-        number = text.rstrip(string.ascii_lowercase)
+        number = text.rstrip("abcdefghijklmnopqrstuvwxyz")
         example = "a time such as 30, 2.5s, 500ms or 10min, or off"
         unit = text[len(number) :]
         if unit not in _SECONDS:

@@ -14,7 +14,6 @@ import itertools
 import mmap
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from mpi4py import MPI
 
@@ -33,11 +32,9 @@ _CHECK_EVERY = 2**20
 """Reading the system's limits would take longer than allocating less than this."""
 
 
-@dataclass
 class Extent:
-    arena: Arena
-    start: int
-    end: int
+    def __init__(self, arena: Arena, start: int, end: int) -> None:
+        self.arena, self.start, self.end = arena, start, end
 
 
 class Heap:

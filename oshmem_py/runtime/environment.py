@@ -21,7 +21,7 @@ _HELP = {
     "DEBUG": "print each PE's place, the time of each start-up step, and each growth of the heap",
 }
 # Text after the unit is dropped, by the standard's rule.
-_SIZE = re.compile(r"\+?(?=\.?\d)(\d*)\.?(\d*)(?:e([+-]?\d{1,2}))?\s*(?:([kmgt]).*|b|bytes?)?")
+_SIZE = r"\+?(?=\.?\d)(\d*)\.?(\d*)(?:e([+-]?\d{1,2}))?\s*(?:([kmgt]).*|b|bytes?)?"
 
 
 def _spelling(name: str) -> str | None:
@@ -41,7 +41,7 @@ def debug(pe: int, text: str) -> None:
 
 def parse_size(text: str) -> int:
     """A number of bytes, rounded up. Raises ValueError."""
-    match = _SIZE.fullmatch(text.strip().lower())
+    match = re.fullmatch(_SIZE, text.strip().lower())
     if match is None:
         raise ValueError("expected a number of bytes, such as 4096, 512m or 1.5g")
     whole, decimals, exponent, unit = match.groups(default="")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import os
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ompi_py.mca.selection import choose
@@ -28,13 +27,10 @@ if TYPE_CHECKING:
     from ..memheap.heap import Heap
 
 
-@dataclass
 class Job:
-    comm: Intracomm
-    heap: Heap
-    messages: ActiveMessages
-    teams: Teams
-    starts: int = 1
+    def __init__(self, comm: Intracomm, heap: Heap, messages: ActiveMessages, teams: Teams) -> None:
+        self.comm, self.heap, self.messages, self.teams = comm, heap, messages, teams
+        self.starts = 1
 
 
 _job: Job | None = None
