@@ -199,14 +199,14 @@ def require_single_copy():
 
 
 FAILING_READS = """
-def fail_reads(error):
+def fail_reads(error, writes_instead=False):
     # A seccomp filter, on all this rank's threads, under which process_vm_readv gives the error.
     seccomp, readv = {"x86_64": (317, 310), "aarch64": (277, 270)}.get(platform.machine(), (-1, 0))
     LOAD, JUMP_IF_EQUAL, RETURN, ERRNO, ALLOW = 0x20, 0x15, 0x06, 0x50000, 0x7FFF0000
     NO_NEW_PRIVS, SET_MODE_FILTER, TSYNC = 38, 1, 1
     rules = [
         (LOAD, 0, 0, 0),
-        (JUMP_IF_EQUAL, 0, 1, readv),
+        (JUMP_IF_EQUAL, 0, 1, readv + writes_instead),
         (RETURN, 0, 0, ERRNO | error),
         (RETURN, 0, 0, ALLOW),
     ]
@@ -252,6 +252,55 @@ def test_a_refused_single_copy_is_dropped_silently_and_for_good(has_worked):
 @pytest.mark.parametrize(("has_worked", "limit"), [(True, 1), (True, 7), (False, 3)])
 def test_a_failing_single_copy_is_retried_up_to_the_limit_for_each_message(has_worked, limit):
     assert failures_per_message("ENOMEM", has_worked, pml_rdma_put_retries_limit=limit) == [limit] * 3
+
+
+SHARED_COPIES = """
+if not all(native.allgather({filters})):
+    print("null")
+    sys.exit()
+LONG, LENGTHS = 5 * MIB + 1, range(150_001, 1_500_000, 50_001)
+if rank == 0:
+    world.Send(noise(LONG, 1), 1)
+    pushed = engine()["pushed_bytes"]
+    world.Send(noise(2 * LONG, 2), 1)
+    world.send(noise(LONG, 3), 1)
+    MPI.Request.Waitall([world.Isend(noise(length, length), 1) for length in LENGTHS])
+    print(pushed / LONG)
+else:
+    room = np.zeros(LONG + 2, np.uint8)
+    world.Recv(room[1:-1], 0)
+    assert_same(room, np.pad(noise(LONG, 1), 1))
+    try:
+        world.Recv(room[1:-1], 0)
+    except MPI.Exception as error:
+        assert error.Get_error_class() == MPI.ERR_TRUNCATE
+    assert_same(room, np.pad(noise(2 * LONG, 2)[:LONG], 1))
+    assert_same(world.recv(), noise(LONG, 3))
+    rooms = [np.zeros(length, np.uint8) for length in LENGTHS]
+    MPI.Request.Waitall([world.Irecv(room, 0) for room in rooms])
+    for room in rooms:
+        assert_same(room, noise(room.size, room.size))
+    print(0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("filters", "share"),
+    [
+        ("True", 0.5),
+        ("rank == 0 or fail_reads(errno.EPERM)", 0.5),
+        ("rank == 0 or fail_reads(errno.ENOMEM)", 0.5),
+        ("fail_reads(errno.EPERM, writes_instead=True)", 0),
+        ("fail_reads(errno.EPERM)", 0),
+    ],
+    ids=["allowed", "pull_refused", "pull_fails", "push_refused", "all_refused"],
+)
+def test_the_copy_of_a_very_long_message_is_shared_as_far_as_the_system_allows(filters, share):
+    require_single_copy()
+    reports, result = run(START, FAILING_READS, SHARED_COPIES.format(filters=filters), pml="ob1")
+    if reports[0] is None:
+        pytest.skip("this system does not let a process put a seccomp filter on itself")
+    assert (reports[0], result.stderr) == (pytest.approx(share, abs=0.01), ["", ""])
 
 
 @pytest.mark.parametrize("ranks_per_node", [2, 1])

@@ -83,6 +83,8 @@ cdef struct Btl:
     void (*end_batch)(Btl* btl) noexcept nogil  # Optional.
     # Optional: copy from an address in the peer's memory.
     Pulled (*pull)(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil
+    # Optional: copy to one. False if that failed, wholly or in part.
+    bint (*push)(Btl* btl, VC* vc, uint64_t target, const char* source, size_t size) noexcept nogil
 
     # A transport between nodes has these instead. `flush` and `exchange` are called without the lock.
     void (*flush)(Btl* btl, Caller* caller) noexcept nogil  # Sends what was committed or started.

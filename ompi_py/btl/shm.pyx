@@ -13,14 +13,16 @@ from ompi_py.btl.btl cimport NEEDS_ANSWER, PULL_FAILED, PULL_REFUSED, PULLED, Pu
 from ompi_py.channel.cells cimport borrow, leave_unused, open_cells, open_loan
 from ompi_py.channel.doorbell cimport Watch, aim, any_news, forget_quiet_rings, ring_doorbell
 from ompi_py.channel.doorbell cimport start_watching, watch_has_news
-from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
+from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, KILLED, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet
+from ompi_py.channel.layout cimport Ring
+from ompi_py.channel.lifeline cimport presence_of
 from ompi_py.channel.node cimport cells_offset, mailbox_of, ring_between
-from ompi_py.channel.queue cimport consume, has_room, packet_at, peek, publish
+from ompi_py.channel.queue cimport claim_ahead, consume, has_room, packet_at, peek, publish
 from ompi_py.channel.segment cimport reserve_pages
 from ompi_py.channel.vc cimport SINGLE_COPY_REFUSED, SINGLE_COPY_UNTRIED, SINGLE_COPY_WORKS, VC, SharedPath
 from ompi_py.channel.waiting cimport nudge_helper, wake
 from ompi_py.system.atomics cimport exchange, exchange64, full_fence, load_relaxed, load_relaxed64, lowest_bit
-from ompi_py.system.linux cimport read_process
+from ompi_py.system.linux cimport read_process, write_process
 
 
 cdef enum:
@@ -125,6 +127,7 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     packet.inverted_shape = ~shape
     packet.frame = frame[0]
     publish(&path.writer, 0 if in_cell else size)
+    claim_ahead(&path.writer)
     if btl.sink.is_batching:
         tell_later(shm, path, frame.flags)
     else:
@@ -226,22 +229,32 @@ cdef Pulled read_peer(Mailbox* peer, char* target, uint64_t source, size_t size)
     return PULL_REFUSED if count < 0 and errno in (EPERM, EACCES, ENOSYS, ESRCH) else PULL_FAILED
 
 
-cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
-    cdef SharedPath* path = vc.shared
+cdef Pulled identify(SharedPath* path) noexcept nogil:
+    """Across PID namespaces the peer's number names some other process, or none."""
     cdef uint64_t cookie = 0
     cdef Pulled result
     if path.single_copy == SINGLE_COPY_UNTRIED:
-        # Across PID namespaces the peer's number names some other process, or none.
         result = read_peer(path.mailbox, <char*>&cookie, path.mailbox.cookie_address, sizeof(cookie))
         if result == PULL_FAILED and errno != EFAULT:
             return result
         path.single_copy = SINGLE_COPY_WORKS if cookie == path.mailbox.cookie else SINGLE_COPY_REFUSED
-    if path.single_copy == SINGLE_COPY_REFUSED:
-        return PULL_REFUSED
-    result = read_peer(path.mailbox, target, source, size)
+    return PULLED if path.single_copy == SINGLE_COPY_WORKS else PULL_REFUSED
+
+
+cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
+    cdef Pulled result = identify(vc.shared)
+    if result == PULLED:
+        result = read_peer(vc.shared.mailbox, target, source, size)
     if result == PULL_REFUSED:
-        path.single_copy = SINGLE_COPY_REFUSED
+        vc.shared.single_copy = SINGLE_COPY_REFUSED
     return result
+
+
+cdef bint push(Btl* btl, VC* vc, uint64_t target, const char* source, size_t size) noexcept nogil:
+    cdef Mailbox* peer = vc.shared.mailbox
+    if presence_of(peer) == KILLED or identify(vc.shared) != PULLED:  # Its number may have a new owner.
+        return False
+    return write_process(peer.pid, target, source, size) == <ssize_t>size
 
 
 cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t cookie) noexcept nogil:
@@ -266,4 +279,5 @@ cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t coo
     shm.btl.poll = poll
     shm.btl.end_batch = end_batch
     shm.btl.pull = pull
+    shm.btl.push = push
     return shm

@@ -200,7 +200,7 @@ _TUNING = (
         "btl_shm_single_copy",
         Choice(("auto", "always", "never"), on="always", off="never"),
         "auto",
-        "When a receiver reads a long message from the sender's memory. auto: where that is faster.",
+        "When a long message is copied straight between two ranks' buffers. auto: where that is faster.",
     ),
     Parameter(
         "btl_shm_cells",

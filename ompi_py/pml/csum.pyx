@@ -310,6 +310,7 @@ cdef int take_over(Csum* csum, Btl* btl, size_t most_payload, size_t window_size
     btl.commit = window.commit
     # Bytes that went beside the frames would go unchecked.
     btl.pull = NULL
+    btl.push = NULL
     btl.can_send_direct = NULL
     btl.start_direct = NULL
     return 0

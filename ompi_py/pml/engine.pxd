@@ -51,6 +51,10 @@ cdef enum:
     SENT_DIRECT = 4
     # Of a CLEAR: the receiver has exited without matching the message. A true CLEAR follows at shutdown.
     REFUSED = 8
+    # Of a CLEAR that is no last word: the sender is to write its range into the receiver's memory.
+    INVITES = 16
+    # Of the CLEAR with which the sender answers that. Its range is what it has not written.
+    HAS_PUSHED = 32
     ACTIVE_HEADER = 32
 
 
@@ -67,6 +71,7 @@ cdef struct Clearance:
     # The bytes to send as BODY frames. If there are none, the receiver has all that it wants.
     uint64_t start
     uint64_t end
+    uint64_t address  # Of the receiver's buffer, with INVITES.
 
 
 cdef enum Stage:
@@ -75,6 +80,7 @@ cdef enum Stage:
     SENDING_MORE
     SENDING_ANNOUNCE
     SENDING_CLEAR
+    SENDING_PUSHED
     SENDING_BODY
     SENDING_ACTIVE
 
@@ -83,6 +89,7 @@ cdef enum Stage:
     AWAITING_CLEAR
     AWAITING_BODY
     PULLING
+    PUSHING
     MOVING_DIRECT
     DONE
 
@@ -100,7 +107,7 @@ cdef struct Request:
     Stage stage
     Outcome outcome
     uint8_t is_awaited
-    uint8_t flags  # Of the ANNOUNCE, sent or received.
+    uint8_t flags  # Of the ANNOUNCE, sent or received, and of the CLEARs since.
     uint8_t is_synchronous
     uint8_t is_elastic
     uint8_t is_cancelled
@@ -205,6 +212,7 @@ cdef struct Counters:
     uint64_t single_copies
     uint64_t single_copy_bytes
     uint64_t single_copy_failures
+    uint64_t pushed_bytes
     uint64_t unexpected_bytes
     uint64_t most_unexpected_bytes
     uint64_t csum_checked
@@ -247,7 +255,7 @@ cdef struct Engine:
     MatchQueue posted
     MatchQueue unexpected
     Link stalled  # VCs with pending sends.
-    Link pulls  # Requests that are PULLING.
+    Link pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
     uint64_t long_sends  # Announced inside the node, and not done.
     Link orphans  # Finished requests whose buffers a thread with the GIL is to release.
     Pool requests

@@ -5,6 +5,7 @@ from libc.stdlib cimport realloc
 
 from ompi_py.pml.engine cimport AWAITING_CLEAR, DONE, MOVING_DIRECT, POSTED, REFUSED, SENDING_ACTIVE
 from ompi_py.pml.engine cimport SENDING_ANNOUNCE, SENDING_BODY, SENDING_EAGER, SENDING_MORE, Request
+from ompi_py.pml.engine cimport PUSHING, SENDING_PUSHED
 from ompi_py.pml.matching cimport Key
 
 
@@ -68,7 +69,7 @@ cdef inline void add_request(Needs* needs, const Request* request) noexcept nogi
         return
     if request.stage == SENDING_ACTIVE:
         kind = AN_ANSWER
-    elif request.stage in (SENDING_EAGER, SENDING_MORE, SENDING_ANNOUNCE, SENDING_BODY):
+    elif request.stage in (SENDING_EAGER, SENDING_MORE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_PUSHED, PUSHING):
         kind = A_SEND
     elif request.stage == AWAITING_CLEAR or (request.stage == MOVING_DIRECT and request.direct.is_send):
         kind = A_REFUSED_SEND if request.flags & REFUSED else A_SEND

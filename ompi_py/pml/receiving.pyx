@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 
 from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
-from ompi_py.kernels.copy cimport copy_bytes
+from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, AWAITING_BODY, AWAITING_MORE, BODY, CLEAR
 from ompi_py.pml.engine cimport EAGER, HAS_EXITED, IS_FULL, MORE, NOTICE, POSTED, SENT_DIRECT, Announcement
 from ompi_py.pml.engine cimport Clearance, complete, fail, free_request, new_request, transport, unexpected_of
@@ -24,14 +24,25 @@ from ompi_py.system.links cimport Link, is_empty
 from ompi_py.system.memory cimport allocate, deallocate, find_item, return_item, take_item
 
 
+cdef enum:
+    # A message this long would not stay in the caches, and reading its buffer in before writing is waste.
+    LEAST_UNCACHED = 12 << 20
+    LEAST_PIECE = 4 << 10
+
+
 cdef inline Request* request_of(Entry* entry) noexcept nogil:
     return <Request*>(<char*>entry - <size_t>&(<Request*>NULL).entry)
 
 
 cdef inline void store(Request* request, const char* payload, uint64_t size) noexcept nogil:
     """Take the message's next bytes. Those past the end of the buffer are dropped."""
-    if request.moved < request.size and payload != NULL:
-        copy_bytes(request.data + request.moved, payload, min(size, request.size - request.moved))
+    cdef uint64_t room = min(size, request.size - request.moved) if request.moved < request.size else 0
+    if payload == NULL:
+        pass
+    elif room >= LEAST_PIECE and request.length >= LEAST_UNCACHED:
+        copy_bypassing_caches(request.data + request.moved, payload, room)
+    elif room:
+        copy_bytes(request.data + request.moved, payload, room)
     request.moved += size
 
 

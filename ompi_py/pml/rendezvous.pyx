@@ -1,8 +1,11 @@
 """Moving the body of a long message once it has matched. The engine's lock is held throughout.
 
-There are three ways. Between nodes the body was sent direct, and the receiver claims it. Inside a node it
-streams as BODY frames, so that both ranks copy at once; but that needs the sender, so while the sender is
-busy the receiver pulls piece by piece, and hands the rest back as soon as the sender waits.
+Between nodes the body was sent direct, and the receiver claims it. Inside a node it streams as BODY frames, so
+that both ranks copy at once; but that needs the sender, so while the sender is busy the receiver pulls piece
+by piece, and hands the rest back as soon as the sender waits.
+
+Streaming copies each byte twice, which costs little only in the caches. So the copy of a body that is likely
+to lie outside them is shared: the receiver pulls one half while the sender pushes the other.
 """
 
 from libc.stdint cimport uint64_t
@@ -15,7 +18,8 @@ from ompi_py.pml.engine cimport ALWAYS, AWAITING_CLEAR, NEVER, PULLING, SENDER_W
 from ompi_py.pml.engine cimport SENDING_CLEAR, SENT_DIRECT, complete, fail, leave_work_behind
 from ompi_py.pml.engine cimport MOVING_DIRECT, REFUSED, free_request, new_request
 from ompi_py.pml.engine cimport request_of_link, start_direct, transport
-from ompi_py.pml.sending cimport enqueue
+from ompi_py.pml.engine cimport HAS_PUSHED, INVITES, PUSHING, SENDING_PUSHED, Stage
+from ompi_py.pml.sending cimport enqueue, invite
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY
 from ompi_py.system.links cimport append, is_empty, unlink
@@ -26,20 +30,26 @@ from ompi_py.system.memory cimport find_item
 cdef enum:
     # A sender that has just called Isend is likely to call Wait next.
     SENDER_GRACE = 10 * MICROSECOND
-    LEAST_CROSSING_PULL = 256 << 10  # Below this the system call costs more than the copy that it saves.
+    LEAST_CROSSING_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
+    LEAST_SHARED = 4 << 20
+    LEAST_SHARED_IF_NONBLOCKING = 192 << 10  # Such messages come many at a time, from as many buffers.
 
 
 cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
     """Even from a sender that is waiting.
 
-    While we send too, no core is spare. Between cores that share no cache, one copy then beats two.
+    While we send too, no core is spare, and one copy beats two.
     """
-    if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL:
+    if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL or request.flags & INVITES:
         return True
-    return engine.long_sends and request.vc.shared.handover.bypasses and request.end >= LEAST_CROSSING_PULL
+    return engine.long_sends and request.end >= LEAST_CROSSING_PULL
 
 
-cdef inline bint should_pull(const Engine* engine, const Request* request) noexcept nogil:
+cdef inline bint sender_waits(const Request* request) noexcept nogil:
+    return request.flags & SENDER_WAITS or load_relaxed(&request.vc.shared.mailbox.waiting_threads)
+
+
+cdef inline bint can_pull(const Engine* engine, const Request* request) noexcept nogil:
     cdef const VC* vc = request.vc
     if request.moved == request.end or transport(vc).pull == NULL:
         return False
@@ -47,16 +57,33 @@ cdef inline bint should_pull(const Engine* engine, const Request* request) noexc
         return True  # From ourselves.
     if engine.limits.single_copy == NEVER or vc.shared.single_copy == SINGLE_COPY_REFUSED:
         return False
-    if request.failed_pulls >= engine.limits.pull_failures:
-        return False
-    return prefers_pull(engine, request) or not (
-        request.flags & SENDER_WAITS or load_relaxed(&vc.shared.mailbox.waiting_threads)
-    )
+    return request.failed_pulls < engine.limits.pull_failures
+
+
+cdef inline bint should_pull(const Engine* engine, const Request* request) noexcept nogil:
+    return can_pull(engine, request) and (prefers_pull(engine, request) or not sender_waits(request))
+
+
+cdef inline void share_if_worthwhile(Engine* engine, Request* request) noexcept nogil:
+    """The receive then ends at the middle, unless the sender reports that it has left its half."""
+    cdef uint64_t left = request.end - request.moved, middle = request.moved + left // 2
+    if left < <uint64_t>(LEAST_SHARED if request.flags & SENDER_WAITS else LEAST_SHARED_IF_NONBLOCKING):
+        return
+    if can_pull(engine, request) and not prefers_pull(engine, request) and sender_waits(request):
+        if invite(engine, request, middle):
+            request.flags |= INVITES
+            request.end = middle
 
 
 cdef inline void ask_for_rest(Engine* engine, Request* request) noexcept nogil:
     request.stage = SENDING_CLEAR
     enqueue(engine, request, ANSWERS)
+
+
+cdef inline void start_copying(Engine* engine, Request* request, Stage stage) noexcept nogil:
+    request.stage = stage
+    append(&engine.pulls, &request.queued)
+    leave_work_behind(engine)
 
 
 cdef void claim_direct(Engine* engine, Request* request) noexcept nogil:
@@ -89,11 +116,11 @@ cdef void fetch_body(
     request.failed_pulls = 0
     if flags & SENT_DIRECT:
         claim_direct(engine, request)
-    elif should_pull(engine, request):
-        request.stage = PULLING
+        return
+    share_if_worthwhile(engine, request)
+    if should_pull(engine, request):
         request.pull_after_ns = now_ns() + SENDER_GRACE
-        append(&engine.pulls, &request.queued)
-        leave_work_behind(engine)
+        start_copying(engine, request, PULLING)
     else:
         ask_for_rest(engine, request)
 
@@ -113,16 +140,43 @@ cdef void pull_piece(Engine* engine, Request* request) noexcept nogil:
         engine.counters.single_copy_failures += result != PULLED
 
 
+cdef inline void end_push(Engine* engine, Request* request) noexcept nogil:
+    unlink(&request.queued)
+    request.stage = SENDING_PUSHED
+    enqueue(engine, request, ANSWERS)
+
+
+cdef void push_piece(Engine* engine, Request* request) noexcept nogil:
+    cdef Btl* btl = transport(request.vc)
+    cdef uint64_t size = min(request.end - request.moved, engine.limits.pull_size)
+    cdef bint is_written = btl.push(
+        btl, request.vc, request.peer_address + request.moved, request.data + request.moved, size
+    )
+    if is_written:
+        request.moved += size
+        engine.counters.pushed_bytes += size
+    if not is_written or request.moved == request.end:
+        end_push(engine, request)
+
+
 cdef int advance_pulls(Engine* engine) noexcept nogil:
-    """Take one step with the oldest pull, and tell whether there was one."""
+    """Take one step with the oldest pull or push, and tell whether there was one."""
     if is_empty(&engine.pulls):
         return 0
     cdef Request* request = request_of_link(engine.pulls.next)
+    if request.stage == PUSHING:
+        push_piece(engine, request)
+        return 1
+    share_if_worthwhile(engine, request)
     if should_pull(engine, request) and (prefers_pull(engine, request) or now_ns() >= request.pull_after_ns):
         pull_piece(engine, request)
+    if should_pull(engine, request):
+        return 1
+    share_if_worthwhile(engine, request)  # The sender may have begun to wait just now.
     if not should_pull(engine, request):
         unlink(&request.queued)
-        ask_for_rest(engine, request)
+        if request.flags & (INVITES | HAS_PUSHED) != INVITES:  # Or else the sender's report will go on.
+            ask_for_rest(engine, request)
     return 1
 
 
@@ -139,9 +193,40 @@ cdef void refuse(Engine* engine, VC* vc, const Announcement* announcement) noexc
         ask_for_rest(engine, request)
 
 
+cdef void take_invitation(Engine* engine, Request* request, uint64_t address) noexcept nogil:
+    """A rank with other bodies to copy declines, since the receiver can pull sooner."""
+    cdef const Request* other = NULL if is_empty(&engine.pulls) else request_of_link(engine.pulls.next)
+    cdef bint is_free = other == NULL or (other.stage == PUSHING and other.vc == request.vc)
+    request.peer_address = address
+    if is_free and transport(request.vc).push != NULL and engine.limits.single_copy != NEVER:
+        start_copying(engine, request, PUSHING)
+    else:
+        end_push(engine, request)
+
+
+cdef bint take_push_report(Engine* engine, VC* vc, const Clearance* left) noexcept nogil:
+    cdef Request* request = <Request*>find_item(&engine.requests, left.receiver_request)
+    if request == NULL or request.stage != PULLING or request.vc != vc:
+        return False
+    if request.flags & (INVITES | HAS_PUSHED) != INVITES:
+        return False
+    request.flags |= HAS_PUSHED
+    if left.start != left.end:
+        request.end = min(request.length, request.size)
+    if not is_empty(&request.queued):
+        return True
+    if should_pull(engine, request):
+        start_copying(engine, request, PULLING)
+    else:
+        ask_for_rest(engine, request)
+    return True
+
+
 cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance, uint8_t flags) noexcept nogil:
     """False if no send of ours could have been given this answer."""
     cdef Request* request = <Request*>find_item(&engine.requests, clearance.sender_request)
+    if flags & HAS_PUSHED:
+        return take_push_report(engine, vc, clearance)
     if flags & REFUSED:
         if request != NULL and request.vc == vc and request.stage in (AWAITING_CLEAR, MOVING_DIRECT):
             if request.stage == MOVING_DIRECT and not request.flags & REFUSED:  # It rests until shutdown.
@@ -152,13 +237,16 @@ cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance, uin
         return False
     if not clearance.start <= clearance.end <= request.size:
         return False
-    if clearance.start == clearance.end:
+    if clearance.start == clearance.end and not flags & INVITES:
         engine.long_sends -= 1
         complete(engine, request)
         return True
     request.peer_request = clearance.receiver_request
     request.moved = clearance.start
     request.end = clearance.end
-    request.stage = SENDING_BODY
-    enqueue(engine, request, BULK)
+    if flags & INVITES:
+        take_invitation(engine, request, clearance.address)
+    else:
+        request.stage = SENDING_BODY
+        enqueue(engine, request, BULK)
     return True

@@ -16,6 +16,7 @@ cdef void begin_active(
     Engine* engine, Request* request, VC* vc, int verb, const void* header, const char* data, uint64_t size
 ) noexcept nogil
 cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil
+cdef bint invite(Engine* engine, Request* request, uint64_t start) noexcept nogil
 cdef void give_notice(Engine* engine, VC* vc, uint8_t standing) noexcept nogil
 cdef int resume_stalled(Engine* engine) noexcept nogil
 

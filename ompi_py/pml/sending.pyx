@@ -9,7 +9,7 @@ from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MORE, SENDER_WAITS, SENT_DIRECT
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
 from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
-from ompi_py.pml.engine cimport HAS_EXITED, NOTICE, REFUSED
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED
 from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.links cimport Link, append, unlink
@@ -75,12 +75,31 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
 
 
 cdef bint clear_to_send(Engine* engine, Request* request, Frame* frame) noexcept nogil:
-    cdef Clearance clearance = Clearance(request.peer_request, request.item.id, request.moved, request.end)
+    cdef Clearance clearance = Clearance(request.peer_request, request.item.id, request.moved, request.end, 0)
     frame.kind = CLEAR
     frame.flags = NEEDS_ANSWER if request.moved < request.end else request.flags & REFUSED
     if not send_frame(engine, request, frame, &clearance, sizeof(clearance), 0):
         return False
     request.stage = AWAITING_BODY if request.moved < request.end else DONE
+    return True
+
+
+cdef bint invite(Engine* engine, Request* request, uint64_t start) noexcept nogil:
+    """Ask the sender to write a receive's bytes from `start` on. False if there is no room to ask now."""
+    cdef Frame frame = Frame(0, 0, 0, 0, 0, CLEAR, NEEDS_ANSWER | INVITES)
+    cdef Clearance share = Clearance(
+        request.peer_request, request.item.id, start, request.end, <uintptr_t>request.data
+    )
+    return send_frame(engine, request, &frame, &share, sizeof(share), 0)
+
+
+cdef bint report_push(Engine* engine, Request* request, Frame* frame) noexcept nogil:
+    cdef Clearance left = Clearance(request.item.id, request.peer_request, request.moved, request.end, 0)
+    frame.kind = CLEAR
+    frame.flags = NEEDS_ANSWER | HAS_PUSHED
+    if not send_frame(engine, request, frame, &left, sizeof(left), 0):
+        return False
+    request.stage = AWAITING_CLEAR
     return True
 
 
@@ -93,6 +112,8 @@ cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
         return announce(engine, request, &frame)
     if request.stage == SENDING_CLEAR:
         return clear_to_send(engine, request, &frame)
+    if request.stage == SENDING_PUSHED:
+        return report_push(engine, request, &frame)
     if request.stage == SENDING_MORE:
         frame.kind = MORE
     elif request.stage == SENDING_BODY:

@@ -11,7 +11,7 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport EAGER, MORE, Damage, Engine, transport
 from ompi_py.pml.session cimport ALL_SENT, BARE_SEAL, HAS_FAILED, KNOWS_FAILURE, WANTS_ANSWER
-from ompi_py.pml.session cimport Carrier, Csum, Header, Record, Seal, Session
+from ompi_py.pml.session cimport Carrier, Header, Record, Seal, Session
 from ompi_py.system.atomics cimport store_relaxed, store_relaxed64
 from ompi_py.system.links cimport Link, append, is_empty, make_empty, unlink
 from ompi_py.system.linux cimport MILLISECOND

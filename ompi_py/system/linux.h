@@ -44,4 +44,10 @@ static inline ssize_t ompi_py_read_process(int pid, void *target, uint64_t sourc
     return process_vm_readv(pid, &local, 1, &remote, 1, 0);
 }
 
+static inline ssize_t ompi_py_write_process(int pid, uint64_t target, const void *source, size_t size)
+{
+    struct iovec local = {(void *)source, size}, remote = {(void *)(uintptr_t)target, size};
+    return process_vm_writev(pid, &local, 1, &remote, 1, 0);
+}
+
 #endif

@@ -12,6 +12,7 @@ cdef extern from "ompi_py/system/linux.h" nogil:
     void futex_wait "ompi_py_futex_wait"(uint32_t* word, uint32_t expected, int64_t ns)
     void futex_wake_all "ompi_py_futex_wake_all"(uint32_t* word)
     ssize_t read_process "ompi_py_read_process"(int pid, void* target, uint64_t source, size_t size)
+    ssize_t write_process "ompi_py_write_process"(int pid, uint64_t target, const void* source, size_t size)
 
 
 cdef extern from "<sched.h>" nogil:

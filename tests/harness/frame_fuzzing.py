@@ -45,13 +45,14 @@ def plausible(draw, context, number):
     if kind == ANNOUNCE:
         payload = struct.pack("4Q", length, draw.getrandbits(47), draw.randrange(8), 0) + payload
     elif kind == CLEAR:
-        payload = struct.pack("IIQQ", draw.randrange(80), tag, *sorted(draw.choices([0, 8, 100, 9999], k=2)))
+        ends = sorted(draw.choices([0, 8, 100, 9999], k=2))
+        payload = struct.pack("IIQQQ", draw.randrange(80), tag, *ends, 0)
     elif kind == BODY:
         tag = draw.randrange(80)
     elif kind == ACTIVE:
         tag, context = draw.randrange(40), draw.choice([0, 32])
     return FRAME.pack(
-        context, 0, tag, length, number & 0xFFFF, kind, draw.choice([0, 0, 0, 2, 4, 8])
+        context, 0, tag, length, number & 0xFFFF, kind, draw.choice([0, 0, 0, 0, 2, 4, 8, 16, 32])
     ), payload
 
 
