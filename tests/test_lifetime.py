@@ -187,3 +187,23 @@ print(MPI.Is_finalized())
 def test_compiled_code_may_finalize_while_the_helper_is_in_mpi(start, by_c):
     result = run(Layout(2, ranks_per_node=1), start, f"BY_C = {by_c}", FINALIZE_FROM_C)
     assert result.stdout == ["True\n"] * 2
+
+
+def test_a_finalizer_may_free_a_communicator_and_make_another():
+    script = """
+        from ompi_py import MPI
+
+        class Late:
+            def __init__(self):
+                self.world, self.pair = MPI.COMM_WORLD, MPI.COMM_WORLD.Dup()
+
+            def __del__(self):
+                self.pair.Barrier()
+                self.pair.Free()
+                alone = self.world.Split(self.world.rank)  # It is likely to get the same handle.
+                alone.Sendrecv(b"%d" % self.world.rank, 0, recvbuf=(got := bytearray(1)))
+                print(got.decode())
+
+        late = Late()
+    """
+    assert run_script(script).check().stdout == ["0\n", "1\n"]

@@ -13,9 +13,7 @@ from ompi_py.btl.btl cimport NEEDS_ANSWER, PULL_FAILED, PULL_REFUSED, PULLED, Pu
 from ompi_py.channel.cells cimport borrow, leave_unused, open_cells, open_loan
 from ompi_py.channel.doorbell cimport Watch, aim, any_news, forget_quiet_rings, ring_doorbell
 from ompi_py.channel.doorbell cimport start_watching, watch_has_news
-from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, KILLED, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet
-from ompi_py.channel.layout cimport Ring
-from ompi_py.channel.lifeline cimport presence_of
+from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
 from ompi_py.channel.node cimport cells_offset, mailbox_of, ring_between
 from ompi_py.channel.queue cimport claim_ahead, consume, has_room, packet_at, peek, publish
 from ompi_py.channel.segment cimport reserve_pages
@@ -229,11 +227,11 @@ cdef Pulled read_peer(Mailbox* peer, char* target, uint64_t source, size_t size)
     return PULL_REFUSED if count < 0 and errno in (EPERM, EACCES, ENOSYS, ESRCH) else PULL_FAILED
 
 
-cdef Pulled identify(SharedPath* path) noexcept nogil:
-    """Across PID namespaces the peer's number names some other process, or none."""
+cdef Pulled identify(SharedPath* path, bint afresh) noexcept nogil:
+    """Across PID namespaces, or once the peer has gone, its number names some other process, or none."""
     cdef uint64_t cookie = 0
     cdef Pulled result
-    if path.single_copy == SINGLE_COPY_UNTRIED:
+    if path.single_copy == SINGLE_COPY_UNTRIED or (afresh and path.single_copy == SINGLE_COPY_WORKS):
         result = read_peer(path.mailbox, <char*>&cookie, path.mailbox.cookie_address, sizeof(cookie))
         if result == PULL_FAILED and errno != EFAULT:
             return result
@@ -242,7 +240,7 @@ cdef Pulled identify(SharedPath* path) noexcept nogil:
 
 
 cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
-    cdef Pulled result = identify(vc.shared)
+    cdef Pulled result = identify(vc.shared, False)
     if result == PULLED:
         result = read_peer(vc.shared.mailbox, target, source, size)
     if result == PULL_REFUSED:
@@ -251,10 +249,9 @@ cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) n
 
 
 cdef bint push(Btl* btl, VC* vc, uint64_t target, const char* source, size_t size) noexcept nogil:
-    cdef Mailbox* peer = vc.shared.mailbox
-    if presence_of(peer) == KILLED or identify(vc.shared) != PULLED:  # Its number may have a new owner.
+    if identify(vc.shared, True) != PULLED:
         return False
-    return write_process(peer.pid, target, source, size) == <ssize_t>size
+    return write_process(vc.shared.mailbox.pid, target, source, size) == <ssize_t>size
 
 
 cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t cookie) noexcept nogil:

@@ -23,6 +23,7 @@ COLLECTIVE_CONTEXT = 1
 
 cdef extern from "Python.h" nogil:
     bint Py_IsInitialized()
+    void* PyGILState_GetThisThreadState()
 
 
 cdef Handle WORLD = handle_of(MPI.COMM_WORLD), SELF = handle_of(MPI.COMM_SELF)
@@ -147,7 +148,8 @@ def unregister(comm) -> None:
 
 
 cdef void forget_if_freed(Handle handle) noexcept nogil:
-    if Py_IsInitialized() and handle != WORLD and handle != SELF:  # Those two serve to the last.
+    cdef bint has_python = Py_IsInitialized() or PyGILState_GetThisThreadState() != NULL  # In teardown.
+    if has_python and handle != WORLD and handle != SELF:  # Those two serve to the last.
         with gil:
             forget(handle)
 

@@ -30,7 +30,7 @@ class _Meeting:
 
     def world_ranks(self, group: object) -> list[int]:
         """An argument that is not valid has none, and is left for mpi4py to refuse."""
-        if not isinstance(group, MPI.Group) or not group:
+        if not isinstance(group, MPI.Group) or not group or MPI.Is_finalized():
             return []
         everyone = self._world.Get_group()
         try:
@@ -40,7 +40,7 @@ class _Meeting:
 
     def hold(self, ranks: list[int]) -> None:
         world, members = self._world, sorted(set(ranks) - {MPI.UNDEFINED})
-        if world.rank not in members:
+        if not members or world.rank not in members:
             return
         host, *guests = members
         if world.rank != host:

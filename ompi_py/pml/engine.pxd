@@ -233,6 +233,8 @@ cdef struct Engine:
     uint32_t trouble  # An Outcome: why the latest poll had to leave a frame where it was.
     uint32_t turns  # Changes while a program's thread drives the engine.
     uint32_t native_windows
+    uint32_t spins_to_skip  # On a crowded machine: waits that are to yield at once,
+    uint32_t spin_penalty  # and how many will after the next spin that is in vain.
     uint32_t arrivals  # Changes when a message joins `unexpected`.
 
     # Fixed at start.

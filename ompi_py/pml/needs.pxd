@@ -69,7 +69,9 @@ cdef inline void add_request(Needs* needs, const Request* request) noexcept nogi
         return
     if request.stage == SENDING_ACTIVE:
         kind = AN_ANSWER
-    elif request.stage in (SENDING_EAGER, SENDING_MORE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_PUSHED, PUSHING):
+    elif request.stage in (
+        SENDING_EAGER, SENDING_MORE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_PUSHED, PUSHING
+    ):
         kind = A_SEND
     elif request.stage == AWAITING_CLEAR or (request.stage == MOVING_DIRECT and request.direct.is_send):
         kind = A_REFUSED_SEND if request.flags & REFUSED else A_SEND

@@ -18,6 +18,7 @@ from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sche
 
 cdef enum:
     BRISK_POLLS = 96
+    MOST_SKIPPED_SPINS = 31
     LOOK_INTERVAL = 50 * MILLISECOND
     POKE_INTERVAL = 30 * MICROSECOND
     SUMMON_AFTER = 50 * MICROSECOND
@@ -213,15 +214,25 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
 cdef inline bint poll_briskly(
     Engine* engine, Caller* caller, Condition condition, void* subject
 ) noexcept nogil:
-    cdef int _poll
-    for _poll in range(BRISK_POLLS):
+    """On a crowded machine the peer may be waiting for our CPU, so spins that are in vain get rarer."""
+    cdef uint32_t penalty, to_skip = load_relaxed(&engine.spins_to_skip)
+    cdef int poll
+    for poll in range(1 if to_skip else BRISK_POLLS):
         if has_local_news(engine):
             progress_locally(engine, caller)
         if condition(subject):
+            if poll:
+                store_relaxed(&engine.spin_penalty, 0)
             return True
         if load_relaxed(&engine.has_backlog):
-            break  # Long copies lie ahead, and should not keep the GIL.
+            return False  # Long copies lie ahead, and should not keep the GIL.
         cpu_relax()
+    if to_skip:
+        store_relaxed(&engine.spins_to_skip, to_skip - 1)
+    elif engine.patience.spin_ns == 0:
+        penalty = load_relaxed(&engine.spin_penalty)
+        store_relaxed(&engine.spins_to_skip, penalty)
+        store_relaxed(&engine.spin_penalty, min(2 * penalty + 1, <uint32_t>MOST_SKIPPED_SPINS))
     return False
 
 

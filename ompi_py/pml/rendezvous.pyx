@@ -1,8 +1,8 @@
 """Moving the body of a long message once it has matched. The engine's lock is held throughout.
 
-Between nodes the body was sent direct, and the receiver claims it. Inside a node it streams as BODY frames, so
-that both ranks copy at once; but that needs the sender, so while the sender is busy the receiver pulls piece
-by piece, and hands the rest back as soon as the sender waits.
+Between nodes the body was sent direct, and the receiver claims it. Inside a node it streams as BODY frames,
+so that both ranks copy at once; but that needs the sender, so while the sender is busy the receiver pulls
+piece by piece, and hands the rest back as soon as the sender waits.
 
 Streaming copies each byte twice, which costs little only in the caches. So the copy of a body that is likely
 to lie outside them is shared: the receiver pulls one half while the sender pushes the other.
@@ -30,7 +30,7 @@ from ompi_py.system.memory cimport find_item
 cdef enum:
     # A sender that has just called Isend is likely to call Wait next.
     SENDER_GRACE = 10 * MICROSECOND
-    LEAST_CROSSING_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
+    LEAST_PREFERRED_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
     LEAST_SHARED = 4 << 20
     LEAST_SHARED_IF_NONBLOCKING = 192 << 10  # Such messages come many at a time, from as many buffers.
 
@@ -38,11 +38,11 @@ cdef enum:
 cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
     """Even from a sender that is waiting.
 
-    While we send too, no core is spare, and one copy beats two.
+    While we send too, or on a packed machine, no core is spare, and one copy beats two.
     """
     if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL or request.flags & INVITES:
         return True
-    return engine.long_sends and request.end >= LEAST_CROSSING_PULL
+    return (engine.long_sends or engine.patience.is_packed) and request.end >= LEAST_PREFERRED_PULL
 
 
 cdef inline bint sender_waits(const Request* request) noexcept nogil:

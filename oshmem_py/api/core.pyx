@@ -253,9 +253,10 @@ cdef inline PyObject* collectives_of(const Argument* team) noexcept nogil:
         roster = <PyObject*>latest.everyone
     elif roster == <PyObject*>NEIGHBOURS:
         roster = <PyObject*>latest.neighbours
-    if roster == NULL or (<Roster>roster).collectives is None:
+    if roster == NULL:
         return NULL
-    return <PyObject*>(<Roster>roster).collectives
+    cdef PyObject* group = <PyObject*>(<Roster>roster).collectives  # Once: `destroy` may be clearing it.
+    return NULL if group == <PyObject*>None else group
 
 
 cdef inline int peer_of(const Call* call) noexcept nogil:
