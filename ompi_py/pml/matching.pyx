@@ -6,10 +6,11 @@ hashes. Messages have an index per shape of pattern. Receives have one, under th
 probed once per shape. Without memory for an index, the list is searched to its end.
 """
 
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free
 
 from ompi_py.system.atomics cimport prefetch
 from ompi_py.system.links cimport make_empty
+from ompi_py.system.memory cimport allocate_table
 
 
 cdef enum:
@@ -58,7 +59,7 @@ cdef Slot* find_slot(const Index* index, int shape, const Key* key) noexcept nog
 
 cdef bint grow(Index* index) noexcept nogil:
     cdef size_t old, place, capacity = max(2 * index.capacity, <size_t>FIRST_CAPACITY)
-    cdef Slot* slots = <Slot*>calloc(capacity, sizeof(Slot))
+    cdef Slot* slots = <Slot*>allocate_table(capacity * sizeof(Slot))
     if slots == NULL:
         return False
     for old in range(index.capacity):
@@ -167,7 +168,13 @@ cdef Entry* search_messages(MatchQueue* queue, const Key* pattern) noexcept nogi
     cdef int shape = (pattern.source == ANY) + 2 * (pattern.tag == ANY)
     if settle_by_scan(queue, pattern, True, shape, &found):
         return found
-    return find_slot(&queue.indexes[shape], shape, pattern).oldest
+    found = find_slot(&queue.indexes[shape], shape, pattern).oldest
+    if found != NULL:  # Its taker reads what follows it, and unlinks it. Let those cache misses overlap.
+        prefetch(found + 1)
+        prefetch(<char*>(found + 1) + 64)
+        prefetch(found.order.next)
+        prefetch(found.order.previous)
+    return found
 
 
 cdef Entry* search_receives(MatchQueue* queue, const Key* message) noexcept nogil:

@@ -19,9 +19,12 @@ cdef struct Pool:
     PoolItem* free_items
     PoolItem** by_id
     size_t by_id_room
+    char* spare  # Memory for further items.
+    size_t spare_size
     Outcome failure  # Why the last growth failed.
 
 
+cdef void* allocate_table(size_t size) noexcept nogil
 cdef bint open_pool(Pool* pool, size_t item_size, uint32_t first, int64_t cap, uint32_t growth) noexcept nogil
 cdef bint grow_pool(Pool* pool, uint32_t count) noexcept nogil
 

@@ -4,12 +4,16 @@ Neither locks: their users hold the engine's lock. A pool never shrinks, so its 
 """
 
 from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memset
+from posix.mman cimport MADV_HUGEPAGE, madvise
+from posix.stdlib cimport posix_memalign
 
 from ompi_py.system.atomics cimport leading_zeros
 from ompi_py.system.caller cimport NO_MEMORY, POOL_EXHAUSTED
 
 
 cdef enum:
+    HUGE_PAGE = 2 << 20
     SMALLEST_BLOCK_BITS = 6
     MOST_KEPT_BYTES = 8 << 20  # Beyond this, a burst's buffers go back to malloc.
 
@@ -21,6 +25,30 @@ cdef bint open_pool(
     pool.cap = cap
     pool.growth = growth
     return first == 0 or grow_pool(pool, first)
+
+
+cdef void* allocate_table(size_t size) noexcept nogil:
+    """Zeroed memory, for `free`. A large one gets huge pages, which spare random accesses a TLB miss."""
+    cdef void* table = NULL
+    if size < HUGE_PAGE:
+        return calloc(1, size)
+    if posix_memalign(&table, HUGE_PAGE, size) != 0:
+        return NULL
+    madvise(table, size, MADV_HUGEPAGE)
+    return memset(table, 0, size)
+
+
+cdef char* take_chunk(Pool* pool, size_t size) noexcept nogil:
+    """A pool that has grown large cuts its chunks from tables."""
+    if pool.size * pool.item_size < HUGE_PAGE or size > HUGE_PAGE:
+        return <char*>allocate_table(size)
+    if pool.spare_size < size:
+        pool.spare = <char*>allocate_table(HUGE_PAGE)
+        pool.spare_size = HUGE_PAGE if pool.spare != NULL else 0
+    if pool.spare == NULL:
+        return NULL
+    pool.spare_size -= size
+    return pool.spare + pool.spare_size
 
 
 cdef bint grow_pool(Pool* pool, uint32_t count) noexcept nogil:
@@ -40,7 +68,7 @@ cdef bint grow_pool(Pool* pool, uint32_t count) noexcept nogil:
         pool.by_id = by_id
         pool.by_id_room = 2 * needed
 
-    cdef char* chunk = <char*>calloc(count, pool.item_size)
+    cdef char* chunk = take_chunk(pool, count * pool.item_size)
     if chunk == NULL:
         return False
     cdef PoolItem* item
