@@ -52,7 +52,8 @@ def judge(tmp_path, monkeypatch):
     suite.folder.mkdir()
     (suite.folder / "test_sample.py").write_text(SAMPLE)
     (suite.folder / "test_unloadable.py").write_text("import ompi_py; assert not ompi_py.stats()['engine']")
-    return lambda files, **options: verdicts.judge(sessions.Session(suite, Layout(2), files, **options))
+    layout = Layout(2, pml="ob1")
+    return lambda files, **options: verdicts.judge(sessions.Session(suite, layout, files, **options))
 
 
 def test_only_what_passes_on_the_peer_is_held_against_us(judge):

@@ -190,7 +190,7 @@ try:
 except ompi_py.StartupError as error:
     print(error)
 """
-    result = run_script(NATIVE_START + script)
+    result = run_script(NATIVE_START + script, mca={"pml": "ob1"})  # Under csum there is no board.
     assert (result.status == 0) == reaches_all, result
     for text in result.stdout if reaches_all else result.stderr[1:]:
         assert f"in the step {step!r}: " in text and "refused by the test" in text, result
