@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mpi4py import MPI
 
-from ..runtime import lifetime
+from ..runtime import draining
 from ..runtime.startup import Runtime
 from .findings import has_passed, judge
 from .progress import Bar, reaches_terminal
@@ -24,7 +24,7 @@ _SECONDS_FOR_NEIGHBOURS = 10
 
 def _leave_without_draining() -> None:
     """The MPI library may be stuck on that link too. Then the alarm ends the job."""
-    lifetime.write_off_frames()
+    draining.write_off_frames()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(_SECONDS_TO_EXIT)
 

@@ -4,28 +4,23 @@ Shutdown is the first thing that MPI_Finalize does, whoever calls it, so the eng
 handlers and finalizers to the last. It needs no interpreter.
 """
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport uint32_t
 from libc.stdlib cimport atexit
-from libc.string cimport memcmp, memcpy
 from posix.types cimport pid_t
-from posix.unistd cimport getpid, usleep
+from posix.unistd cimport getpid
 
 from ompi_py.btl.mpi cimport close_mpi
 from ompi_py.channel.layout cimport KILLED
 from ompi_py.channel.lifeline cimport hold_lifeline, presence_of, release_lifeline
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.csum cimport fall_silent
-from ompi_py.pml.engine cimport Engine, fail, has_transfers, leave
-from ompi_py.pml.progress cimport ANY_PEER, look_around, progress_thoroughly, wait_until
-from ompi_py.pml.receiving cimport discard_unexpected, take_leave
+from ompi_py.pml.engine cimport Engine, fail
+from ompi_py.runtime.draining cimport drain
 from ompi_py.runtime.helper cimport start_helper, stop_helper
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
-from ompi_py.system.caller cimport CHECKSUM_FAILED, FORKED, OK, STOPPED, Caller, Outcome
-from ompi_py.system.caller cimport drop_gil, lock, native_caller, retake_gil
-from ompi_py.system.libmpi cimport Handle, MpiRequest, call_when_freed, handle_of, mpi_close_session
-from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, mpi_isum, mpi_test
-from ompi_py.system.links cimport is_empty
+from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, native_caller, retake_gil
+from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
+from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized
 
 import os
 
@@ -42,103 +37,10 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void* before, void* in_parent, void (*in_child)() noexcept nogil)
 
 
-cdef enum Tally:
-    FRAMES_SENT
-    FRAMES_RECEIVED
-    # Bare seals are not counted as frames, but none may be left inside MPI.
-    SEALS_RECEIVED
-    INSIDE_MPI
-    RANKS_AT_WORK
-    LINKS_FAILED
-    RANKS_FAILED  # In any other way.
-    TALLIES
-
-
-cdef struct Census:
-    MpiRequest request
-    bint is_done
-    int error
-    int64_t own[<int>TALLIES]
-    int64_t sums[<int>TALLIES]
-
-
 cdef Engine* engine = NULL
 cdef pid_t finalizing_process = 0
 cdef bint holds_session = False
-cdef bint has_dead_link = False
 cdef Handle session
-
-
-cdef bint census_is_done(void* subject) noexcept nogil:
-    cdef Census* census = <Census*>subject
-    if not census.is_done and not census.error:
-        census.error = mpi_test(&census.request, &census.is_done)
-    return census.is_done or census.error
-
-
-cdef void take_census(Caller* caller, Census* census) noexcept nogil:
-    """Add up every rank's tallies, serving the peers meanwhile. A rank that has failed still takes part."""
-    lock(&engine.sink.lock, caller)
-    cdef int64_t lost_for_good = engine.faults.dropped if engine.checker == NULL else 0
-    census.own[<int>FRAMES_SENT] = engine.counters.frames_sent - lost_for_good
-    census.own[<int>FRAMES_RECEIVED] = engine.counters.frames_received
-    census.own[<int>SEALS_RECEIVED] = engine.counters.csum_checked
-    census.own[<int>INSIDE_MPI] = engine.sink.mpi_balance
-    census.own[<int>RANKS_AT_WORK] = has_transfers(engine) or not is_empty(&engine.unexpected.entries)
-    leave(engine, caller)
-    cdef Outcome outcome = look_around(engine, caller)
-    census.own[<int>LINKS_FAILED] = outcome == CHECKSUM_FAILED or has_dead_link
-    census.own[<int>RANKS_FAILED] = outcome not in (OK, CHECKSUM_FAILED) or engine.mpi_error
-    census.is_done = False
-    census.error = mpi_isum(census.own, census.sums, <int>TALLIES, engine.idle_comm, &census.request)
-    wait_until(engine, caller, census_is_done, NULL, census, ANY_PEER, NULL)
-    while not census_is_done(census):  # We have failed, and the peers may have yet to hear of it.
-        progress_thoroughly(engine, caller)
-        usleep(1000)
-
-
-cdef bint empty_mpi(Caller* caller) noexcept nogil:
-    """The frames cannot all be delivered. Just leave none inside MPI, which would complain of them."""
-    cdef Census census
-    lock(&engine.sink.lock, caller)
-    fall_silent(engine)
-    leave(engine, caller)
-    while True:
-        progress_thoroughly(engine, caller)
-        take_census(caller, &census)
-        if census.error or census.sums[<int>RANKS_FAILED]:
-            return False
-        if census.sums[<int>INSIDE_MPI] == 0:
-            return True
-
-
-cdef bint drain(Caller* caller) noexcept nogil:
-    """Wait until no rank has a frame in flight or left to send. False if a failure rules that out.
-
-    One census could miss a frame that is sent after its sender has counted, so two in a row must agree.
-    """
-    cdef Census census
-    cdef int64_t previous[<int>TALLIES]
-    previous[<int>RANKS_AT_WORK] = -1
-    lock(&engine.sink.lock, caller)
-    take_leave(engine)
-    leave(engine, caller)
-    while True:
-        take_census(caller, &census)
-        if census.error or census.sums[<int>RANKS_FAILED]:
-            return False
-        if census.sums[<int>LINKS_FAILED]:
-            return empty_mpi(caller)
-        if (
-            census.sums[<int>FRAMES_SENT] == census.sums[<int>FRAMES_RECEIVED]
-            and census.sums[<int>RANKS_AT_WORK] == census.sums[<int>INSIDE_MPI] == 0
-            and memcmp(previous, census.sums, sizeof(previous)) == 0
-        ):
-            return True
-        memcpy(previous, census.sums, sizeof(previous))
-        lock(&engine.sink.lock, caller)
-        discard_unexpected(engine)  # Only now, when no program is left that would take it for a receive.
-        leave(engine, caller)
 
 
 cdef bint has_lost_a_neighbour() noexcept nogil:
@@ -159,7 +61,7 @@ cdef void shut_down() noexcept nogil:
     drop_gil(&finalizer)
     stop_helper()
     hold_lifeline(engine.mailbox)
-    if not has_lost_a_neighbour() and drain(&caller) and engine.remote != NULL:
+    if not has_lost_a_neighbour() and drain(engine, &caller) and engine.remote != NULL:
         close_mpi(engine.remote, &caller)
     release_lifeline(engine.mailbox)
     fail(engine, STOPPED)
@@ -218,12 +120,6 @@ def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
     call_when_freed(MPI.COMM_SELF, shut_down)
     if helper_may_call_mpi and engine.remote != NULL:
         hold_mpich_open(MPI)
-
-
-def write_off_frames() -> None:
-    """A link loses whatever it is sent, so shutdown must not wait for the frames in flight."""
-    global has_dead_link
-    has_dead_link = True
 
 
 def abandon_start() -> None:

@@ -67,6 +67,13 @@ cdef struct Call:
     Argument result  # An ITEM to write to, or ABSENT.
 
 
+cdef enum Status:
+    # After a failure, `take_error` has the exception.
+    DONE = 0
+    FAILED = -1
+    FAILED_WITH_BUFFERS_IN_USE = -2  # A transfer that was interrupted may go on using the call's arrays.
+
+
 cdef inline bint is_below(const Argument* number, uint64_t limit) noexcept nogil:
     return (number.kind == SIGNED or number.kind == UNSIGNED) and number.bits < limit
 

@@ -1,11 +1,4 @@
-from oshmem_py.api.calls cimport Call
-
-
-cdef enum Status:
-    # After a failure, `take_error` has the exception.
-    DONE = 0
-    FAILED = -1
-    FAILED_WITH_BUFFERS_IN_USE = -2  # A transfer that was interrupted may go on using the call's arrays.
+from oshmem_py.api.calls cimport Call, Status
 
 
 cdef Status my_pe(const Call* call) noexcept nogil
@@ -29,5 +22,3 @@ cdef Status barrier(const Call* call) noexcept nogil
 cdef Status sync(const Call* call) noexcept nogil
 cdef Status broadcast(const Call* call) noexcept nogil
 cdef Status reduce(const Call* call) noexcept nogil
-
-cpdef object take_error()

@@ -1,6 +1,1 @@
-from typing import NoReturn
-
 CONSTANTS: dict[str, int]
-
-def take_error() -> BaseException: ...
-def raise_for_numba(kind: type) -> NoReturn: ...

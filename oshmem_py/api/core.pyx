@@ -2,12 +2,11 @@
 
 Each function carries out the call if its arguments are of the common kinds and valid. Any other call it
 makes in Python, which raises, or else knows what was meant. So the two cannot differ in what they refuse, or
-in how. Exceptions are kept until they are asked for, since a thread without Python state would lose them.
+in how.
 """
 
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.unicode cimport PyUnicode_FromKindAndData
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -21,24 +20,22 @@ from ompi_py.system.caller cimport retake_gil
 from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, REAL, SIGNED
 from oshmem_py.api.calls cimport TEXT, UNKNOWN, UNSIGNED, WRITABLE, Argument, are_alike, element_of, find_bits
 from oshmem_py.api.calls cimport find_bytes, find_integer, is_aligned, is_below, is_local, is_symmetric
-from oshmem_py.api.calls cimport is_word
+from oshmem_py.api.calls cimport DONE, FAILED_WITH_BUFFERS_IN_USE, is_word
 from oshmem_py.api.checks cimport INCREMENT, INTEGERS, INTEGERS_OR_FLOATS, INTEGERS_OR_SHORTS, Choice
 from oshmem_py.api.checks cimport Elements, atomic_ops, comparisons, operators, signal_ops
+from oshmem_py.api.fallback cimport in_python, orphan, report
 from oshmem_py.api.handles cimport Context, ContextHandle, Handle, TeamHandle, Words, is_live
 from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.watching cimport ALL, Watch, aim, matches, observe
-from oshmem_py.runtime.world cimport Roster, compiled_collectives, current, latest, running
+from oshmem_py.runtime.world cimport Roster, compiled_collectives, current, latest
 from oshmem_py.spml.am_protocol cimport store_bits
 from oshmem_py.spml.runs cimport overlap
 
-import threading
-
-from oshmem_py.api import handles, replaying, signals
+from oshmem_py.api import handles, signals
 
 
-ctypedef int (*PendingCall)(void* argument) noexcept
 ctypedef Status (*Collective)(const Call* call) noexcept nogil
 
 
@@ -50,8 +47,6 @@ cdef extern from "Python.h" nogil:
     """
     PyThreadState* own_thread_state "PyGILState_GetThisThreadState"()
     PyThreadState* thread_state_with_gil "PyThreadState_GetUnchecked"()
-    int add_pending_call "Py_AddPendingCall"(PendingCall function, void* argument)
-    void* running_frame "PyEval_GetFrame"()
     bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
@@ -71,10 +66,6 @@ cdef struct Turn:
     bint had_gil
 
 
-cdef dict errors = {}  # By thread.
-cdef object orphan = None  # An exception that Numba may drop, on its way to the main thread.
-cdef bint main_has_raised = False  # And has run no Python code since.
-cdef unsigned long MAIN_THREAD = threading.main_thread().ident
 cdef object Signal = signals.Signal, EVERYONE = handles.EVERYONE, NEIGHBOURS = handles.NEIGHBOURS
 cdef Spellings COMPARISONS = spellings_of(comparisons), SIGNAL_OPS = spellings_of(signal_ops)
 cdef Spellings ATOMIC_OPS = spellings_of(atomic_ops), OPERATORS = spellings_of(operators)
@@ -106,98 +97,6 @@ cdef inline int meaning_of(const Argument* spelling, const Spellings* table) noe
         if table.keys[index] == key:
             return table.meanings[index]
     return -1
-
-
-cdef object to_python(const Argument* argument):
-    if argument.kind == NONE:
-        return None
-    if argument.kind == SIGNED:
-        return <int64_t>argument.bits
-    if argument.kind == UNSIGNED:
-        return argument.bits
-    if argument.kind == REAL:
-        return (<const double*>&argument.bits)[0]
-    if argument.kind == TEXT:
-        return PyUnicode_FromKindAndData(argument.item_size, argument.address, argument.count)
-    if argument.kind == OBJECT:
-        return <object><PyObject*>argument.address
-    if argument.kind == UNKNOWN:
-        return replaying.unknown(argument.dtype.decode())
-    if argument.kind == ITEM:
-        return array_at(argument, 1, CONTIGUOUS).copy()[0]
-    return array_at(argument, argument.count, argument.flags)
-
-
-cdef object array_at(const Argument* argument, size_t count, int flags):
-    dtype = argument.number if argument.dtype == NULL else argument.dtype.decode()
-    return replaying.array_at(
-        <uintptr_t>argument.address, count, dtype, flags & CONTIGUOUS != 0, flags & WRITABLE != 0
-    )
-
-
-cdef Status keep(error) noexcept:
-    """Numba may catch the error and never ask for it. So it holds no frames, and Ctrl-C is raised anyway."""
-    global orphan
-    errors[threading.get_ident()] = error.with_traceback(None)
-    if not isinstance(error, Exception) and threading.get_ident() == MAIN_THREAD:
-        orphan = error if add_pending_call(<PendingCall>raise_orphan, NULL) == 0 else None
-    return FAILED_WITH_BUFFERS_IN_USE if current is not None and current.engine.given_up else FAILED
-
-
-cpdef object take_error():
-    """The exception of this thread's last call that failed."""
-    global orphan
-    error = errors.pop(threading.get_ident())
-    if error is orphan:
-        orphan = None
-    return error
-
-
-cdef int raise_orphan(void* _unused) except -1:
-    """The interpreter calls this in the main thread, as soon as that runs Python code."""
-    global orphan, main_has_raised
-    error, orphan, main_has_raised = None if main_has_raised else orphan, None, False
-    if error is not None:
-        raise error
-    return 0
-
-
-def raise_for_numba(kind):
-    """Numba drops the exceptions of a parallel loop's workers, so the main thread raises the first of them,
-    unless it has one of its own."""
-    global orphan, main_has_raised
-    error = take_error()
-    if threading.get_ident() == MAIN_THREAD:
-        main_has_raised = main_has_raised or add_pending_call(<PendingCall>raise_orphan, NULL) == 0
-    elif running_frame() == NULL and orphan is None:
-        orphan = error if add_pending_call(<PendingCall>raise_orphan, NULL) == 0 else None
-    raise error
-
-
-cdef Status in_python(const Call* call) noexcept with gil:
-    cdef const Argument* first = &call.target
-    try:
-        if call.version != CALL_VERSION:
-            raise RuntimeError(
-                "this function was compiled for another version of oshmem_py; delete Numba's cache of it, "
-                "the .nbi and .nbc files in __pycache__"
-            )
-        name = call.name.decode()
-        result = replaying.replay(name, [to_python(first + <int>slot) for slot in replaying.slots_of(name)])
-        if result is not None and call.result.kind == ITEM:
-            array_at(&call.result, 1, CONTIGUOUS | WRITABLE)[0] = result
-    except BaseException as error:
-        return keep(error)
-    return DONE
-
-
-cdef Status report(const Call* call, Outcome outcome) noexcept with gil:
-    cdef str name = call.name.decode()
-    try:
-        (running(name) if current is None else current).check(name, outcome, None)
-    except BaseException as error:
-        return keep(error)
-    return DONE
 
 
 cdef inline Turn begin(bint is_brief) noexcept nogil:

@@ -21,6 +21,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import get_cython_function_address, lower_builtin
 
 from . import core
+from .fallback import raise_for_numba
 from .jit_arguments import BYTES, CALL, INT, Slot, register_handles
 from .replaying import SLOTS, function_named, slots_of
 
@@ -71,7 +72,7 @@ def _recipes() -> dict[str, Recipe]:
 class KeptError(Exception):
     """Compiled code can raise only a class that it names. Making one of these raises the real exception."""
 
-    __new__ = core.raise_for_numba  # type: ignore[assignment]
+    __new__ = raise_for_numba  # type: ignore[assignment]
 
 
 def _symbol(recipe: Recipe) -> str:

@@ -9,8 +9,9 @@ cimport numpy as cnp
 
 from oshmem_py.api cimport core
 from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, SIGNED, TEXT
-from oshmem_py.api.calls cimport UNSIGNED, WRITABLE, Argument, Call
+from oshmem_py.api.calls cimport DONE, UNSIGNED, WRITABLE, Argument, Call, Status
 from oshmem_py.api.checks cimport INCREMENT
+from oshmem_py.api.fallback cimport take_error
 from oshmem_py.atomic cimport cpu
 
 
@@ -20,7 +21,7 @@ cdef extern from "Python.h" nogil:
     void* PyEval_SaveThread()
 
 
-ctypedef core.Status (*Function)(const Call* call) noexcept nogil
+ctypedef Status (*Function)(const Call* call) noexcept nogil
 
 cdef int AMOS[8]  # By Update.
 AMOS[:] = [cpu.FETCH, cpu.SWAP, cpu.COMPARE_SWAP, INCREMENT, cpu.ADD, cpu.AND, cpu.OR, cpu.XOR]
@@ -84,13 +85,13 @@ cdef inline void set_arrays(
 
 
 cdef int set_error() noexcept with gil:
-    error = core.take_error()
+    error = take_error()
     PyErr_SetObject(type(error), error)
     return -1
 
 
-cdef inline int end(core.Status status) noexcept nogil:
-    if status == core.DONE:
+cdef inline int end(Status status) noexcept nogil:
+    if status == DONE:
         return 0
     if PyGILState_GetThisThreadState() == NULL:  # A native thread needs a lasting state for the exception.
         PyGILState_Ensure()
