@@ -87,9 +87,8 @@ class Watcher:
             return
         vigil.next_look = wait.seconds + min(wait.seconds / 16, _LONGEST_PAUSE)
         absences = self._inquiry.absences()
-        if wait.seconds < _SETTLED_SECONDS and not absences:
-            return
-        vigil.note(self._inquiry.activity(), absences)
+        if absences or (self._detector is not None and wait.seconds >= _SETTLED_SECONDS):
+            vigil.note(self._inquiry.activity(), absences)
         if vigil.absences and vigil.looks_since_absence >= _LOOKS_AFTER_ABSENCE:
             self._raise_if_hopeless(wait, vigil)
         if wait.seconds < _SETTLED_SECONDS:
