@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from harness import run_script
 
 import ompi_py
@@ -15,13 +16,12 @@ def test_every_module_has_both_sanitizers():
         assert b"__asan_report_load" in code and b"__ubsan_handle_type_mismatch_v1_abort" in code, module
 
 
-def test_a_read_past_the_end_of_a_buffer_is_fatal():
+def test_a_read_past_the_end_of_a_buffer_fails_the_test():
     script = """
         from ompi_py import MPI
         short = bytearray(15)
         overlong = MPI.buffer.fromaddress(MPI.buffer(short).address, 24)
         MPI.COMM_WORLD.Sendrecv(overlong, 0, recvbuf=bytearray(24))
     """
-    result = run_script(script, 1)
-    assert result.status != 0 and "AddressSanitizer: heap-buffer-overflow" in result.stderr[0], result
-    assert "/ompi_py/" in result.stderr[0]
+    with pytest.raises(AssertionError, match=r"(?s)AddressSanitizer: heap-buffer-overflow.*/ompi_py/"):
+        run_script(script, 1)
