@@ -43,20 +43,13 @@ def _inbox(size: int, slots: int) -> Bytes:
     return np.empty((slots, size), np.uint8)
 
 
-def _send_windows(job: MpiJob, outgoing: Sequence[Bytes], peer: int, iterations: int) -> None:
-    isend, recv, waitall = job.comm.Isend, job.comm.Recv, job.mpi.Request.Waitall
+def _move_windows(job: MpiJob, sends: bool, buffers: Sequence[Bytes], peer: int, iterations: int) -> None:
+    comm, waitall = job.comm, job.mpi.Request.Waitall
+    start, pass_receipt = (comm.Isend, comm.Recv) if sends else (comm.Irecv, comm.Send)
     receipt = np.zeros(1, np.uint8)
     for _ in repeat(None, iterations):
-        waitall([isend(message, peer) for message in outgoing])
-        recv(receipt, peer)
-
-
-def _receive_windows(job: MpiJob, incoming: Sequence[Bytes], peer: int, iterations: int) -> None:
-    irecv, send, waitall = job.comm.Irecv, job.comm.Send, job.mpi.Request.Waitall
-    receipt = np.zeros(1, np.uint8)
-    for _ in repeat(None, iterations):
-        waitall([irecv(message, peer) for message in incoming])
-        send(receipt, peer)
+        waitall([start(message, peer) for message in buffers])
+        pass_receipt(receipt, peer)
 
 
 def _one_way(job: MpiJob, options: Options, size: int, pairs: int, largest: Largest) -> Result:
@@ -65,9 +58,9 @@ def _one_way(job: MpiJob, options: Options, size: int, pairs: int, largest: Larg
     inbox = _inbox(size, len(messages) if receives else 0)
     loop: Callable[[int], None] = stand_by
     if job.rank == sender:
-        loop = partial(_send_windows, job, messages, sender + pairs)
+        loop = partial(_move_windows, job, True, messages, sender + pairs)
     elif receives:
-        loop = partial(_receive_windows, job, list(inbox), sender)
+        loop = partial(_move_windows, job, False, list(inbox), sender)
     timing = measure(loop, largest, options, partial(inbox.fill, 0))
     if receives:
         expect_window(inbox, messages)

@@ -52,6 +52,12 @@ cdef inline engine.Request* awaited_part(Request request) noexcept:
     return part if part != NULL and not is_done(part) else NULL
 
 
+cdef inline engine.Request* take_part(Request request) noexcept:
+    cdef engine.Request* part = request.operation.request
+    store_pointer(<void**>&request.operation.request, NULL)  # `cancel` reads it without the GIL.
+    return part
+
+
 cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexcept:
     """`inspect` and `retire` in one, for an active request with no error, object or staging to see to."""
     cdef engine.Request* part = request.operation.request
@@ -60,8 +66,7 @@ cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexce
     if request.twin is not None or (part != NULL and not (is_done(part) and part.outcome == OK)):
         return False
     if part != NULL:
-        store_pointer(<void**>&request.operation.request, NULL)  # `cancel` reads it without the GIL.
-        spent[0] = add_spent(spent[0], part)
+        spent[0] = add_spent(spent[0], take_part(request))
     request.is_active = request.is_inspected = False
     if not request.is_persistent:
         request.comm = request.keeper = None

@@ -42,12 +42,6 @@ cdef void recycle_spent(engine.Engine* owner, engine.Request* spent) noexcept:
     retake_gil(&caller)
 
 
-cdef inline engine.Request* take_part(Request request) noexcept:
-    cdef engine.Request* part = request.operation.request
-    store_pointer(<void**>&request.operation.request, NULL)  # `cancel` reads it without the GIL.
-    return part
-
-
 cdef int give_up(Request request) except -1:
     """The transfer goes on without the request."""
     cdef engine.Request* part = take_part(request)

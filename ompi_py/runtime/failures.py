@@ -135,13 +135,14 @@ def refuse_forked_child(call: str) -> None:
 def _watch_unless_forked_from_a_rank() -> None:
     global _watched_process
     mpi = sys.modules.get("mpi4py.MPI")
-    if not (_watched_process and mpi is not None and mpi.Is_initialized()):
+    if mpi is None or not mpi.Is_initialized():
         _watched_process = os.getpid()
 
 
 def watch() -> None:
     """From now on, a failure of this rank, though not of a child that it forks, ends the job."""
-    _watch_unless_forked_from_a_rank()
+    global _watched_process
+    _watched_process = os.getpid()
     os.register_at_fork(after_in_child=_watch_unless_forked_from_a_rank)
     join_threads = threading._shutdown  # type: ignore[attr-defined]  # The first thing that Python calls.
 
