@@ -177,11 +177,14 @@ def test_many_nonblocking_transfers_of_every_size_are_complete_after_quiet(symme
 @pytest.mark.parametrize("signals", [False, True], ids=["put", "put_signal"])
 def test_nonblocking_calls_return_while_their_pe_is_stopped(symmetric, layout, signals):
     data, word, pid, owner = symmetric(noise(2 * MIB, ME)), symmetric([40]), symmetric([os.getpid()]), PES - 1
-    pid, flag = shmem.g(pid, owner), shmem.new_signal()
+    pid, flag, may_stop = shmem.g(pid, owner), shmem.new_signal(), symmetric([0])
     shmem.barrier_all()
     if owner == ME:
+        # Our part of the barrier may still be with the helper thread, which would stop with us.
+        shmem.wait_until(may_stop, shmem.CMP_EQ, 1)
         os.kill(pid, signal.SIGSTOP)
     elif ME == 0:
+        shmem.atomic_set(may_stop, 1, owner)
         while Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "T":
             os.sched_yield()
         seen, old, temporary = np.zeros(MIB, np.uint8), np.zeros(1, int), noise(MIB)
