@@ -6,7 +6,9 @@ from ompi_py.system.caller cimport Caller, Outcome
 
 
 cdef enum:
-    PIECE = 1 << 20  # What needs scratch memory goes in pieces of at most this.
+    # What needs scratch memory goes in pieces of this size. The last is shorter, if need be empty, so that
+    # members whose sizes differ by whole pieces notice.
+    PIECE = 1 << 20
 
 
 cdef class MessageCollectives(Collectives):

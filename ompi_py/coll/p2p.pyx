@@ -162,7 +162,7 @@ cdef class MessageCollectives(Collectives):
             count = min(size - done, <size_t>PIECE)
             outcome = self.reduce_piece(caller, source + done, target + done, count, reduction, root)
             done += count
-            if outcome != OK or done == size:
+            if outcome != OK or count < PIECE:
                 return outcome
 
     cdef Outcome allreduce_piece(
@@ -200,7 +200,7 @@ cdef class MessageCollectives(Collectives):
             count = min(size - done, <size_t>PIECE)
             outcome = self.allreduce_piece(caller, source + done, target + done, count, reduction)
             done += count
-            if done == size:
+            if count < PIECE:
                 break
         return outcome
 
@@ -276,6 +276,6 @@ cdef class MessageCollectives(Collectives):
                     sent = self.scratch
                 outcome = self.trade(caller, partner, sent, count, partner, place, count)
                 done += count
-                if done == block:
+                if count < PIECE:
                     break
         return outcome

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from harness import Layout
+from harness.data import MIB
 
 from ompi_py import MPI
 from oshmem_py import shmem
@@ -104,4 +105,12 @@ def test_collectives_by_messages_name_the_difference_too():
     if pair:
         with pytest.raises(MPI.Exception, match=r"differ in operator.*M(IN|AX) of int64.*M(AX|IN) of int64"):
             pair.Allreduce(MPI.IN_PLACE, np.zeros(1, "i8"), MPI.MAX if IS_ODD else MPI.MIN)
+        pair.Free()
+
+
+def test_sizes_that_differ_by_whole_pieces_are_told_apart():
+    pair = WORLD.Split(0 if RANK == 0 or IS_ODD else MPI.UNDEFINED)
+    if pair:
+        with pytest.raises(MPI.Exception, match="differ in size"):
+            pair.Allreduce(MPI.IN_PLACE, np.ones(MIB * (2 if IS_ODD else 1), np.uint8))
         pair.Free()
