@@ -71,14 +71,36 @@ requests = [world.Isend(noise(MIB), peer, 2), world.Irecv(bytearray(8), tag=3)]
     assert not any("Traceback" in text or "Exception" in text for text in result.stderr), result
 
 
+def test_a_message_that_was_probed_and_never_received_does_not_hold_its_sender(layout):
+    body = """
+from ompi_py import PeerError
+if rank == 0:
+    try:
+        world.Send(noise(MIB), last)
+    except PeerError:
+        print("told")
+elif rank == last:
+    kept = world.Mprobe(0)
+    MPI.Finalize()
+"""
+    assert run(layout, IMPORTS["mpi4py_last"], PRELUDE, body).stdout[0] == "told\n"
+
+
 def test_the_helper_thread_is_gone_after_finalize(layout, start):
     body = """
+PF_EXITING = 4  # A thread that has been joined stays listed for a moment, with this flag.
+
+def is_live_helper(task):
+    try:
+        name, _, fields = (task / "stat").read_text().rpartition(")")
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return name.endswith("(ompi-py-helper") and not int(fields.split()[6]) & PF_EXITING
+
 def helpers():
-    return [path.read_text() for path in Path("/proc/self/task").glob("*/comm")].count("ompi-py-helper\\n")
+    return sum(map(is_live_helper, Path("/proc/self/task").iterdir()))
 
 shmem.barrier_all()
-while not helpers():  # a new thread may not have named itself yet
-    time.sleep(0.01)
 before = helpers()
 MPI.Finalize()
 print(before, helpers())

@@ -59,7 +59,7 @@ cdef struct VC:
     void* buffering
     Traffic traffic
     SharedPath* shared  # Set by btl shm.
-    uint32_t frames_in_flight  # Kept by btl self and btl mpi.
+    uint32_t frames_in_flight  # Kept by btl mpi.
     uint32_t direct_sends
     void* session  # Under pml csum, its sequence numbers and resend window.
     # NOTICE bits: what we have to say, what we have said, and what the peer has.

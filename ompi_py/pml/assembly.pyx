@@ -191,6 +191,7 @@ cdef class Pml:
         engine.active_context = UINT64_MAX
         open_queue(&engine.posted)
         open_queue(&engine.unexpected)
+        make_empty(&engine.taken)
         make_empty(&engine.stalled)
         make_empty(&engine.pulls)
         make_empty(&engine.orphans)

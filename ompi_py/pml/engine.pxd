@@ -256,9 +256,10 @@ cdef struct Engine:
     VC** connections
     MatchQueue posted
     MatchQueue unexpected
+    Link taken  # Messages that a matched probe has taken out of `unexpected`.
     Link stalled  # VCs with pending sends.
     Link pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
-    uint64_t long_sends  # Announced inside the node, and not done.
+    uint64_t long_sends  # Announced and not done, if `counts_as_long`: they will keep our core busy.
     Link orphans  # Finished requests whose buffers a thread with the GIL is to release.
     Pool requests
     Pool unexpected_items
@@ -279,6 +280,14 @@ cdef inline Request* request_of_link(Link* queued) noexcept nogil:
 
 cdef inline Unexpected* unexpected_of(Entry* entry) noexcept nogil:
     return <Unexpected*>(<char*>entry - <size_t>&(<Unexpected*>NULL).entry)
+
+
+cdef inline uint64_t length_of(const Unexpected* message) noexcept nogil:
+    return message.size if message.kind == EAGER else (<Announcement*>message.data).length
+
+
+cdef inline bint counts_as_long(const Engine* engine, const Request* announced) noexcept nogil:
+    return announced.vc.shared != NULL and announced.size > engine.limits.eager
 
 
 cdef inline Btl* transport(const VC* vc) noexcept nogil:

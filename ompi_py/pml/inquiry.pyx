@@ -11,8 +11,8 @@ from ompi_py.channel.lifeline cimport presence_of
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.engine cimport EAGER, HAS_EXITED, HAS_KNOCKED, Announcement, Engine, Request, Unexpected
-from ompi_py.pml.engine cimport connection, has_transfers, leave, unexpected_of
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_KNOCKED, Engine, Request, Unexpected
+from ompi_py.pml.engine cimport connection, has_transfers, leave, length_of, unexpected_of
 from ompi_py.pml.matching cimport Entry
 from ompi_py.pml.needs cimport A_SEND, Need, Needs, add_need, add_request
 from ompi_py.pml.progress cimport Wait
@@ -192,13 +192,11 @@ cdef class Inquiry:
         cdef Needs needs = Needs(False, False, NULL, 0, 0)
         cdef Caller caller = python_caller()
         cdef Unexpected* early
-        cdef uint64_t length
         lock(&engine.sink.lock, &caller)
         cdef Link* link = engine.unexpected.entries.next
         while link != &engine.unexpected.entries and needs.count < most:
             early = unexpected_of(<Entry*>link)
-            length = early.size if early.kind == EAGER else (<Announcement*>early.data).length
-            add_need(&needs, Need(A_SEND, early.vc.rank, early.entry.key, length))
+            add_need(&needs, Need(A_SEND, early.vc.rank, early.entry.key, length_of(early)))
             link = link.next
         unlock(&engine.sink.lock)
         retake_gil(&caller)

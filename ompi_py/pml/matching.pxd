@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 from ompi_py.system.links cimport Link, append, is_empty, unlink
 
@@ -43,7 +43,6 @@ cdef struct MatchQueue:
 
 
 cdef void open_queue(MatchQueue* queue) noexcept nogil
-cdef void close_queue(MatchQueue* queue) noexcept nogil
 cdef Entry* search_receives(MatchQueue* queue, const Key* message) noexcept nogil
 cdef Entry* search_messages(MatchQueue* queue, const Key* pattern) noexcept nogil
 cdef void unfile(MatchQueue* queue, Entry* entry) noexcept nogil

@@ -6,6 +6,7 @@ hashes. Messages have an index per shape of pattern. Receives have one, under th
 probed once per shape. Without memory for an index, the list is searched to its end.
 """
 
+from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
 from ompi_py.system.atomics cimport prefetch
@@ -21,12 +22,6 @@ cdef enum:
 cdef void open_queue(MatchQueue* queue) noexcept nogil:
     """`queue` is zeroed memory."""
     make_empty(&queue.entries)
-
-
-cdef void close_queue(MatchQueue* queue) noexcept nogil:
-    cdef int shape
-    for shape in range(SHAPES):
-        free(queue.indexes[shape].slots)
 
 
 cdef inline Key blur(const Key* key, int shape) noexcept nogil:

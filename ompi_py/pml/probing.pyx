@@ -2,14 +2,15 @@
 
 from libc.stdint cimport uint32_t
 
-from ompi_py.pml.engine cimport EAGER, Announcement, free_request, leave, new_request, unexpected_of
+from ompi_py.pml.engine cimport leave, length_of, new_request, unexpected_of
 from ompi_py.pml.matching cimport ANY, Entry, find_message, remove
 from ompi_py.pml.needs cimport A_PROBE, Need, Needs, add_need
 from ompi_py.pml.ob1 cimport ELASTIC, WILL_WAIT
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, look_around, wait_until
-from ompi_py.pml.receiving cimport receive_unexpected
+from ompi_py.pml.receiving cimport receive_into_nothing, receive_unexpected
 from ompi_py.system.atomics cimport load_relaxed
-from ompi_py.system.caller cimport OK, lock, unlock
+from ompi_py.system.caller cimport OK, STOPPED, lock, unlock
+from ompi_py.system.links cimport append, unlink
 
 
 cdef struct Search:
@@ -24,17 +25,16 @@ cdef struct Search:
 cdef bint look(Search* search) noexcept nogil:
     cdef Engine* engine = search.engine
     cdef Unexpected* early
-    cdef uint64_t length
     lock(&engine.sink.lock, search.caller)
     search.arrivals = engine.arrivals
     cdef Entry* entry = find_message(&engine.unexpected, &search.wanted.key)
     if entry != NULL:
         early = unexpected_of(entry)
-        length = early.size if early.kind == EAGER else (<Announcement*>early.data).length
-        search.sighting[0] = Sighting(True, entry.key, length, NULL)
+        search.sighting[0] = Sighting(True, entry.key, length_of(early), NULL)
         if search.takes:
             search.sighting.message = early
             remove(&engine.unexpected, entry)
+            append(&engine.taken, &entry.order)
     unlock(&engine.sink.lock)
     return entry != NULL
 
@@ -80,10 +80,11 @@ cdef Outcome start_taken(
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
-    cdef Request* new = new_request(engine)
+    cdef Request* new = NULL if engine.has_exited else new_request(engine)
     if new == NULL:
-        outcome = engine.requests.failure
+        outcome = STOPPED if engine.has_exited else engine.requests.failure
     else:
+        unlink(&message.entry.order)
         new.is_awaited = manner & WILL_WAIT
         new.is_elastic = manner & ELASTIC
         receive_unexpected(engine, new, message, transfer.data, transfer.size)
@@ -93,12 +94,10 @@ cdef Outcome start_taken(
 
 
 cdef void drop_taken(Engine* engine, Caller* caller, Unexpected* message) noexcept nogil:
-    """Receive it into nothing, which lets its sender finish."""
+    """Once the program is over, or without memory, that is left to shutdown."""
     if load_relaxed(&engine.failure):
         return
     lock(&engine.sink.lock, caller)
-    cdef Request* request = new_request(engine)
-    if request != NULL:
-        request.on_done = free_request
-        receive_unexpected(engine, request, message, NULL, 0)
+    if not engine.has_exited:
+        receive_into_nothing(engine, message)
     leave(engine, caller)

@@ -217,6 +217,8 @@ cdef inline bint poll_briskly(
     """On a crowded machine the peer may be waiting for our CPU, so spins that are in vain get rarer."""
     cdef uint32_t penalty, to_skip = load_relaxed(&engine.spins_to_skip)
     cdef int poll
+    if engine.remote == NULL:
+        note_turn(engine)  # Or a dozing helper would take the core, and the frames, every tick.
     for poll in range(1 if to_skip else BRISK_POLLS):
         if has_local_news(engine):
             progress_locally(engine, caller)

@@ -31,4 +31,5 @@ cdef bint find_landing(
     Engine* engine, VC* vc, const Frame* frame, size_t size, Landing* landing
 ) noexcept nogil
 cdef void take_leave(Engine* engine) noexcept nogil
+cdef bint receive_into_nothing(Engine* engine, Unexpected* taken) noexcept nogil
 cdef void discard_unexpected(Engine* engine) noexcept nogil

@@ -5,7 +5,7 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 been put in its place already, by pml csum.
 """
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
@@ -20,7 +20,7 @@ from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_clearance
 from ompi_py.pml.sending cimport give_notice
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED
-from ompi_py.system.links cimport Link, is_empty
+from ompi_py.system.links cimport Link, append, is_empty, unlink
 from ompi_py.system.memory cimport allocate, deallocate, find_item, return_item, take_item
 
 
@@ -332,32 +332,49 @@ cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* payload, s
     return True
 
 
-cdef void take_leave(Engine* engine) noexcept nogil:
-    """The program is over. Tell the peers, so that none waits for it in vain."""
-    cdef Link* link = engine.unexpected.entries.next
+cdef void refuse_all(Engine* engine, Link* messages) noexcept nogil:
+    cdef Link* link = messages.next
     cdef Unexpected* early
-    cdef int rank
-    engine.has_exited = True
-    engine.requests.cap = engine.unexpected_items.cap = -1  # Nobody is left to raise to.
-    while link != &engine.unexpected.entries:
+    while link != messages:
         early = unexpected_of(<Entry*>link)
         link = link.next
         if early.kind == ANNOUNCE:
             refuse(engine, early.vc, <const Announcement*>early.data)
+
+
+cdef void take_leave(Engine* engine) noexcept nogil:
+    """The program is over. Tell the peers, so that none waits for it in vain."""
+    cdef int rank
+    engine.has_exited = True
+    engine.requests.cap = engine.unexpected_items.cap = -1  # Nobody is left to raise to.
+    refuse_all(engine, &engine.taken)
+    refuse_all(engine, &engine.unexpected.entries)
     for rank in range(engine.size):
         if engine.connections[rank] != NULL and rank != engine.rank:
             give_notice(engine, engine.connections[rank], engine.connections[rank].standing | HAS_EXITED)
     store_release(&engine.mailbox.presence, EXITED)
 
 
-cdef void discard_unexpected(Engine* engine) noexcept nogil:
-    """Receive every waiting message into nothing, which lets its sender finish."""
-    cdef Request* request
-    cdef Key key
-    while not is_empty(&engine.unexpected.entries):
-        request = new_request(engine)
-        if request == NULL:
-            return
+cdef bint receive_into_nothing(Engine* engine, Unexpected* taken) noexcept nogil:
+    """This lets its sender finish. Nobody could be told of a full pool, so only lack of memory stops it."""
+    cdef int64_t cap = engine.requests.cap
+    if 0 <= cap <= engine.requests.size:
+        engine.requests.cap = engine.requests.size + 1
+    cdef Request* request = new_request(engine)
+    engine.requests.cap = cap
+    if request != NULL:
+        unlink(&taken.entry.order)
         request.on_done = free_request
-        key = (<Entry*>engine.unexpected.entries.next).key
-        begin_receive(engine, request, &key, NULL, 0)
+        receive_unexpected(engine, request, taken, NULL, 0)
+    return request != NULL
+
+
+cdef void discard_unexpected(Engine* engine) noexcept nogil:
+    cdef Entry* entry
+    while not is_empty(&engine.unexpected.entries):
+        entry = <Entry*>engine.unexpected.entries.next
+        remove(&engine.unexpected, entry)
+        append(&engine.taken, &entry.order)
+    while not is_empty(&engine.taken):
+        if not receive_into_nothing(engine, unexpected_of(<Entry*>engine.taken.next)):
+            return

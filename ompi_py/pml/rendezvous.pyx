@@ -17,7 +17,7 @@ from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CLEAR, NEVER, PULLING, SENDER_WAITS, SENDING_BODY
 from ompi_py.pml.engine cimport SENDING_CLEAR, SENT_DIRECT, complete, fail, leave_work_behind
 from ompi_py.pml.engine cimport MOVING_DIRECT, REFUSED, free_request, new_request
-from ompi_py.pml.engine cimport request_of_link, start_direct, transport
+from ompi_py.pml.engine cimport counts_as_long, request_of_link, start_direct, transport
 from ompi_py.pml.engine cimport HAS_PUSHED, INVITES, PUSHING, SENDING_PUSHED, Stage
 from ompi_py.pml.sending cimport enqueue, invite
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
@@ -238,7 +238,7 @@ cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance, uin
     if not clearance.start <= clearance.end <= request.size:
         return False
     if clearance.start == clearance.end and not flags & INVITES:
-        engine.long_sends -= 1
+        engine.long_sends -= counts_as_long(engine, request)
         complete(engine, request)
         return True
     request.peer_request = clearance.receiver_request

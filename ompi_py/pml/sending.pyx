@@ -9,7 +9,7 @@ from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MORE, SENDER_WAITS, SENT_DIRECT
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
 from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
-from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED, counts_as_long
 from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.links cimport Link, append, unlink
@@ -42,7 +42,7 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
     if not send_frame(engine, request, frame, request.header, prefix_size, request.end - request.moved):
         return False
     if request.moved == request.end:
-        engine.long_sends -= request.stage == SENDING_BODY
+        engine.long_sends -= request.stage == SENDING_BODY and counts_as_long(engine, request)
         request.stage = DONE
     elif request.stage == SENDING_EAGER:
         request.stage = SENDING_MORE
@@ -70,7 +70,7 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
         start_direct(engine, request, request.data, request.item.id, True)
     else:
         request.stage = AWAITING_CLEAR
-        engine.long_sends += 1
+        engine.long_sends += counts_as_long(engine, request)
     return True
 
 

@@ -40,7 +40,7 @@ cdef struct Seal:
 
 
 cdef struct Header:
-    # What `header_sum` covers, while it is 0 itself. Both sides know the last four without being sent them.
+    # What `header_sum` covers, while it is 0 itself. Both sides know the last three without being sent them.
     Frame frame
     Seal seal
     uint64_t size

@@ -51,7 +51,8 @@ cdef void take_census(Engine* engine, Caller* caller, Census* census) noexcept n
     census.own[<int>FRAMES_RECEIVED] = engine.counters.frames_received
     census.own[<int>SEALS_RECEIVED] = engine.counters.csum_checked
     census.own[<int>INSIDE_MPI] = engine.sink.mpi_balance
-    census.own[<int>RANKS_AT_WORK] = has_transfers(engine) or not is_empty(&engine.unexpected.entries)
+    cdef bint keeps_messages = not (is_empty(&engine.unexpected.entries) and is_empty(&engine.taken))
+    census.own[<int>RANKS_AT_WORK] = has_transfers(engine) or keeps_messages
     leave(engine, caller)
     cdef Outcome outcome = look_around(engine, caller)
     census.own[<int>LINKS_FAILED] = outcome == CHECKSUM_FAILED or has_dead_link

@@ -64,7 +64,7 @@ cdef inline void retake_gil(Caller* caller) noexcept nogil:
 
 
 cdef struct Lock:
-    # Held briefly, and never across an MPI call, a wait, or an attempt to take the GIL.
+    # Never held across a wait or an attempt to take the GIL; the engine's, not across an MPI call either.
     uint32_t taken
     uint32_t contenders
 

@@ -1,4 +1,4 @@
-"""The clock, futexes, scheduling and reads from another process."""
+"""The clock, futexes, scheduling and copies to and from another process."""
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 

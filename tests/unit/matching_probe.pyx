@@ -24,7 +24,8 @@ cdef class Queue:
         matching.open_queue(&self.queue)
 
     def __dealloc__(self):
-        matching.close_queue(&self.queue)
+        for shape in range(matching.SHAPES):
+            free(self.queue.indexes[shape].slots)
         free(self.entries)
 
     def push(self, size_t number, tuple key):
