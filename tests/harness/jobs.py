@@ -23,6 +23,10 @@ TESTS = Path(__file__).resolve().parents[1]
 TIME_LIMIT = float(os.environ.get("OMPI_PY_TEST_TIME_LIMIT", "60"))
 MCA_PREFIX = "OMPI_PY_MCA_"
 LIBRARY_FILES = "library-files"
+# A line of a stack from faulthandler that only tells how the test came to be called.
+RUNNERS_FRAME = re.compile(
+    r'^  File "(.*/(_pytest|pluggy)/.*|.*/runpy\.py|<frozen runpy>)", line \S+ in .*\n?', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Result:
         ending = "passed its time limit" if self.timed_out else f"ended with status {self.status}"
         sections = [f"The job {ending}."]
         for rank, (stdout, stderr) in enumerate(zip(self.stdout, self.stderr, strict=True)):
-            sections.append(f"--- rank {rank} ---\n{stdout}{stderr}".rstrip())
+            sections.append(f"--- rank {rank} ---\n{stdout}{RUNNERS_FRAME.sub('', stderr)}".rstrip())
         if self.launcher_output:
             sections.append(f"--- mpiexec ---\n{self.launcher_output}".rstrip())
         return "\n".join(sections)
