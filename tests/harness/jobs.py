@@ -106,7 +106,7 @@ class Job:
                 seen, since = now, time.monotonic()
         timed_out = self._process.poll() is None
         if timed_out:
-            self.signal_ranks(signal.SIGABRT)  # faulthandler then prints where each rank is stuck
+            self._abort_ranks()
             self._ends_within(3)
         self._end()
         stdout = [self.read(f"{rank}.out") for rank in self._ranks]
@@ -125,12 +125,41 @@ class Job:
         return path.stat().st_size if path.exists() else 0
 
     def signal_ranks(self, number):
-        for rank in self._ranks:
-            pid = self.read(f"{rank}.pid").strip()
+        self._signal(self._rank_pids(), number)
+
+    def _rank_pids(self):
+        return [int(pid) for rank in self._ranks if (pid := self.read(f"{rank}.pid").strip())]
+
+    def _is_running(self, pid):
+        """The folder tells a process of this job from a later one that was given the same id."""
+        try:
+            return Path(f"/proc/{pid}/cwd").readlink() == self.folder
+        except OSError:
+            return False
+
+    def _signal(self, pids, number):
+        for pid in filter(self._is_running, pids):
             with contextlib.suppress(OSError):
-                # The folder tells our rank from a later process that was given the same id.
-                if pid and Path(f"/proc/{pid}/cwd").readlink() == self.folder:
-                    os.kill(int(pid), number)
+                os.kill(pid, number)
+
+    def _abort_ranks(self):
+        """faulthandler then prints where each rank is stuck.
+
+        The launcher is stopped until all have done so, or the first to end would have it kill the others.
+        """
+        ranks, parents = self._rank_pids(), set()
+        for pid in filter(self._is_running, ranks):
+            with contextlib.suppress(OSError):
+                parents.add(int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]))
+        try:
+            self._signal(parents, signal.SIGSTOP)
+            self._signal(ranks, signal.SIGABRT)
+            self._signal(ranks, signal.SIGCONT)  # A test may have left one stopped.
+            deadline = time.monotonic() + 15
+            while any(map(self._is_running, ranks)) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        finally:
+            self._signal(parents, signal.SIGCONT)
 
     def _ranks_are_gone(self):
         pids = (self.read(f"{rank}.pid").strip() for rank in self._ranks)
