@@ -1,20 +1,32 @@
-"""Numba's entry point. Numba calls it in every program that compiles anything, so by itself it loads nothing.
+"""Registering the calls with Numba once both it and `shmem` are imported, in whichever order.
 
-The calls are registered once both Numba and `shmem` are in use, in whichever order that comes about.
+Numba's entry points would be too late: it runs them on its first call, while other threads go on to compile.
 """
 
+import sys
 import warnings
+from collections.abc import Callable
+from types import ModuleType
 
-_arrived: set[str] = set()
+from ompi_py.runtime.imports import intercept
 
 
-def announce(party: str = "numba") -> None:
-    is_news = party not in _arrived
-    _arrived.add(party)
-    if is_news and _arrived == {"numba", "shmem"}:
-        try:
-            from .api.jit import register
+def _register() -> None:
+    try:
+        from .api.jit import register
 
-            register()
-        except Exception as error:  # The program may use each without the other.
-            warnings.warn(f"shmem's calls will not compile in this version of Numba: {error!r}", stacklevel=2)
+        register()
+    except Exception as error:  # The program may use each without the other.
+        warnings.warn(f"shmem's calls will not compile in this version of Numba: {error!r}", stacklevel=2)
+
+
+def _execute_and_register(numba: ModuleType, run_body: Callable[[], None]) -> None:
+    run_body()
+    _register()
+
+
+def register_with_numba() -> None:
+    if sys.modules.get("numba"):
+        _register()
+    else:
+        intercept("numba", _execute_and_register)

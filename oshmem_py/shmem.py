@@ -138,7 +138,7 @@ from .api.waits import (
     wait_until_some,
     wait_until_some_vector,
 )
-from .numba_hook import announce as _announce
+from .numba_hook import register_with_numba as _register_with_numba
 from .runtime.environment import MAJOR_VERSION, MAX_NAME_LEN, MINOR_VERSION, VENDOR_STRING
 
 __all__ = [
@@ -305,5 +305,5 @@ __all__ = [
     "zeros",
 ]
 
-_announce("shmem")
+_register_with_numba()
 _start_on_import()

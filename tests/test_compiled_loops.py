@@ -47,8 +47,7 @@ def test_numba_alone_starts_nothing_and_can_meet_shmem_later():
     script = """
         import sys, numba
         assert numba.njit(lambda: 1)() == 1
-        assert "oshmem_py.numba_hook" in sys.modules
-        assert not {"mpi4py", "ompi_py.runtime", "oshmem_py.api"} & set(sys.modules)
+        assert not {"mpi4py", "ompi_py", "oshmem_py"} & set(sys.modules)
 
         import oshmem_py
         oshmem_py.rc.initialize = False
@@ -67,16 +66,29 @@ def test_numba_alone_starts_nothing_and_can_meet_shmem_later():
     assert re.fullmatch(r"n_pes\(\): OpenSHMEM has not been started.*\n2\n", output)
 
 
+@pytest.mark.parametrize("order", ["numba, oshmem_py.shmem", "oshmem_py.shmem, numba"])
+def test_the_calls_are_known_to_numba_before_any_thread_compiles(order):
+    script = f"""
+        import {order}
+        print(numba.typeof(oshmem_py.shmem.TEAM_WORLD) == numba.typeof(oshmem_py.shmem.CTX_DEFAULT))
+    """
+    assert run_script(script, 1).check().stdout == ["True\n"]
+
+
 def test_threads_survive_destroy_and_finalize_and_a_handler_cannot_swallow_ctrl_c():
     script = """
         import signal, threading, time
         import numba, numpy as np
+        from ompi_py.pml.inquiry import current_wait
         from oshmem_py import shmem
 
         @numba.njit(nogil=True)
         def work(words, team):
-            words[1] = 1
-            shmem.sync(team)
+            try:
+                shmem.sync(team)
+            except Exception:
+                words[1] = 1
+                return
             while True:
                 try:
                     shmem.get(words[1:], words[:1], 0)
@@ -85,20 +97,21 @@ def test_threads_survive_destroy_and_finalize_and_a_handler_cannot_swallow_ctrl_
 
         for _ in range(8):
             team, words = shmem.TEAM_WORLD.split_strided(), shmem.zeros(2, int)
+            workers = []
             if shmem.my_pe() == 0:
                 words[0] = 1
-                worker = threading.Thread(target=work, args=(words, shmem.Team(team)))
-                worker.start()
-                while not words[1]:
+                for _ in range(2):
+                    workers.append(threading.Thread(target=work, args=(words, shmem.Team(team))))
+                    workers[-1].start()
+                while not words[1]:  # One is refused because the other is inside the collective.
                     time.sleep(0.01)
-                time.sleep(0.05)  # lets it get into the collective
                 team.destroy()
                 shmem.barrier_all()
             else:
                 shmem.barrier_all()
                 shmem.sync(team)
             shmem.finalize()
-            if threading.active_count() > 1:
+            for worker in workers:
                 worker.join()
             shmem.init()
 
@@ -109,10 +122,15 @@ def test_threads_survive_destroy_and_finalize_and_a_handler_cannot_swallow_ctrl_
             except Exception:
                 pass
 
+        def interrupt_a_wait(*_):
+            if current_wait():
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+
         word = shmem.zeros(1, int)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, interrupt_a_wait)
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
             wait(word)
             time.sleep(1000)
         except KeyboardInterrupt:
