@@ -37,7 +37,7 @@ add_project_arguments(
   # Integer reductions wrap, and shared words are read through several types.
   '-fwrapv',
   '-fno-strict-aliasing',
-  cc.get_supported_arguments('-fno-plt'),
+  cc.get_supported_arguments('-fno-plt', '-Wno-unused-function'),
   language: 'c',
 )
 
@@ -56,7 +56,7 @@ engine_dep = declare_dependency(
 
 compiled = {'dependencies': engine_dep, 'install': true}
 
-# One step translates every module. Each folder then compiles its own, from `c[module]`.
+# One step translates every module.
 sources = []
 modules = []
 foreach path : run_command('find', 'ompi_py', 'oshmem_py', '-name', '*.pyx', check: true).stdout().split()
@@ -77,13 +77,41 @@ translated = custom_target(
   depfile: 'cython.d',
   command: [py, files('tools/translate.py'), '@DEPFILE@', cython_options, '@INPUT@', '@OUTPUT@'],
 )
-c = {}
-foreach index : range(modules.length())
-  c += {modules[index]: translated[index]}
-endforeach
 
-subdir('ompi_py')
-subdir('oshmem_py')
+# The loops of reductions are built once for each instruction set; `elements` imports the best that will run.
+instruction_sets = {'combine_plain': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {'combine_avx2': ['-mavx2']}
+endif
+
+# Every other module goes into the one library of its folder, where `ompi_py.libraries` finds it.
+folders = {}
+foreach index : range(modules.length())
+  parts = modules[index].split('.')
+  folder = parts[0] / parts[1]
+  if not parts[2].startswith('combine_')
+    folders += {folder: folders.get(folder, []) + [translated[index]]}
+  elif parts[2] in instruction_sets
+    py.extension_module(
+      parts[2],
+      translated[index],
+      c_args: ['-O3', '-ffp-contract=off', '-Wno-tautological-compare', instruction_sets[parts[2]]],
+      kwargs: compiled,
+      subdir: folder,
+    )
+  endif
+endforeach
+# OpenSHMEM's checks are written to be inlined, but their error paths make them look too long for that.
+inlining = cc.get_supported_arguments('--param=max-inline-insns-single=600')
+foreach folder, files : folders
+  py.extension_module(
+    '_' + folder.underscorify(),
+    files,
+    c_args: folder == 'oshmem_py/api' ? inlining : [],
+    kwargs: compiled,
+    subdir: folder,
+  )
+endforeach
 
 # The folders are installed whole, so a traceback can show Cython source too.
 foreach package : ['ompi_py', 'oshmem_py']

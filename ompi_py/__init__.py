@@ -5,15 +5,19 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import ParameterError, PeerError, StartupError, WaitTimeout
+from .libraries import Finder as _Finder
 from .mca.settings import configure
 
 if TYPE_CHECKING:
     from mpi4py import MPI as _MPI
 
     from .comm.errors import ChecksumError
+
+sys.meta_path.insert(0, _Finder)
 
 _Intracomm = TypeVar("_Intracomm", bound="_MPI.Intracomm")
 

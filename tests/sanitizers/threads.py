@@ -23,10 +23,12 @@ def run(tmp_path_factory):
     buffers = folder / "libweak_memory.so"
     subprocess.run([*CC, "-fsanitize=thread", HERE / "weak_memory.c", "-o", buffers], check=True)
     options = ["-fsanitize=thread", "-w", "-include", HERE / "weak_memory.h", buffers]
-    builds = [(package / f"{name}.pyx", next(package.glob(f"{name}.*.so"))) for name in MODULES]
+    builds = [(package / f"{name}.pyx", package / f"{name}.so") for name in MODULES]
     builds.append((HERE / "peers_probe.pyx", folder / "peers_probe.so"))
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda build: compile_extension(*build, *options), builds))
+    for name in MODULES:
+        (package / f"{name}.pyx").unlink()  # Or the module would be taken from its folder's library.
     runtime = subprocess.check_output([*CC, "-print-file-name=libtsan.so"], text=True).strip()
 
     def run(ranks, rounds, fault=FAITHFUL):

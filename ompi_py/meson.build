@@ -1,8 +1,0 @@
-subdir('btl')
-subdir('channel')
-subdir('coll')
-subdir('comm')
-subdir('kernels')
-subdir('pml')
-subdir('runtime')
-subdir('system')

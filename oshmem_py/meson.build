@@ -1,5 +1,0 @@
-subdir('api')
-subdir('memheap')
-subdir('runtime')
-subdir('scoll')
-subdir('spml')
