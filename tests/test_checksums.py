@@ -95,9 +95,9 @@ def failure_of(call, *arguments):
         return str(error)
 
 if rank == 0:
-    print(failure_of(world.Sendrecv, noise(LENGTH), 1, 77, bytearray(), 1))
-else:
-    print(failure_of(world.Recv, np.empty(LENGTH, np.uint8), 0, 77))
+    world.Send(noise(LENGTH), 1, 77)
+native.Barrier()  # A rank that waited long for it would knock, and the answer would be damaged instead.
+print(failure_of(world.Recv, np.empty(LENGTH, np.uint8), 1 - rank, 77))
 assert failure_of(world.Send, b"", 1 - rank)
 print(ompi_py.stats()["csum_errors"])
 """
@@ -129,7 +129,9 @@ def test_openshmem_raises_it_too():
     script = """
         import numpy as np, ompi_py
         from oshmem_py import shmem
+        from mpi4py import MPI
         block = shmem.zeros(MIB := 1 << 20, np.uint8)
+        MPI.COMM_WORLD.Barrier()  # Or the link could fail while a PE is still in zeros().
         try:
             while True:
                 shmem.put(block, np.ones(MIB, np.uint8), 1 - shmem.my_pe())

@@ -6,6 +6,7 @@ import importlib
 import pytest
 from harness import Layout
 from harness.jobs import TESTS
+from test_harness import time_only_the_hang
 
 SAMPLE = """
 import time, unittest
@@ -35,7 +36,9 @@ class Sample(unittest.TestCase):
         self.fail()
 
     def test_f_hangs_on_us(self):
-        time.sleep(3600 * IS_OURS * world.rank)
+        if IS_OURS and world.rank:
+            open("hanging", "w").close()
+            time.sleep(3600)
 
     def test_g_sends(self):
         world.Sendrecv(b"x", 1 - world.rank, recvbuf=bytearray(1))
@@ -56,8 +59,9 @@ def judge(tmp_path, monkeypatch):
     return lambda files, **options: verdicts.judge(sessions.Session(suite, layout, files, **options))
 
 
-def test_only_what_passes_on_the_peer_is_held_against_us(judge):
-    verdict = judge(["test_unloadable", "test_sample"], time_limit=8)
+def test_only_what_passes_on_the_peer_is_held_against_us(judge, monkeypatch):
+    time_only_the_hang(monkeypatch)
+    verdict = judge(["test_unloadable", "test_sample"], time_limit=1)
     problems = {name.removeprefix("test_sample.Sample."): text for name, text in verdict.problems.items()}
     assert list(problems) == [
         "test_unloadable failed",

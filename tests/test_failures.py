@@ -129,14 +129,13 @@ failures.GRACE_SECONDS = 50
 meet()
 if rank == 0:
     meet()
-threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()
+threading.Thread(target=lambda: (threading.main_thread().join(), print("thread"))).start()
 atexit.register(print, "exit handler")
 raise KeyboardInterrupt
 """
     result = run_script(early + STARTS[package] + PRELUDE + late + body)
     assert result.status == 128 + signal.SIGINT, result
-    lines = result.stdout[1].splitlines()
-    assert sorted(lines[1:3]) == ["hook saw KeyboardInterrupt", "thread"] and lines[3:] == ["exit handler"]
+    assert result.stdout[1].splitlines()[1:] == ["hook saw KeyboardInterrupt", "thread", "exit handler"]
     assert result.stderr[1].startswith(VERDICT.format(1, 2, "KeyboardInterrupt"))
 
 
@@ -149,13 +148,13 @@ def test_ranks_that_all_fail_end_the_job_and_keep_their_output():
 
 def test_with_the_parameter_off_the_others_go_on():
     body = """
+from ompi_py import PeerError
 if rank == 1:
-    atexit.register(Path("failed").touch)
     raise KeyError("lost")
-while not Path("failed").exists():
-    time.sleep(0.01)
-time.sleep(0.1)  # lets an abort come, if one were to
-print("went on", flush=True)
+try:
+    MPI.COMM_WORLD.recv(source=1)
+except PeerError:  # It is finalizing, and so past the point at which it would abort.
+    print("went on", flush=True)
 """
     result = run_script(STARTS["ompi_py"] + PRELUDE + body, mca={"abort_on_exception": "off"})
     assert result.status != 0 and result.stdout[0] == "from 0\nwent on\n", result
@@ -211,14 +210,20 @@ def test_abort_ends_every_rank_with_its_status_and_loses_no_output(layout, comm)
 @pytest.mark.parametrize("package", STARTS)
 def test_sigterm_ends_a_rank_that_waits(package):
     body = """
+from ompi_py.pml.inquiry import current_wait
 assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 pid = MPI.COMM_WORLD.bcast(os.getpid())
 if rank == 0:
+    signal.signal(signal.SIGALRM, lambda *_: current_wait() and Path("waiting").touch())
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     meet()
     print("went on", flush=True)
-time.sleep(0.1)  # lets it fall asleep
+while not Path("waiting").exists():
+    time.sleep(0.01)
+print("terminating", flush=True)
 os.kill(pid, signal.SIGTERM)
 time.sleep(1000)
 """
     result = run_script(STARTS[package] + PRELUDE + body)
     assert result.status != 0 and "went on" not in result.stdout[0], result
+    assert "terminating" in result.stdout[1] and "Traceback" not in "".join(result.stderr), result

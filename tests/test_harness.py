@@ -1,11 +1,12 @@
 """The harness reports what really happened: no failure, crash or hang can pass, or hold up the run."""
 
 import os
+import time
 from pathlib import Path
 
 import pytest
 from harness import EVERY_LAYOUT, FOUR_LAYOUTS, MESSAGE_VARIANTS, Layout, batches, launchers, run_script
-from harness.jobs import TESTS
+from harness.jobs import TESTS, TIME_LIMIT, Job
 from harness.layouts import share_of
 
 CASES = """
@@ -33,7 +34,9 @@ def test_skips():
 
 FAULTS = """
 def test_hangs():
-    time.sleep(comm.rank * 3600)
+    if comm.rank:
+        open("hanging", "w").close()
+        time.sleep(3600)
 
 def test_crashes():
     os.kill(os.getpid(), signal.SIGKILL)
@@ -44,6 +47,17 @@ def test_exits_quietly():
 def test_spoils_the_exit():
     atexit.register(os._exit, 3)
 """
+
+
+def time_only_the_hang(monkeypatch, has_begun=lambda job: (job.folder / "hanging").exists()):
+    """A job's time limit runs only once it hangs, so that a short one cannot cut off a slow start."""
+    wait = Job.wait
+
+    def wait_for_the_hang(job, time_limit, progress=lambda: None):
+        until = time.monotonic() + TIME_LIMIT
+        return wait(job, time_limit, lambda: progress() if has_begun(job) else min(time.monotonic(), until))
+
+    monkeypatch.setattr(Job, "wait", wait_for_the_hang)
 
 
 @pytest.fixture
@@ -63,8 +77,9 @@ def test_each_case_is_a_result_of_its_own(pytester, monkeypatch):
     result.stdout.fnmatch_lines(["SKIPPED*for a reason"])
 
 
-def test_a_hanging_case_is_named_and_the_next_still_runs(run_cases):
-    hung, after = run_cases("test_hangs", "test_passes[1]", time_limit=6)
+def test_a_hanging_case_is_named_and_the_next_still_runs(run_cases, monkeypatch):
+    time_only_the_hang(monkeypatch)
+    hung, after = run_cases("test_hangs", "test_passes[1]", time_limit=1)
     assert (hung.kind, after.kind) == ("failed", "passed")
     assert "test_hangs hung" in hung.text
     assert "in test_hangs" in hung.text.partition("--- rank 1 ---")[2], "the stuck rank's stack is shown"
@@ -102,7 +117,8 @@ def test_a_failing_script_gives_its_status_and_output():
         result.check()
 
 
-def test_a_hanging_script_fails_the_test_and_leaves_no_process(tmp_path):
+def test_a_hanging_script_fails_the_test_and_leaves_no_process(tmp_path, monkeypatch):
+    time_only_the_hang(monkeypatch, lambda job: len(list(tmp_path.iterdir())) == 2)
     script = f"""
         import os, signal, time
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -110,7 +126,7 @@ def test_a_hanging_script_fails_the_test_and_leaves_no_process(tmp_path):
         time.sleep(3600)
     """
     with pytest.raises(AssertionError, match="time limit"):
-        run_script(script, time_limit=3)
+        run_script(script, time_limit=1)
     pids = [path.name for path in tmp_path.iterdir()]
     assert len(pids) == 2
     assert not any(Path("/proc", pid, "cwd").exists() for pid in pids)

@@ -175,18 +175,22 @@ def test_receives_that_keep_timing_out_lose_no_message():
     """Messages come at about the moment that the time runs out."""
     body = """
 if rank == 1:
-    for number in range(400):
+    number = 0
+    while number < 400 or not Path("timed out").exists():
         time.sleep(0.002 + number % 20 * 1e-5)
         world.send(number, 0)
+        number += 1
+    world.send(-number, 0)
 else:
     received, timeouts = [], 0
-    while received[-1:] != [399]:
+    while not received or received[-1] >= 0:
         try:
             received.append(world.recv(source=1))
         except WaitTimeout:
-            timeouts += 1
-    assert received == list(range(400))
-    assert timeouts
+            timeouts += bool(received)
+            if timeouts == 20:
+                Path("timed out").touch()
+    assert received[:-1] == list(range(-received[-1]))
 """
     run_script(START + body, rank_env={0: {"OMPI_PY_MCA_wait_timeout": 0.001}}).check()
 
@@ -218,8 +222,6 @@ def test_ctrl_c_withdraws_a_receive_and_says_that_a_send_goes_on(layout):
     body = """
 def interrupt(call, *arguments):
     def press_ctrl_c():
-        while sys._current_frames()[threading.main_thread().ident].f_code is not expect.__code__:
-            time.sleep(0.01)
         while not is_under_way():
             time.sleep(0.01)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

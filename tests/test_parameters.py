@@ -120,10 +120,11 @@ def post_receives(count):
 def flood_stopped_receiver():
     pid = native.bcast(os.getpid(), root=1)
     if rank == 1:
-        os.kill(pid, signal.SIGSTOP)  # Stops the helper thread too.
         for _ in range(100):
             receive(4096)
     else:
+        # Its helper stops too. Had it stopped itself, MPI might not yet have passed on its broadcast.
+        os.kill(pid, signal.SIGSTOP)
         threads = Path(f"/proc/{pid}/task")
         while not all("T (stopped)" in path.read_text() for path in threads.glob("*/status")):
             os.sched_yield()
@@ -347,6 +348,22 @@ def test_a_full_pool_raises_and_loses_nothing(ranks_per_node):
             assert is_no_memory
             assert text.startswith(f"{call}() on rank {rank}: a pool has reached pml_free_list_max=8")
         assert (first, second, pools) == (list(range(1, 10)), list(range(1, 31)), [8, 8])
+
+
+def test_a_probed_message_that_is_dropped_frees_its_sender_though_the_pool_is_full():
+    body = """
+    if rank == 0:
+        world.Send(noise(MIB), 1, 9)
+    else:
+        message = world.Mprobe(0, 9)
+        requests = [world.Irecv(bytearray(), 0, 1) for _ in range(8)]
+        del message
+    native.Barrier()
+    for index in range(8):
+        requests[index].Wait() if rank else world.Send(b"", 1, 1)
+    print(json.dumps(engine()["request_pool_size"]))
+    """
+    assert run(START, body, pml_free_list_max=8)[0][1] == 9
 
 
 # A value other than the default, for each parameter on which the ranks must agree.

@@ -299,6 +299,7 @@ def test_a_small_dev_shm_never_brings_sigbus(segment):
         import subprocess
         from mpi4py import MPI
         from harness.data import MIB
+        MPI.COMM_WORLD.Barrier()  # The other rank may still be opening MPI's files.
         if MPI.COMM_WORLD.rank == 0:
             subprocess.run("mount -t tmpfs -o size=64m none /dev/shm".split(), check=True)
         MPI.COMM_WORLD.Barrier()

@@ -18,12 +18,19 @@ def test_the_first_exception_from_a_signal_handler_comes_out_as_it_is(wait):
     script = f"""
         import signal, sys
         from ompi_py import MPI
+        from ompi_py.pml.inquiry import current_wait
         from oshmem_py import shmem
+
+        def exit_from_a_wait(*_):
+            if current_wait():
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                sys.exit("from the handler")
+
         world, word = MPI.COMM_WORLD, shmem.zeros(1, int)
         if world.rank == 0:
-            signal.signal(signal.SIGALRM, lambda *_: sys.exit("from the handler"))
+            signal.signal(signal.SIGALRM, exit_from_a_wait)
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
                 {WAITS[wait]}
             except SystemExit as error:
                 print(error)
@@ -57,21 +64,34 @@ def test_a_second_thread_in_a_collective_is_refused_and_the_first_goes_on():
 
 
 def test_a_waiting_rank_serves_a_native_window_and_sleeps_only_without_one():
+    """Each wait lasts until it has napped, or has not, between several of its looks at signals in a row."""
     script = """
-        import resource, time
+        import resource, signal, time
+        from pathlib import Path
         import numpy as np
         from ompi_py import MPI
+        from ompi_py.pml.inquiry import current_wait
         world, memory = MPI.COMM_WORLD, np.zeros(1, int)
 
-        def naps_while(work):
-            before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        def wait_during(work, naps):
+            seen, sleeps_by_look = Path(f"naps-{naps}"), {}
+
+            def look(*_):
+                if wait := current_wait():
+                    sleeps_by_look[wait.seconds] = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+                    if (np.diff([*sleeps_by_look.values()])[-5:] > 0).tolist() == [naps] * 5:
+                        seen.touch()
+
             if world.rank == 0:
+                signal.signal(signal.SIGALRM, look)
+                signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
                 world.Recv(bytearray(), 1)
+                signal.setitimer(signal.ITIMER_REAL, 0)
             else:
                 work()
-                time.sleep(0.3)
+                while not seen.exists():
+                    time.sleep(0.01)
                 world.Send(b"", 0)
-            return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before
 
         def increment():
             for _ in range(50):
@@ -80,12 +100,9 @@ def test_a_waiting_rank_serves_a_native_window_and_sleeps_only_without_one():
                 window.Unlock(0)
 
         window = MPI.Win.Create(memory, comm=world)
-        with_window = naps_while(increment)
+        wait_during(increment, naps=False)
         window.free()
-        without = naps_while(lambda: None)
-        if world.rank == 0:
-            print(memory[0], with_window, without)
+        wait_during(lambda: None, naps=True)
+        print(memory[0])
     """
-    total, with_window, without = map(int, run_script(script).check().stdout[0].split())
-    assert total == 50
-    assert with_window < without / 4  # The few that remain are not naps, but waits for a lock or a page.
+    assert run_script(script).check().stdout == ["50\n", "0\n"]
