@@ -52,7 +52,7 @@ def judge(session: Session) -> Verdict:
     verdict = Verdict(outcomes, {}, [])
     for test in doubtful:
         ours, theirs = outcomes[test], on_peer.get(test)
-        if theirs is not None and ours.kind in FAULTS and theirs.kind in FAULTS:
+        if theirs is not None and ours.kind in FAULTS and theirs.kind in (ours.kind, "hung"):
             verdict.failing_on_the_peer.append(test)
         elif theirs is None or theirs.kind == "passed" or ours.kind in FAULTS:
             verdict.problems[f"{test} {ours.kind}"] = ours.text
