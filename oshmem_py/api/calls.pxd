@@ -5,6 +5,7 @@ recognise is not thereby wrong: the Python call has the last word.
 """
 
 from cpython.object cimport PyObject
+from libc.math cimport isinf
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 cimport numpy as cnp
 
@@ -171,4 +172,4 @@ cdef inline bint find_bits(const Argument* value, const Argument* word, uint64_t
         wide = <double><int64_t>value.bits if value.kind == SIGNED else <double>value.bits
     narrow = wide
     bits[0] = (<uint64_t*>&wide)[0] if element == Element.FLOAT64 else (<uint32_t*>&narrow)[0]
-    return True
+    return element == Element.FLOAT64 or isinf(wide) or not isinf(narrow)

@@ -47,6 +47,7 @@ cdef int check_array_slowly(World world, str call, str role, object array, bint 
 cdef object check_integer(World world, str call, str role, object value)
 cdef int check_pe_slowly(World world, str call, str role, object pe, int count) except -1
 cdef int refuse_asymmetric(World world, str call, str role, Block block) except -1
+cdef int check_plain_data(World world, str call, object dtype) except -1
 cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1
 cdef Py_ssize_t check_size(World world, str call, str role, object size, size_t most) except -1
 cdef Py_ssize_t check_stride(World world, str call, str role, object stride, size_t least) except -1

@@ -1,8 +1,8 @@
 """Argument checks. The common case is inline, in the .pxd; here are the rare cases and the errors."""
 
-from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.limits cimport CHAR_MIN
+from libc.math cimport isinf
 cimport cython
 
 from ompi_py.kernels.elements cimport element_of
@@ -15,6 +15,7 @@ import numbers
 
 import numpy
 
+from oshmem_py.api.arguments import integer
 from oshmem_py.api.constants import AMO, CMP, OP, SIGNAL
 from oshmem_py.api.memory import free_array
 
@@ -106,10 +107,28 @@ cdef int refuse_asymmetric(World world, str call, str role, Block block) except 
     return refuse(world, call, ValueError, f"{role} {problem}")
 
 
-cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1:
-    target_dtype, source_dtype = (<object>target).dtype, (<object>source).dtype
-    if target_dtype.hasobject or source_dtype.hasobject:
+cdef int check_plain_data(World world, str call, object dtype) except -1:
+    if dtype.hasobject:
         refuse(world, call, TypeError, "an object dtype holds pointers, which mean nothing to another PE")
+    return 0
+
+
+cdef bint hides_fields(view_dtype, dtype) except -1:
+    """Whether the first has only some fields of the second, or of a record within it."""
+    if view_dtype.names is None or dtype.names is None:
+        return False
+    if view_dtype.itemsize == dtype.itemsize and set(view_dtype.names) < set(dtype.names):
+        return True
+    return any([hides_fields(view_dtype, dtype[name].base) for name in dtype.names])
+
+
+cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1:
+    target_dtype, source_dtype, whole = (<object>target).dtype, (<object>source).dtype, (<object>target).base
+    check_plain_data(world, call, target_dtype)
+    check_plain_data(world, call, source_dtype)
+    if isinstance(whole, cnp.ndarray) and hides_fields(target_dtype, whole.dtype):
+        problem = "target has only some fields of its records, and the others would be overwritten"
+        refuse(world, call, ValueError, f"{problem}; use shmem.remote()")
     if target_dtype != source_dtype:
         refuse(
             world, call, TypeError, f"target has dtype {target_dtype}, but source has dtype {source_dtype}"
@@ -118,13 +137,11 @@ cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndar
 
 
 cdef object check_integer(World world, str call, str role, object value):
-    if isinstance(value, cnp.ndarray) and value.size == 1:
-        value = value.item()
     try:
-        return PyNumber_Index(value)
-    except TypeError:
-        pass
-    refuse(world, call, TypeError, f"{role} must be an integer, not {value!r}")
+        return value if type(value) is int else integer(role, value)
+    except TypeError as error:
+        problem = str(error)
+    refuse(world, call, TypeError, problem)
 
 
 cdef int check_pe_slowly(World world, str call, str role, object pe, int count) except -1:
@@ -206,18 +223,23 @@ cdef const Reduction* reduction_for_others(World world, str call, Operator op, o
     return &reductions[<int>element][<int>op]
 
 
+def overflow(*_):
+    raise OverflowError("it is too large")
+
+
 cdef object one_element(World world, object target, object value):
     """The value as an array like `target`. NumPy alone would parse text, or cut it or a fraction short."""
     cdef uint64_t bits
     dtype = target.dtype
     if dtype.kind in "iu":
         convert_slowly(world, "p", value, target, &bits)
-    staged = numpy.empty(1, dtype)
+    staged = numpy.zeros(1, dtype)
     try:
         given = numpy.asarray(value) if dtype.kind in SOURCE_KINDS else None
         if given is not None and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
             raise TypeError("it is another kind of thing")
-        staged[:] = value
+        with numpy.errstate(over="call", call=overflow):
+            staged[:] = value
         if dtype.kind in "bSU" and not (staged == given).all():
             raise ValueError("it would be changed")
     except (TypeError, ValueError, OverflowError) as error:
@@ -242,6 +264,8 @@ cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, u
             )
         wide = value
         narrow = wide
+        if width == 32 and isinf(narrow) and not isinf(wide):
+            refuse(world, call, OverflowError, f"the value {value} does not fit dtype {dtype}")
         bits[0] = (<uint64_t*>&wide)[0] if width == 64 else (<uint32_t*>&narrow)[0]
         return 0
     value = check_integer(world, call, f"the value for dtype {dtype}", value)

@@ -14,8 +14,8 @@ import numpy
 from numpy.typing import DTypeLike, NDArray
 
 from ..runtime.world import started_world
-from .rma import check_remote, transfer_view
 from .teams import Ctx
+from .views import check_remote, transfer_view
 
 _KINDS = IndexError, TypeError, ValueError, OverflowError
 

@@ -108,6 +108,8 @@ def realloc(
         plan = plan_bytes(count, size)
         change.plan = plan if plan.size else None
         change.old = None if mem is None else _block_to_give_up(mem, (memoryview, numpy.ndarray))
+        if mem is not None and change.old is not None and mem.nbytes != change.old.size:
+            raise ValueError("this is a part of a block; pass all that was allocated")
     if plan.size:
         return _bytes_of(change.allocate(clear=False))
     change.free()

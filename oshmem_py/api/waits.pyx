@@ -72,6 +72,7 @@ def signal_wait_until(signal, cmp, value):
 
 cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, size_t count):
     """At least `count` entries as an aligned array of the dtype, in memory order."""
+    cdef bint is_status = role == "status"
     if (
         type(entries) is cnp.ndarray
         and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>entries)
@@ -80,7 +81,8 @@ cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, size_t co
         array = entries
     else:
         try:
-            array = numpy.array(entries, dtype).ravel("K")
+            # No entry of a status may be cut down to zero.
+            array = numpy.array(numpy.not_equal(entries, 0) if is_status else entries, dtype).ravel("K")
         except (TypeError, ValueError, OverflowError):
             array = None
         if array is None or not numpy.iterable(entries) and not isinstance(entries, numpy.ndarray):

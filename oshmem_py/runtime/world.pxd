@@ -15,7 +15,7 @@ from oshmem_py.atomic cimport cpu
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml cimport am, am_deferred, shm
 from oshmem_py.spml.am_protocol cimport Messenger, store_bits
-from oshmem_py.spml.runs cimport Runs
+from oshmem_py.spml.runs cimport Runs, overlap
 
 
 cdef struct Route:
@@ -68,13 +68,26 @@ cdef inline World running(str call):
     return current
 
 
+cdef inline bint is_in_its_own_way(
+    World world, int pe, const Place* symmetric, const char* local, size_t size
+) noexcept nogil:
+    """Frames would overwrite a source that overlaps its target, so under any spml that is a copy."""
+    cdef const shm.Neighbour* neighbour = &world.routes[pe].neighbour
+    return neighbour.mailbox != NULL and overlap(shm.address_on(neighbour, symmetric), size, local, size)
+
+
 cdef inline Outcome put(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size
 ) noexcept nogil:
     if size > LONG_COPY:
         drop_gil(caller)
+    cdef Outcome outcome
     if not world.routes[pe].copies:
-        return am.put(world.messenger, caller, pe, target, source, size)
+        if not is_in_its_own_way(world, pe, target, source, size):
+            return am.put(world.messenger, caller, pe, target, source, size)
+        outcome = quiet(world, caller)
+        if outcome != OK:
+            return outcome
     shm.put(&world.routes[pe].neighbour, target, source, size)
     return OK
 
@@ -84,8 +97,13 @@ cdef inline Outcome get(
 ) noexcept nogil:
     if size > LONG_COPY:
         drop_gil(caller)
+    cdef Outcome outcome
     if not world.routes[pe].copies:
-        return am.get(world.messenger, caller, pe, target, source, size)
+        if not is_in_its_own_way(world, pe, source, target, size):
+            return am.get(world.messenger, caller, pe, target, source, size)
+        outcome = quiet(world, caller)
+        if outcome != OK:
+            return outcome
     shm.get(&world.routes[pe].neighbour, target, source, size)
     return poll(world, caller) if world.lacks_helper else OK
 
@@ -94,7 +112,7 @@ cdef inline Outcome put_nbi(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size
 ) noexcept nogil:
     """Like the other nonblocking forms, it may go on using the local buffer until the next quiet."""
-    if world.routes[pe].copies:
+    if world.routes[pe].copies or is_in_its_own_way(world, pe, target, source, size):
         return put(world, caller, pe, target, source, size)
     return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, NULL)
 
@@ -102,7 +120,7 @@ cdef inline Outcome put_nbi(
 cdef inline Outcome get_nbi(
     World world, Caller* caller, int pe, char* target, const Place* source, size_t size
 ) noexcept nogil:
-    if world.routes[pe].copies:
+    if world.routes[pe].copies or is_in_its_own_way(world, pe, source, target, size):
         return get(world, caller, pe, target, source, size)
     return am_deferred.get_nbi(world.messenger, caller, pe, target, source, size)
 
@@ -196,7 +214,8 @@ cdef inline Outcome put_signal_nbi(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size,
     const Place* signal, cpu.Amo amo, uint64_t value
 ) noexcept nogil:
-    if world.routes[pe].copies or world.routes[pe].applies or size == 0:
+    cdef const Route* route = &world.routes[pe]
+    if route.copies or route.applies or size == 0 or is_in_its_own_way(world, pe, target, source, size):
         return put_signal(world, caller, pe, target, source, size, signal, amo, value)
     cdef am_deferred.Sequel sequel = atomic_am.sequel_for(pe, amo, signal, sizeof(uint64_t), value)
     return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, &sequel)

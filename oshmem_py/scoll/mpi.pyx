@@ -60,7 +60,10 @@ cdef inline Call call_for(Kind kind, char* data, size_t size) noexcept nogil:
 
 
 cdef inline bint mpi_agrees_with_numpy(const Reduction* reduction) noexcept nogil:
-    """MPI's extremes may drop a NaN, and its vector loops may saturate short integers instead of wrapping."""
+    """MPI's extremes may drop a NaN, and its vector loops may saturate short integers instead of wrapping.
+
+    Releases of both MPICH and Open MPI also compare unsigned integers as signed.
+    """
     if reduction.element > Element.LONG_COMPLEX:
         return False
     if reduction.op == Operator.MAX or reduction.op == Operator.MIN:

@@ -60,7 +60,7 @@ cdef struct Window:
     uint32_t key
 
 
-# Applies an atomic to a word of `width` bytes that has passed the checks, and returns the old value.
+# Applies an atomic to a word that has passed the checks, and returns the old value.
 ctypedef uint64_t (*ApplyAtomic)(int verb, char* word, const Header* header) noexcept nogil
 
 
@@ -70,7 +70,7 @@ cdef enum PeerFlags:
 
 
 cdef struct Messenger:
-    # Guarded by the engine's lock.
+    # Guarded by the engine's lock, but for what is read and written atomically.
     Engine* engine
     uint64_t context  # Replies use it, and the data of long puts the next one.
     ApplyAtomic apply_atomic

@@ -20,6 +20,7 @@ def arrays():
     memory = shmem.zeros(256, np.uint8)
     made = SimpleNamespace(memory=memory, ones=shmem.ones(4, np.int64), private=np.zeros(4, np.int64))
     made.target, made.word = memory[:32].view(np.int64), memory[:8].view(np.int64)
+    made.records = shmem.zeros(1, [("x", "i8"), ("inner", [("y", "i8"), ("z", "i8")])])
     made.read_only = made.target.view()
     made.read_only.flags.writeable = False
     made.freed = shmem.zeros(4, np.int64)
@@ -132,6 +133,10 @@ VALUE_ERRORS = {
     "stride_within_a_block": lambda a: ("ibput", a.target, a.ones, PE, 1, 2, 2),
     "last_block_past_the_end": lambda a: ("ibget", a.private, a.ones, PE, 3, 2, 2, 2),
     "text_too_long": lambda a: ("p", typed(a, "U2"), "abc", PE),
+    "value_for_some_fields": lambda a: ("p", a.records[["x"]], (5,), PE),
+    "put_to_some_fields": lambda a: ("put", a.records[["x"]], np.ones(1, a.records.dtype)[["x"]], PE),
+    "put_to_some_inner_fields": lambda a: ("p", a.records["inner"][["z"]], (5,), PE),
+    "reallocation_of_a_part": lambda a: ("realloc", a.memory.base[8:], 8),
     "value_for_many": lambda a: ("p", a.target, 1, PE),
     "value_from_private": lambda a: ("g", a.private[:1], PE),
     "fetch_into_many": lambda a: ("atomic_swap_nbi", a.private, a.word, 1, PE),
@@ -169,6 +174,8 @@ RUNTIME_ERRORS = {
 }
 OVERFLOW_ERRORS = {
     "value_too_large": lambda a: ("p", typed(a, np.int8), 128, PE),
+    "float_too_large": lambda a: ("atomic_set", typed(a, np.float32), 1e300, PE),
+    "half_too_large": lambda a: ("p", typed(a, np.float16), 1e6, PE),
     "signal_negative": lambda a: ("put_signal", a.target, a.ones, PE, a.signal, -1, shmem.SIGNAL_ADD),
     "values_too_large": lambda a: ("test_some_vector", typed(a, np.int16), "==", np.array([1 << 16])),
     "operand_too_large": lambda a: ("atomic_set", typed(a, np.int32), (1 << 31) + 1, PE),

@@ -46,8 +46,8 @@ def test_the_families_match_numpy(symmetric):
         ivars = memory.view(dtype)[:count]
         ivars[:] = generator.choice(choices, count)
         values = generator.choice(choices, count + 1)
-        status = generator.choice([0, 0, 1, -3], count + 1)
-        status = [None, status, status.tolist(), status.astype(np.intc)][generator.integers(4)]
+        status = generator.choice([0, 0, 0, 1, -3, 1 << 32], count + 1)
+        status = [None, status, status.tolist(), np.sign(status).astype(np.intc)][generator.integers(4)]
         included = np.arange(count) if status is None else np.flatnonzero(np.equal(status[:count], 0))
 
         for suffix, operand in (("", values[0]), ("_vector", values), ("_vector", values.tolist())):

@@ -150,6 +150,14 @@ def test_a_strided_transfer_to_oneself_reads_its_source_before_it_writes(symmetr
     assert rows.tolist() == [[0, 1, 1, 3, 2, 5, 3, 7]] * 2
 
 
+@pytest.mark.parametrize("name", ["put", "get", "put_nbi", "get_nbi"])
+def test_a_long_transfer_to_oneself_reads_its_source_before_it_writes(symmetric, name):
+    numbers = symmetric(np.arange(100_000))
+    getattr(shmem, name)(numbers[1:], numbers[:-1], ME)
+    shmem.quiet()
+    assert_same(numbers[1:], np.arange(99_999))
+
+
 def test_strided_elements_travel_together(symmetric):
     count = 20_000
     target, local = symmetric(np.zeros(2 * count, int)), np.arange(3 * count)
