@@ -72,7 +72,7 @@ def install() -> None:
     with step("routing and coll"):
         from .comm import acceleration, communicator
 
-    if not communicator.is_accelerated(MPI.COMM_WORLD):
+    if not all(map(communicator.is_accelerated, (MPI.COMM_WORLD, MPI.COMM_SELF))):
         acceleration.finish_start(runtime, step, MPI.COMM_WORLD, MPI.COMM_SELF)
 
 

@@ -32,4 +32,6 @@ class Finder:
         library = _libraries_in(package).get(module)
         if library is None:
             return None
-        return importlib.util.spec_from_file_location(name, library, loader=ExtensionFileLoader(name, library))
+        return importlib.util.spec_from_file_location(
+            name, library, loader=ExtensionFileLoader(name, library)
+        )

@@ -171,6 +171,20 @@ else:
     run_script(START + body, mca=layout.mca, rank_env={0: {"OMPI_PY_MCA_wait_timeout": "100 ms"}}).check()
 
 
+@pytest.mark.parametrize(
+    ("pml", "call"), [("ob1", "world.gather, rank"), ("csum", "world.Gatherv, room[:1], room[2:4]")]
+)
+def test_a_collective_made_of_messages_cannot_be_tried_again(pml, call):
+    """It would take what the others send in their next call."""
+    body = f"""
+if rank == 0:
+    expect(WaitTimeout, "rank 0 waits in a collective", {call})
+    expect(MPI.Exception, "an earlier collective of this group failed or was interrupted", {call})
+native.Barrier()
+"""
+    run_script(START + body, mca={"pml": pml}, rank_env={0: {"OMPI_PY_MCA_wait_timeout": "100 ms"}}).check()
+
+
 def test_receives_that_keep_timing_out_lose_no_message():
     """Messages come at about the moment that the time runs out."""
     body = """

@@ -54,6 +54,18 @@ print(carried(fast), carried(MPI.COMM_WORLD), carried(ompi_py.native(fast)))
     assert run_script(COUNT + script).check().stdout == ["1 0 0\n"] * 2
 
 
+def test_install_moves_comm_self_though_the_world_has_been_moved():
+    script = """
+import ompi_py
+from mpi4py import MPI
+ompi_py.accelerate(MPI.COMM_WORLD)
+ompi_py.install()
+MPI.COMM_SELF.sendrecv(None, 0)
+print(ompi_py.stats()["transports"]["self"]["messages_sent"])
+"""
+    assert run_script(script).check().stdout == ["1\n"] * 2
+
+
 def test_accelerate_alone_prints_the_steps_of_start_up_once():
     script = """
         import ompi_py

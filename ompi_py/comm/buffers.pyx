@@ -250,7 +250,7 @@ cdef bint lies_within(Spec spec, char* data, Layout layout, int64_t count) excep
     if not isinstance(base, numpy.ndarray):  # Who knows what it is a view of?
         return not (layout.is_dense and spec.length or isinstance(base, (bytes, bytearray)))
     cdef char* first = cnp.PyArray_BYTES(<cnp.ndarray>base)
-    return base.flags.forc and first <= start and end <= first + <size_t>base.nbytes
+    return (base.flags.forc or base.flags.owndata) and first <= start and end <= first + <size_t>base.nbytes
 
 
 cdef Staging stage(

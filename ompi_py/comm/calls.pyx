@@ -13,7 +13,8 @@ cimport cython
 from ompi_py.coll cimport coll
 from ompi_py.coll.coll cimport Collectives
 from ompi_py.comm.buffers cimport Span, export_whole, open_blocks, open_items, pack, unpack
-from ompi_py.comm.collectives cimport check_off_root, check_root, is_in_place, operator_of, select_first
+from ompi_py.comm.collectives cimport check_in_step, check_off_root, check_root, check_step, is_in_place
+from ompi_py.comm.collectives cimport operator_of, select_first
 from ompi_py.comm.communicator cimport CHECKED_CONTEXT, Communicator
 from ompi_py.kernels.elements cimport Reduction, combine, reductions
 from ompi_py.pml.engine cimport Request
@@ -157,11 +158,13 @@ cdef class Call:
         cdef Communicator comm = self.comm
         cdef Caller caller = python_caller()
         cdef Py_ssize_t index = 0, count = len(receives) + len(sends)
-        cdef Request** requests = <Request**>calloc(count + 1, sizeof(Request*))
         cdef Transfer transfer
         cdef Receipt receipt
         cdef Outcome outcome
         cdef list lengths = []
+        select_first(comm)
+        check_in_step(comm, self.name)
+        cdef Request** requests = <Request**>calloc(count + 1, sizeof(Request*))
         if requests == NULL:
             raise MemoryError
         if self.tag < 0:
@@ -176,16 +179,14 @@ cdef class Call:
                     transfer = self.aim(self.rank, rank, data)
                     outcome = start_send(comm.engine, &caller, &transfer, 0, &requests[index])
                 retake_gil(&caller)
-                if outcome != OK:
-                    comm.raise_outcome(self.name, outcome, None)
+                check_step(comm, self.name, outcome, None)
                 index += 1
             for index in range(count):
                 receipt.length = 0
                 outcome = settle(comm.engine, &caller, requests[index], &receipt)
                 requests[index] = NULL
                 retake_gil(&caller)
-                if outcome != OK and outcome != TRUNCATED:
-                    comm.raise_outcome(self.name, outcome, None)
+                check_step(comm, self.name, OK if outcome == TRUNCATED else outcome, None)
                 lengths.append(receipt.length)
         except BaseException:
             for index in range(count):

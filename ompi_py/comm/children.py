@@ -39,13 +39,20 @@ def watch(comm: MPI.Comm) -> None:
         comm.Set_attr(_watching_key(), 1)
 
 
-def world_ranks_of(comm: MPI.Comm) -> list[int]:
-    members, world = comm.Get_group(), MPI.COMM_WORLD.Get_group()
+def world_ranks_in(group: MPI.Group) -> list[int]:
+    world = MPI.COMM_WORLD.Get_group()
     try:
-        return members.Translate_ranks(None, world)
+        return group.Translate_ranks(None, world)
+    finally:
+        world.Free()
+
+
+def world_ranks_of(comm: MPI.Comm) -> list[int]:
+    members = comm.Get_group()
+    try:
+        return world_ranks_in(members)
     finally:
         members.Free()
-        world.Free()
 
 
 def _duplicate(parent: Communicator, _comm: MPI.Comm, make: Callable[[], MPI.Comm]) -> MPI.Comm:

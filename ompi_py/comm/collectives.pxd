@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation
 from ompi_py.comm.communicator cimport SETTLED, Communicator
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator
+from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Outcome
 
 
 cdef enum:
@@ -26,6 +27,21 @@ cdef inline Collectives module_for(Communicator comm, str call, Operation operat
     if comm.selection != SETTLED:
         prepare(comm, call, operation, size)
     return comm.collectives if <int64_t>size <= comm.most_bytes[<int>operation] else None
+
+
+cdef inline int check_in_step(Communicator comm, str call) except -1:
+    """For a collective that is made of messages, and so does not enter the communicator's module."""
+    if comm.collectives.state == COLLECTIVE_BROKEN:
+        comm.raise_outcome(call, COLLECTIVE_BROKEN, None)
+    return 0
+
+
+cdef inline int check_step(Communicator comm, str call, Outcome outcome, buffers) except -1:
+    """If such a collective fails midway, a second try would take the messages of the others' next call."""
+    if outcome != OK:
+        comm.collectives.state = COLLECTIVE_BROKEN
+        comm.raise_outcome(call, outcome, buffers)
+    return 0
 
 
 cdef inline int check_root(Communicator comm, str call, int root) except -1:

@@ -16,6 +16,7 @@ from mpi4py import MPI
 
 from ..runtime.open_mpi import call_without_helper, is_helper_a_risk
 from ..runtime.startup import running
+from .children import world_ranks_in
 from .patching import original, replace
 
 _TAGS = 32768  # The fewest that an MPI may have.
@@ -32,11 +33,7 @@ class _Meeting:
         """An argument that is not valid has none, and is left for mpi4py to refuse."""
         if not isinstance(group, MPI.Group) or not group or MPI.Is_finalized():
             return []
-        everyone = self._world.Get_group()
-        try:
-            return group.Translate_ranks(None, everyone)
-        finally:
-            everyone.Free()
+        return world_ranks_in(group)
 
     def hold(self, ranks: list[int]) -> None:
         world, members = self._world, sorted(set(ranks) - {MPI.UNDEFINED})

@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from mpi4py import MPI
 
+from ..runtime.statistics import EVEN, SCANS, SCATTERING, UNEVEN
+
 Methods = Mapping[type, Sequence[str]]
 
-_EVEN = ("Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall")
-_UNEVEN = ("Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Alltoallw")
-_SCATTERING = ("Reduce_scatter", "Reduce_scatter_block")
-_SCANS = ("Scan", "Exscan")
 _NEIGHBOURLY = [
     f"Neighbor_{name}" for name in ("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw")
 ]
@@ -25,13 +23,13 @@ def _persistent(*names: str) -> list[str]:
     return [f"{name}_init" for name in names]
 
 
-ON_BUFFERS = (*_EVEN, *_UNEVEN, *_SCATTERING)
+ON_BUFFERS = (*EVEN, *UNEVEN, *SCATTERING)
 """The blocking collectives that every kind of communicator has."""
 
-BLOCKING: Methods = {MPI.Comm: (*_UNEVEN, *_SCATTERING), MPI.Intracomm: (*_SCANS, "scan", "exscan")}
+BLOCKING: Methods = {MPI.Comm: (*UNEVEN, *SCATTERING), MPI.Intracomm: (*SCANS, "scan", "exscan")}
 """These are ours under pml csum."""
-NONBLOCKING: Methods = {MPI.Comm: _nonblocking(*ON_BUFFERS), MPI.Intracomm: _nonblocking(*_SCANS)}
-PERSISTENT: Methods = {MPI.Comm: _persistent(*ON_BUFFERS), MPI.Intracomm: _persistent(*_SCANS)}
+NONBLOCKING: Methods = {MPI.Comm: _nonblocking(*ON_BUFFERS), MPI.Intracomm: _nonblocking(*SCANS)}
+PERSISTENT: Methods = {MPI.Comm: _persistent(*ON_BUFFERS), MPI.Intracomm: _persistent(*SCANS)}
 NEIGHBOURHOOD: Methods = {
     MPI.Topocomm: (
         *_NEIGHBOURLY,

@@ -13,7 +13,8 @@ from libc.string cimport memcpy
 
 from ompi_py.coll cimport coll
 from ompi_py.coll.coll cimport Collectives, Operation
-from ompi_py.comm.collectives cimport ON_OBJECTS, calls_served, check_root, module_for, select_first
+from ompi_py.comm.collectives cimport ON_OBJECTS, calls_served, check_in_step, check_root, check_step
+from ompi_py.comm.collectives cimport module_for, select_first
 from ompi_py.comm.communicator cimport OBJECT_CONTEXT, Communicator, ours
 from ompi_py.comm.pickling cimport dumps, loads
 from ompi_py.comm.sides cimport Pickled, pickled_in
@@ -74,6 +75,7 @@ cdef inline Communicator serving(comm_object, str name, Operation operation):
     if comm.collectives is None:
         native_calls[name] += 1
         return None
+    check_in_step(comm, name)
     calls_served[<int>operation + ON_OBJECTS] += 1
     return comm
 
@@ -93,6 +95,7 @@ cdef int broadcast_bytes(Communicator comm, comm_object, bytes data, int root) e
     cdef char* bytes_ = PyBytes_AS_STRING(data)
     cdef Collectives group = module_for(comm, "bcast", coll.BROADCAST, size)
     if group is None and size <= INT_MAX:
+        native_calls["Bcast"] += 1
         NATIVE["Bcast"](comm_object, MPI.buffer.fromaddress(<size_t>bytes_, size), root)
         return 0
     group = comm.collectives
@@ -181,7 +184,7 @@ cdef int send(Communicator comm, str name, Call call, int rank, bytes data) exce
     cdef Caller caller = python_caller()
     cdef Outcome outcome = exchange(comm.engine, &caller, &outgoing, NULL, NULL)
     retake_gil(&caller)
-    return check(comm, name, outcome, data)
+    return check_step(comm, name, outcome, data)
 
 
 cdef Pickled receive(Communicator comm, str name, Call call, int rank):
@@ -193,7 +196,7 @@ cdef Pickled receive(Communicator comm, str name, Call call, int rank):
     cdef Outcome outcome = exchange_as(comm.engine, &caller, NULL, &incoming, ELASTIC, &receipt)
     retake_gil(&caller)
     cdef Pickled pickled = pickled_in(None, &incoming, &receipt)  # It frees the room if the check raises.
-    check(comm, name, outcome, None)
+    check_step(comm, name, outcome, None)
     return pickled
 
 
@@ -224,13 +227,13 @@ cdef list deal(Communicator comm, str name, Call call, list parts, bint also_rec
             outgoing = addressed(comm, call, rank, parts[rank])
             outcome = start_send(comm.engine, &caller, &outgoing, 0, &sends[rank])
             retake_gil(&caller)
-            check(comm, name, outcome, None)
+            check_step(comm, name, outcome, None)
         received = receive_from_all(comm, name, call, parts[comm.rank]) if also_receives else None
         for rank in range(comm.size):
             outcome = settle(comm.engine, &caller, sends[rank], NULL)
             sends[rank] = NULL
             retake_gil(&caller)
-            check(comm, name, outcome, None)
+            check_step(comm, name, outcome, None)
         return received
     except BaseException:
         for rank in range(comm.size):

@@ -1,6 +1,6 @@
 """Replacing methods of mpi4py's compiled classes in place.
 
-This is the one place that steps outside CPython's documented API: it writes into immutable types.
+This steps outside CPython's documented API: it writes into immutable types.
 Subclasses, or a module of our own, would be missed by `Intracomm(comm)`, `f2py` and compiled
 extensions, and one side of a message would silently go native.
 """

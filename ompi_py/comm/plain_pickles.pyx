@@ -336,6 +336,8 @@ cdef object load_plain(const char* data, size_t size):
             Py_DECREF(<object>source.memo[index])
 
 
+# Only the tests call these two.
+
 def dumps(obj) -> bytes | None:
     return dump_plain(obj)
 

@@ -134,6 +134,7 @@ cdef search(Communicator comm, str call, int form, int source, int tag, status):
     if outcome != OK:
         comm.raise_outcome(call, outcome, None)
     if not sighting.is_found:
+        release_orphans(comm.engine)
         return None if form & TAKES else False
     receipt = Receipt(sighting.key, sighting.length, sighting.length, NULL, False)
     fill_status(status, &receipt)

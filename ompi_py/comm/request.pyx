@@ -33,7 +33,7 @@ cdef int look_around_for(Communicator comm, str call) except -1:
     cdef Caller caller = python_caller()
     cdef Outcome outcome = look_around(comm.engine, &caller)
     retake_gil(&caller)
-    return 0 if outcome == OK else comm.raise_outcome(call, outcome, None)
+    return release_orphans(comm.engine) if outcome == OK else comm.raise_outcome(call, outcome, None)
 
 
 cdef void recycle_spent(engine.Engine* owner, engine.Request* spent) noexcept:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from ..runtime.statistics import unchecked_calls
+from ..runtime.statistics import ON_OBJECTS, unchecked_calls
 from . import native_methods
 from .communicator import is_accelerated
 from .patching import override
@@ -23,16 +23,6 @@ _ON_ACCELERATED = {
 _ON_WINDOWS = (
     *("Put", "Get", "Accumulate", "Get_accumulate", "Rput", "Rget", "Raccumulate", "Rget_accumulate"),
     *("Fetch_and_op", "Compare_and_swap", "Shared_query"),
-)
-_OBJECT_COLLECTIVES = (
-    "barrier",
-    "bcast",
-    "reduce",
-    "allreduce",
-    "gather",
-    "scatter",
-    "allgather",
-    "alltoall",
 )
 # Their use cannot always be seen: `MPI.Comm.Send(comm, ...)` passes by the methods of MPI.Intercomm.
 _MAKING_INTERCOMMUNICATORS: native_methods.Methods = {
@@ -100,7 +90,7 @@ def watch() -> None:
     _is_watching = True
     between_groups = {
         *_containing(MPI.Comm, ("send", "recv", "mprobe")),
-        *_OBJECT_COLLECTIVES,
+        *ON_OBJECTS,
         *native_methods.ON_BUFFERS,
         *native_methods.NONBLOCKING[MPI.Comm],
         *native_methods.PERSISTENT[MPI.Comm],

@@ -42,10 +42,10 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Setting]:
     for variable in sorted(environment):
         if not variable.upper().startswith(ENVIRONMENT_PREFIX):
             continue
-        source = f"environment {variable}"
-        parameter = _find(variable[len(ENVIRONMENT_PREFIX) :], source)
         if not environment[variable].strip():
             continue  # `NAME= command` is the shell's way to unset.
+        source = f"environment {variable}"
+        parameter = _find(variable[len(ENVIRONMENT_PREFIX) :], source)
         setting = _parse(parameter, environment[variable], source)
         earlier = found.setdefault(parameter.name, setting)
         if earlier.value != setting.value:

@@ -18,12 +18,13 @@ native_calls: Counter[str] = Counter()
 unchecked_calls: Counter[str] = Counter()
 """Under pml csum, the calls whose data no checksum covered, by name."""
 
-_OPERATIONS = ("Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall")
-_ONLY_UNDER_CSUM = (
-    *("Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Alltoallw"),
-    *("Reduce_scatter", "Reduce_scatter_block", "Scan", "Exscan", "scan", "exscan"),
-)
-COLLECTIVES = (*_OPERATIONS, *map(str.lower, _OPERATIONS), *_ONLY_UNDER_CSUM)
+EVEN = ("Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall")
+ON_OBJECTS = tuple(map(str.lower, EVEN))
+UNEVEN = ("Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Alltoallw")
+SCATTERING = ("Reduce_scatter", "Reduce_scatter_block")
+SCANS = ("Scan", "Exscan")
+COLLECTIVES = (*EVEN, *ON_OBJECTS, *UNEVEN, *SCATTERING, *SCANS, "scan", "exscan")
+"""Those from UNEVEN on are ours only under pml csum."""
 collective_calls = array("Q", [0] * len(COLLECTIVES))
 """The calls of each that our engine served. Compiled code counts in this memory, by coll's Operation."""
 

@@ -144,6 +144,15 @@ def test_an_uncommitted_type_is_refused(comm):
     pair.Free()
 
 
+def test_a_view_may_reach_all_of_a_base_whose_axes_are_permuted(world):
+    base = np.arange(64.0).reshape(4, 4, 4).transpose(1, 0, 2) * 1
+    assert not base.flags.forc
+    column, incoming = MPI.DOUBLE.Create_vector(4, 1, 4).Commit(), np.zeros(4)
+    world.Sendrecv([base[0, 0, :1], 1, column], RANK, 0, incoming, RANK)
+    column.Free()
+    assert incoming.tolist() == [0, 4, 8, 12]
+
+
 def test_a_type_that_reaches_outside_its_array_is_refused(world):
     column = MPI.INT.Create_vector(4, 1, 3).Commit()
     for buffer in (np.zeros(9, np.int32), np.zeros(12, np.int32)[3:], bytearray(39)):
