@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free
 from posix.unistd cimport getpid
 
 from ompi_py.btl.btl cimport NEEDS_ANSWER, PULL_FAILED, PULL_REFUSED, PULLED, Pulled
-from ompi_py.channel.cells cimport borrow, leave_unused, open_cells, open_loan
+from ompi_py.channel.cells cimport borrow, claim_next_room, leave_unused, open_cells, open_loan
 from ompi_py.channel.doorbell cimport Watch, aim, any_news, forget_quiet_rings, ring_doorbell
 from ompi_py.channel.doorbell cimport start_watching, watch_has_news
 from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
@@ -27,6 +27,7 @@ cdef enum:
     PREFER_INLINE = 224  # Four lines. Longer payloads would leave the ring too few packets.
     # The receiver copies one fragment out while the sender copies the next one in.
     FRAGMENT = CELL_SIZE // 2
+    LONGEST_CLAIMED = 4096 + 64  # Claiming room for a longer payload costs as much as it saves.
     PACKETS_PER_TURN = 64  # From one ring, so that one sender cannot hold up the rest.
     PACKETS_PER_SWEEP = 512
 
@@ -131,6 +132,8 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     else:
         full_fence()
         tell(shm, path, frame.flags)
+        if in_cell and size <= LONGEST_CLAIMED:
+            claim_next_room(&shm.cells, &path.loan, size)
 
 
 cdef void withdraw(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil:

@@ -1,6 +1,8 @@
 from libc.stdint cimport uint32_t, uint64_t
 
+from ompi_py.channel.layout cimport CELL_SIZE, LINE
 from ompi_py.channel.queue cimport Writer
+from ompi_py.system.atomics cimport prefetch_to_write
 from ompi_py.system.links cimport Link
 
 
@@ -41,3 +43,17 @@ cdef char* borrow(CellPool* pool, Loan* loan, size_t size) noexcept nogil
 cdef inline void leave_unused(Loan* loan) noexcept nogil:
     """No packet will point to what was just borrowed, so the cell is back once the earlier ones are."""
     loan.newest.last_packet = loan.writer.cursor.position - 1
+
+
+cdef inline void claim_next_room(const CellPool* pool, const Loan* loan, size_t size) noexcept nogil:
+    """Start to win back from their last reader the lines that another payload of this size would take."""
+    cdef const char* room
+    cdef size_t line
+    if loan.newest.used + size <= CELL_SIZE:
+        room = pool.memory + loan.newest.offset + loan.newest.used
+    elif pool.free_cells != NULL:
+        room = pool.memory + pool.free_cells.offset
+    else:
+        return
+    for line in range((size + LINE - 1) // LINE):
+        prefetch_to_write(room + line * LINE)

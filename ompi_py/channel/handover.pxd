@@ -5,7 +5,7 @@ each store must first take its line back from the reader, and stores that bypass
 fast. A virtual machine does not tell which holds, and the scheduler may change it, so we time a few copies.
 """
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ompi_py.kernels.copy cimport CAN_BYPASS_CACHES, copy_bypassing_caches, copy_bytes
 from ompi_py.system.linux cimport now_ns
@@ -13,35 +13,52 @@ from ompi_py.system.linux cimport now_ns
 
 cdef enum:
     LEAST_TIMED = 8 << 10
-    # Of this many copies, one is timed; and one tries the way that is not in favour.
-    TIMING_PERIOD = 8
-    TRIAL_PERIOD = 64
+    TIMING_PERIOD = 8  # Once a way is judged, one of this many copies is timed.
+    # Bytes since the way was changed. For one lap of the cells, a copy pays for where the other way left them.
+    SETTLED = 1536 << 10
+    JUDGED = SETTLED + (256 << 10)
+    # When the other way gets a new trial. The cost of bypassing hardly depends on where the reader is.
+    LONGEST_BYPASSING = 64 << 20
+    LONGEST_ORDINARY = 512 << 20
 
 
 cdef struct Handover:
     uint32_t copies
     bint bypasses
+    uint64_t run  # Bytes copied since the way was changed.
     int64_t cost[2]  # Nanoseconds per 64 KiB, by whether the caches are bypassed. 0: not known yet.
 
 
-cdef inline void learn(Handover* handover, bint bypassed, int64_t sample) noexcept nogil:
-    cdef int64_t known = handover.cost[bypassed]
-    # Being preempted in one copy must not decide the matter.
-    handover.cost[bypassed] = (known + min(sample, 2 * known)) // 2 if known else sample
+cdef inline bint count_copy(Handover* handover, size_t size) noexcept nogil:
+    """Whether to time it."""
+    handover.copies += 1
+    handover.run += size
+    return handover.run > SETTLED and (handover.run <= JUDGED or handover.copies % TIMING_PERIOD == 0)
+
+
+cdef inline void learn(Handover* handover, int64_t sample) noexcept nogil:
+    cdef int64_t* cost = handover.cost
+    cdef bint bypasses = handover.bypasses
+    cdef int64_t known = cost[bypasses] or sample
+    # Noise only ever adds time, so a rise is believed slowly.
+    cost[bypasses] = (known + sample) // 2 if sample < known else known + min(sample - known, known) // 8
+    if handover.run <= JUDGED:
+        return
     # Bypassing also slows the reader, who then reads from memory, so it has to win by a wide margin.
-    handover.bypasses = handover.cost[True] != 0 and 4 * handover.cost[False] > 7 * handover.cost[True]
+    cdef bint should_bypass = 4 * cost[False] > 7 * cost[True]
+    if should_bypass != bypasses or handover.run > (LONGEST_BYPASSING if bypasses else LONGEST_ORDINARY):
+        handover.bypasses = not bypasses
+        handover.run = cost[not bypasses] = 0
 
 
 cdef inline void hand_over(Handover* handover, char* target, const char* source, size_t size) noexcept nogil:
     if size < LEAST_TIMED or not CAN_BYPASS_CACHES:
         copy_bytes(target, source, size)
         return
-    handover.copies += 1
-    cdef bint bypasses = handover.bypasses != (handover.copies % TRIAL_PERIOD == 0)
-    cdef int64_t started = now_ns() if handover.copies % TIMING_PERIOD == 0 else 0
-    if bypasses:
+    cdef int64_t started = now_ns() if count_copy(handover, size) else 0
+    if handover.bypasses:
         copy_bypassing_caches(target, source, size)
     else:
         copy_bytes(target, source, size)
     if started:
-        learn(handover, bypasses, ((now_ns() - started) << 16) // <int64_t>size + 1)
+        learn(handover, ((now_ns() - started) << 16) // <int64_t>size + 1)

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uintptr_t
 
-from ompi_py.channel.handover cimport Handover, learn
+from ompi_py.channel.handover cimport Handover, count_copy, learn
 from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes, move_bytes
 
 
@@ -15,11 +15,12 @@ def copy(str kernel, uintptr_t target, uintptr_t source, size_t size):
         copy_bytes(<char*>target, <char*>source, size)
 
 
-def choices(samples):
-    """After each (bypassed, cost), whether bypassing the caches is in favour."""
-    cdef Handover handover = Handover(0, False, [0, 0])
-    favoured = []
-    for bypassed, cost in samples:
-        learn(&handover, bypassed, cost)
-        favoured.append(handover.bypasses)
-    return favoured
+def ways(cost_of, copies, size):
+    """Whether each copy bypasses the caches, if it costs `cost_of(ways)`, where its own way comes last."""
+    cdef Handover handover = Handover(0, False, 0, [0, 0])
+    taken = []
+    for _ in range(copies):
+        taken.append(handover.bypasses)
+        if count_copy(&handover, size):
+            learn(&handover, cost_of(taken))
+    return taken

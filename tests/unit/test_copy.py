@@ -30,9 +30,30 @@ def test_a_move_may_overlap_either_way(copying):
             check(copying, "moving", 64 + distance, 64, size)
 
 
-def test_caches_are_bypassed_only_while_that_is_much_faster(copying):
-    near, far, bypassing, preempted = (False, 2600), (False, 11000), (True, 3700), (False, 10**7)
-    assert not any(copying.choices([near, near, bypassing, preempted, near, bypassing]))
-    assert copying.choices([far, far, bypassing]) == [False, False, True]
-    assert copying.choices([near, bypassing, *[far] * 4])[-1]
-    assert not copying.choices([far, bypassing, near, near])[-1]
+FRAGMENT, LAP = 16 << 10, 96
+NEAR, FAR, BYPASSING = 2600, 11000, 3700
+
+
+def cost_with(ordinary):
+    def cost_of(ways):
+        if ways[-1]:
+            return BYPASSING
+        lies_in_memory = len(ways) > LAP and ways[-1 - LAP]
+        return FAR if lies_in_memory else ordinary(len(ways))
+
+    return cost_of
+
+
+@pytest.mark.parametrize(
+    ("ordinary", "bypasses"),
+    [
+        pytest.param(lambda copy: NEAR, False, id="near"),
+        pytest.param(lambda copy: FAR, True, id="far"),
+        pytest.param(lambda copy: NEAR if copy % 41 else 10**7, False, id="near, but preempted"),
+        pytest.param(lambda copy: NEAR if copy < 1000 else FAR, True, id="moved apart"),
+        pytest.param(lambda copy: FAR if copy < 1000 else NEAR, False, id="moved together"),
+    ],
+)
+def test_caches_are_bypassed_only_while_that_is_much_faster(copying, ordinary, bypasses):
+    later = copying.ways(cost_with(ordinary), 50_000, FRAGMENT)[5000:]
+    assert 0.95 < later.count(bypasses) / len(later) < 1  # The rest are trials.
