@@ -11,12 +11,13 @@ from libc.stdlib cimport free
 
 from ompi_py.system.atomics cimport prefetch
 from ompi_py.system.links cimport make_empty
-from ompi_py.system.memory cimport allocate_table
+from ompi_py.system.memory cimport PoolItem, allocate_table
 
 
 cdef enum:
     SHORT_SEARCH = 8
     FIRST_CAPACITY = 64
+    SCOUTED = 16  # Entries ahead of the one being filed, so that their cache misses overlap.
 
 
 cdef void open_queue(MatchQueue* queue) noexcept nogil:
@@ -35,6 +36,13 @@ cdef inline uint64_t hash_of(const Key* key) noexcept nogil:
     return mixed ^ mixed >> 32
 
 
+cdef inline void fetch_owner(const Entry* entry) noexcept nogil:
+    """Whoever takes an entry also reads the fields around it. Let those cache misses overlap."""
+    cdef int line
+    for line in range(4):
+        prefetch(<const char*>entry - sizeof(PoolItem) + 64 * line)
+
+
 cdef Slot* find_slot(const Index* index, int shape, const Key* key) noexcept nogil:
     """The slot that holds the key, or else the empty one where it belongs, with its hash filled in."""
     cdef uint64_t hash = hash_of(key)
@@ -43,6 +51,7 @@ cdef Slot* find_slot(const Index* index, int shape, const Key* key) noexcept nog
     cdef Key filed
     while slot.oldest != NULL:
         if slot.hash == hash:
+            fetch_owner(slot.oldest)
             filed = blur(&slot.oldest.key, shape)
             if filed.context == key.context and filed.source == key.source and filed.tag == key.tag:
                 return slot
@@ -81,6 +90,18 @@ cdef void vacate(Index* index, Slot* slot) noexcept nogil:
     index.used -= 1
 
 
+cdef inline Link* scout_slot(MatchQueue* queue, int shape, Link* link) noexcept nogil:
+    """Fetch what filing this entry will touch. Returns the next entry, or stays at the list's head."""
+    cdef Index* index = &queue.indexes[shape]
+    if link == &queue.entries:
+        return link
+    cdef Key key = blur(&(<Entry*>link).key, shape)
+    if index.capacity:
+        prefetch(&index.slots[hash_of(&key) & (index.capacity - 1)])
+    prefetch(&(<Entry*>link).twins[shape])
+    return link.next
+
+
 cdef bint file_newcomers(MatchQueue* queue, int shape) noexcept nogil:
     """Bring an index up to date. The queue is not empty."""
     cdef Index* index = &queue.indexes[shape]
@@ -92,9 +113,11 @@ cdef bint file_newcomers(MatchQueue* queue, int shape) noexcept nogil:
         link = link.next  # All are new. Walking back would cost a cache miss for each.
     while link.previous != &queue.entries and (<Entry*>link.previous).serial >= index.filed_below:
         link = link.previous
+    cdef Link* scout = link
+    for _ in range(SCOUTED):
+        scout = scout_slot(queue, shape, scout)
     while link != &queue.entries:
-        prefetch(link.next)
-        prefetch(&(<Entry*>link.next).twins[shape])
+        scout = scout_slot(queue, shape, scout)
         if 2 * index.used >= index.capacity and not grow(index):
             return False
         entry = <Entry*>link
@@ -164,9 +187,7 @@ cdef Entry* search_messages(MatchQueue* queue, const Key* pattern) noexcept nogi
     if settle_by_scan(queue, pattern, True, shape, &found):
         return found
     found = find_slot(&queue.indexes[shape], shape, pattern).oldest
-    if found != NULL:  # Its taker reads what follows it, and unlinks it. Let those cache misses overlap.
-        prefetch(found + 1)
-        prefetch(<char*>(found + 1) + 64)
+    if found != NULL:  # Its taker unlinks it.
         prefetch(found.order.next)
         prefetch(found.order.previous)
     return found

@@ -17,6 +17,7 @@ cdef struct Pool:
     uint32_t size
     uint32_t in_use
     PoolItem* free_items
+    uint32_t first_unlisted  # From this id on, items are free though not in `free_items`.
     PoolItem** by_id
     size_t by_id_room
     char* spare  # Memory for further items.
@@ -31,10 +32,14 @@ cdef bint grow_pool(Pool* pool, uint32_t count) noexcept nogil
 
 cdef inline void* take_item(Pool* pool) noexcept nogil:
     """An item, or NULL with the reason in `pool.failure`."""
-    if pool.free_items == NULL and not grow_pool(pool, pool.growth):
-        return NULL
     cdef PoolItem* item = pool.free_items
-    pool.free_items = item.next_free
+    if item != NULL:
+        pool.free_items = item.next_free
+    elif pool.first_unlisted < pool.size or grow_pool(pool, pool.growth):
+        item = pool.by_id[pool.first_unlisted]
+        pool.first_unlisted += 1
+    else:
+        return NULL
     pool.in_use += 1
     item.in_use = True
     return item
@@ -46,6 +51,9 @@ cdef inline void return_item(Pool* pool, void* used) noexcept nogil:
     item.next_free = pool.free_items
     pool.free_items = item
     pool.in_use -= 1
+    if pool.in_use == 0:  # The next burst gets its items in address order, however this one gave them back.
+        pool.free_items = NULL
+        pool.first_unlisted = 0
 
 
 cdef inline void* find_item(const Pool* pool, uint32_t id) noexcept nogil:

@@ -72,13 +72,10 @@ cdef bint grow_pool(Pool* pool, uint32_t count) noexcept nogil:
     if chunk == NULL:
         return False
     cdef PoolItem* item
-    cdef size_t index = count
-    while index > 0:  # Backwards, so that items are handed out in address order.
-        index -= 1
+    cdef size_t index
+    for index in range(count):
         item = <PoolItem*>(chunk + index * pool.item_size)
         item.id = pool.size + index
-        item.next_free = pool.free_items
-        pool.free_items = item
         pool.by_id[item.id] = item
     pool.size += count
     return True
