@@ -71,8 +71,7 @@ static uint32_t ompi_py_crc_by_table(uint32_t sum, char *target, const char *sou
 }
 
 #if defined(__x86_64__)
-#include <nmmintrin.h>
-#include <wmmintrin.h>
+#include <immintrin.h>
 
 #define OMPI_PY_CRC_X86 __attribute__((target("sse4.2,pclmul")))
 
@@ -132,16 +131,61 @@ OMPI_PY_CRC_X86 static uint32_t ompi_py_crc_by_sse42(uint32_t sum, char *target,
     return ~state;
 }
 
-static inline ompi_py_crc_kernel ompi_py_crc_in_hardware(void)
+enum { OMPI_PY_FOLD = 256, OMPI_PY_LEAST_FOLDED = 1024 };
+
+/* The factors that move the first and the second half of 16 bytes past one fold. */
+static uint32_t ompi_py_crc_fold_factors[2];
+
+/* Keeps 256 bytes that leave the same remainder as all so far, and folds them onto the next 256. */
+__attribute__((target("sse4.2,pclmul,avx512f,vpclmulqdq"))) static uint32_t
+ompi_py_crc_by_avx512(uint32_t sum, char *target, const char *source, size_t size)
 {
+    if (size < OMPI_PY_LEAST_FOLDED)
+        return ompi_py_crc_by_sse42(sum, target, source, size);
+    const char *landed = target ? target : source;
+    size_t done = -(uintptr_t)landed % 64;
+    const __m512i zero = _mm512_setzero_si512();
+    const uint32_t *factors = ompi_py_crc_fold_factors;
+    const __m512i by = _mm512_broadcast_i32x4(_mm_set_epi64x(factors[1], factors[0]));
+    __m512i start = _mm512_maskz_set1_epi32(1, ~ompi_py_crc_by_sse42(sum, target, source, done));
+    __m512i kept[4] = {zero, zero, zero, zero};
+    for (; size - done >= OMPI_PY_FOLD; done += OMPI_PY_FOLD) {
+#pragma GCC unroll 4
+        for (size_t line = 0; line < 4; line++) {
+            size_t at = done + 64 * line;
+            __builtin_prefetch(source + at + 1024);
+            if (target) {
+                _mm512_store_si512(target + at, _mm512_loadu_si512(source + at));
+                __asm__("" : "+m"(*(char (*)[64])(target + at))); /* To be read back. */
+            }
+            kept[line] = _mm512_clmulepi64_epi128(kept[line], by, 0x00)
+                       ^ _mm512_clmulepi64_epi128(kept[line], by, 0x11)
+                       ^ _mm512_load_si512(landed + at) ^ start;
+            start = zero;
+        }
+    }
+    __m512i folded[4] = {kept[0], kept[1], kept[2], kept[3]};
+    _mm256_zeroupper(); /* Older vector instructions are slow while the wide halves are in use. */
+    sum = ompi_py_crc_by_sse42(~0u, NULL, (const char *)folded, OMPI_PY_FOLD);
+    return ompi_py_crc_by_sse42(sum, target ? target + done : NULL, source + done, size - done);
+}
+
+static inline ompi_py_crc_kernel *ompi_py_crc_list_hardware(ompi_py_crc_kernel *list)
+{
+    ompi_py_crc_fold_factors[0] = ompi_py_crc_times_x(1u << 31, 8 * OMPI_PY_FOLD + 64 - 33);
+    ompi_py_crc_fold_factors[1] = ompi_py_crc_times_x(1u << 31, 8 * OMPI_PY_FOLD - 33);
     for (int is_long = 0; is_long < 2; is_long++)
         for (int lanes = 1; lanes <= 2; lanes++) {
             size_t bits = 8 * lanes * (is_long ? OMPI_PY_LONG_LANE : OMPI_PY_SHORT_LANE);
             /* The product brings one factor x, and the instruction that reduces it 32. */
             ompi_py_crc_factors[is_long][lanes - 1] = ompi_py_crc_times_x(1u << 31, bits - 33);
         }
-    int works = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
-    return (ompi_py_crc_kernel){works ? "sse4.2" : NULL, ompi_py_crc_by_sse42};
+    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("pclmul"))
+        return list;
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq"))
+        *list++ = (ompi_py_crc_kernel){"avx512", ompi_py_crc_by_avx512};
+    *list++ = (ompi_py_crc_kernel){"sse4.2", ompi_py_crc_by_sse42};
+    return list;
 }
 
 #elif defined(__aarch64__) && defined(__AARCH64EL__)
@@ -162,27 +206,28 @@ static uint32_t ompi_py_crc_by_arm(uint32_t sum, char *target, const char *sourc
     return ~state;
 }
 
-static inline ompi_py_crc_kernel ompi_py_crc_in_hardware(void)
+static inline ompi_py_crc_kernel *ompi_py_crc_list_hardware(ompi_py_crc_kernel *list)
 {
-    return (ompi_py_crc_kernel){getauxval(AT_HWCAP) & HWCAP_CRC32 ? "arm" : NULL, ompi_py_crc_by_arm};
+    if (getauxval(AT_HWCAP) & HWCAP_CRC32)
+        *list++ = (ompi_py_crc_kernel){"arm", ompi_py_crc_by_arm};
+    return list;
 }
 
 #else
-static inline ompi_py_crc_kernel ompi_py_crc_in_hardware(void)
+static inline ompi_py_crc_kernel *ompi_py_crc_list_hardware(ompi_py_crc_kernel *list)
 {
-    return (ompi_py_crc_kernel){NULL, NULL};
+    return list;
 }
 #endif
 
 static inline const ompi_py_crc_kernel *ompi_py_crc_kernels(void)
 {
-    static ompi_py_crc_kernel kernels[3];
+    static ompi_py_crc_kernel kernels[4];
     for (int byte = 0; byte < 256; byte++)
         for (uint32_t zeros = 0, remainder = byte; zeros < 8; zeros++)
             ompi_py_crc_tables[zeros][byte] = remainder = ompi_py_crc_times_x(remainder, 8);
-    kernels[0] = ompi_py_crc_in_hardware();
-    kernels[1] = (ompi_py_crc_kernel){"table", ompi_py_crc_by_table};
-    return kernels[0].name ? kernels : kernels + 1;
+    *ompi_py_crc_list_hardware(kernels) = (ompi_py_crc_kernel){"table", ompi_py_crc_by_table};
+    return kernels;
 }
 
 #endif

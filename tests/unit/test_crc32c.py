@@ -49,12 +49,12 @@ def check_kernel(command, name, alignments):
 def test_the_kernels_of_this_processor(tmp_path):
     probe = build(shlex.split(os.environ.get("CC") or "cc"), tmp_path)
     features = set(Path("/proc/cpuinfo").read_text().split())
-    needs = {"x86_64": ("sse4.2", {"sse4_2", "pclmulqdq"}), "aarch64": ("arm", {"crc32"})}
-    fastest = [
-        name
-        for machine, (name, flags) in needs.items()
-        if machine == platform.machine() and flags <= features
+    needs = [
+        ("x86_64", "avx512", {"avx512f", "vpclmulqdq"}),
+        ("x86_64", "sse4.2", {"sse4_2", "pclmulqdq"}),
+        ("aarch64", "arm", {"crc32"}),
     ]
+    fastest = [name for machine, name, flags in needs if machine == platform.machine() and flags <= features]
     assert run(probe) == [*fastest, "table"]
     for name in run(probe):
         check_kernel([probe], name, alignments=64)
