@@ -14,7 +14,7 @@ from ompi_py.system.linux cimport now_ns
 cdef enum:
     LEAST_TIMED = 8 << 10
     TIMING_PERIOD = 8  # Once a way is judged, one of this many copies is timed.
-    # Bytes since the way was changed. For one lap of the cells, a copy pays for where the other way left them.
+    # Bytes since the way was changed. For a lap of the cells, a copy pays for where the other way left them.
     SETTLED = 1536 << 10
     JUDGED = SETTLED + (256 << 10)
     # When the other way gets a new trial. The cost of bypassing hardly depends on where the reader is.
