@@ -6,7 +6,8 @@
  * a NULL `target` it only sums `source`. A first piece starts from 0. The ranges do not overlap.
  *
  * ompi_py_crc_kernels() prepares and lists the kernels that this processor can run, the fastest first, up to
- * an entry whose name is NULL. The longest block of any kernel is 1536 bytes.
+ * an entry whose name is NULL. The longest block of any kernel is 1536 bytes, and each
+ * takes its widest path from 4096 bytes on.
  */
 #ifndef OMPI_PY_CRC32C_H
 #define OMPI_PY_CRC32C_H
@@ -131,10 +132,10 @@ OMPI_PY_CRC_X86 static uint32_t ompi_py_crc_by_sse42(uint32_t sum, char *target,
     return ~state;
 }
 
-enum { OMPI_PY_FOLD = 256, OMPI_PY_LEAST_FOLDED = 1024 };
+enum { OMPI_PY_FOLD = 256, OMPI_PY_LEAST_FOLDED = 1024, OMPI_PY_PAIRED_FOLD = 512, OMPI_PY_LEAST_PAIRED = 4096 };
 
 /* The factors that move the first and the second half of 16 bytes past one fold. */
-static uint32_t ompi_py_crc_fold_factors[2];
+static uint32_t ompi_py_crc_fold_factors[2], ompi_py_crc_paired_fold_factors[2];
 
 /* Keeps 256 bytes that leave the same remainder as all so far, and folds them onto the next 256. */
 __attribute__((target("sse4.2,pclmul,avx512f,vpclmulqdq"))) static uint32_t
@@ -170,10 +171,66 @@ ompi_py_crc_by_avx512(uint32_t sum, char *target, const char *source, size_t siz
     return ompi_py_crc_by_sse42(sum, target ? target + done : NULL, source + done, size - done);
 }
 
+/* With 32-byte vectors, folding is no faster than the CRC instruction, but the two can run side by side.
+ * So of each pair of lines the instruction sums the first, and its remainder joins the second, which is folded.
+ */
+__attribute__((target("sse4.2,pclmul,avx2,vpclmulqdq"))) static uint32_t
+ompi_py_crc_by_avx2(uint32_t sum, char *target, const char *source, size_t size)
+{
+    if (size < OMPI_PY_LEAST_PAIRED)
+        return ompi_py_crc_by_sse42(sum, target, source, size);
+    const char *landed = target ? target : source;
+    size_t done = -(uintptr_t)landed % 64;
+    const uint32_t *factors = ompi_py_crc_paired_fold_factors;
+    const __m256i by = _mm256_set_epi64x(factors[1], factors[0], factors[1], factors[0]);
+    uint32_t start = ~ompi_py_crc_by_sse42(sum, target, source, done);
+    __m256i kept[4][2] = {0};
+    for (; size - done >= OMPI_PY_PAIRED_FOLD; done += OMPI_PY_PAIRED_FOLD, start = 0) {
+        const __m256i (*pairs)[4] = (const __m256i (*)[4])(landed + done);
+        uint64_t remainders[4] = {start};
+        if (target) {
+#pragma GCC unroll 16
+            for (size_t at = 0; at < OMPI_PY_PAIRED_FOLD; at += 32) {
+                __m256i bytes = _mm256_loadu_si256((const __m256i *)(source + done + at));
+                _mm256_store_si256((__m256i *)(target + done + at), bytes);
+            }
+        }
+        OMPI_PY_FORGET_MEMORY();
+#pragma GCC unroll 8
+        for (size_t step = 0; step < 8; step++) {
+            __builtin_prefetch(source + done + 64 * step + 1024);
+#pragma GCC unroll 4
+            for (size_t pair = 0; pair < 4; pair++) {
+                uint64_t word = ompi_py_crc_word((const char *)pairs[pair] + 8 * step);
+                remainders[pair] = _mm_crc32_u64(remainders[pair], word);
+            }
+            __m256i *half = &kept[step / 2][step % 2];
+            *half = _mm256_clmulepi64_epi128(*half, by, 0x00) ^ _mm256_clmulepi64_epi128(*half, by, 0x11)
+                  ^ pairs[step / 2][2 + step % 2];
+        }
+#pragma GCC unroll 4
+        for (size_t pair = 0; pair < 4; pair++)
+            kept[pair][0] ^= _mm256_set_epi64x(0, 0, 0, remainders[pair]);
+    }
+    __m256i folded[4][4] = {0};
+#pragma GCC unroll 4
+    for (size_t pair = 0; pair < 4; pair++)
+        folded[pair][2] = kept[pair][0], folded[pair][3] = kept[pair][1];
+    _mm256_zeroupper();
+    sum = ompi_py_crc_by_sse42(~0u, NULL, (const char *)folded, OMPI_PY_PAIRED_FOLD);
+    return ompi_py_crc_by_sse42(sum, target ? target + done : NULL, source + done, size - done);
+}
+
+static inline void ompi_py_crc_prepare_fold(uint32_t factors[2], size_t fold)
+{
+    factors[0] = ompi_py_crc_times_x(1u << 31, 8 * fold + 64 - 33);
+    factors[1] = ompi_py_crc_times_x(1u << 31, 8 * fold - 33);
+}
+
 static inline ompi_py_crc_kernel *ompi_py_crc_list_hardware(ompi_py_crc_kernel *list)
 {
-    ompi_py_crc_fold_factors[0] = ompi_py_crc_times_x(1u << 31, 8 * OMPI_PY_FOLD + 64 - 33);
-    ompi_py_crc_fold_factors[1] = ompi_py_crc_times_x(1u << 31, 8 * OMPI_PY_FOLD - 33);
+    ompi_py_crc_prepare_fold(ompi_py_crc_fold_factors, OMPI_PY_FOLD);
+    ompi_py_crc_prepare_fold(ompi_py_crc_paired_fold_factors, OMPI_PY_PAIRED_FOLD);
     for (int is_long = 0; is_long < 2; is_long++)
         for (int lanes = 1; lanes <= 2; lanes++) {
             size_t bits = 8 * lanes * (is_long ? OMPI_PY_LONG_LANE : OMPI_PY_SHORT_LANE);
@@ -184,6 +241,8 @@ static inline ompi_py_crc_kernel *ompi_py_crc_list_hardware(ompi_py_crc_kernel *
         return list;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq"))
         *list++ = (ompi_py_crc_kernel){"avx512", ompi_py_crc_by_avx512};
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq"))
+        *list++ = (ompi_py_crc_kernel){"avx2", ompi_py_crc_by_avx2};
     *list++ = (ompi_py_crc_kernel){"sse4.2", ompi_py_crc_by_sse42};
     return list;
 }
@@ -222,7 +281,7 @@ static inline ompi_py_crc_kernel *ompi_py_crc_list_hardware(ompi_py_crc_kernel *
 
 static inline const ompi_py_crc_kernel *ompi_py_crc_kernels(void)
 {
-    static ompi_py_crc_kernel kernels[4];
+    static ompi_py_crc_kernel kernels[5];
     for (int byte = 0; byte < 256; byte++)
         for (uint32_t zeros = 0, remainder = byte; zeros < 8; zeros++)
             ompi_py_crc_tables[zeros][byte] = remainder = ompi_py_crc_times_x(remainder, 8);

@@ -14,7 +14,8 @@ from harness.extensions import INSTALLED
 
 PROBE = Path(__file__).with_name("crc_probe.c")
 LONGEST_BLOCK = 1536
-DATA = noise(3 * LONGEST_BLOCK + 200).tobytes()
+LEAST_FOR_EVERY_PATH = 4096
+DATA = noise(LEAST_FOR_EVERY_PATH + LONGEST_BLOCK + 200).tobytes()
 SEED = google_crc32c.value(b"an earlier piece")
 ARM_TOOLS = ("aarch64-linux-gnu-gcc", "qemu-aarch64")
 
@@ -51,6 +52,7 @@ def test_the_kernels_of_this_processor(tmp_path):
     features = set(Path("/proc/cpuinfo").read_text().split())
     needs = [
         ("x86_64", "avx512", {"avx512f", "vpclmulqdq"}),
+        ("x86_64", "avx2", {"avx2", "vpclmulqdq"}),
         ("x86_64", "sse4.2", {"sse4_2", "pclmulqdq"}),
         ("aarch64", "arm", {"crc32"}),
     ]
