@@ -303,6 +303,21 @@ def test_the_copy_of_a_very_long_message_is_shared_as_far_as_the_system_allows(f
     assert (reports[0], result.stderr) == (pytest.approx(share, abs=0.01), ["", ""])
 
 
+def test_a_run_of_long_exchanges_stays_whole_as_the_ranks_change_their_way_of_copying():
+    body = """
+    data = [noise(2 * MIB, seed) for seed in range(size)]
+    for step in range(600):  # Each rank judges its copies after some 200.
+        spans = [slice(step + part, step + 100_000 * (1 + step % 7)) for part in range(1 + step % 5)]
+        rooms = [np.zeros_like(data[left][span]) for span in spans]
+        requests = [world.Irecv(room, left) for room in rooms]
+        MPI.Request.Waitall(requests + [world.Isend(data[rank][span], right) for span in spans])
+        for room, span in zip(rooms, spans):
+            assert_same(room, data[left][span])
+    print(engine()["requests_in_use"])
+    """
+    assert run(START, body)[0] == [0, 0]
+
+
 @pytest.mark.parametrize("ranks_per_node", [2, 1])
 def test_an_interrupt_withdraws_an_unmatched_receive(ranks_per_node):
     body = """

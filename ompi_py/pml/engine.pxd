@@ -49,6 +49,7 @@ cdef enum:
     # Frame.flags of an ANNOUNCE, beside the transport's NEEDS_ANSWER.
     SENDER_WAITS = 2
     SENT_DIRECT = 4
+    STREAMS_QUICKLY = 64  # The sender's Handover is quick.
     # Of a CLEAR: the receiver has exited without matching the message. A true CLEAR follows at shutdown.
     REFUSED = 8
     # Of a CLEAR that is no last word: the sender is to write its range into the receiver's memory.

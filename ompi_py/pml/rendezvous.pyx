@@ -18,7 +18,7 @@ from ompi_py.pml.engine cimport ALWAYS, AWAITING_CLEAR, NEVER, PULLING, SENDER_W
 from ompi_py.pml.engine cimport SENDING_CLEAR, SENT_DIRECT, complete, fail, leave_work_behind
 from ompi_py.pml.engine cimport MOVING_DIRECT, REFUSED, free_request, new_request
 from ompi_py.pml.engine cimport counts_as_long, request_of_link, start_direct, transport
-from ompi_py.pml.engine cimport HAS_PUSHED, INVITES, PUSHING, SENDING_PUSHED, Stage
+from ompi_py.pml.engine cimport HAS_PUSHED, INVITES, PUSHING, SENDING_PUSHED, STREAMS_QUICKLY, Stage
 from ompi_py.pml.sending cimport enqueue, invite
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY
@@ -31,6 +31,8 @@ cdef enum:
     # A sender that has just called Isend is likely to call Wait next.
     SENDER_GRACE = 10 * MICROSECOND
     LEAST_PREFERRED_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
+    MOST_SENDS_IN_CACHE = 4
+    MOST_BYTES_IN_CACHE = 2 << 20
     LEAST_SHARED = 4 << 20
     LEAST_SHARED_IF_NONBLOCKING = 192 << 10  # Such messages come many at a time, from as many buffers.
 
@@ -38,11 +40,18 @@ cdef enum:
 cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
     """Even from a sender that is waiting.
 
-    While we send too, or on a packed machine, no core is spare, and one copy beats two.
+    While we send too, or on a packed machine, no core is spare, and one copy beats two,
+    unless both stay in a cache that the two cores share.
     """
     if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL or request.flags & INVITES:
         return True
-    return (engine.long_sends or engine.patience.is_packed) and request.end >= LEAST_PREFERRED_PULL
+    if request.end < LEAST_PREFERRED_PULL:
+        return False
+    if engine.patience.is_packed:
+        return True
+    if request.flags & STREAMS_QUICKLY and engine.long_sends <= MOST_SENDS_IN_CACHE:
+        return engine.long_sends * request.end > <uint64_t>MOST_BYTES_IN_CACHE
+    return engine.long_sends != 0
 
 
 cdef inline bint sender_waits(const Request* request) noexcept nogil:
@@ -69,7 +78,9 @@ cdef inline void share_if_worthwhile(Engine* engine, Request* request) noexcept 
     cdef uint64_t left = request.end - request.moved, middle = request.moved + left // 2
     if left < <uint64_t>(LEAST_SHARED if request.flags & SENDER_WAITS else LEAST_SHARED_IF_NONBLOCKING):
         return
-    if can_pull(engine, request) and not prefers_pull(engine, request) and sender_waits(request):
+    if engine.long_sends or prefers_pull(engine, request):
+        return
+    if can_pull(engine, request) and sender_waits(request):
         if invite(engine, request, middle):
             request.flags |= INVITES
             request.end = middle
@@ -110,7 +121,7 @@ cdef void fetch_body(
     Engine* engine, Request* request, const Announcement* announcement, uint8_t flags
 ) noexcept nogil:
     """Go on with a receive that has matched an announcement and holds the bytes that came with it."""
-    request.flags = flags & (SENDER_WAITS | SENT_DIRECT)
+    request.flags = flags & (SENDER_WAITS | SENT_DIRECT | STREAMS_QUICKLY)
     request.peer_request = announcement.request
     request.peer_address = announcement.address
     request.failed_pulls = 0

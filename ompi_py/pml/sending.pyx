@@ -10,7 +10,7 @@ from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MO
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
 from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED
-from ompi_py.pml.engine cimport counts_as_long
+from ompi_py.pml.engine cimport STREAMS_QUICKLY, counts_as_long
 from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.links cimport Link, append, unlink
@@ -60,6 +60,8 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
     )
     frame.kind = ANNOUNCE
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
+    if request.vc.shared != NULL and request.vc.shared.handover.is_quick:
+        frame.flags |= STREAMS_QUICKLY
     cdef uint64_t first_bytes = min(request.size, engine.limits.announced_bytes)
     if direct or request.vc.heard & IS_FULL:
         first_bytes = 0

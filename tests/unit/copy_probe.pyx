@@ -15,12 +15,16 @@ def copy(str kernel, uintptr_t target, uintptr_t source, size_t size):
         copy_bytes(<char*>target, <char*>source, size)
 
 
-def ways(cost_of, copies, size):
-    """Whether each copy bypasses the caches, if it costs `cost_of(ways)`, where its own way comes last."""
-    cdef Handover handover = Handover(0, False, 0, [0, 0])
-    taken = []
+def judge(cost_of, copies, size):
+    """Whether each copy bypasses the caches, and whether the handover is then quick.
+
+    A copy costs `cost_of(ways)`, where its own way comes last.
+    """
+    cdef Handover handover = Handover(0, False, False, 0, [0, 0])
+    taken, quick = [], []
     for _ in range(copies):
         taken.append(handover.bypasses)
         if count_copy(&handover, size):
             learn(&handover, cost_of(taken))
-    return taken
+        quick.append(handover.is_quick)
+    return taken, quick
