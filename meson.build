@@ -38,6 +38,8 @@ add_project_arguments(
   '-fwrapv',
   '-fno-strict-aliasing',
   cc.get_supported_arguments('-fno-plt', '-Wno-unused-function'),
+  # GCC would clear a request, or copy a short payload, with a `rep` instruction, which is slow to start.
+  cc.get_supported_arguments('-mstringop-strategy=libcall'),
   language: 'c',
 )
 
