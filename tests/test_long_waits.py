@@ -395,6 +395,34 @@ def test_by_default_a_deadlock_is_reported_once_and_the_programs_own_handler_is_
     assert result.stderr[0].count("ompi-py:") == 1
 
 
+@pytest.mark.parametrize(
+    ("handler", "status", "words"),
+    [
+        ("pass", -signal.SIGUSR1, ""),
+        ("faulthandler.unregister(signal.SIGUSR1)", -signal.SIGUSR1, ""),
+        ("signal.signal(signal.SIGUSR1, lambda *_: print('own', file=log, flush=True))", 0, "own"),
+        ("faulthandler.register(signal.SIGUSR1, log)", 0, "most recent call first"),
+        ("libc.signal(signal.SIGUSR1, libc._exit)", int(signal.SIGUSR1), ""),
+    ],
+    ids=["none", "removed", "python", "faulthandler", "compiled"],
+)
+def test_a_forked_child_keeps_the_programs_handler_of_sigusr1_and_not_ours(handler, status, words):
+    body = f"""
+import ctypes, faulthandler
+libc, log = ctypes.CDLL(None), open("log", "w")
+{handler}
+child = os.fork()
+if child == 0:
+    signal.raise_signal(signal.SIGUSR1)
+    os._exit(0)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), Path("log").read_text())
+"""
+    result = run_script(START + body, 1).check()
+    assert int(result.stdout[0].split()[0]) == status
+    assert words in result.stdout[0]
+    assert "most recent call first" not in result.stderr[0]
+
+
 @pytest.mark.parametrize("layout", [Layout(2), Layout(2, ranks_per_node=1), CHECKED], ids=str)
 def test_past_the_limit_of_unexpected_data_messages_wait_at_the_sender_and_still_match(layout):
     body = """

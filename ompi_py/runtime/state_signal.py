@@ -10,11 +10,19 @@ import os
 import signal
 import sys
 import threading
+import weakref
 from types import FrameType
 
 from ..pml.inquiry import Inquiry, current_wait
 from ..system import libmpi
 from .needs import Kind, abridged, describe_unreceived, describe_wait, place_in_program, read_needs
+
+
+class _StandardError:
+    """faulthandler alone holds this, so it lives until the program registers or unregisters the signal."""
+
+    def fileno(self) -> int:
+        return 2
 
 
 def _is_taken() -> bool:
@@ -73,9 +81,20 @@ def report_state_on_signal(inquiry: Inquiry) -> None:
         if handler is report and afterwards == signal.SIG_IGN:
             libmpi.return_signal(signal.SIGUSR1)
 
+    def leave_child_alone() -> None:
+        if signal.getsignal(signal.SIGUSR1) is report:
+            ours = with_stack if our_file() is not None else without_stack
+            if libmpi.handler_address(signal.SIGUSR1) != ours:
+                return  # The program has set a handler since, through faulthandler or compiled code.
+        stop_reporting(signal.SIG_DFL)
+
     libmpi.share_signal(signal.SIGUSR1, lambda: signal.signal(signal.SIGUSR1, report))
+    without_stack = libmpi.handler_address(signal.SIGUSR1)
+    file = _StandardError()
+    our_file = weakref.ref(file)
     # Python's handler cannot run while the rank is inside native MPI or compiled code. This one can.
-    faulthandler.register(signal.SIGUSR1, file=2, all_threads=False, chain=True)
-    os.register_at_fork(after_in_child=lambda: stop_reporting(signal.SIG_DFL))
+    faulthandler.register(signal.SIGUSR1, file=file, all_threads=False, chain=True)
+    with_stack = libmpi.handler_address(signal.SIGUSR1)
+    os.register_at_fork(after_in_child=leave_child_alone)
     # The rank outlives its interpreter while it waits for the others to exit.
     atexit.register(stop_reporting, signal.SIG_IGN)

@@ -285,6 +285,11 @@ cdef void run_both_handlers(int number) noexcept nogil:
     both_handlers[1](number)
 
 
+def handler_address(int number) -> int:
+    """Tells apart handlers that compiled code has set, which all look alike to Python."""
+    return <size_t>PyOS_getsig(number)
+
+
 def handles_signal(int number) -> bool:
     """Whether the signal's handler is the library's. MPICH's launcher reports dead ranks by SIGUSR1."""
     cdef Dl_info handler, library
