@@ -105,6 +105,7 @@ def run(benchmark: AnyBenchmark, options: Options, args: argparse.Namespace) -> 
             "results": [{"case": result.case, **result.metrics} for result in results],
             "messages_sent": job.messages_sent() if isinstance(job, MpiJob) else {},
             "frames_checked": job.frames_checked() if isinstance(job, MpiJob) else 0,
+            "pes_in_reach": 0 if isinstance(job, MpiJob) else job.pes_in_reach(),
         }
         print(json.dumps(report), flush=True)
     else:

@@ -131,6 +131,13 @@ def test_json_names_the_path_that_was_timed():
     assert [name for name, count in report["messages_sent"].items() if count] == ["mpi"]
 
 
+@pytest.mark.parametrize(("ranks_per_node", "in_reach"), [(1, 0), (2, 1)])
+def test_json_tells_whether_puts_were_direct_stores(ranks_per_node, in_reach):
+    arguments = [BENCH / "osu.py", "oshm_put", "--sizes", 8, "-i", 3, "--json"]
+    report = json.loads(run_python(arguments, mca={"ranks_per_node": ranks_per_node}).check().stdout[0])
+    assert report["pes_in_reach"] == in_reach
+
+
 def test_one_rank_is_told_to_use_mpiexec():
     result = run_python([BENCH / "osu.py", "latency"], ranks=1)
     assert result.status != 0

@@ -59,8 +59,8 @@ class Job:
         report = json.loads(reports[0])
         if report["ranks"] != self.ranks:
             raise JobError(f"the job had {report['ranks']} ranks; does the launcher belong to this MPI?")
-        if self.tcp and report.get("messages_sent", {}).get("shm"):
-            raise JobError("messages went through shared memory in a job meant for TCP")
+        if self.tcp and (report.get("messages_sent", {}).get("shm") or report.get("pes_in_reach")):
+            raise JobError("data went through shared memory in a job meant for TCP")
         if self.checked and not report.get("frames_checked"):
             raise JobError("no frame was checked in a job meant for pml=csum")
         return {

@@ -62,6 +62,7 @@ class ShmemJob:
     """A running job, reached through shmem4py's interface."""
 
     def __init__(self, impl: str) -> None:
+        self.impl = impl
         self.shmem: Any
         if impl == "bare":
             self.shmem = importlib.import_module(".bare", __package__)
@@ -81,6 +82,10 @@ class ShmemJob:
         result = float(self._largest[0])
         self.shmem.barrier_all()  # OpenSHMEM lets a reduction's arrays be reused only after this
         return result
+
+    def pes_in_reach(self) -> int:
+        """Count the other PEs whose memory this one can store to, since no counter sees stores. Ours only."""
+        return int(self.shmem.TEAM_SHARED.n_pes()) - 1 if self.impl == "ours" else 0
 
 
 def _mpi_library() -> str:
