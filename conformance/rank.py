@@ -25,6 +25,11 @@ from harness.jobs import note_library_files
 
 import ompi_py
 
+# These expect to cancel a pool's last task before its worker thread takes it. On plain mpi4py too, that holds
+# only if Python does not switch threads meanwhile.
+UNINTERRUPTED = ["test_util_pool.*.test_terminate"]
+SWITCH_INTERVAL = sys.getswitchinterval()
+
 
 def prepare_mpi4py() -> None:
     sys.modules.update(cupy=None, numba=None)  # as the suite's own main.py does by default
@@ -65,9 +70,12 @@ class Journal(unittest.TestResult):
 
     def startTest(self, test):
         self.note(test.id(), "started")
+        if matches(test.id(), UNINTERRUPTED):
+            sys.setswitchinterval(5)
         self._ending, self._before, self._since = ("passed", ""), traffic(), time.monotonic()
 
     def stopTest(self, test):
+        sys.setswitchinterval(SWITCH_INTERVAL)
         carried = traffic() - self._before
         self.meet()
         kind, text = self._ending
