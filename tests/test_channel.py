@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import textwrap
 from pathlib import Path
 
@@ -316,6 +317,44 @@ def test_a_run_of_long_exchanges_stays_whole_as_the_ranks_change_their_way_of_co
     print(engine()["requests_in_use"])
     """
     assert run(START, body)[0] == [0, 0]
+
+
+ON_ONE_CPU = f"os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])\n"
+
+
+@pytest.mark.parametrize(("overlaps", "share"), [(True, 1), (False, 0)])
+def test_ranks_that_share_a_cpu_copy_a_long_exchange_once_though_one_side_ends_first(overlaps, share):
+    require_single_copy()
+    body = f"""
+    outgoing, incoming = noise(2 * MIB, rank), np.zeros(2 * MIB, np.uint8)
+    if rank == 0:
+        early = world.Irecv(incoming, 1) if {overlaps} else None
+        world.Send(outgoing, 1)
+        (early or world.Irecv(incoming, 1)).Wait()
+    else:
+        world.Recv(incoming, 0)
+        world.Send(outgoing, 0)
+    assert_same(incoming, noise(2 * MIB, left))
+    print(engine()["single_copy_bytes"] / incoming.size)
+    """
+    assert run(ON_ONE_CPU, START, body, pml="ob1")[0] == pytest.approx([share, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(("ranks", "cells"), [(2, {48}), (3, {1, 2})])
+def test_over_two_ranks_to_a_cpu_reuse_their_cells_before_they_touch_more(ranks, cells):
+    body = """
+    token = noise(16_000) if rank == 0 else np.zeros(16_000, np.uint8)
+    for _ in range(200):
+        if rank == 0:
+            world.Send(token, right)
+        world.Recv(token, left)
+        if rank != 0:
+            world.Send(token, right)
+    assert_same(token, noise(16_000))
+    print(engine()["cells_touched"])
+    """
+    reports, _ = run(ON_ONE_CPU, START, body, ranks=ranks, pml="ob1", pml_send_pipeline_depth=2)
+    assert set(reports) <= cells
 
 
 @pytest.mark.parametrize("ranks_per_node", [2, 1])

@@ -28,6 +28,7 @@ cdef struct CellPool:
     uint32_t size
     uint32_t touched  # Cells whose pages are reserved.
     uint32_t most_per_peer
+    bint grows_on_demand  # Where many ranks share a core's cache, more cells would only crowd it.
     Cell* free_cells
     Cell* last_free
     Link borrowers

@@ -61,10 +61,10 @@ cdef uint32_t count_lent(CellPool* pool) noexcept nogil:
 
 
 cdef Cell* take_cell(CellPool* pool) noexcept nogil:
-    """The cell that has rested longest: by now it has left the reader's cache, and is quicker to write."""
+    """A new cell, or the one that has rested longest: out of the reader's cache, it is quicker to write."""
     cdef Cell* cell
     cdef Link* borrower = pool.borrowers.next
-    if pool.touched < pool.size:
+    if pool.touched < pool.size and not (pool.grows_on_demand and pool.free_cells != NULL):
         cell = &pool.cells[pool.touched]
         cell.offset = pool.touched * CELL_SIZE
         if reserve_pages(pool.memory + cell.offset, CELL_SIZE) == 0:

@@ -204,6 +204,7 @@ cdef class Pml:
             engine.loopback = <Btl*>checked(open_self(&engine.sink, &engine.allocator, engine.mailbox))
         if "shm" in transports:
             engine.shm = <Btl*>checked(open_shm(&engine.sink, &engine.node, depth, cookie))
+            (<Shm*>engine.shm).cells.grows_on_demand = engine.patience.is_packed
         if "mpi" in transports:
             engine.remote = <Btl*>checked(
                 open_mpi(

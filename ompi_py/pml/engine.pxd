@@ -3,7 +3,7 @@
 One lock, `sink.lock`, guards all of it. The few fields that are read without it say so.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
 from ompi_py.btl.btl cimport Btl, Direct, Sink
@@ -112,6 +112,7 @@ cdef struct Request:
     uint8_t is_synchronous
     uint8_t is_elastic
     uint8_t is_cancelled
+    uint16_t long_sends_over  # Of a receive: how many of `long_sends_begun` were done when it began.
     int peer  # Of a receive that is POSTED: the source's rank in the world, or ANY.
     char* allocated  # From malloc: what `data` became when an elastic receive was too short.
     VC* vc  # NULL for a wildcard receive that has not matched.
@@ -261,6 +262,7 @@ cdef struct Engine:
     Link stalled  # VCs with pending sends.
     Link pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
     uint64_t long_sends  # Announced and not done, if `counts_as_long`: they will keep our core busy.
+    uint16_t long_sends_begun  # It wraps, which at worst picks the slower way to copy.
     Link orphans  # Finished requests whose buffers a thread with the GIL is to release.
     Pool requests
     Pool unexpected_items

@@ -5,7 +5,7 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 been put in its place already, by pml csum.
 """
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
@@ -125,13 +125,18 @@ cdef void free_unexpected(Engine* engine, Unexpected* message) noexcept nogil:
     return_item(&engine.unexpected_items, message)
 
 
+cdef inline void open_receive(Engine* engine, Request* request, char* data, uint64_t size) noexcept nogil:
+    request.data = data
+    request.size = size
+    request.long_sends_over = <uint16_t>(engine.long_sends_begun - engine.long_sends)
+
+
 cdef void receive_unexpected(
     Engine* engine, Request* request, Unexpected* early, char* data, uint64_t size
 ) noexcept nogil:
     """`early` has been taken out of the queue."""
     cdef Key* key = &early.entry.key
-    request.data = data
-    request.size = size
+    open_receive(engine, request, data, size)
     if early.vc.buffering == early:
         early.vc.buffering = NULL
     if early.kind == EAGER:
@@ -152,8 +157,7 @@ cdef void begin_receive(
         remove(&engine.unexpected, entry)
         receive_unexpected(engine, request, unexpected_of(entry), data, size)
         return
-    request.data = data
-    request.size = size
+    open_receive(engine, request, data, size)
     request.entry.key = pattern[0]
     request.stage = POSTED
     push(&engine.posted, &request.entry)

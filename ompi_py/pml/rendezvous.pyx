@@ -49,6 +49,9 @@ cdef inline bint prefers_pull(const Engine* engine, const Request* request) noex
         return False
     if engine.patience.is_packed:
         return True
+    if engine.patience.spin_ns == 0 and request.end >= MOST_BYTES_IN_CACHE:
+        # Our own send counts even if it is over: the core that it freed goes to another rank.
+        return engine.long_sends_begun != request.long_sends_over
     if request.flags & STREAMS_QUICKLY and engine.long_sends <= MOST_SENDS_IN_CACHE:
         return engine.long_sends * request.end > <uint64_t>MOST_BYTES_IN_CACHE
     return engine.long_sends != 0

@@ -73,7 +73,9 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
         start_direct(engine, request, request.data, request.item.id, True)
     else:
         request.stage = AWAITING_CLEAR
-        engine.long_sends += counts_as_long(engine, request)
+        if counts_as_long(engine, request):
+            engine.long_sends += 1
+            engine.long_sends_begun += 1
     return True
 
 
