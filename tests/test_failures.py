@@ -1,11 +1,9 @@
-"""An uncaught exception, `Abort` or SIGTERM on one rank ends the whole job, and no output is lost."""
+"""What counts as a rank's failure, and `Abort` and SIGTERM. test_endings.py has what follows a failure."""
 
 import signal
 
 import pytest
 from harness import Layout, launchers, run_python, run_script
-
-from ompi_py.runtime import failures
 
 STARTS = {
     "ompi_py": "from ompi_py import MPI\nmeet = MPI.COMM_WORLD.Barrier\n",
@@ -15,10 +13,10 @@ PRELUDE = """
 import atexit, ctypes, gc, os, signal, sys, threading, time
 from pathlib import Path
 from harness.jobs import note_library_files
-from ompi_py.runtime import aborting, failures
+from ompi_py.runtime import aborting
 rank = MPI.COMM_WORLD.rank
 note_library_files()
-failures.PATIENCE_SECONDS = aborting.PATIENCE_SECONDS = 50  # so that a slow machine loses no output
+aborting.PATIENCE_SECONDS = 50  # so that a slow machine loses no output
 sys.stdout = open(1, "w")  # buffered, which the harness's stream is not
 log = open(2, "w")
 gc.freeze()  # hides it from a plain search
@@ -38,7 +36,8 @@ if rank:
 while len(list(Path().glob("busy-*"))) < MPI.COMM_WORLD.size - 1:
     time.sleep(0.01)
 """
-VERDICT = "ompi-py: rank {} of {} ends the job because of an uncaught {}\n"
+BRIEF = {"exit_grace": 1}
+VERDICT = "ompi-py: rank {} has failed with {}\n"
 
 
 def assert_flushed(result, status):
@@ -52,46 +51,38 @@ def assert_flushed(result, status):
     ("package", "layout", "obstacle"),
     [
         ("ompi_py", Layout(3), "threading.Thread(target=time.sleep, args=[1000]).start()"),
-        ("oshmem_py", Layout(5, ranks_per_node=3), "atexit.register(threading.Event().wait)"),
-        ("oshmem_py", Layout(2), "pass"),
+        ("oshmem_py", Layout(4, ranks_per_node=3), "atexit.register(threading.Event().wait)"),
     ],
-    ids=["thread", "exit_handler", "nothing"],
+    ids=["thread", "exit_handler"],
 )
-def test_an_uncaught_exception_ends_the_job_whatever_is_in_the_way(package, layout, obstacle):
+def test_an_uncaught_exception_ends_the_job_whatever_is_stuck(package, layout, obstacle):
     body = f"{obstacle}\nlog.write('last words')\nraise KeyError('lost')"
-    result = run_script(STARTS[package] + PRELUDE + OTHERS_ARE_BUSY + body, layout.ranks, mca=layout.mca)
-    assert_flushed(result, 1)
+    script = STARTS[package] + PRELUDE + OTHERS_ARE_BUSY + body
+    result = run_script(script, layout.ranks, mca=layout.mca | BRIEF)
+    assert result.status == 1, result
+    assert result.stdout == [f"from {n}\n" + "went on\n" * (n % 2) for n in range(layout.ranks)], result
+    assert all("logged" in text for text in result.stderr[1:]), result
     assert result.stderr[0].startswith("Traceback (most recent call last):\n")
-    assert "KeyError: 'lost'\n" + VERDICT.format(0, layout.ranks, "KeyError") in result.stderr[0]
+    assert "KeyError: 'lost'\n" + VERDICT.format(0, "KeyError: 'lost'") in result.stderr[0]
     assert "last words" in result.stderr[0]
 
 
-@pytest.mark.parametrize("ranks_per_node", [3, 1])
-def test_ranks_that_are_finalizing_keep_their_output_and_show_what_they_were_handling(ranks_per_node):
-    body = """
-def finalize_after_an_error():
-    try:
-        raise OSError("the first cause")
-    finally:
-        MPI.Finalize()
-
-WAITS = [finalize_after_an_error, MPI.Finalize]
-"""
-    script = STARTS["ompi_py"] + PRELUDE + body + OTHERS_ARE_BUSY + "MPI.COMM_WORLD.recv(source=1)"
-    result = run_script(script, 3, mca={"ranks_per_node": ranks_per_node})
-    assert_flushed(result, 1)
-    assert "PeerError: rank 1 has exited" in result.stderr[0]
-    assert "OSError: the first cause\nompi-py: rank 1 was finalizing MPI" in result.stderr[1]
-
-
-def test_the_grace_and_the_patience_leave_the_launcher_a_second_of_the_two():
-    assert failures.GRACE_SECONDS + failures.PATIENCE_SECONDS <= 1
+def test_a_rank_that_fails_before_the_engine_has_started_ends_the_job():
+    script = """
+        from mpi4py import MPI
+        import ompi_py.runtime
+        from harness.jobs import note_library_files
+        note_library_files()
+        assert MPI.COMM_WORLD.rank == 0
+        ompi_py.install()
+    """
+    result = run_script(script, mca=BRIEF)
+    assert result.status != 0 and "The job ends after exit_grace=1 s" in result.stderr[1], result
 
 
 def test_the_job_ends_though_the_failed_rank_can_start_no_thread():
     body = """
 import resource
-aborting.PATIENCE_SECONDS = 0.5
 meet()
 if rank == 0:
     meet()
@@ -100,13 +91,12 @@ resource.setrlimit(resource.RLIMIT_AS, (used + (50 << 20), resource.RLIM_INFINIT
 while True:
     threading.Thread(target=time.sleep, args=[1000]).start()
 """
-    result = run_script(STARTS["ompi_py"] + PRELUDE + body)
+    result = run_script(STARTS["ompi_py"] + PRELUDE + body, mca=BRIEF)
     assert result.status != 0 and "can't start new thread" in result.stderr[1], result
 
 
 def test_the_job_ends_though_no_rank_lets_go_of_the_gil():
     body = """
-failures.PATIENCE_SECONDS = 0.5
 if rank == 1:
     sys.setswitchinterval(1000)
     Path("holding").touch()
@@ -116,7 +106,7 @@ while not Path("holding").exists():
 atexit.register(ctypes.PyDLL(None).sleep, 1000)
 1 / 0
 """
-    result = run_script(STARTS["ompi_py"] + PRELUDE + body)
+    result = run_script(STARTS["ompi_py"] + PRELUDE + body, mca=BRIEF)
     assert result.status != 0 and "ZeroDivisionError" in result.stderr[0], result
 
 
@@ -125,7 +115,6 @@ def test_the_programs_hooks_and_exit_handlers_run_first(package):
     hook = "import sys\nsys.excepthook = lambda kind, *_: print('hook saw', kind.__name__)\n"
     early, late = (hook, "") if package == "ompi_py" else ("", hook)
     body = """
-failures.GRACE_SECONDS = 50
 meet()
 if rank == 0:
     meet()
@@ -136,14 +125,14 @@ raise KeyboardInterrupt
     result = run_script(early + STARTS[package] + PRELUDE + late + body)
     assert result.status == 128 + signal.SIGINT, result
     assert result.stdout[1].splitlines()[1:] == ["hook saw KeyboardInterrupt", "thread", "exit handler"]
-    assert result.stderr[1].startswith(VERDICT.format(1, 2, "KeyboardInterrupt"))
+    assert result.stderr[1].startswith(VERDICT.format(1, "KeyboardInterrupt"))
 
 
 def test_ranks_that_all_fail_end_the_job_and_keep_their_output():
     body = "log.write('logged')\nmeet()\nraise KeyError(rank)"
     result = run_script(STARTS["ompi_py"] + PRELUDE + body, 3, mca={"ranks_per_node": 2})
     assert_flushed(result, 1)
-    assert any("ends the job because of an uncaught KeyError" in text for text in result.stderr)
+    assert any("has failed with KeyError" in text for text in result.stderr)
 
 
 def test_with_the_parameter_off_the_others_go_on():
@@ -153,12 +142,12 @@ if rank == 1:
     raise KeyError("lost")
 try:
     MPI.COMM_WORLD.recv(source=1)
-except PeerError:  # It is finalizing, and so past the point at which it would abort.
-    print("went on", flush=True)
+except PeerError:
+    print("went on", MPI.COMM_WORLD.Iprobe(1), flush=True)
 """
     result = run_script(STARTS["ompi_py"] + PRELUDE + body, mca={"abort_on_exception": "off"})
-    assert result.status != 0 and result.stdout[0] == "from 0\nwent on\n", result
-    assert "KeyError: 'lost'" in result.stderr[1] and "ends the job" not in result.stderr[1]
+    assert result.status != 0 and result.stdout[0] == "from 0\nwent on False\n", result
+    assert "KeyError: 'lost'" in result.stderr[1] and "has failed" not in result.stderr[1]
 
 
 def test_exceptions_that_the_program_survives_do_not_end_the_job():
@@ -176,19 +165,18 @@ meet()
 """
     for text in run_script(STARTS["ompi_py"] + PRELUDE + body).check().stderr:
         assert all(f"KeyError: 'in a {place}'" in text for place in ("child", "thread", "console"))
-        assert "ends the job" not in text
+        assert "has failed" not in text
 
 
 def test_an_interactive_session_is_left_alone():
     code = "import os; os.dup2(os.open(os.devnull, 0), 0); from ompi_py import MPI; raise KeyError('lost')"
     result = run_python(["-i", "-c", code])
     assert result.status == 0, result
-    assert all("KeyError: 'lost'" in text and "ends the job" not in text for text in result.stderr), result
+    assert all("KeyError: 'lost'" in text and "has failed" not in text for text in result.stderr), result
 
 
 def test_a_job_of_one_rank_ends_as_any_python_program_does():
     body = """
-failures.GRACE_SECONDS = 0
 atexit.register(lambda: (time.sleep(0.1), print("exit handler")))
 raise KeyError("lost")
 """

@@ -279,17 +279,16 @@ elif rank == 3:
 
 @pytest.mark.parametrize("pml", ["ob1", "csum"])
 def test_a_deadlock_gets_one_table_and_can_end_the_job(pml):
-    result = run_script(START + DEADLOCK, 5, mca={"on_deadlock": "Abort", "pml": pml})
+    result = run_script(START + DEADLOCK, 4, mca={"on_deadlock": "Abort", "pml": pml})
     assert result.status != 0
     assert "".join(result.stderr).count("deadlock: every rank is waiting") == 1
-    rows = [re.split(r"\s{2,}", line.strip()) for line in result.stderr[0].splitlines()[2:7]]
-    places = {rank: re.sub(r".*/", "", row.pop(2)) for rank, row in enumerate(rows[:4])}
+    rows = [re.split(r"\s{2,}", line.strip()) for line in result.stderr[0].splitlines()[2:6]]
+    places = {rank: re.sub(r".*/", "", row.pop(2)) for rank, row in enumerate(rows)}
     assert rows == [
         ["0", "Recv(source=1, tag=7)", "unreceived from rank 1: tag 8, 64 bytes"],
         ["1", "Send(dest=2, tag=9) of 64 bytes"],
         ["2", "a wait for a symmetric variable", "unreceived from rank 1: tag 9, 64 bytes"],
         ["3", "Probe(source=0, tag=ANY_TAG)"],
-        ["4", "(has gone)"],
     ]
     calls = ("world.Recv", "world.Ssend", "shmem.wait_until", "world.Probe")
     assert places == {rank: f"script.py:{line_of(DEADLOCK, call)}" for rank, call in enumerate(calls)}
@@ -393,6 +392,18 @@ def test_by_default_a_deadlock_is_reported_once_and_the_programs_own_handler_is_
         result = job.wait().check()
     assert result.stdout == ["own handler\n"]
     assert result.stderr[0].count("ompi-py:") == 1
+
+
+@pytest.mark.parametrize("first", ["", "import mpi4py.MPI"], ids=["ours_first", "mpi4py_first"])
+def test_sigusr1_looks_free_to_a_library_that_wants_it(first):
+    body = """
+assert signal.getsignal(signal.SIGUSR1) is signal.SIG_DFL
+signal.raise_signal(signal.SIGUSR1)
+assert signal.signal(signal.SIGUSR1, lambda *_: print("checkpoint")) is signal.SIG_DFL
+signal.raise_signal(signal.SIGUSR1)
+"""
+    result = run_script(f"{first}\n{START}{body}", 1).check()
+    assert result.stdout == ["checkpoint\n"] and result.stderr[0].count("rank 0 is running") == 1
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import re
 import pytest
 import test_channel
 import test_checksums
+import test_endings
 import test_failures
 import test_long_waits
 from harness import run_script
@@ -25,6 +26,7 @@ COVERED = {
         test_long_waits.test_past_the_limit_of_unexpected_data_messages_wait_at_the_sender_and_still_match
     ),
     "abort_on_exception": test_failures.test_with_the_parameter_off_the_others_go_on,
+    "exit_grace": test_endings.test_a_rank_that_is_stuck_in_a_compiled_call_is_ended_after_the_grace_time,
     "segment": test_channel.test_a_segment_component_carries_everything_and_leaves_nothing,
     "pml_rdma_put_retries_limit": (
         test_channel.test_a_failing_single_copy_is_retried_up_to_the_limit_for_each_message

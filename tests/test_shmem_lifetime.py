@@ -59,7 +59,7 @@ def test_starts_are_counted_and_a_new_one_may_follow_the_last_finalize():
             assert shmem.query_initialized() and word[0] == shmem.atomic_fetch(word, 0) == 3
             assert all(array.all() for array in named)
             shmem.finalize()
-            assert not any(array.any() for array in named)  # pages that were given back read as zeros
+            assert all(array.all() for array in named)
             shmem.free(word)
             stale = np.ctypeslib.as_array(np.ctypeslib.as_ctypes(word))
             del word

@@ -1,15 +1,16 @@
 """Our waits against signal handlers, threads and native windows, each in a fresh process."""
 
-import pytest
-from harness import run_script
+from pathlib import Path
 
+import pytest
+from harness import Layout, run_python, run_script
+
+PROGRAMS = Path(__file__).parent / "programs"
 WAITS = {
     "Recv": "world.Recv(bytearray(1), 1)",
     "Wait": "world.Irecv(bytearray(1), 1).Wait()",
     "Waitall": "MPI.Request.Waitall([world.Irecv(bytearray(1), 1)])",
-    "Barrier": "world.Barrier()",
     "wait_until": "shmem.wait_until(word, '==', 1)",
-    "barrier_all": "shmem.barrier_all()",
 }
 
 
@@ -36,6 +37,17 @@ def test_the_first_exception_from_a_signal_handler_comes_out_as_it_is(wait):
                 print(error)
     """
     assert run_script(script).check().stdout == ["from the handler\n", ""]
+
+
+@pytest.mark.parametrize("layout", [Layout(2), Layout(2, ranks_per_node=1, pml="csum")], ids=str)
+def test_the_programs_handlers_run_after_a_collective_and_inside_any_other_wait(layout):
+    result = run_python([PROGRAMS / "handlers_in_collectives.py"], mca=layout.mca).check()
+    assert result.stdout[0].split() == ["1"] * 7 + ["0"]
+
+
+def test_ctrl_c_ends_a_collective_and_a_handler_that_was_due_runs_then():
+    result = run_python([PROGRAMS / "interrupted_collective.py"]).check()
+    assert sorted(result.stdout[0].split()) == ["handler"] * 2 + ["interrupted"] * 2
 
 
 def test_a_second_thread_in_a_collective_is_refused_and_the_first_goes_on():

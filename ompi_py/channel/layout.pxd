@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
-    LAYOUT_VERSION = 5
+    LAYOUT_VERSION = 6
     LINE = 64
     CELL_SIZE = 32 << 10
     RING_LINES = 116
@@ -79,7 +79,8 @@ cdef struct Mailbox:
     char padding2[120]
 
     uint32_t waiting_threads  # Threads of the owner that are driving the engine in a wait.
-    char padding3[124]
+    uint32_t cpu  # On which the latest of those waits began.
+    char padding3[120]
 
     uint64_t doorbell_summary  # Bit i: doorbell[i] may have bits set.
     uint64_t doorbell[64]  # Bit r: the ring from the node's rank r has packets.

@@ -4,7 +4,13 @@ One of each rank's threads holds a robust mutex in its mailbox, and the kernel m
 dies. A process id would not do: it may be reused, and means nothing across PID namespaces.
 """
 
+from libc.errno cimport ESRCH, errno
+from libc.stdint cimport uint32_t
+from posix.signal cimport kill
+from posix.unistd cimport usleep
+
 from ompi_py.channel.layout cimport KILLED, Mailbox, Presence
+from ompi_py.channel.node cimport Node, mailbox_of
 from ompi_py.system.atomics cimport load_acquire, store_release
 
 
@@ -63,3 +69,23 @@ cdef inline Presence presence_of(Mailbox* neighbour) noexcept nogil:
     if error == 0 or error == EOWNERDEAD:
         pthread_mutex_unlock(lifeline_of(neighbour))
     return <Presence>load_acquire(&neighbour.presence)
+
+
+cdef inline bint has_lost_a_neighbour(const Node* node) noexcept nogil:
+    cdef uint32_t neighbour
+    for neighbour in range(node.size):
+        if presence_of(mailbox_of(node, neighbour)) == KILLED:
+            return True
+    return False
+
+
+cdef inline void outlive_neighbours(const Node* node) noexcept nogil:
+    """Return once each has ended or is doing the same. All hold their lifelines, and none needs us any more."""
+    cdef uint32_t neighbour
+    cdef Mailbox* mailbox
+    store_release(&mailbox_of(node, node.rank).presence, KILLED)
+    for neighbour in range(node.size):
+        mailbox = mailbox_of(node, neighbour)
+        # Without robust mutexes, only the process id tells.
+        while presence_of(mailbox) != KILLED and (kill(mailbox.pid, 0) == 0 or errno != ESRCH):
+            usleep(2000)

@@ -3,6 +3,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from ompi_py.kernels.copy cimport LONG_COPY, move_bytes
 from ompi_py.kernels.elements cimport Reduction
 from ompi_py.pml.engine cimport Engine
+from ompi_py.pml.progress cimport tend_native
 from ompi_py.system.atomics cimport compare_swap, load_relaxed, store_release
 from ompi_py.system.caller cimport COLLECTIVE_BROKEN, COLLECTIVE_IN_PROGRESS, OK, OUT_OF_STEP
 from ompi_py.system.caller cimport Caller, Outcome, drop_gil
@@ -182,6 +183,8 @@ cdef inline void keep_own(char* target, const char* source, size_t size) noexcep
 cdef inline Outcome enter(Collectives group, Caller* caller, size_t size) noexcept nogil:
     if load_relaxed(&group.engine.failure):
         return <Outcome>load_relaxed(&group.engine.failure)
+    caller.is_in_collective = True
+    tend_native(group.engine, caller)
     if size > LONG_COPY:
         drop_gil(caller)
     return <Outcome>compare_swap(&group.state, OK, COLLECTIVE_IN_PROGRESS)

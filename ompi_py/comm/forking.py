@@ -11,7 +11,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from ..runtime.failures import FORKED_CHILD
+from ..runtime.fork import FORKED_CHILD
 from .communicator import is_accelerated
 from .errors import CallError
 from .patching import replace

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from mpi4py import MPI
 
 from ..pml.assembly import Pml
 from ..runtime.aborting import abort_now
+from ..runtime.fork import call_in_child
 from . import objects, p2p, persistent, probes
 from .buffers import forget_datatype, learn_array_types
 from .communicator import is_accelerated
@@ -103,4 +103,4 @@ def route(pml: Pml) -> None:
     replace(MPI.Datatype, "Free", _free_datatype)
     replace(MPI.Win, "Test", _test_window)
     _count_windows(pml)
-    os.register_at_fork(after_in_child=refuse_routed_methods)
+    call_in_child(refuse_routed_methods)

@@ -114,7 +114,14 @@ _TUNING = (
         "abort_on_exception",
         Switch(),
         True,
-        "End the whole job when an exception ends one rank's program.",
+        "Count an uncaught exception or a failing exit status as a failure, which ends the job.",
+    ),
+    Parameter(
+        "exit_grace",
+        Duration(),
+        60.0,
+        "After a failure, how long a rank may stay in one compiled call before the job is aborted.",
+        must_match=True,
     ),
     Parameter(
         "wait_timeout",

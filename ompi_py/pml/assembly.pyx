@@ -19,8 +19,9 @@ from ompi_py.channel.node cimport Node, cells_offset, mailbox_of
 from ompi_py.channel.segment cimport Segment
 from ompi_py.channel.vc cimport SEND_QUEUES, VC
 from ompi_py.channel.waiting cimport patience_for
+from ompi_py.pml.backpressure cimport reset_room
 from ompi_py.pml.csum cimport check_frames
-from ompi_py.pml.engine cimport ALWAYS, HAS_EXITED, NEVER, WHERE_FASTER, Request, Unexpected, fail
+from ompi_py.pml.engine cimport ALWAYS, NEVER, WHERE_FASTER, Request, Unexpected, fail
 from ompi_py.pml.matching cimport Key, open_queue
 from ompi_py.pml.ob1 cimport Transfer, exchange
 from ompi_py.pml.receiving cimport deliver
@@ -36,6 +37,7 @@ from ompi_py.system.memory cimport open_pool
 import os
 
 from ompi_py.mca import table
+from ompi_py.system.headroom import find_cgroup
 
 SEGMENT_LAYOUT = LAYOUT_VERSION
 MOST_RANKS_PER_NODE = MOST_NODE_RANKS
@@ -81,8 +83,8 @@ cdef VC* connect(Sink* sink, int rank) noexcept nogil:
             make_empty(&vc.pending[queue])
         if btl.wire(btl, vc):
             engine.connections[rank] = vc
-            if engine.has_exited:
-                give_notice(engine, vc, HAS_EXITED)
+            if engine.standing and rank != engine.rank:
+                give_notice(engine, vc, engine.standing)
             return vc
     free(vc)
     store_relaxed(&engine.trouble, NO_MEMORY)
@@ -114,6 +116,8 @@ cdef set_limits(Engine* engine, settings):
     engine.limits.announced_bytes = settings.number("pml_rndv_eager_limit")
     engine.limits.unexpected_inline = settings.number("pml_unexpected_limit")
     engine.limits.unexpected_total = settings.number("pml_unexpected_total")
+    reset_room(engine)
+    find_cgroup()
     engine.limits.pull_size = settings.number("pml_recv_pipeline_depth") * PULL_PIECE
     engine.limits.pull_failures = settings.number("pml_rdma_put_retries_limit")
     policies = {"auto": WHERE_FASTER, "always": ALWAYS, "never": NEVER}
@@ -145,6 +149,7 @@ cdef set_node(Engine* engine, Segment segment, members, uint32_t cells_per_rank)
         node.node_ranks[member] = index
     segment.reserve(node.rank * sizeof(Mailbox), sizeof(Mailbox))
     engine.mailbox = mailbox_of(node, node.rank)
+    engine.mailbox.cpu = <uint32_t>-1
     open_lifeline(engine.mailbox)
 
 
@@ -181,6 +186,7 @@ cdef class Pml:
         engine.idle_comm = handle_of(wire)
         engine.patience = patience_for(ranks_per_cpu)
         engine.connections = <VC**>checked(calloc(engine.size, sizeof(VC*)))
+        engine.has_failed = <uint32_t*>checked(calloc(engine.size, sizeof(uint32_t)))
         engine.sink.connection = connect
         engine.sink.deliver = deliver
         engine.sink.direct_done = direct_done

@@ -264,6 +264,10 @@ cdef bint reject(Sink* sink, VC* stuck) noexcept nogil:
     return stuck == NULL
 
 
+cdef uint32_t sum_of(Engine* engine, const char* data, size_t size) noexcept nogil:
+    return (<Csum*>engine.checker).copy_and_sum(0, NULL, data, size)
+
+
 cdef void copy_waiting(Engine* engine, Request* request, const Unexpected* early) noexcept nogil:
     """The sender has let go of the message, so damage now is past repair."""
     cdef Session* session = <Session*>early.vc.session
@@ -326,6 +330,7 @@ cdef int check_frames(Engine* engine, uint32_t retries, list hosts) except -1:
         csum.hosts[rank] = <char*>allocated(strdup(host.encode(errors="replace")))
     csum.checker.fill = window.fill
     csum.checker.copy_waiting = copy_waiting
+    csum.checker.sum = sum_of
     csum.checker.resume = window.resume
     csum.checker.run_timers = window.run_timers
     csum.checker.retries = retries

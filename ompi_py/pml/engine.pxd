@@ -32,7 +32,7 @@ cdef enum FrameKind:
     # The next bytes that a Clearance asked for. `tag` is the receiver's request.
     BODY
     # An active message: a header of ACTIVE_HEADER bytes, then the part of its data at offset `context`.
-    # `tag` is a verb for the handler.
+    # `tag` is a verb for the handler: the engine's `control_handler` if negative, else its `active_handler`.
     ACTIVE
     # No payload. `tag` holds all of the bits below that are true of its sender.
     NOTICE
@@ -43,6 +43,9 @@ cdef enum:
     HAS_KNOCKED = 1  # It waits for us, and wants to hear if we exit.
     IS_FULL = 2  # It keeps too much unexpected data, so we are to announce every message.
     HAS_EXITED = 4  # No message of its program follows.
+    HAS_FAILED = 8  # With that. Every message is announced to it too, so that it can refuse them.
+    IS_UNWINDING = 16  # It has entered a collective with an exception under way.
+    WANTS_ANNOUNCEMENTS = IS_FULL | HAS_FAILED
 
 
 cdef enum:
@@ -50,6 +53,7 @@ cdef enum:
     SENDER_WAITS = 2
     SENT_DIRECT = 4
     STREAMS_QUICKLY = 64  # The sender's Handover is quick.
+    WAS_HELD = 128  # But for IS_FULL it would have been EAGER.
     # Of a CLEAR: the receiver has exited without matching the message. A true CLEAR follows at shutdown.
     REFUSED = 8
     # Of a CLEAR that is no last word: the sender is to write its range into the receiver's memory.
@@ -143,6 +147,7 @@ cdef struct Unexpected:
     char* data  # The frame's payload, in the bytes after this struct or from the allocator.
     uint64_t size  # Of `data`.
     uint64_t stored
+    Request* fetching  # Brings the body of a message that WAS_HELD. Its keepsake is a receive that has matched.
 
 
 # Applies an active message. False if it changed nothing and is to be offered again later.
@@ -180,6 +185,7 @@ cdef struct Checker:
     ) noexcept nogil
     # Copy what has arrived of a message into the request that has matched it, and check it there.
     void (*copy_waiting)(Engine* engine, Request* request, const Unexpected* early) noexcept nogil
+    uint32_t (*sum)(Engine* engine, const char* data, size_t size) noexcept nogil
     int (*resume)(Engine* engine) noexcept nogil  # Sends what found no room, and counts the frames.
     void (*run_timers)(Engine* engine, int64_t now) noexcept nogil
     Link blocked  # The sessions that have such frames.
@@ -238,6 +244,19 @@ cdef struct Engine:
     uint32_t spins_to_skip  # On a crowded machine: waits that are to yield at once,
     uint32_t spin_penalty  # and how many will after the next spin that is in vain.
     uint32_t arrivals  # Changes when a message joins `unexpected`.
+    uint32_t is_alert  # Either of `failed_peers` and `unwinding_peers` is nonzero.
+    uint32_t calls_until_poke  # See `tend_native`.
+    uint32_t long_waits  # Counts those that have begun.
+    uint32_t departures  # Changes when a wait may have become hopeless.
+    uint32_t failed_peers
+    uint32_t unwinding_peers
+    uint32_t held_messages  # Unexpected ones that WAS_HELD marks, and that are not being fetched.
+    uint32_t last_to_unwind
+    uint64_t unwinding_since
+    uint64_t last_poke_ns
+    uint64_t last_tended_ns
+    uint64_t core_is_contested_until
+    uint32_t* has_failed  # By rank.
 
     # Fixed at start.
     int rank
@@ -270,7 +289,16 @@ cdef struct Engine:
     ActiveHandler active_handler
     void* active_state
     uint64_t active_context  # Of the replies to active messages. The next is that of long puts.
+    ActiveHandler control_handler
+    # Notices and control messages, which are no sign of a program's activity.
+    uint64_t control_frames_sent
+    uint64_t control_frames_received
+    uint32_t directs_arriving
     uint32_t peers_held  # How many have been told IS_FULL.
+    uint64_t unexpected_room  # See backpressure.pxd.
+    uint64_t unexpected_peak  # Since memory was last given back.
+    uint64_t unexpected_taken
+    uint8_t standing  # The NOTICE bits that are for all peers.
     bint has_exited  # The program is over, and the engine only serves its peers.
     FaultCounts faults
     int mpi_error
@@ -361,6 +389,7 @@ cdef inline void start_direct(
     request.direct.tag = tag
     request.direct.is_send = is_send
     store_relaxed(&engine.directs_in_flight, engine.directs_in_flight + 1)
+    engine.directs_arriving += not is_send
     transport(request.vc).start_direct(transport(request.vc), &request.direct)
 
 
@@ -382,6 +411,11 @@ cdef inline bint has_transfers(const Engine* engine) noexcept nogil:
     if engine.checker != NULL and not is_empty(&engine.checker.unsettled):
         return True
     return engine.directs_in_flight or is_backlogged(engine)
+
+
+cdef inline uint64_t program_frames(const Engine* engine) noexcept nogil:
+    cdef uint64_t frames = engine.counters.frames_sent + engine.counters.frames_received
+    return frames - engine.control_frames_sent - engine.control_frames_received
 
 
 cdef inline void fail(Engine* engine, Outcome failure) noexcept nogil:

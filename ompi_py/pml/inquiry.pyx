@@ -6,25 +6,30 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, strlen
 cimport cython
 
-from ompi_py.channel.layout cimport EXITED, POSTER_TEXT, PRESENT, Poster, Presence
+from ompi_py.channel cimport layout
+from ompi_py.channel.layout cimport POSTER_TEXT, Poster, Presence
 from ompi_py.channel.lifeline cimport presence_of
 from ompi_py.channel.node cimport mailbox_of
-from ompi_py.channel.vc cimport VC
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.engine cimport HAS_EXITED, HAS_KNOCKED, Engine, Request, Unexpected
-from ompi_py.pml.engine cimport connection, has_transfers, leave, length_of, unexpected_of
+from ompi_py.pml.departures cimport has_long_been_unwinding, knock
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, IS_UNWINDING, Engine, Request, Unexpected
+from ompi_py.pml.engine cimport has_transfers, leave, length_of, program_frames, unexpected_of
 from ompi_py.pml.matching cimport Entry
 from ompi_py.pml.needs cimport A_SEND, Need, Needs, add_need, add_request
 from ompi_py.pml.progress cimport Wait
-from ompi_py.pml.sending cimport give_notice
-from ompi_py.system.atomics cimport acquire_fence, fetch_add64, full_fence, load_acquire64, store_relaxed64
+from ompi_py.system.atomics cimport acquire_fence, fetch_add64, full_fence, load_acquire, load_acquire64
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport Caller, lock, python_caller, retake_gil, unlock
+from ompi_py.system.interpreter cimport count_lines
 from ompi_py.system.links cimport Link
 from ompi_py.system.linux cimport now_ns
 from ompi_py.system.memory cimport find_item
+from ompi_py.system.signals cimport defer_handlers, resume_handlers
 
 import sys
 from threading import get_ident
+
+EXITED, FAILED, KILLED, UNWINDING = range(1, 5)  # What has become of a rank.
 
 cdef object watcher = None
 cdef object is_finalizing = sys.is_finalizing
@@ -52,6 +57,8 @@ cdef class LongWait:
     cdef Wait* wait
     cdef readonly int64_t since
     cdef readonly double seconds
+    cdef readonly uint32_t departures
+    cdef readonly bint is_poll
 
     def explain(self) -> tuple[bool, list]:
         """Whether it has all of its needs, rather than any one; and those."""
@@ -68,13 +75,26 @@ cdef class LongWait:
 
 
 cdef int look_into(void* subject) except -1:
-    cdef Wait* wait = <Wait*>subject
+    cdef bint defers = (<Wait*>subject).caller.is_in_collective
+    if defers:
+        defer_handlers()
+    count_lines(False)
+    try:
+        return consult_watcher(<Wait*>subject)
+    finally:
+        count_lines(True)
+        if defers:
+            resume_handlers()
+
+
+cdef int consult_watcher(Wait* wait) except -1:
     if wait.explain == NULL or wait.engine.failure or is_finalizing():
         return PyErr_CheckSignals()
     cdef LongWait long_wait = LongWait.__new__(LongWait)
     long_wait.wait = wait
     long_wait.since = wait.since
     long_wait.seconds = (now_ns() - wait.since) / 1e9
+    long_wait.departures, long_wait.is_poll = wait.departures, wait.is_poll
     thread = get_ident()
     outer = waits.get(thread)  # A signal handler may wait too.
     waits[thread] = long_wait
@@ -123,54 +143,58 @@ cdef class Inquiry:
     def active_context(self) -> int:
         return self.engine.active_context
 
+    @property
+    def departures(self) -> int:
+        return load_acquire(&self.engine.departures)
+
+    @property
+    def knows_of_failure(self) -> bool:
+        return load_relaxed(&self.engine.failed_peers) != 0
+
     def activity(self) -> int | None:
         """A number that changes with every frame. None while a transfer is under way."""
         cdef Engine* engine = self.engine
         cdef Caller caller = python_caller()
         lock(&engine.sink.lock, &caller)
-        cdef uint64_t frames = engine.counters.frames_sent + engine.counters.frames_received
+        cdef uint64_t frames = program_frames(engine)
         cdef bint is_busy = has_transfers(engine)
         unlock(&engine.sink.lock)
         retake_gil(&caller)
         return None if is_busy else frames
 
-    def absences(self) -> dict[int, int]:
-        """The Presence of each rank that is known to have gone.
+    def absences(self, bint with_unwinding) -> dict[int, int]:
+        """What has become of each rank that is known to have gone, or perhaps to be long about to.
 
         A rank counts as exited only once it has said so itself, behind its last message. A neighbour that
         has never heard from us is asked to.
         """
         cdef Engine* engine = self.engine
         cdef Presence presence
-        cdef int rank, neighbour
+        cdef int rank, neighbour, heard
+        with_unwinding = with_unwinding and has_long_been_unwinding(engine)
         gone = {}
         for rank in range(engine.size):
             neighbour = engine.node.node_ranks[rank]
-            presence = PRESENT if neighbour < 0 else presence_of(mailbox_of(&engine.node, neighbour))
-            if presence == EXITED:
-                self.knock(rank)
-                presence = PRESENT
-            if presence == PRESENT and has_said_so(engine, rank):
-                presence = EXITED
-            if presence != PRESENT:
-                gone[rank] = presence
+            presence = layout.PRESENT if neighbour < 0 else presence_of(mailbox_of(&engine.node, neighbour))
+            heard = heard_from(engine, rank)
+            if presence == layout.KILLED:
+                gone[rank] = KILLED
+            elif heard & HAS_EXITED:
+                gone[rank] = FAILED if heard & HAS_FAILED else EXITED
+            elif presence == layout.EXITED:
+                knock_from_python(engine, rank)
+            elif heard & IS_UNWINDING and with_unwinding:
+                gone[rank] = UNWINDING
         return gone
 
-    def is_neighbour(self, int rank) -> bool:
-        return 0 <= rank < self.size and self.engine.node.node_ranks[rank] >= 0
+    def knock_on_other_node(self, int rank) -> None:
+        if 0 <= rank < self.size and self.engine.node.node_ranks[rank] < 0:
+            knock_from_python(self.engine, rank)
 
-    def knock(self, int rank) -> None:
-        """See that a rank knows us, and so tells us when it exits."""
-        cdef Engine* engine = self.engine
-        if not 0 <= rank < engine.size or engine.connections[rank] != NULL:
-            return
-        cdef Caller caller = python_caller()
-        lock(&engine.sink.lock, &caller)
-        cdef VC* vc = connection(engine, rank)
-        if vc != NULL:
-            give_notice(engine, vc, vc.standing | HAS_KNOCKED)
-        leave(engine, &caller)
-        retake_gil(&caller)
+    def spread_unwinding(self) -> None:
+        """If this rank has told those that it knows that it is unwinding, tell the rest too."""
+        for rank in range(self.size if self.engine.standing & IS_UNWINDING else 0):
+            knock_from_python(self.engine, rank)
 
     def requests(self) -> list:
         """The need of each request that exists."""
@@ -225,12 +249,21 @@ cdef class Inquiry:
         return spell if load_acquire64(&poster.spell) == spell else 0, looks, text
 
 
-cdef bint has_said_so(Engine* engine, int rank) noexcept:
+cdef int heard_from(Engine* engine, int rank) noexcept:
     if engine.connections[rank] == NULL:
-        return False
+        return 0
     cdef Caller caller = python_caller()
     lock(&engine.sink.lock, &caller)
-    cdef bint has_exited = engine.connections[rank].heard & HAS_EXITED
+    cdef int heard = engine.connections[rank].heard
     unlock(&engine.sink.lock)
     retake_gil(&caller)
-    return has_exited
+    return heard
+
+
+cdef void knock_from_python(Engine* engine, int rank) noexcept:
+    cdef Caller caller = python_caller()
+    if engine.connections[rank] == NULL:
+        lock(&engine.sink.lock, &caller)
+        knock(engine, rank)
+        leave(engine, &caller)
+        retake_gil(&caller)

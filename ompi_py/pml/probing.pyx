@@ -6,7 +6,7 @@ from ompi_py.pml.engine cimport leave, length_of, new_request, unexpected_of
 from ompi_py.pml.matching cimport ANY, Entry, find_message, remove
 from ompi_py.pml.needs cimport A_PROBE, Need, Needs, add_need
 from ompi_py.pml.ob1 cimport ELASTIC, WILL_WAIT
-from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, look_around, wait_until
+from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, check_poll, look_around, tend_native, wait_until
 from ompi_py.pml.receiving cimport receive_into_nothing, receive_unexpected
 from ompi_py.system.atomics cimport load_relaxed
 from ompi_py.system.caller cimport OK, STOPPED, lock, unlock
@@ -60,6 +60,7 @@ cdef Outcome probe(
     cdef bint is_local = wanted.peer != ANY and engine.node.node_ranks[wanted.peer] >= 0
     sighting.is_found = False
     if outcome != OK or look(&search):
+        tend_native(engine, caller)
         return outcome
     if waits:
         outcome = wait_until(
@@ -67,6 +68,8 @@ cdef Outcome probe(
         )
         return OK if sighting.is_found else outcome
     outcome = look_around(engine, caller)
+    if outcome == OK and load_relaxed(&engine.is_alert):
+        return check_poll(engine, caller, is_found, explain_search, &search)
     return OK if is_found(&search) else outcome
 
 

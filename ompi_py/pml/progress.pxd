@@ -1,8 +1,9 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.needs cimport Explain
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport Caller, Outcome
 
 ctypedef bint (*Condition)(void* subject) noexcept nogil
@@ -24,6 +25,8 @@ cdef struct Wait:
     int64_t since
     int64_t idle_since
     int64_t stay_up_until
+    uint32_t departures  # The engine's, before the condition was last found false.
+    bint is_poll
 
 
 cdef void run_timers(Engine* engine, Caller* caller) noexcept nogil
@@ -31,7 +34,20 @@ cdef int progress(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil
+cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil
+cdef Outcome check_poll(
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
+) noexcept nogil
 cdef Outcome wait_until(
     Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject, Awaiting awaiting,
     VC* peer
 ) noexcept nogil
+
+
+cdef inline void tend_native(Engine* engine, Caller* caller) noexcept nogil:
+    """For calls that may not have to wait: a program that makes only such calls keeps native MPI moving too."""
+    cdef uint32_t left = load_relaxed(&engine.calls_until_poke)
+    if left:
+        store_relaxed(&engine.calls_until_poke, left - 1)
+    else:
+        poke_if_due(engine, caller)

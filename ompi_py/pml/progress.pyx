@@ -4,16 +4,17 @@ Every wait in both packages is `wait_until`. It polls for a few microseconds wit
 drops it and spins, yields and naps. Once the spin is over it also gives native MPI its turns.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 
+from ompi_py.channel.node cimport mailbox_of
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
 from ompi_py.pml.engine cimport is_backlogged, leave
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
-from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_relaxed, load_relaxed64, store_relaxed
+from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_acquire, load_relaxed64, store_relaxed64
 from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock, lock_politely, retake_gil
 from ompi_py.system.libmpi cimport mpi_poke
-from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_yield
+from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_getcpu, sched_yield
 
 
 cdef enum:
@@ -21,6 +22,15 @@ cdef enum:
     MOST_SKIPPED_SPINS = 31
     LOOK_INTERVAL = 50 * MILLISECOND
     POKE_INTERVAL = 30 * MICROSECOND
+    # Calls that follow each other this closely read the clock once in so many, and poke at this interval.
+    DENSE_CALL = 4 * MICROSECOND
+    CALLS_PER_CLOCK = 16
+    DENSE_POKE_INTERVAL = 200 * MICROSECOND
+    LOOK_AFTER_DEPARTURE = MILLISECOND
+    # A yield that lasts this long has handed some busy process a time slice. None follows for many times as long.
+    SLOW_YIELD = 500 * MICROSECOND
+    CONTEST_FACTOR = 64
+    LONGEST_CONTEST = 500 * MILLISECOND
     SUMMON_AFTER = 50 * MICROSECOND
     # A library may need one call to notice a message, and another to finish with it.
     TURNS_PER_NAP = 3
@@ -101,10 +111,26 @@ cdef inline void note_turn(Engine* engine) noexcept nogil:
 cdef inline void poke_native(Engine* engine, Caller* caller, int turns) noexcept nogil:
     """Keep the program's own MPI operations moving. Polling btl mpi does that already."""
     cdef int _turn
-    if engine.remote == NULL and not load_relaxed(&engine.failure):
+    if engine.remote == NULL and caller.may_call_mpi and not load_relaxed(&engine.failure):
         drop_gil(caller)
         for _turn in range(turns):
             mpi_poke(engine.idle_comm)
+
+
+cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
+    cdef int64_t now = now_ns()
+    cdef bint is_dense = now - <int64_t>load_relaxed64(&engine.last_tended_ns) < CALLS_PER_CLOCK * DENSE_CALL
+    store_relaxed64(&engine.last_tended_ns, now)
+    store_relaxed(&engine.calls_until_poke, CALLS_PER_CLOCK - 1 if is_dense else 0)
+    cdef int64_t interval = POKE_INTERVAL if load_relaxed(&engine.native_windows) else DENSE_POKE_INTERVAL
+    if load_relaxed(&engine.failure) or (
+        is_dense and now - <int64_t>load_relaxed64(&engine.last_poke_ns) < interval
+    ):
+        return
+    store_relaxed64(&engine.last_poke_ns, now)
+    run_timers(engine, caller)
+    poke_native(engine, caller, 1)
+    progress_remotely(engine, caller)
 
 
 cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
@@ -113,6 +139,8 @@ cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
         return <Outcome>load_relaxed(&engine.failure)
     note_turn(engine)
     store_relaxed(&engine.trouble, OK)
+    if engine.remote == NULL:
+        tend_native(engine, caller)
     if progress(engine, caller):
         return OK
     if load_relaxed(&engine.turns) % 16 == 0:
@@ -122,6 +150,11 @@ cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
             drop_gil(caller)
             sched_yield()  # The peer that the program is polling for may need this CPU.
     return <Outcome>load_relaxed(&engine.trouble)
+
+
+cdef inline bint may_nap(const Engine* engine) noexcept nogil:
+    """Each operation of a peer on a native window needs several turns from us."""
+    return not load_relaxed(&engine.native_windows) or load_relaxed(&engine.trouble)
 
 
 cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
@@ -165,6 +198,49 @@ cdef inline bint python_raised(Wait* wait) noexcept nogil:
     return raised
 
 
+cdef Outcome check_poll(
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
+) noexcept nogil:
+    """For a call that does not wait, while the engine is alert: the watcher raises if it polls in vain."""
+    cdef Wait poll = Wait(
+        engine, caller, condition, explain, subject, ANY_PEER, now_ns(), 0, 0, load_acquire(&engine.departures), True
+    )
+    if condition(subject):
+        return OK
+    drop_gil(caller)
+    return PYTHON_RAISED if python_raised(&poll) else OK
+
+
+cdef bint shares_cpu_with_a_neighbour(const Engine* engine) noexcept nogil:
+    cdef uint32_t neighbour, own = load_relaxed(&engine.mailbox.cpu)
+    for neighbour in range(engine.node.size):
+        if neighbour != engine.node.rank and load_relaxed(&mailbox_of(&engine.node, neighbour).cpu) == own:
+            return True
+    return False
+
+
+cdef inline bint should_keep_core(const Engine* engine, int64_t now) noexcept nogil:
+    """A busy process would keep it for milliseconds, while a rank that we wait for should have it."""
+    if now >= <int64_t>load_relaxed64(&engine.core_is_contested_until):
+        return False
+    return not shares_cpu_with_a_neighbour(engine)
+
+
+cdef inline bint yield_core(Engine* engine) noexcept nogil:
+    """Whether to keep it from now on. Where the ranks outnumber the CPUs, it is theirs to share."""
+    if engine.patience.spin_ns == 0:
+        sched_yield()
+        return False
+    cdef int64_t left = now_ns()
+    sched_yield()
+    cdef int64_t back = now_ns()
+    if back - left < SLOW_YIELD:
+        return False
+    cdef int64_t length = min((back - left) * CONTEST_FACTOR, <int64_t>LONGEST_CONTEST)
+    store_relaxed64(&engine.core_is_contested_until, back + length)
+    return should_keep_core(engine, back)
+
+
 cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef Engine* engine = wait.engine
     cdef Caller* caller = wait.caller
@@ -174,10 +250,16 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef bint has_summoned = False
     cdef Outcome outcome = OK
     cdef int work
+    cdef uint32_t departures = load_acquire(&engine.departures)
+    store_relaxed(&engine.mailbox.cpu, sched_getcpu())
+    cdef bint keeps_core = should_keep_core(engine, now)
+    if load_relaxed(&engine.is_alert):
+        next_look = min(next_look, now + LOOK_AFTER_DEPARTURE)
     wait.since = wait.idle_since = wait.stay_up_until = now
     drop_gil(caller)
     while outcome == OK:
         note_turn(engine)
+        wait.departures = load_acquire(&engine.departures)
         work = progress_watchfully(engine, caller) if idle > BUSY_TURN else progress(engine, caller)
         if wait.condition(wait.subject):
             return OK
@@ -186,6 +268,8 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             wait.idle_since = now
             has_summoned = False
         idle = now - wait.idle_since
+        if wait.departures != departures:
+            departures, next_look = wait.departures, min(next_look, now + LOOK_AFTER_DEPARTURE)
         if now >= next_look:
             if python_raised(wait):
                 return PYTHON_RAISED
@@ -200,12 +284,12 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
 
         if work or idle < engine.patience.spin_ns:
             cpu_relax()
-        elif idle < engine.patience.yield_ns or now < wait.stay_up_until:
-            sched_yield()
-        elif load_relaxed(&engine.native_windows) and not load_relaxed(&engine.trouble):
-            sched_yield()  # Each operation of a peer on such a window needs several turns from us.
-        else:
+        elif idle >= engine.patience.yield_ns and now >= wait.stay_up_until and may_nap(engine):
             outcome = nap_watching_memory(wait) if wait.awaiting == MEMORY else nap(wait)
+        elif keeps_core:
+            cpu_relax()
+        else:
+            keeps_core = yield_core(engine)
         if outcome == OK:
             outcome = <Outcome>load_relaxed(&engine.failure)
     return outcome
@@ -257,7 +341,8 @@ cdef Outcome wait_until(
     cdef bint is_local = engine.remote == NULL or awaiting == NODE_PEER
     if is_local and poll_briskly(engine, caller, condition, subject):
         return OK
-    wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0)
+    wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0, 0, False)
+    store_relaxed(&engine.long_waits, load_relaxed(&engine.long_waits) + 1)
     fetch_add(&engine.mailbox.waiting_threads, 1)
     outcome = wait_patiently(&wait, peer)
     fetch_add(&engine.mailbox.waiting_threads, <uint32_t>-1)

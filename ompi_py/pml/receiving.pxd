@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint8_t, uint64_t
 
 from ompi_py.btl.btl cimport Sink
 from ompi_py.channel.layout cimport Frame
@@ -30,6 +30,7 @@ cdef Outcome take_frame(
 cdef bint find_landing(
     Engine* engine, VC* vc, const Frame* frame, size_t size, Landing* landing
 ) noexcept nogil
-cdef void take_leave(Engine* engine) noexcept nogil
+cdef bint fetch_held(Engine* engine, Unexpected* early) noexcept nogil
+cdef void take_leave(Engine* engine, uint8_t standing) noexcept nogil
 cdef bint receive_into_nothing(Engine* engine, Unexpected* taken) noexcept nogil
 cdef void discard_unexpected(Engine* engine) noexcept nogil

@@ -5,29 +5,31 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 been put in its place already, by pml csum.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t
-from libc.stdlib cimport malloc
+from libc.stdint cimport int64_t, uint16_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes
+from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
+from ompi_py.pml.departures cimport take_notice, tell_all_known
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, AWAITING_BODY, AWAITING_MORE, BODY, CLEAR
-from ompi_py.pml.engine cimport EAGER, HAS_EXITED, IS_FULL, MORE, NOTICE, POSTED, SENT_DIRECT, Announcement
+from ompi_py.pml.engine cimport EAGER, MORE, NOTICE, POSTED, SENT_DIRECT, WAS_HELD, Announcement
 from ompi_py.pml.engine cimport Clearance, complete, fail, free_request, new_request, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
 from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_clearance
-from ompi_py.pml.sending cimport give_notice
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED
 from ompi_py.system.links cimport Link, append, is_empty, unlink
-from ompi_py.system.memory cimport allocate, deallocate, find_item, return_item, take_item
+from ompi_py.system.memory cimport Pool, allocate, deallocate, find_item, return_item, take_item
 
 
 cdef enum:
     # A message this long would not stay in the caches, and reading its buffer in before writing is waste.
     LEAST_UNCACHED = 12 << 20
     LEAST_PIECE = 4 << 10
+    MOST_POOLED = 32 << 20
 
 
 cdef inline Request* request_of(Entry* entry) noexcept nogil:
@@ -95,34 +97,35 @@ cdef inline uint64_t weight_of(const Engine* engine, const Unexpected* message) 
     return engine.unexpected_items.item_size + (message.size if message.data != <char*>(message + 1) else 0)
 
 
-cdef void release_peers(Engine* engine) noexcept nogil:
-    cdef VC* vc
-    cdef int rank
-    engine.peers_held = 0
-    for rank in range(engine.size):
-        vc = engine.connections[rank]
-        if vc != NULL and vc.standing & IS_FULL:
-            give_notice(engine, vc, vc.standing & ~IS_FULL)
+cdef inline Unexpected* new_unexpected(Engine* engine) noexcept nogil:
+    """A pool never shrinks, so a flood is kept outside it."""
+    cdef Pool* pool = &engine.unexpected_items
+    if pool.in_use * pool.item_size < MOST_POOLED or pool.cap >= 0:
+        return <Unexpected*>take_item(pool)
+    cdef Unexpected* message = <Unexpected*>malloc(pool.item_size)
+    pool.failure = NO_MEMORY
+    if message != NULL:
+        message.item.in_use = False
+    return message
 
 
-cdef inline void weigh_in(Engine* engine, const Unexpected* message) noexcept nogil:
-    """Past the limit, senders announce their messages, which costs us little and still lets them match."""
-    cdef VC* vc = message.vc
-    cdef uint64_t total = engine.counters.unexpected_bytes + weight_of(engine, message)
-    engine.counters.unexpected_bytes = total
-    engine.counters.most_unexpected_bytes = max(engine.counters.most_unexpected_bytes, total)
-    if total > engine.limits.unexpected_total and not vc.standing & IS_FULL:
-        engine.peers_held += 1
-        give_notice(engine, vc, vc.standing | IS_FULL)
+cdef inline void delete_unexpected(Engine* engine, Unexpected* message) noexcept nogil:
+    if message.item.in_use:
+        return_item(&engine.unexpected_items, message)
+    else:
+        free(message)
+
+
+cdef inline void free_payload(Engine* engine, Unexpected* message) noexcept nogil:
+    if message.data != <char*>(message + 1):
+        deallocate(&engine.allocator, message.data, message.size)
 
 
 cdef void free_unexpected(Engine* engine, Unexpected* message) noexcept nogil:
-    engine.counters.unexpected_bytes -= weight_of(engine, message)
-    if engine.peers_held and engine.counters.unexpected_bytes <= engine.limits.unexpected_total // 2:
-        release_peers(engine)
-    if message.data != <char*>(message + 1):
-        deallocate(&engine.allocator, message.data, message.size)
-    return_item(&engine.unexpected_items, message)
+    cdef uint64_t weight = weight_of(engine, message)
+    free_payload(engine, message)
+    delete_unexpected(engine, message)
+    weigh_out(engine, weight)
 
 
 cdef inline void open_receive(Engine* engine, Request* request, char* data, uint64_t size) noexcept nogil:
@@ -137,6 +140,12 @@ cdef void receive_unexpected(
     """`early` has been taken out of the queue."""
     cdef Key* key = &early.entry.key
     open_receive(engine, request, data, size)
+    if early.fetching != NULL:
+        store_pointer(<void**>&request.vc, early.vc)
+        request.entry.key, request.length = key[0], early.fetching.length
+        request.stage = AWAITING_MORE
+        early.fetching.keepsake = request
+        return
     if early.vc.buffering == early:
         early.vc.buffering = NULL
     if early.kind == EAGER:
@@ -145,8 +154,44 @@ cdef void receive_unexpected(
             engine.checker.copy_waiting(engine, request, early)
         accept_eager(engine, request, early.data if engine.checker == NULL else NULL, early.stored)
     else:
+        if early.flags & WAS_HELD:
+            count_held(engine, -1)
         accept_announcement(engine, request, early.vc, key, early.flags, early.data, early.stored)
     free_unexpected(engine, early)
+
+
+cdef void land_held(Engine* engine, Request* fetch) noexcept nogil:
+    """It becomes the EAGER message that it would have been."""
+    cdef Unexpected* early = (<Unexpected**>fetch.header)[0]
+    cdef Request* matched = <Request*>fetch.keepsake
+    engine.counters.unexpected_bytes -= weight_of(engine, early) - engine.unexpected_items.item_size
+    free_payload(engine, early)
+    early.kind, early.flags, early.fetching = EAGER, 0, NULL
+    early.data = fetch.data
+    early.size = early.stored = fetch.size
+    if engine.checker != NULL:
+        early.sum = engine.checker.sum(engine, early.data, early.size)
+    free_request(engine, fetch)
+    if matched != NULL:
+        receive_unexpected(engine, matched, early, matched.data, matched.size)
+
+
+cdef bint fetch_held(Engine* engine, Unexpected* early) noexcept nogil:
+    """Store a message that WAS_HELD after all, which lets its sender go on. False without memory for it."""
+    cdef uint64_t length = announcement_in(early.data).length
+    cdef char* body = <char*>allocate(&engine.allocator, length)
+    cdef Request* fetch = new_request(engine) if body != NULL else NULL
+    if fetch == NULL:
+        free(body)
+        return False
+    count_held(engine, -1)
+    weigh_in(engine, early.vc, length)
+    early.fetching = fetch
+    fetch.on_done, fetch.keepsake = land_held, NULL
+    (<Unexpected**>fetch.header)[0] = early
+    open_receive(engine, fetch, body, length)
+    accept_announcement(engine, fetch, early.vc, &early.entry.key, early.flags, early.data, early.stored)
+    return True
 
 
 cdef void begin_receive(
@@ -166,15 +211,18 @@ cdef void begin_receive(
 cdef Outcome keep_unexpected(
     Engine* engine, VC* vc, const Key* key, const Frame* frame, const char* payload, size_t size
 ) noexcept nogil:
-    cdef Unexpected* early = <Unexpected*>take_item(&engine.unexpected_items)
+    cdef Unexpected* early = new_unexpected(engine)
     if early == NULL:
+        if engine.unexpected_items.failure == NO_MEMORY:
+            hold_back(engine, vc)
         return engine.unexpected_items.failure
     early.size = frame.length if frame.kind == EAGER else size
     early.data = <char*>(early + 1)
     if early.size > engine.limits.unexpected_inline:
         early.data = <char*>allocate(&engine.allocator, early.size)
         if early.data == NULL:
-            return_item(&engine.unexpected_items, early)
+            delete_unexpected(engine, early)
+            hold_back(engine, vc)
             return NO_MEMORY
     early.vc = vc
     early.kind = frame.kind
@@ -182,11 +230,14 @@ cdef Outcome keep_unexpected(
     early.entry.key = key[0]
     early.stored = size
     early.sum = 0
+    early.fetching = NULL
     copy_bytes(early.data, payload, size)
     push(&engine.unexpected, &early.entry)
     if size < early.size:
         vc.buffering = early
-    weigh_in(engine, early)
+    weigh_in(engine, vc, weight_of(engine, early))
+    if early.kind == ANNOUNCE and early.flags & WAS_HELD:
+        count_held(engine, 1)
     if engine.has_exited and early.kind == ANNOUNCE:
         refuse(engine, vc, <const Announcement*>early.data)
     engine.counters.unexpected_messages += 1
@@ -288,7 +339,12 @@ cdef Outcome take_other(
         if take_clearance(engine, vc, &clearance, frame.flags):
             return OK
     elif frame.kind == NOTICE:
-        vc.heard = frame.tag
+        take_notice(engine, vc, frame.tag)
+        engine.control_frames_received += 1
+        return OK
+    elif frame.kind == ACTIVE and size >= ACTIVE_HEADER and frame.tag < 0 and engine.control_handler != NULL:
+        engine.control_handler(NULL, vc, frame.tag, payload, 0, payload + ACTIVE_HEADER, size - ACTIVE_HEADER)
+        engine.control_frames_received += 1
         return OK
     elif frame.kind == ACTIVE and size >= ACTIVE_HEADER and engine.active_handler != NULL:
         size -= ACTIVE_HEADER
@@ -342,20 +398,17 @@ cdef void refuse_all(Engine* engine, Link* messages) noexcept nogil:
     while link != messages:
         early = unexpected_of(<Entry*>link)
         link = link.next
-        if early.kind == ANNOUNCE:
+        if early.kind == ANNOUNCE and early.fetching == NULL:
             refuse(engine, early.vc, <const Announcement*>early.data)
 
 
-cdef void take_leave(Engine* engine) noexcept nogil:
+cdef void take_leave(Engine* engine, uint8_t standing) noexcept nogil:
     """The program is over. Tell the peers, so that none waits for it in vain."""
-    cdef int rank
     engine.has_exited = True
     engine.requests.cap = engine.unexpected_items.cap = -1  # Nobody is left to raise to.
     refuse_all(engine, &engine.taken)
     refuse_all(engine, &engine.unexpected.entries)
-    for rank in range(engine.size):
-        if engine.connections[rank] != NULL and rank != engine.rank:
-            give_notice(engine, engine.connections[rank], engine.connections[rank].standing | HAS_EXITED)
+    tell_all_known(engine, standing)
     store_release(&engine.mailbox.presence, EXITED)
 
 

@@ -112,6 +112,7 @@ cdef void claim_direct(Engine* engine, Request* request) noexcept nogil:
 cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
     cdef Engine* engine = <Engine*>sink
     cdef Request* request = <Request*>(<char*>direct - <size_t>&(<Request*>NULL).direct)
+    engine.directs_arriving -= not direct.is_send
     if direct.data != request.data:
         copy_bytes(request.data, direct.data, request.end)
         free(direct.data)

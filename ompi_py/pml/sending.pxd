@@ -4,7 +4,7 @@ from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC, SendQueue
 from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.pml.engine cimport EAGER, IS_FULL, Engine, Request, transport
+from ompi_py.pml.engine cimport EAGER, WANTS_ANNOUNCEMENTS, Engine, Request, transport
 from ompi_py.pml.matching cimport Key
 from ompi_py.system.links cimport is_empty
 
@@ -39,7 +39,7 @@ cdef inline bint send_at_once(
     """Send a short message without a request, if nothing is in its way."""
     if size > LEAST_FRAGMENT or size > engine.limits.eager or not is_empty(&vc.stalled):
         return False
-    if vc.heard & IS_FULL:
+    if vc.heard & WANTS_ANNOUNCEMENTS:
         return False
     cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
     if payload == NULL:

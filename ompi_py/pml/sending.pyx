@@ -10,7 +10,7 @@ from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MO
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
 from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED
-from ompi_py.pml.engine cimport STREAMS_QUICKLY, counts_as_long
+from ompi_py.pml.engine cimport HAS_FAILED, STREAMS_QUICKLY, WAS_HELD, counts_as_long
 from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.links cimport Link, append, unlink
@@ -63,7 +63,9 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
     if request.vc.shared != NULL and request.vc.shared.handover.is_quick:
         frame.flags |= STREAMS_QUICKLY
     cdef uint64_t first_bytes = min(request.size, engine.limits.announced_bytes)
-    if direct or request.vc.heard & IS_FULL:
+    if request.size <= engine.limits.eager and not request.is_synchronous:
+        frame.flags |= WAS_HELD
+    if direct or request.vc.heard & WANTS_ANNOUNCEMENTS:
         first_bytes = 0
     if not send_frame(engine, request, frame, &announcement, sizeof(announcement), first_bytes):
         return False
@@ -111,9 +113,8 @@ cdef bint report_push(Engine* engine, Request* request, Frame* frame) noexcept n
 cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
     cdef Key* key = &request.entry.key
     cdef Frame frame = Frame(key.context, key.source, key.tag, request.size, 0, EAGER, 0)
-    if request.stage == SENDING_EAGER and request.vc.heard & IS_FULL and key.context != engine.active_context:
-        request.stage = SENDING_ANNOUNCE
-    if request.stage == SENDING_ANNOUNCE:
+    cdef bint is_held = request.vc.heard & WANTS_ANNOUNCEMENTS and key.context != engine.active_context
+    if request.stage == SENDING_ANNOUNCE or (request.stage == SENDING_EAGER and is_held):
         return announce(engine, request, &frame)
     if request.stage == SENDING_CLEAR:
         return clear_to_send(engine, request, &frame)
@@ -136,13 +137,14 @@ cdef bint send_notice(Engine* engine, VC* vc) noexcept nogil:
     cdef uint8_t standing = vc.standing
     cdef size_t size = 0
     if not is_empty(&vc.pending[<int>MESSAGES]):
-        standing &= vc.told | ~HAS_EXITED
+        standing &= vc.told | ~(HAS_EXITED | HAS_FAILED)
     if standing == vc.told:
         return True
     cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
     cdef Frame frame = Frame(0, 0, standing, 0, 0, NOTICE, NEEDS_ANSWER)
     if payload != NULL:
         commit(engine, vc, &frame, payload, 0)
+        engine.control_frames_sent += 1
         vc.told = standing
     return payload != NULL
 
@@ -212,7 +214,6 @@ cdef inline void set_source(Request* request, VC* vc, const char* data, uint64_t
     request.vc = vc
     request.data = <char*>data
     request.size = request.length = request.end = size
-    count_sent(vc, size)
 
 
 cdef void begin_send(
@@ -220,6 +221,7 @@ cdef void begin_send(
 ) noexcept nogil:
     """An announced message is answered only once it has matched, which is all that synchronous asks."""
     set_source(request, vc, data, size)
+    count_sent(vc, size)
     request.entry.key = key[0]
     cdef bint is_eager = size <= engine.limits.eager and not request.is_synchronous
     request.stage = SENDING_EAGER if is_eager else SENDING_ANNOUNCE
@@ -231,6 +233,10 @@ cdef void begin_active(
 ) noexcept nogil:
     """Send an active message, in order with the VC's other messages. It completes once it is on its way."""
     set_source(request, vc, data, size)
+    if verb < 0:
+        engine.control_frames_sent += 1
+    else:
+        count_sent(vc, size)
     memcpy(request.header, header, ACTIVE_HEADER)
     request.entry.key = Key(0, 0, verb)
     request.stage = SENDING_ACTIVE

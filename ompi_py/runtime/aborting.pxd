@@ -1,12 +1,8 @@
-from libc.stdint cimport uint64_t
-
-from ompi_py.channel.vc cimport VC
-
-
-cdef enum:
-    ABORT_VERB = -1  # Whoever replaces the engine's handler of active messages passes these on.
+from ompi_py.pml.engine cimport Engine
+from ompi_py.runtime.control cimport Control
 
 
-cdef bint take_abort_notice(
-    void* state, VC* vc, int verb, const char* header, uint64_t offset, const char* data, size_t size
-) noexcept nogil
+cdef int open_aborting(Engine* engine) except -1
+cdef void take_abort_message(int sender, int verb, const Control* header) noexcept nogil
+cdef void note_python_is_gone() noexcept nogil
+cdef void abort_job(int status) noexcept nogil

@@ -1,9 +1,5 @@
 from typing import NoReturn
 
-from ..pml.assembly import Pml
-
 PATIENCE_SECONDS: float
 
-def listen(pml: Pml) -> None: ...
-def abort_at_exit(status: int, grace: float | None, patience: float) -> None: ...
 def abort_now(call: str, status: int) -> NoReturn: ...

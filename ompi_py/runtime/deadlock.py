@@ -1,4 +1,4 @@
-"""Finding that all ranks of a one-node job wait for each other.
+"""Finding that all ranks of a one-node job wait for each other. Once one has left, `coordinator` does that.
 
 A *spell* is a time in which a rank stays in one wait, has no other thread, and neither sends nor receives.
 The rank shows it on its poster, and counts each look that finds it unbroken. Suppose that every rank is seen
@@ -10,11 +10,10 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Collection
 
 from ..pml.inquiry import Inquiry, LongWait
 from .aborting import abort_now
-from .needs import SERVED_AFTER_EXIT, Need, describe_needs, describe_unreceived, place_in_program, read_needs
+from .needs import describe_needs, describe_unreceived, place_in_program, read_needs
 
 _LOOKS_TO_CONFIRM = 10  # Two are proof. The rest give a PeerError the time to come first.
 
@@ -24,38 +23,31 @@ def _table(rows: list[list[str]]) -> str:
     return "".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
 
-def _may_move_unseen(need: Need, gone: Collection[int]) -> bool:
-    """A rank that has exited shows no poster, though its engine may be at work."""
-    involves_gone = need.peer in gone if need.peer >= 0 else bool(gone)
-    return need.may_be_met_from_outside() or (need.kind in SERVED_AFTER_EXIT and involves_gone)
-
-
 class Detector:
     def __init__(self, inquiry: Inquiry, aborts: bool) -> None:
         self._inquiry = inquiry
         self._aborts = aborts
         self._spells = itertools.count(1)
-        self._latest_look = (0, 0, 0)
+        self._latest_look = (0, 0)
         self._is_in_spell = False
         self._first_seen: dict[int, tuple[int, int]] = {}
         self._has_reported = False
 
-    def look(self, wait: LongWait, quiet_looks: int, gone: Collection[int]) -> None:
+    def look(self, wait: LongWait, quiet_looks: int) -> None:
         if not quiet_looks:
             return
-        if self._latest_look != (wait.since, quiet_looks - 1, len(gone)):
-            self._begin_spell(wait, gone)
-        self._latest_look = wait.since, quiet_looks, len(gone)
+        if self._latest_look != (wait.since, quiet_looks - 1):
+            self._begin_spell(wait)
+        self._latest_look = wait.since, quiet_looks
         if not self._is_in_spell:
             return
         self._inquiry.count_look()
-        present = (rank for rank in range(self._inquiry.size) if rank not in gone)
-        if next(present) == self._inquiry.rank:
-            self._survey([self._inquiry.rank, *present])
+        if self._inquiry.rank == 0:
+            self._survey()
 
-    def _begin_spell(self, wait: LongWait, gone: Collection[int]) -> None:
+    def _begin_spell(self, wait: LongWait) -> None:
         needs = read_needs(self._inquiry, wait.explain()[1])
-        self._is_in_spell = not any(_may_move_unseen(need, gone) for need in needs)
+        self._is_in_spell = not any(need.may_be_met_from_outside() for need in needs)
         if self._is_in_spell:
             cells = (
                 describe_needs(needs),
@@ -64,7 +56,8 @@ class Detector:
             )
             self._inquiry.begin_spell(next(self._spells), "\n".join(cells))
 
-    def _survey(self, ranks: list[int]) -> None:
+    def _survey(self) -> None:
+        ranks = range(self._inquiry.size)
         posters = {rank: self._inquiry.poster_of(rank) for rank in ranks}
         spells = {rank: spell for rank, (spell, _, _) in posters.items()}
         if spells != {rank: spell for rank, (spell, _) in self._first_seen.items()}:
@@ -81,7 +74,7 @@ class Detector:
     def _report(self, texts: dict[int, str]) -> None:
         rows = [["rank", "waits in", "at", ""]]
         for rank in range(self._inquiry.size):
-            rows.append([str(rank), *texts.get(rank, "(has gone)").split("\n"), "", ""][:4])
+            rows.append([str(rank), *texts[rank].split("\n"), "", ""][:4])
         ending = "Ending the job." if self._aborts else "Set on_deadlock=abort to end such a job."
         text = (
             f"ompi-py: deadlock: every rank is waiting, and nothing is in flight.\n{_table(rows)}{ending}\n"

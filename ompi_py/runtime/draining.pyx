@@ -7,10 +7,13 @@ from posix.unistd cimport usleep
 from ompi_py.pml.csum cimport fall_silent
 from ompi_py.pml.engine cimport has_transfers, leave
 from ompi_py.pml.progress cimport ANY_PEER, look_around, progress_thoroughly, wait_until
-from ompi_py.pml.receiving cimport discard_unexpected, take_leave
-from ompi_py.system.caller cimport CHECKSUM_FAILED, OK, Outcome, lock
+from ompi_py.pml.receiving cimport discard_unexpected
+from ompi_py.runtime.coordinator cimport stop_coordinator
+from ompi_py.runtime.reports cimport ask_for_watch
+from ompi_py.system.caller cimport CHECKSUM_FAILED, OK, Outcome, lock, unlock
 from ompi_py.system.libmpi cimport MpiRequest, mpi_isum, mpi_test
 from ompi_py.system.links cimport is_empty
+from ompi_py.system.linux cimport MILLISECOND, now_ns
 
 
 cdef enum Tally:
@@ -25,7 +28,12 @@ cdef enum Tally:
     TALLIES
 
 
+cdef enum:
+    WATCH_AFTER = 500 * MILLISECOND
+
+
 cdef struct Census:
+    Caller* caller
     MpiRequest request
     bint is_done
     int error
@@ -34,10 +42,15 @@ cdef struct Census:
 
 
 cdef bint has_dead_link = False
+cdef int64_t watch_at = 0  # If some ranks have not come by then, they may be waiting in vain.
 
 
 cdef bint census_is_done(void* subject) noexcept nogil:
+    global watch_at
     cdef Census* census = <Census*>subject
+    if watch_at and not census.is_done and now_ns() > watch_at:
+        watch_at = 0
+        ask_for_watch(census.caller)
     if not census.is_done and not census.error:
         census.error = mpi_test(&census.request, &census.is_done)
     return census.is_done or census.error
@@ -45,6 +58,8 @@ cdef bint census_is_done(void* subject) noexcept nogil:
 
 cdef void take_census(Engine* engine, Caller* caller, Census* census) noexcept nogil:
     """Add up every rank's tallies, serving the peers meanwhile. A rank that has failed still takes part."""
+    global watch_at
+    census.caller = caller
     lock(&engine.sink.lock, caller)
     cdef int64_t lost_for_good = engine.faults.dropped if engine.checker == NULL else 0
     census.own[<int>FRAMES_SENT] = engine.counters.frames_sent - lost_for_good
@@ -63,6 +78,10 @@ cdef void take_census(Engine* engine, Caller* caller, Census* census) noexcept n
     while not census_is_done(census):  # We have failed, and the peers may have yet to hear of it.
         progress_thoroughly(engine, caller)
         usleep(1000)
+    watch_at = 0
+    lock(&engine.sink.lock, caller)
+    stop_coordinator()
+    unlock(&engine.sink.lock)
 
 
 cdef bint empty_mpi(Engine* engine, Caller* caller) noexcept nogil:
@@ -85,12 +104,11 @@ cdef bint drain(Engine* engine, Caller* caller) noexcept nogil:
 
     One census could miss a frame that is sent after its sender has counted, so two in a row must agree.
     """
+    global watch_at
     cdef Census census
     cdef int64_t previous[<int>TALLIES]
     previous[<int>RANKS_AT_WORK] = -1
-    lock(&engine.sink.lock, caller)
-    take_leave(engine)
-    leave(engine, caller)
+    watch_at = now_ns() + WATCH_AFTER
     while True:
         take_census(engine, caller, &census)
         if census.error or census.sums[<int>RANKS_FAILED]:

@@ -1,33 +1,35 @@
-"""Ending the job when an exception ends one rank's program.
+"""Finding out that this rank's program has failed, and why. `lifetime` does the rest.
 
-The peers may be waiting for that rank, while finalizing MPI would have it wait for them. This is no
-`sys.excepthook`, which the program may replace, and which also reports exceptions that it survives. It looks
-at what Python has reported once Python begins to shut down, before any thread is joined.
+This is no `sys.excepthook`, which the program may replace, and which also reports exceptions that it survives.
+It looks at what Python has reported once Python begins to shut down, before any thread is joined.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
+import functools
 import signal
 import sys
 import threading
-from types import ModuleType
-from typing import TypeVar
+from types import FrameType, ModuleType
+from typing import NamedTuple, NoReturn, TypeVar
 
-from ..errors import ParameterError
+from ..errors import ParameterError, PeerError
 from ..mca import settings
-
-GRACE_SECONDS = 0.5
-"""For the failed rank's threads and exit handlers."""
-PATIENCE_SECONDS = 0.5
-"""After that, for all ranks to flush their output."""
-FORKED_CHILD = "this process is a forked child; only the rank that mpiexec started can communicate"
+from ..mca.settings import Settings
+from .fork import is_forked_child
 
 Error = TypeVar("Error", bound=BaseException)
 
-_watched_process = 0
-_runners_ending: BaseException | None = None
+_ending: BaseException | None = None
+_is_under_runner = False
+
+
+class Failure(NamedTuple):
+    status: int
+    cause: str
+    is_consequence: bool
+    """Of another rank's leaving."""
 
 
 def note_as_common(error: Error) -> Error:
@@ -41,9 +43,26 @@ def is_common(error: BaseException) -> bool:
 
 
 def note_ending(error: BaseException) -> None:
-    """For a runner, which sees `sys.exit` too, and aborts even a job of one rank: it may have spawned."""
-    global _runners_ending
-    _runners_ending = error
+    """For a runner, which sees every SystemExit too."""
+    global _ending, _is_under_runner
+    _ending, _is_under_runner = error, True
+
+
+class _ExitWitness:
+    """Goes with a SystemExit, of which Python keeps no record. With no frame left, nothing has caught it."""
+
+    def __init__(self, code: object) -> None:
+        self._code = code
+
+    def __del__(self) -> None:
+        global _ending
+        if sys._getframe().f_back is None and threading.get_ident() == threading.main_thread().ident:
+            _ending = _ending or SystemExit(self._code)
+
+
+def _witnessed(error: SystemExit) -> SystemExit:
+    vars(error)["_witness"] = _ExitWitness(error.code)
+    return error
 
 
 def _uncaught_exception() -> BaseException | None:
@@ -54,61 +73,83 @@ def _uncaught_exception() -> BaseException | None:
     return getattr(sys, "last_value", None)
 
 
-def _status_of(error: BaseException) -> int:
-    if isinstance(error, SystemExit):
-        return error.code % 256 if isinstance(error.code, int) else int(error.code is not None)
-    return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+def _settings() -> Settings:
+    try:
+        return settings.current()
+    except ParameterError:
+        return Settings({}, {})
 
 
 def _is_wanted() -> bool:
-    if sys.flags.inspect or hasattr(sys, "ps1") or os.getpid() != _watched_process:
-        return False
-    try:
-        return settings.current().is_on("abort_on_exception")
-    except ParameterError:
-        return True
+    is_interactive = sys.flags.inspect or hasattr(sys, "ps1")
+    return not is_interactive and not is_forked_child() and _settings().is_on("abort_on_exception")
 
 
-def _running_mpi() -> ModuleType | None:
+def _failure_by(error: BaseException | None) -> Failure | None:
+    if error is None or isinstance(error, GeneratorExit) or is_common(error) or not _is_wanted():
+        return None
+    if isinstance(error, SystemExit):
+        status = error.code % 256 if isinstance(error.code, int) else int(error.code is not None)
+        return Failure(status, f"exit status {status}", False) if status else None
+    cause = type(error).__name__
+    with contextlib.suppress(Exception):  # `__str__` is the program's.
+        cause += f": {str(error).splitlines()[0]}"
+    status = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return Failure(status, cause, isinstance(error, PeerError))
+
+
+def _will_reraise(frame: FrameType) -> bool:
+    """True in a `finally` clause and on leaving a `with` block. False in an `except` clause that ends."""
+    import dis
+
+    ahead = (step.opname for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
+    endings = (name for name in ahead if name in ("RERAISE", "RAISE_VARARGS", "POP_EXCEPT"))
+    return next(endings, "POP_EXCEPT") != "POP_EXCEPT"
+
+
+def failure_under_way() -> Failure | None:
+    """That of an exception on its way up this thread's stack, which the program may still catch."""
+    _, error, traceback = sys.exc_info()
+    return _failure_by(error) if traceback is not None and _will_reraise(traceback.tb_frame) else None
+
+
+def _started_mpi() -> ModuleType | None:
     mpi = sys.modules.get("mpi4py.MPI")
-    return mpi if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized() else None
+    return mpi if mpi is not None and mpi.Is_initialized() else None
 
 
-def _announce(mpi: ModuleType, cause: str) -> None:
-    world = mpi.COMM_WORLD
+def _say(world_rank: int, text: str) -> None:
     with contextlib.suppress(Exception):  # The streams may be closed.
-        sys.stderr.write(f"ompi-py: rank {world.rank} of {world.size} ends the job because of {cause}\n")
+        sys.stderr.write(f"ompi-py: rank {world_rank} {text}\n")
         sys.stderr.flush()
         sys.stdout.flush()  # An exit handler may never let go of the GIL.
 
 
-def _abort_if_failed() -> None:
-    error, mpi = _runners_ending or _uncaught_exception(), _running_mpi()
-    if error is None or mpi is None:
+def _fail_if_ended_badly() -> None:
+    error, mpi = _ending or _uncaught_exception(), _started_mpi()
+    failure = _failure_by(error)
+    if failure is None or mpi is None:
         return
-    status = _status_of(error)
-    is_alone = mpi.COMM_WORLD.size == 1 and not mpi.Comm.Get_parent()
-    if status == 0 or is_common(error) or not _is_wanted() or (is_alone and _runners_ending is None):
-        return
-    is_urgent = not (is_alone or isinstance(error, SystemExit))
-    cause = f"an uncaught {type(error).__name__}" if is_urgent else f"its exit status, {status}"
+    if not mpi.Is_finalized():
+        if mpi.COMM_WORLD.size > 1 or mpi.Comm.Get_parent():
+            if not (failure.is_consequence or isinstance(error, SystemExit)):
+                _say(mpi.COMM_WORLD.rank, f"has failed with {failure.cause}")
+        elif not _is_under_runner:  # Under one, it may have spawned.
+            return
     try:
-        from .aborting import abort_at_exit
+        from .lifetime import fail
 
-        abort_at_exit(status, GRACE_SECONDS if is_urgent else None, PATIENCE_SECONDS)
+        fail(mpi, failure, _settings().fraction("exit_grace"))
     except Exception:  # The rank has run out of descriptors or memory.
-        _announce(mpi, cause)
-        mpi.COMM_WORLD.Abort(status)
-    if not is_alone:
-        _announce(mpi, cause)
+        mpi.COMM_WORLD.Abort(failure.status)
 
 
 def abort_if_stranding(error: Exception) -> None:
     """For a failure in the midst of collective calls, which the peers can never leave, caught or not."""
-    mpi = _running_mpi()
-    if mpi is not None and mpi.COMM_WORLD.size > 1 and _is_wanted():
+    mpi = _started_mpi()
+    if mpi is not None and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1 and _is_wanted():
         sys.__excepthook__(type(error), error, error.__traceback__)
-        _announce(mpi, "that failure, of which the other ranks cannot be told")
+        _say(mpi.COMM_WORLD.rank, "ends the job because of that failure, of which the others cannot be told")
         try:
             from .aborting import abort_now
 
@@ -117,39 +158,19 @@ def abort_if_stranding(error: Exception) -> None:
             mpi.COMM_WORLD.Abort(1)
 
 
-def report_exception_under_way(rank: int) -> None:
-    """For a rank that is stopped inside `finally: MPI.Finalize()`, where Python has yet to say why."""
-    with contextlib.suppress(Exception):
-        state: object = sys._current_exceptions()[threading.main_thread().ident or 0]
-        error = state[1] if isinstance(state, tuple) else state  # A tuple until Python 3.11.
-        if isinstance(error, Exception):
-            sys.__excepthook__(type(error), error, error.__traceback__)
-            sys.stderr.write(f"ompi-py: rank {rank} was finalizing MPI because of that exception\n")
-
-
-def refuse_forked_child(call: str) -> None:
-    if os.getpid() != _watched_process:
-        raise RuntimeError(f"{call}: {FORKED_CHILD}")
-
-
-def _watch_unless_forked_from_a_rank() -> None:
-    global _watched_process
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is None or not mpi.Is_initialized():
-        _watched_process = os.getpid()
-
-
 def watch() -> None:
     """From now on, a failure of this rank, though not of a child that it forks, ends the job."""
-    global _watched_process
-    _watched_process = os.getpid()
-    os.register_at_fork(after_in_child=_watch_unless_forked_from_a_rank)
     join_threads = threading._shutdown  # type: ignore[attr-defined]  # The first thing that Python calls.
 
     def shut_down() -> None:
         try:
-            _abort_if_failed()
+            _fail_if_ended_badly()
         finally:
             join_threads()
 
+    @functools.wraps(sys.exit)
+    def exit_with_witness(status: object = None, /) -> NoReturn:
+        raise _witnessed(SystemExit() if status is None else SystemExit(status))
+
     threading._shutdown = shut_down  # type: ignore[attr-defined]
+    sys.exit = exit_with_witness

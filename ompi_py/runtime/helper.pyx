@@ -13,6 +13,7 @@ from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 from ompi_py.channel.lifeline cimport hold_lifeline, release_lifeline
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
 from ompi_py.pml.progress cimport progress_thoroughly, progress_watchfully, run_timers
+from ompi_py.pml.relief cimport relieve_senders
 from ompi_py.system.atomics cimport exchange, fetch_add, full_fence, load_acquire, load_relaxed
 from ompi_py.system.atomics cimport store_relaxed, store_release
 from ompi_py.system.caller cimport Caller, native_caller
@@ -128,12 +129,15 @@ cdef void* run(void* unused) noexcept nogil:
                 store_relaxed(&engine.mailbox.helper_dozing, True)
         else:
             run_timers(engine, &helper.caller)  # A program whose calls never wait long does not.
+        if load_relaxed(&engine.held_messages):
+            relieve_senders(engine, &helper.caller)
         if polls_mpi:
             pause = nap_length(now_ns() - worked_at)
             pause = min(pause, <int64_t>TICK) if is_dozing else pause
         else:
             # Nobody will say when to run csum's timers, or to try again a frame that could not be stored.
             has_chores = engine.checker != NULL or load_relaxed(&engine.trouble)
+            has_chores |= load_relaxed(&engine.held_messages) != 0
             pause = TICK if is_dozing else nap_length(DOZE) if has_chores else -1
         was_woken = sleep(&engine.mailbox.helper_bell, ticket, pause)
         if was_woken:

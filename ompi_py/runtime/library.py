@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import StartupError
 from ..system import libmpi
-from . import failures
+from .fork import refuse_forked_child
 from .imports import intercept
 from .lifetime import finalize_mpi_at_exit, hook_exit
 
@@ -36,7 +36,7 @@ def _adopt(mpi: ModuleType) -> None:
 
     @functools.wraps(finalize, updated=())
     def finalize_unless_forked() -> None:
-        failures.refuse_forked_child("Finalize()")
+        refuse_forked_child("Finalize()")
         finalize()
 
     vars(mpi)["Finalize"] = finalize_unless_forked

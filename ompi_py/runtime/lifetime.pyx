@@ -1,35 +1,50 @@
-"""Running the engine from start to finish: its helper, its shutdown, and what a forked child may not touch.
+"""The one state machine that ends a rank. Every hook on the way out is set here, and moves it on.
 
-Shutdown is the first thing that MPI_Finalize does, whoever calls it, so the engine serves the program's exit
-handlers and finalizers to the last. It needs no interpreter.
+    RUNNING    -> FAILED     `fail`: Python begins to shut down after a failure. The coordinator is told, and the
+                             rank's threads and exit handlers go on communicating.
+    either     -> LEAVING    `shut_down`: MPI_Finalize begins, whoever calls it. The peers are told, and served
+                             until all have come this far.
+    LEAVING    -> QUIET      Nothing is in flight, and the engine has stopped.
+    QUIET      -> FINALIZED  `after_python`: MPI_Finalize has returned, and the interpreter is gone.
+
+A failed job ends by the same steps as any other, so no rank is cut off. From LEAVING on, none needs Python.
 """
 
-from libc.stdint cimport uint32_t
-from libc.stdlib cimport atexit
+from libc.signal cimport SIGINT
+from libc.stdint cimport int64_t, uint32_t
+from libc.stdio cimport fflush, fprintf, stderr
+from libc.stdlib cimport atexit, exit
 from posix.types cimport pid_t
-from posix.unistd cimport getpid
+from posix.unistd cimport _exit, getpid, usleep
+cimport cython
 
 from ompi_py.btl.mpi cimport close_mpi
-from ompi_py.channel.layout cimport KILLED
-from ompi_py.channel.lifeline cimport hold_lifeline, presence_of, release_lifeline
-from ompi_py.channel.node cimport mailbox_of
+from ompi_py.channel.lifeline cimport has_lost_a_neighbour, hold_lifeline, outlive_neighbours
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.engine cimport Engine, fail
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, Engine, leave
+from ompi_py.pml.engine cimport fail as stop_engine
+from ompi_py.pml.receiving cimport take_leave
+from ompi_py.runtime.aborting cimport note_python_is_gone, open_aborting
+from ompi_py.runtime.coordinator cimport print_first_cause
 from ompi_py.runtime.draining cimport drain
 from ompi_py.runtime.helper cimport start_helper, stop_helper
-from ompi_py.system.atomics cimport load_relaxed, store_relaxed
-from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, native_caller, retake_gil
+from ompi_py.runtime.reports cimport first_status, has_reported_failure, open_reports, report_failure
+from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
+from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
+from ompi_py.system.interpreter cimport Py_IsInitialized, close_python, holds_gil
 from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
 from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized
+from ompi_py.system.threads cimport start_thread
 
+import atexit as python_atexit
 import os
 
+from ompi_py.runtime.failures import failure_under_way
 from ompi_py.runtime.open_mpi import keep_helper_to_transports
+from ompi_py.system import libmpi
 
 
 cdef extern from "Python.h" nogil:
-    bint Py_IsInitialized()
-    bint PyGILState_Check()
     int Py_AtExit(void (*function)() noexcept nogil)
 
 
@@ -37,34 +52,77 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void* before, void* in_parent, void (*in_child)() noexcept nogil)
 
 
+cdef enum State:
+    RUNNING
+    FAILED
+    LEAVING
+    QUIET
+    FINALIZED
+
+
+cdef enum:
+    TICKS_PER_SECOND = 10
+    WARN_AFTER_TICKS = 5 * TICKS_PER_SECOND
+
+
+cdef uint32_t state = RUNNING
 cdef Engine* engine = NULL
-cdef pid_t finalizing_process = 0
+cdef pid_t finalizing_process = 0  # The one that is to call MPI_Finalize, if no other code will.
+cdef int status = 0  # With which the program has failed.
+cdef double grace = 0
+cdef bint is_hooked = False
+cdef bint has_drained = False
 cdef bint holds_session = False
 cdef Handle session
+cdef Hook on_leaving = NULL
+cdef list on_end_of_python = []
 
 
-cdef bint has_lost_a_neighbour() noexcept nogil:
-    cdef uint32_t neighbour
-    for neighbour in range(engine.node.size):
-        if presence_of(mailbox_of(&engine.node, neighbour)) == KILLED:
-            return True
-    return False
+def fail(mpi, failure, double grace_seconds) -> None:
+    global finalizing_process, grace, status
+    libmpi.load(mpi)
+    hook_exit()
+    finalizing_process, grace, status = getpid(), grace_seconds, failure.status
+    if load_acquire(&state) == RUNNING:
+        store_release(&state, FAILED)
+        report_failure(failure.status, failure.cause, failure.is_consequence)
+
+
+cdef void report_failure_under_way() noexcept with gil:
+    """For `finally: MPI.Finalize()`."""
+    failure = failure_under_way()
+    if failure is not None:
+        report_failure(failure.status, failure.cause, failure.is_consequence)
 
 
 cdef void shut_down() noexcept nogil:
-    cdef Caller caller = native_caller(True)
+    global has_drained
+    cdef Caller caller = native_caller(True), finalizer = native_caller(True)
     if load_relaxed(&engine.failure) in (FORKED, STOPPED):
         return
-    # MPI.Finalize keeps the GIL, which a peer that aborts the job needs in order to flush our output.
-    cdef Caller finalizer = native_caller(True)
-    finalizer.holds_gil = Py_IsInitialized() and PyGILState_Check()
-    drop_gil(&finalizer)
+    if not Py_IsInitialized():
+        note_python_is_gone()
+    finalizer.holds_gil = holds_gil()
+    if finalizer.holds_gil:
+        report_failure_under_way()
+    drop_gil(&finalizer)  # MPI.Finalize keeps it, and the program's other threads may need it.
     stop_helper()
-    hold_lifeline(engine.mailbox)
-    if not has_lost_a_neighbour() and drain(engine, &caller) and engine.remote != NULL:
+    hold_lifeline(engine.mailbox)  # For good, so the neighbours see when the process ends.
+    store_release(&state, LEAVING)
+    if on_leaving != NULL:
+        on_leaving()
+    lock(&engine.sink.lock, &caller)
+    take_leave(engine, HAS_EXITED | (HAS_FAILED if has_reported_failure() else 0))
+    leave(engine, &caller)
+    if not has_lost_a_neighbour(&engine.node):
+        has_drained = drain(engine, &caller)
+    elif status and not Py_IsInitialized():  # MPI would wait for the dead rank.
+        fflush(NULL)
+        _exit(status)
+    if has_drained and engine.remote != NULL:
         close_mpi(engine.remote, &caller)
-    release_lifeline(engine.mailbox)
-    fail(engine, STOPPED)
+    stop_engine(engine, STOPPED)
+    store_release(&state, QUIET)
     retake_gil(&finalizer)
 
 
@@ -77,6 +135,57 @@ cdef void before_finalize() noexcept nogil:
     if holds_session:
         holds_session = False
         mpi_close_session(session)
+
+
+cdef void* limit_finalize(void* unused) noexcept nogil:
+    """MPI_Finalize may wait for processes that we cannot tell: spawned ones, or any if there is no engine."""
+    cdef int64_t ticks = 0, most = <int64_t>(grace * TICKS_PER_SECOND) + 1
+    while load_acquire(&state) != FINALIZED and ticks < most:
+        usleep(1000000 // TICKS_PER_SECOND)
+        if engine == NULL or load_acquire(&state) == QUIET:
+            ticks += 1
+            if ticks == min(<int64_t>WARN_AFTER_TICKS, most):
+                fprintf(
+                    stderr, b"ompi-py: this process has failed, and MPI_Finalize waits for others. "
+                    b"The job ends after exit_grace=%g s.\n", grace
+                )
+    if ticks == most:
+        fflush(NULL)
+        _exit(status)
+    return NULL
+
+
+@cython.internal
+cdef class LastExitHandler:
+    """`atexit` drops its handlers once all have run. Next, the interpreter takes itself apart."""
+
+    def __call__(self):
+        pass
+
+    def __dealloc__(self):
+        if engine == NULL or load_relaxed(&engine.failure) != FORKED:
+            close_python()
+        if status and grace and getpid() == finalizing_process:
+            start_thread(b"ompi-py-grace", limit_finalize)
+        for function in on_end_of_python:
+            function()
+
+
+cdef void after_python() noexcept nogil:
+    note_python_is_gone()
+    if getpid() == finalizing_process:
+        if engine != NULL:
+            before_finalize()
+        mpi_finalize_if_running()
+    store_release(&state, FINALIZED)
+    if engine == NULL or load_relaxed(&engine.failure) == FORKED:
+        return
+    print_first_cause()
+    if status and has_drained:
+        outlive_neighbours(&engine.node)  # Launchers end a job at its first failing status.
+    # They also mix the ranks' statuses, and Python would end itself by the signal after Ctrl-C.
+    if status and first_status() and (first_status() != status or status == 128 + SIGINT):
+        exit(first_status())
 
 
 cdef void after_foreign_finalize() noexcept nogil:
@@ -98,15 +207,45 @@ cdef hold_mpich_open(MPI):
 
 
 cdef void disown_in_child() noexcept nogil:
+    """Unlike Python's hooks, this also runs when compiled code forks."""
     store_relaxed(&engine.failure, FORKED)
 
 
-def run_until_finalize(Pml pml not None, bint helper_may_call_mpi) -> None:
-    """Start the helper, and have the engine shut down when MPI is finalized."""
+def hook_exit() -> None:
+    """Best before mpi4py.MPI is imported: exit functions run in reverse, and mpi4py's may abort the job."""
+    global is_hooked
+    if not is_hooked:
+        if Py_AtExit(after_python) != 0:
+            raise OSError("Python has no room for another exit function")
+        python_atexit.register(LastExitHandler())
+        is_hooked = True
+
+
+def finalize_mpi_at_exit() -> None:
+    """Finalize MPI after the interpreter has gone, in this process but not in a forked child."""
+    global finalizing_process
+    finalizing_process = getpid()
+
+
+def call_when_python_ends(function) -> None:
+    """After the program's exit handlers."""
+    on_end_of_python.append(function)
+
+
+cdef void call_on_leaving(Hook hook) noexcept nogil:
+    """Just before the peers are told."""
+    global on_leaving
+    on_leaving = hook
+
+
+def run_until_finalize(Pml pml not None, bint helper_may_call_mpi, double grace_seconds) -> None:
+    """Start the helper, and have the engine shut down when MPI is finalized. No other thread drives it yet."""
     from mpi4py import MPI
 
     global engine
     engine = pml.engine
+    open_aborting(engine)
+    open_reports(engine, <int64_t>(grace_seconds * 1e9))
     if helper_may_call_mpi and engine.remote != NULL:
         keep_helper_to_transports(MPI)
     cdef int failure = pthread_atfork(NULL, NULL, disown_in_child)
@@ -126,26 +265,5 @@ def abandon_start() -> None:
     """Start-up has failed on some rank, so there is nobody to drain with."""
     if engine != NULL:
         stop_helper()
-        fail(engine, STOPPED)
-
-
-cdef void finalize_if_ours() noexcept nogil:
-    if getpid() == finalizing_process:
-        if engine != NULL:
-            before_finalize()
-        mpi_finalize_if_running()
-
-
-def hook_exit() -> None:
-    """Prepare for `finalize_mpi_at_exit`, best before mpi4py.MPI is imported.
-
-    Exit functions run in reverse, and mpi4py's, which may have to abort the job instead, should come first.
-    """
-    if Py_AtExit(finalize_if_ours) != 0:
-        raise OSError("Python has no room for another exit function")
-
-
-def finalize_mpi_at_exit() -> None:
-    """Finalize MPI after the interpreter has gone, in this process but not in a forked child."""
-    global finalizing_process
-    finalizing_process = getpid()
+        stop_engine(engine, STOPPED)
+        store_release(&state, QUIET)

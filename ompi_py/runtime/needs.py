@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
 from typing import NamedTuple
 
 from ..pml.inquiry import Inquiry
+from .fork import has_forked_child
 
 MOST_SHOWN = 4
 _MOST_SEARCHED = 10_000
@@ -39,18 +39,6 @@ class Kind(enum.Enum):
 SERVED_AFTER_EXIT = (Kind.ARRIVAL, Kind.SEND, Kind.ANSWER, Kind.ROLL_CALL)
 """What a rank's engine goes on doing after its program has exited."""
 
-_forks: set[bool] = set()
-os.register_at_fork(after_in_parent=lambda: _forks.add(True))
-
-
-def _has_forked_child() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return bool(_forks)
-
-
 _WORDS = {
     Kind.STORE: "a wait for a symmetric variable",
     Kind.LOCK: "a wait for a lock",
@@ -74,7 +62,7 @@ class Need(NamedTuple):
     def may_be_met_from_outside(self) -> bool:
         """By something other than the ranks' use of our engine. A forked child shares symmetric memory."""
         if self.kind is Kind.STORE:
-            return _has_forked_child()
+            return has_forked_child()
         return self.kind in (Kind.NATIVE_REQUEST, Kind.NOTHING)
 
     def __str__(self) -> str:

@@ -6,7 +6,8 @@ from ompi_py.pml.ob1 cimport GOES_ON, OBJECT_IS_LOST, WAS_DONE, fate_of_given_up
 from ompi_py.system cimport caller
 from ompi_py.system.atomics cimport load_relaxed
 
-from ompi_py.runtime import failures
+from ompi_py.runtime.fork import FORKED_CHILD
+from ompi_py.runtime.reports import describe_alert
 
 
 cdef extern from *:
@@ -99,7 +100,9 @@ cpdef str describe(Outcome outcome, Pml pml):
     if outcome == caller.STOPPED:
         return "MPI has been finalized"
     if outcome == caller.FORKED:
-        return failures.FORKED_CHILD
+        return FORKED_CHILD
+    if outcome == caller.PEER_FAILED:
+        return describe_alert()
     if outcome == caller.OUT_OF_STEP:
         from ompi_py.coll.mismatch import describe_mismatch
 

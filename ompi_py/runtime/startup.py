@@ -12,7 +12,7 @@ from ..mca import settings as parameters
 from ..mca.selection import choose
 from ..mca.settings import Settings
 from ..pml.assembly import SEGMENT_LAYOUT, Pml
-from . import aborting, lifetime
+from . import lifetime
 from .library import start_mpi
 from .outcomes import describe
 from .steps import Steps, together
@@ -137,8 +137,8 @@ def _start(step: Steps) -> Runtime:
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         together(world, lambda: _warn_of_slow_paths(node, world, may_call_mpi))
-        together(world, lambda: aborting.listen(pml))
-        together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi))
+        grace = settings.fraction("exit_grace")
+        together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi, grace))
     if settings.is_on("preconnect"):
         with step("preconnect"):
             outcome = pml.preconnect()

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import faulthandler
-import gc
 import os
 import signal
-import sys
 import threading
 import weakref
 from types import FrameType
 
 from ..pml.inquiry import Inquiry, current_wait
 from ..system import libmpi
+from ..system.interpreter import frames_by_thread
+from ..system.signals import has_hidden_handler, set_hidden_handler
+from .fork import call_in_child
+from .lifetime import call_when_python_ends
 from .needs import Kind, abridged, describe_unreceived, describe_wait, place_in_program, read_needs
 
 
@@ -36,17 +37,6 @@ def _is_taken() -> bool:
     return False
 
 
-def _frames_by_thread() -> dict[int, FrameType]:
-    """A garbage collection inside this call can deadlock Python 3.11.8 and earlier."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return sys._current_frames()
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _describe_state(inquiry: Inquiry, frame: FrameType | None) -> str:
     wait = current_wait()
     if wait is not None:
@@ -59,7 +49,7 @@ def _describe_state(inquiry: Inquiry, frame: FrameType | None) -> str:
     lines.append(f"pending: {abridged(pending, '; ')}" if pending else "")
     lines += [
         f"another thread is at {place_in_program(other)}"
-        for thread, other in _frames_by_thread().items()
+        for thread, other in frames_by_thread().items()
         if thread != threading.get_ident()
     ]
     return "ompi-py: " + "\n  ".join(filter(None, lines)) + "\n"
@@ -75,26 +65,26 @@ def report_state_on_signal(inquiry: Inquiry) -> None:
                 os.write(2, _describe_state(inquiry, frame).encode(errors="replace"))
 
     def stop_reporting(afterwards: signal.Handlers) -> None:
-        handler = signal.getsignal(signal.SIGUSR1)
+        handler, is_ours = signal.getsignal(signal.SIGUSR1), has_hidden_handler(signal.SIGUSR1)
         faulthandler.unregister(signal.SIGUSR1)  # This brings back the handlers of the time before.
-        signal.signal(signal.SIGUSR1, afterwards if handler is report else handler)
-        if handler is report and afterwards == signal.SIG_IGN:
+        signal.signal(signal.SIGUSR1, afterwards if is_ours else handler)
+        if is_ours and afterwards == signal.SIG_IGN:
             libmpi.return_signal(signal.SIGUSR1)
 
     def leave_child_alone() -> None:
-        if signal.getsignal(signal.SIGUSR1) is report:
+        if has_hidden_handler(signal.SIGUSR1):
             ours = with_stack if our_file() is not None else without_stack
             if libmpi.handler_address(signal.SIGUSR1) != ours:
                 return  # The program has set a handler since, through faulthandler or compiled code.
         stop_reporting(signal.SIG_DFL)
 
-    libmpi.share_signal(signal.SIGUSR1, lambda: signal.signal(signal.SIGUSR1, report))
+    libmpi.share_signal(signal.SIGUSR1, lambda: set_hidden_handler(signal.SIGUSR1, report))
     without_stack = libmpi.handler_address(signal.SIGUSR1)
     file = _StandardError()
     our_file = weakref.ref(file)
     # Python's handler cannot run while the rank is inside native MPI or compiled code. This one can.
     faulthandler.register(signal.SIGUSR1, file=file, all_threads=False, chain=True)
     with_stack = libmpi.handler_address(signal.SIGUSR1)
-    os.register_at_fork(after_in_child=leave_child_alone)
+    call_in_child(leave_child_alone)
     # The rank outlives its interpreter while it waits for the others to exit.
-    atexit.register(stop_reporting, signal.SIG_IGN)
+    call_when_python_ends(lambda: stop_reporting(signal.SIG_IGN))

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ParameterError, StartupError
-from .failures import abort_if_stranding, is_common, note_as_common, refuse_forked_child
+from .failures import abort_if_stranding, is_common, note_as_common
+from .fork import refuse_forked_child
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

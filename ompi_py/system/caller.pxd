@@ -32,6 +32,7 @@ cdef enum Outcome:
     OUT_OF_STEP
     COLLECTIVE_IN_PROGRESS
     COLLECTIVE_BROKEN
+    PEER_FAILED
     PYTHON_RAISED  # An exception is set, by a signal handler or by the watcher of long waits.
 
 
@@ -39,15 +40,20 @@ cdef struct Caller:
     bint holds_gil
     bint may_call_mpi
     bint leaves_progress  # It may start and collect MPI's operations, but must not make MPI poll.
+    bint is_in_collective  # So the program's signal handlers wait until the call is over.
     PyThreadState* saved  # Set while the engine has dropped this thread's GIL.
 
 
 cdef inline Caller python_caller() noexcept nogil:
-    return Caller(True, True, False, NULL)
+    return Caller(True, True, False, False, NULL)
+
+
+cdef inline Caller collective_caller() noexcept nogil:
+    return Caller(True, True, False, True, NULL)
 
 
 cdef inline Caller native_caller(bint may_call_mpi) noexcept nogil:
-    return Caller(False, may_call_mpi, False, NULL)
+    return Caller(False, may_call_mpi, False, False, NULL)
 
 
 cdef inline void drop_gil(Caller* caller) noexcept nogil:

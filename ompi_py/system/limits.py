@@ -50,18 +50,24 @@ def cpu_quota(root: str = "") -> float:
     return quota
 
 
+def memory_cgroups(root: str = "") -> Iterator[tuple[int, str]]:
+    """The limit and the folder of each cgroup that limits this process's memory."""
+    for folder in _cgroup_folders("memory", root):
+        for limit in _numbers(f"{folder}/memory.max") or _numbers(f"{folder}/memory.limit_in_bytes"):
+            yield limit, folder
+
+
 def available_memory(root: str = "") -> float:
     """The bytes that can still be touched without waking the out-of-memory killer; infinite if unknown."""
     machine = _fields(f"{root}/proc/meminfo")
     available = 1024 * (machine.get("MemAvailable", math.inf) + machine.get("SwapFree", 0))
-    for folder in _cgroup_folders("memory", root):
-        limit = _numbers(f"{folder}/memory.max") or _numbers(f"{folder}/memory.limit_in_bytes")
+    for limit, folder in memory_cgroups(root):
         used = _numbers(f"{folder}/memory.current") or _numbers(f"{folder}/memory.usage_in_bytes")
-        if limit and used:
+        if used:
             # The page cache counts as used, but the kernel gives it up before it kills.
             usage = _fields(f"{folder}/memory.stat")
             cache = sum(
                 usage.get(f"total_{name}", usage.get(name, 0)) for name in ("inactive_file", "active_file")
             )
-            available = min(available, limit[0] - used[0] + cache)
+            available = min(available, limit - used[0] + cache)
     return max(available, 0)

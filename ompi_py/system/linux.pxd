@@ -7,6 +7,7 @@ cdef extern from "ompi_py/system/linux.h" nogil:
     enum: MADV_POPULATE_WRITE
 
     int getpagesize()
+    int64_t clock_ns "ompi_py_clock_ns"(int clock)
     int64_t now_ns "ompi_py_now_ns"()
     int64_t cpu_ns "ompi_py_cpu_ns"()  # What this thread has used. A system call, unlike now_ns.
     void futex_wait "ompi_py_futex_wait"(uint32_t* word, uint32_t expected, int64_t ns)
@@ -16,6 +17,7 @@ cdef extern from "ompi_py/system/linux.h" nogil:
 
 
 cdef extern from "<sched.h>" nogil:
+    int sched_getcpu()
     int sched_yield()
 
 

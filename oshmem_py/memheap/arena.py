@@ -79,9 +79,9 @@ class Arena:
                 raise
             self._backed.add(first, last)
 
-    def retire(self, start: int, end: int, is_final: bool = False) -> None:
-        """A range is out of use, for good if `is_final`, but stale views may still touch it."""
-        if (is_final or end - start >= LARGE) and not self._has_quota:
+    def retire(self, start: int, end: int) -> None:
+        """A range is out of use, but stale views may still touch it."""
+        if end - start >= LARGE and not self._has_quota:
             self.release(start, end)
 
     def release(self, start: int, end: int) -> None:

@@ -148,11 +148,9 @@ class Heap:
             arena.release_gaps()
 
     def close(self) -> None:
-        """Give the pages back. A segment stays mapped until the last array over it is gone."""
+        """Give back the pages that no PE views. A segment stays mapped until the last array over it is gone."""
         expire_blocks()
         self.release_gaps()
-        for extent in self._extents.values():
-            extent.arena.retire(extent.start, extent.end, is_final=True)
         self._arenas.clear()
         self._extents.clear()
 

@@ -1,10 +1,11 @@
 """The notices that PEs exchange as they end: the roll call of `finalize`.
 
 A PE may exit without finalizing while others finalize, so their barrier cannot be a collective. Each PE tells
-PE 0 that it has arrived, or has left for good, and PE 0 releases those that wait once nobody is missing.
+PE 0 that it has arrived, or has left for good, and PE 0 releases those that wait once nobody is missing from
+their round.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 from libc.stdlib cimport calloc
 
 from ompi_py.channel.vc cimport VC
@@ -13,9 +14,10 @@ from ompi_py.pml.engine cimport Engine, Request, free_request, new_request
 from ompi_py.pml.needs cimport A_ROLL_CALL, Needs, add_peer
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.pml.sending cimport begin_active
+from ompi_py.runtime.lifetime cimport call_on_leaving
 from ompi_py.system.atomics cimport load_acquire, store_release
-from ompi_py.system.caller cimport OK, Caller, Outcome, native_caller, python_caller, retake_gil
-from ompi_py.system.libmpi cimport call_when_freed
+from ompi_py.system.caller cimport OK, Caller, Outcome, collective_caller, native_caller, python_caller
+from ompi_py.system.caller cimport retake_gil
 from oshmem_py.runtime.world cimport World
 from oshmem_py.spml cimport am
 from oshmem_py.spml.am_protocol cimport EXIT, Header, Messenger
@@ -24,15 +26,22 @@ from oshmem_py.spml.am_protocol cimport EXIT, Header, Messenger
 cdef enum Notice:
     NONE = 0
     ARRIVED
+    PASSED  # It has arrived with an exception under way, and does not wait.
     LEFT
     ALL_ARE_HERE
     SOME_HAVE_LEFT
 
 
+cdef struct Attendance:
+    int64_t rounds  # That the PE has reached: all, once it has left.
+    int64_t awaited_round
+
+
 cdef struct Roll:
-    Notice* notices  # By PE, since the last release.
-    int missing
-    bint has_losses
+    Attendance* pes
+    int64_t round
+    int missing  # From this round.
+    int present  # Those that have not left.
 
 
 cdef Messenger* messenger = NULL
@@ -59,24 +68,36 @@ cdef void reply(VC* vc, Notice notice) noexcept nogil:
         begin_active(messenger.engine, request, vc, EXIT, &header, NULL, 0)
 
 
+cdef void close_round() noexcept nogil:
+    cdef Engine* engine = messenger.engine
+    cdef Notice verdict = ALL_ARE_HERE
+    cdef int pe
+    for pe in range(engine.size):
+        if roll.pes[pe].awaited_round != roll.round:
+            verdict = SOME_HAVE_LEFT
+    for pe in range(engine.size):
+        if roll.pes[pe].awaited_round == roll.round:
+            reply(engine.connections[pe], verdict)
+        roll.missing += roll.pes[pe].rounds == roll.round
+    roll.round += 1
+
+
 cdef void call_roll(int pe, Notice notice) noexcept nogil:
     """On PE 0, under the engine's lock."""
-    cdef Engine* engine = messenger.engine
-    cdef int member
-    roll.missing -= roll.notices[pe] == NONE
-    roll.notices[pe] = notice
-    roll.has_losses |= notice == LEFT
-    for member in range(engine.size if roll.missing == 0 else 0):
-        if roll.notices[member] == ARRIVED:
-            roll.notices[member] = NONE
-            roll.missing += 1
-            reply(engine.connections[member], SOME_HAVE_LEFT if roll.has_losses else ALL_ARE_HERE)
+    cdef Attendance* attendance = &roll.pes[pe]
+    roll.missing -= attendance.rounds < roll.round
+    attendance.rounds = INT64_MAX if notice == LEFT else attendance.rounds + 1
+    if notice == ARRIVED:
+        attendance.awaited_round = attendance.rounds
+    roll.present -= notice == LEFT
+    while roll.missing == 0 and roll.present:
+        close_round()
 
 
 cdef void take_notice(VC* vc, const Header* header) noexcept nogil:
     """Runs under the engine's lock."""
     cdef Notice notice = <Notice>header.operand
-    if notice in (ARRIVED, LEFT):
+    if notice in (ARRIVED, PASSED, LEFT):
         call_roll(vc.rank, notice)
     else:
         store_release(&verdict, notice)  # Pairs with `has_verdict`.
@@ -94,7 +115,7 @@ cdef void explain_roll_call(void* unused, Needs* needs) noexcept nogil:
 cdef Outcome report(Caller* caller, Notice notice) noexcept nogil:
     """Complete this PE's operations, and then answer the roll call."""
     cdef Outcome outcome = am.quiet(messenger, caller)
-    return send(caller, 0, notice) if outcome == OK or notice == LEFT else outcome
+    return send(caller, 0, notice) if outcome == OK or notice != ARRIVED else outcome
 
 
 cdef void leave_for_good() noexcept nogil:
@@ -105,15 +126,13 @@ cdef void leave_for_good() noexcept nogil:
 
 def begin(World world not None) -> None:
     """Take the peers' notices from now on, and tell PE 0 if MPI is finalized before `end`."""
-    from mpi4py import MPI
-
     global messenger, is_running
-    if roll.notices == NULL:
-        roll.notices = <Notice*>calloc(world.n_pes, sizeof(Notice))
-        if roll.notices == NULL:
+    if roll.pes == NULL:
+        roll.pes = <Attendance*>calloc(world.n_pes, sizeof(Attendance))
+        if roll.pes == NULL:
             raise MemoryError
-        roll.missing = world.n_pes
-        call_when_freed(MPI.COMM_SELF, leave_for_good)  # Later than the engine's hook, so it runs earlier.
+        roll.round, roll.missing, roll.present = 1, world.n_pes, world.n_pes
+        call_on_leaving(leave_for_good)
     messenger = world.messenger
     messenger.take_exit_notice = take_notice
     is_running = True
@@ -121,7 +140,7 @@ def begin(World world not None) -> None:
 
 def meet_to_finalize(World world not None) -> bool:
     """A barrier_all in which a PE that has exited counts as present. True if none has."""
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()
     store_release(&verdict, NONE)
     cdef Outcome outcome = report(&caller, ARRIVED)
     if outcome == OK:
@@ -129,6 +148,14 @@ def meet_to_finalize(World world not None) -> bool:
     retake_gil(&caller)
     world.check("finalize", outcome, None)
     return load_acquire(&verdict) == ALL_ARE_HERE
+
+
+def pass_finalize(World world not None) -> None:
+    """Count as present at the others' `meet_to_finalize`, without waiting for them."""
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = report(&caller, PASSED)
+    retake_gil(&caller)
+    world.check("finalize", outcome, None)
 
 
 def end() -> None:

@@ -12,10 +12,10 @@ from ompi_py.pml.needs cimport A_LOCK, Needs, add_peer
 from ompi_py.pml.progress cimport MEMORY, look_around, wait_until
 from ompi_py.system.atomics cimport compare_swap, exchange, load_acquire, load_relaxed64, store_relaxed
 from ompi_py.system.atomics cimport store_relaxed64
-from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, native_caller
+from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil, native_caller
 from oshmem_py.atomic.cpu cimport COMPARE_SWAP, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
-from oshmem_py.runtime.world cimport World, atomic, quiet
+from oshmem_py.runtime.world cimport World, atomic, polls_in_vain, quiet
 
 
 cdef extern from * nogil:
@@ -120,6 +120,10 @@ cdef inline void explain_turn(void* turn, Needs* needs) noexcept nogil:
     add_peer(needs, A_LOCK, (<Turn*>turn).predecessor)
 
 
+cdef inline Outcome find_busy(World world, Caller* caller) noexcept nogil:
+    return PEER_FAILED if polls_in_vain(world) else look_around(world.engine, caller)
+
+
 cdef inline Outcome acquire(
     World world, Caller* caller, const Place* lock, bint waits, Verdict* verdict
 ) noexcept nogil:
@@ -133,7 +137,7 @@ cdef inline Outcome acquire(
             store_relaxed64(&words.thread, thread_id())
             return attend(world, caller, lock, standing == QUEUED, waits, verdict)
         if not waits:
-            return look_around(world.engine, caller)
+            return find_busy(world, caller)
         outcome = wait_until(world.engine, caller, is_unattended, explain_lock, words, MEMORY, NULL)
     return outcome
 
@@ -160,7 +164,7 @@ cdef inline Outcome attend(
         verdict[0] = DONE
         return OK
     step_aside(world, words, QUEUED if is_queued else OUTSIDE)
-    return look_around(world.engine, caller) if outcome == OK else outcome
+    return find_busy(world, caller) if outcome == OK else outcome
 
 
 cdef inline Outcome pass_on(World world, Caller* caller, const Place* lock) noexcept nogil:

@@ -6,13 +6,16 @@ finalization.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from typing import TYPE_CHECKING
 
 from ompi_py.mca.selection import choose
 from ompi_py.runtime import startup as engine
+from ompi_py.runtime.failures import failure_under_way
 from ompi_py.runtime.steps import Steps, together
+from ompi_py.system.signals import uninterrupted
 
 from ..spml.am import ActiveMessages
 from . import endings, environment
@@ -34,6 +37,8 @@ class Job:
 
 
 _job: Job | None = None
+_served_job: Job | None = None
+"""One that this PE has finalized without waiting for the others, which may still use its memory."""
 
 
 def current_job(call: str) -> tuple[World, Job]:
@@ -65,6 +70,7 @@ def _announce(runtime: engine.Runtime, step: Steps) -> None:
 
 
 def _start(step: Steps) -> Job:
+    global _served_job
     with leaving_init_to_the_program():
         runtime = engine.start(step)
     with step("world communicator"):
@@ -79,6 +85,9 @@ def _start(step: Steps) -> Job:
     with step("memheap"):
         size = max(comm.allgather(together(comm, lambda: environment.first_segment_size(runtime.settings))))
         heap = Heap(runtime, comm, SYNC_AREA_SIZE, size, functools.partial(environment.debug, comm.rank))
+    if _served_job is not None:  # Every PE has come this far.
+        _served_job.messages.close()
+        _served_job = None
     with step("spml"):
         copies = _reaches_node_directly(runtime, "spml", "shm")
         context = engine.new_context(comm)
@@ -107,15 +116,23 @@ def start() -> None:
         _job.starts += 1
 
 
+@uninterrupted
 def stop() -> None:
-    """Balance one start, with a barrier. The last one releases the heap. Collective."""
-    global _job
+    """Balance one start, with a barrier. The last one releases the heap. Collective.
+
+    With an exception under way the others may never come, so this PE does not wait, and goes on serving them.
+    """
+    global _job, _served_job
     if _job is None:
         return
     job, was_running = _job, is_running()
+    is_unwinding = was_running and failure_under_way() is not None
     if was_running:
         world = running_world("finalize")
-        if endings.meet_to_finalize(world):
+        if is_unwinding:
+            with contextlib.suppress(Exception):
+                endings.pass_finalize(world)
+        elif endings.meet_to_finalize(world):
             reclaim_now("finalize", world, job.heap)
     job.starts -= 1
     if job.starts == 0:
@@ -123,7 +140,10 @@ def stop() -> None:
         endings.end()
         set_current(None)
         job.teams.close(was_running)
-        job.messages.close()
         job.heap.close()
+        if is_unwinding:
+            _served_job = job
+        else:
+            job.messages.close()
         if was_running:
             job.comm.Free()

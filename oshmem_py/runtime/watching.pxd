@@ -6,8 +6,8 @@ from ompi_py.kernels.elements cimport Element
 from ompi_py.pml.needs cimport A_STORE, Needs, add_peer
 from ompi_py.pml.progress cimport MEMORY, Condition, look_around, wait_until
 from ompi_py.system.atomics cimport load_acquire, load_acquire64, load_relaxed, store_relaxed
-from ompi_py.system.caller cimport OK, Caller, Outcome
-from oshmem_py.runtime.world cimport World
+from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome
+from oshmem_py.runtime.world cimport World, polls_in_vain
 
 
 cdef extern from "ompi_py/system/atomics.h" nogil:
@@ -143,5 +143,5 @@ cdef inline Outcome observe(
     if holds(watch):
         return OK
     outcome = look_around(world.engine, caller)
-    holds(watch)
-    return outcome
+    cdef bint is_in_vain = polls_in_vain(world)  # Read first: what a PE stored before it failed must count.
+    return PEER_FAILED if not holds(watch) and is_in_vain and outcome == OK else outcome

@@ -6,10 +6,11 @@ from ompi_py.coll.coll cimport Collectives
 from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.departures cimport has_long_been_unwinding
 from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.progress cimport look_around
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_relaxed, release_fence
-from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil
+from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil
 from oshmem_py.atomic cimport am as atomic_am
 from oshmem_py.atomic cimport cpu
 from oshmem_py.memheap.blocks cimport Place
@@ -58,6 +59,7 @@ cdef World current  # None unless OpenSHMEM is running.
 cdef World latest  # The last that has run. No World is ever freed.
 cdef uint32_t compiled_collectives  # How many are under way. Each counts itself before it looks at its team.
 
+cdef Outcome check_read(World world, int pe, const Place* source, const void* value, size_t size) noexcept nogil
 cdef int refuse_call(str call) except -1
 cdef int refuse(World world, str call, object kind, str problem) except -1
 
@@ -66,6 +68,25 @@ cdef inline World running(str call):
     if current is None or load_relaxed(&current.engine.failure):
         refuse_call(call)
     return current
+
+
+cdef inline bint is_alert(World world) noexcept nogil:
+    return load_relaxed(&world.engine.is_alert)
+
+
+cdef inline bint has_failed(World world, int pe) noexcept nogil:
+    return is_alert(world) and load_relaxed(&world.engine.has_failed[pe])
+
+
+cdef inline bint polls_in_vain(World world) noexcept nogil:
+    """Any PE could be the one that is to store what this one is looking for."""
+    return is_alert(world) and (load_relaxed(&world.engine.failed_peers) or has_long_been_unwinding(world.engine))
+
+
+cdef inline Outcome after_read(
+    World world, Outcome outcome, int pe, const Place* source, const void* value, size_t size
+) noexcept nogil:
+    return check_read(world, pe, source, value, size) if is_alert(world) and outcome == OK else outcome
 
 
 cdef inline bint is_in_its_own_way(
@@ -79,6 +100,8 @@ cdef inline bint is_in_its_own_way(
 cdef inline Outcome put(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size
 ) noexcept nogil:
+    if has_failed(world, pe):
+        return PEER_FAILED
     if size > LONG_COPY:
         drop_gil(caller)
     cdef Outcome outcome
@@ -100,19 +123,20 @@ cdef inline Outcome get(
     cdef Outcome outcome
     if not world.routes[pe].copies:
         if not is_in_its_own_way(world, pe, source, target, size):
-            return am.get(world.messenger, caller, pe, target, source, size)
+            outcome = am.get(world.messenger, caller, pe, target, source, size)
+            return after_read(world, outcome, pe, source, target, size)
         outcome = quiet(world, caller)
         if outcome != OK:
             return outcome
     shm.get(&world.routes[pe].neighbour, target, source, size)
-    return poll(world, caller) if world.lacks_helper else OK
+    return after_read(world, poll(world, caller) if world.lacks_helper else OK, pe, source, target, size)
 
 
 cdef inline Outcome put_nbi(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size
 ) noexcept nogil:
     """Like the other nonblocking forms, it may go on using the local buffer until the next quiet."""
-    if world.routes[pe].copies or is_in_its_own_way(world, pe, target, source, size):
+    if world.routes[pe].copies or has_failed(world, pe) or is_in_its_own_way(world, pe, target, source, size):
         return put(world, caller, pe, target, source, size)
     return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, NULL)
 
@@ -133,6 +157,8 @@ cdef inline Outcome put_runs(
     World world, Caller* caller, int pe, const Place* target, const char* source, Runs runs
 ) noexcept nogil:
     """There is at least one run, of at least one byte."""
+    if has_failed(world, pe):
+        return PEER_FAILED
     if takes_long(runs):
         drop_gil(caller)
     if not world.routes[pe].copies:
@@ -162,15 +188,30 @@ cdef inline bint polls_before(World world, int pe, cpu.Amo amo) noexcept nogil:
     return world.lacks_helper or (amo == cpu.FETCH and pe == world.my_pe)
 
 
+cdef inline Outcome after_atomic(
+    World world, Outcome outcome, int pe, cpu.Amo amo, const Place* word, uint64_t operand, uint64_t comparand,
+    const uint64_t* old
+) noexcept nogil:
+    """One that has changed nothing is a read."""
+    if not is_alert(world) or old == NULL or outcome != OK:
+        return outcome
+    cdef bint is_read = amo == cpu.FETCH or (amo == cpu.ADD and operand == 0)
+    is_read |= amo == cpu.COMPARE_SWAP and old[0] != comparand
+    return check_read(world, pe, word, old, sizeof(uint64_t)) if is_read else OK
+
+
 cdef inline Outcome atomic(
     World world, Caller* caller, int pe, cpu.Amo amo, const Place* word, size_t width, uint64_t operand,
     uint64_t comparand, uint64_t* old
 ) noexcept nogil:
     """`old` is NULL if the old value is not wanted."""
     cdef const Route* route = &world.routes[pe]
-    if not route.applies:
-        return atomic_am.request(world.messenger, caller, pe, amo, word, width, operand, comparand, old)
     cdef Outcome outcome
+    if amo != cpu.FETCH and has_failed(world, pe):
+        return PEER_FAILED
+    if not route.applies:
+        outcome = atomic_am.request(world.messenger, caller, pe, amo, word, width, operand, comparand, old)
+        return after_atomic(world, outcome, pe, amo, word, operand, comparand, old)
     if old != NULL and polls_before(world, pe, amo):
         outcome = poll(world, caller)
         if outcome != OK:
@@ -180,7 +221,7 @@ cdef inline Outcome atomic(
         wake_memory_watchers(route.neighbour.mailbox)
     if old != NULL:
         old[0] = found
-    return OK
+    return after_atomic(world, OK, pe, amo, word, operand, comparand, old)
 
 
 cdef inline Outcome atomic_nbi(

@@ -5,18 +5,44 @@ The operations, in the .pxd, check nothing and need no GIL.
 
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 cimport cython
 
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.coll.coll cimport allreduce
 from ompi_py.kernels.elements cimport INT64, MAX, reductions
+from ompi_py.pml.departures cimport knock, tell_all_known
+from ompi_py.pml.engine cimport IS_UNWINDING, leave
+from ompi_py.pml.progress cimport progress
 from ompi_py.runtime.outcomes cimport describe, wind_up
+from ompi_py.system.atomics cimport load_relaxed64
 from ompi_py.system.caller cimport CHECKSUM_FAILED
 from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED
-from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
+from ompi_py.system.caller cimport Lock, collective_caller, lock, python_caller, retake_gil, try_lock, unlock
+from ompi_py.system.linux cimport MILLISECOND, now_ns
 from oshmem_py.spml.answers cimport close_epoch, is_over
 
 import array
+
+from ompi_py.errors import PeerError
+
+
+cdef enum:
+    LEAST_POLL = 200 * MILLISECOND
+    LONGEST_PAUSE_IN_POLL = 2000 * MILLISECOND
+
+
+cdef struct Sample:
+    # One of the program's reads since a PE failed.
+    Lock lock
+    int pe
+    const char* address
+    uint64_t value
+    int64_t first_seen
+    int64_t last_seen
+
+
+cdef Sample sample
 
 current = latest = None
 compiled_collectives = 0
@@ -94,6 +120,9 @@ cdef class World:
             self.keep(buffers)
         kinds = {NO_MEMORY: MemoryError, POOL_EXHAUSTED: MemoryError, OUT_OF_STEP: ValueError}
         kinds[CHECKSUM_FAILED] = checksum_error
+        kinds[PEER_FAILED] = PeerError
+        if outcome == OUT_OF_STEP and has_met_unwinding_pe(self.engine):
+            outcome = PEER_FAILED
         return refuse(self, call, kinds.get(outcome, RuntimeError), describe(outcome, self.pml))
 
     cdef int keep(self, object buffers) except -1:
@@ -123,12 +152,25 @@ cdef class World:
         """Whether MPI has been finalized, which completes all traffic and meets every PE."""
         return load_relaxed(&self.engine.failure) == STOPPED
 
+    def announce_unwinding(self, bint is_unwinding) -> None:
+        """Before and after a collective that this PE enters with an exception under way."""
+        cdef Engine* engine = self.engine
+        cdef Caller caller = python_caller()
+        cdef uint32_t neighbour
+        lock(&engine.sink.lock, &caller)
+        tell_all_known(engine, IS_UNWINDING if is_unwinding else 0)
+        for neighbour in range(engine.node.size):
+            if neighbour != engine.node.rank:
+                knock(engine, engine.node.world_ranks[neighbour])
+        leave(engine, &caller)
+        retake_gil(&caller)
+
     def maxima(self, str call, *numbers) -> list[int]:
         """Collective, and a barrier_all. The greatest of each of a few numbers over all PEs."""
         values = array.array("q", numbers)  # Not on the stack: an interrupted transfer may write to it later.
         cdef char* data = <char*><uintptr_t>values.buffer_info()[0]
         cdef size_t size = len(values) * sizeof(int64_t)
-        cdef Caller caller = python_caller()
+        cdef Caller caller = collective_caller()
         cdef Collectives group = self.everyone.collectives
         cdef Outcome outcome = quiet(self, &caller)
         if outcome == OK:
@@ -137,6 +179,35 @@ cdef class World:
         self.check(call, outcome, values)
         self.let_go()
         return values.tolist()
+
+
+cdef bint has_met_unwinding_pe(Engine* engine) noexcept:
+    """Its notice was sent before its part of the collective, and may have been withdrawn since."""
+    cdef Caller caller = python_caller()
+    while progress(engine, &caller) and not load_relaxed(&engine.unwinding_peers):
+        pass
+    retake_gil(&caller)
+    cdef int64_t since = load_relaxed64(&engine.unwinding_since)
+    return load_relaxed(&engine.unwinding_peers) or (since and now_ns() - since < LONGEST_PAUSE_IN_POLL)
+
+
+cdef Outcome check_read(World world, int pe, const Place* source, const void* value, size_t size) noexcept nogil:
+    """After a failure, a PE may still save what any has stored. Reading one unchanged word again is a poll."""
+    cdef uint64_t bits = 0
+    if not (has_failed(world, pe) or size <= sizeof(bits) and polls_in_vain(world)) or not try_lock(&sample.lock):
+        return OK
+    memcpy(&bits, value, min(size, sizeof(bits)))
+    cdef int64_t now = now_ns()
+    cdef bint is_same_place = sample.pe == pe and sample.address == source.address
+    cdef bint is_same = is_same_place and sample.value == bits
+    if is_same:
+        sample.last_seen = now
+    elif is_same_place or now - sample.last_seen > LONGEST_PAUSE_IN_POLL:
+        sample.pe, sample.address, sample.value = pe, source.address, bits
+        sample.first_seen = sample.last_seen = now
+    cdef bint is_poll = is_same and now - sample.first_seen > LEAST_POLL
+    unlock(&sample.lock)
+    return PEER_FAILED if is_poll else OK
 
 
 cdef object checksum_error(str text):

@@ -14,7 +14,6 @@ from ompi_py.pml.engine cimport Engine, Request, free_request, new_request, rese
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_active, begin_send
-from ompi_py.runtime.aborting cimport ABORT_VERB, take_abort_notice
 from ompi_py.system.atomics cimport release_fence
 from ompi_py.system.caller cimport NO_MEMORY, OK
 from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT, REFUSED
@@ -150,8 +149,6 @@ cdef bint handle(
     cdef Request* request = NULL
     cdef char* place
     cdef Key key
-    if verb == ABORT_VERB:
-        return take_abort_notice(NULL, vc, verb, raw_header, offset, data, size)
     if header.reply_tag != NO_REPLY or verb in (FLUSH, GET, LONG_PUT, STRIDED_GET):
         request = new_request(engine)
         if request == NULL:

@@ -3,6 +3,8 @@
 Each case would deadlock without that progress, so none needs a clock.
 """
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from harness import MESSAGE_VARIANTS, THREE_LAYOUTS, Layout
@@ -88,6 +90,27 @@ def test_a_native_irecv_moves_while_its_receiver_waits_in_our_barrier(world, nat
     world.Barrier()
     MPI.Request.Waitall(requests)
     traffic.check(receiver)
+
+
+BUSY_CALLS = {
+    "Sendrecv": lambda: MPI.COMM_SELF.Sendrecv(b"", 0, 0, bytearray(), 0),
+    "Waitall": lambda: MPI.Request.Waitall([MPI.COMM_SELF.Isend(b"", 0), MPI.COMM_SELF.Irecv(bytearray(), 0)]),
+    "Allreduce": lambda: MPI.COMM_SELF.Allreduce(MPI.IN_PLACE, np.zeros(1)),
+    "Iprobe": MPI.COMM_SELF.Iprobe,
+}
+
+
+@pytest.mark.parametrize("call", BUSY_CALLS)
+def test_a_native_irecv_moves_while_its_receiver_makes_calls_that_never_wait(native, call):
+    done, incoming = Path(f"sent-{call}"), bytearray(MIB)
+    if RANK == 0:
+        request = native.Irecv(incoming, 1)
+        while not done.exists():
+            BUSY_CALLS[call]()
+        request.Wait()
+    elif RANK == 1:
+        native.Ssend(bytes(MIB), 0)
+        done.touch()
 
 
 def test_an_absent_senders_messages_arrive(world, traffic, receiver, absence):

@@ -7,8 +7,21 @@ is inside that call, and it cannot leave until its peer reads the rest.
 import contextlib
 import ctypes
 import os
+import time
+from pathlib import Path
 
 OVERFULL = 2 << 20  # a pipe holds 16 pages, of up to 64 KiB
+
+
+def await_nap(pid):
+    """Return once a rank's main thread, which does nothing else that sleeps, has long been in a wait of ours."""
+
+    def sleeps():
+        return int(Path(f"/proc/{pid}/status").read_text().partition("\nvoluntary_ctxt_switches:")[2].split()[0])
+
+    before = sleeps()
+    while sleeps() < before + 30:
+        time.sleep(0.01)
 
 
 class Absence:

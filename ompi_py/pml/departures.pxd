@@ -1,0 +1,57 @@
+"""What the ranks tell each other of their leaving. The engine's lock is held, unless noted."""
+
+from libc.stdint cimport int64_t, uint8_t
+
+from ompi_py.channel.vc cimport VC
+from ompi_py.channel.waiting cimport wake
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_KNOCKED, IS_UNWINDING, Engine, connection
+from ompi_py.pml.sending cimport give_notice
+from ompi_py.system.atomics cimport fetch_add, load_relaxed, load_relaxed64, store_relaxed, store_relaxed64
+from ompi_py.system.linux cimport MILLISECOND, now_ns
+
+
+cdef inline void announce_news(Engine* engine) noexcept nogil:
+    """Have this rank's waits consult their watcher soon."""
+    fetch_add(&engine.departures, 1)
+    wake(&engine.mailbox.sleepers)
+
+
+cdef inline void take_notice(Engine* engine, VC* vc, uint8_t standing) noexcept nogil:
+    cdef uint8_t changes = vc.heard ^ standing
+    vc.heard = standing
+    if changes & HAS_FAILED:
+        store_relaxed(&engine.has_failed[vc.rank], True)
+        fetch_add(&engine.failed_peers, 1)
+    if changes & IS_UNWINDING:
+        if not engine.unwinding_peers:
+            store_relaxed64(&engine.unwinding_since, now_ns())
+        store_relaxed(&engine.last_to_unwind, vc.rank)
+        fetch_add(&engine.unwinding_peers, 1 if standing & IS_UNWINDING else -1)
+    store_relaxed(&engine.is_alert, engine.failed_peers or engine.unwinding_peers)
+    if changes & HAS_EXITED:
+        announce_news(engine)
+
+
+cdef inline void knock(Engine* engine, int rank) noexcept nogil:
+    """See that a rank knows us, and so tells us when it leaves."""
+    cdef VC* vc = connection(engine, rank) if engine.connections[rank] == NULL else NULL
+    if vc != NULL:
+        give_notice(engine, vc, vc.standing | HAS_KNOCKED)
+
+
+cdef inline void tell_all_known(Engine* engine, uint8_t standing) noexcept nogil:
+    """Tell the peers of our standing, and any that we get to know later."""
+    cdef VC* vc
+    cdef int rank
+    cdef uint8_t before = engine.standing
+    engine.standing = standing
+    for rank in range(engine.size):
+        vc = engine.connections[rank]
+        if vc != NULL and rank != engine.rank:
+            give_notice(engine, vc, vc.standing & ~before | standing)
+
+
+cdef inline bint has_long_been_unwinding(Engine* engine) noexcept nogil:
+    """Of some peer, whose exception will not get out while we only poll. It needs no lock."""
+    cdef int64_t held_up = now_ns() - <int64_t>load_relaxed64(&engine.unwinding_since)
+    return load_relaxed(&engine.unwinding_peers) and held_up > <int64_t>3000 * MILLISECOND

@@ -1,0 +1,95 @@
+"""Taking in more early messages than the limit allows, where holding their senders back would deadlock.
+
+MPI stores whatever arrives while a rank is inside one of its calls, and holds senders back while it is not.
+So do we, once the program has received no early message for a while, for as long as there is memory.
+"""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from posix.time cimport CLOCK_PROCESS_CPUTIME_ID
+
+from ompi_py.pml.backpressure cimport release_peers
+from ompi_py.pml.engine cimport ANNOUNCE, WAS_HELD, Unexpected, leave, unexpected_of
+from ompi_py.pml.matching cimport Entry
+from ompi_py.pml.receiving cimport fetch_held
+from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.system.caller cimport lock
+from ompi_py.system.headroom cimport spare_memory
+from ompi_py.system.interpreter cimport probe_python, python_progress
+from ompi_py.system.links cimport Link
+from ompi_py.system.linux cimport MILLISECOND, clock_ns, cpu_ns, now_ns
+
+
+cdef enum:
+    INTERVAL = 100 * MILLISECOND
+    # Native MPI cannot be told from other compiled code that keeps a core busy, so that takes longer.
+    INTERVALS_IN_COMPILED_CODE = 20
+    LEAST_STEP = 4 << 20
+    RESERVE = 32 << 20
+
+
+cdef struct Look:
+    int64_t at
+    uint64_t taken
+    uint32_t turns
+    uint32_t python
+    int64_t program_cpu
+
+
+# The helper's alone.
+cdef Look latest
+cdef int intervals_in_compiled_code = 0
+
+
+cdef bint is_blocked_in_a_call(Engine* engine) noexcept nogil:
+    global latest, intervals_in_compiled_code
+    cdef Look before = latest
+    latest = Look(
+        now_ns(), engine.unexpected_taken, load_relaxed(&engine.turns), python_progress(),
+        clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns()
+    )
+    if latest.taken != before.taken or latest.at - before.at > 10 * <int64_t>INTERVAL:
+        intervals_in_compiled_code = 0
+        return False
+    if latest.turns != before.turns:
+        return True
+    if latest.python != before.python or latest.program_cpu - before.program_cpu < INTERVAL // 100:
+        intervals_in_compiled_code = 0
+    else:
+        intervals_in_compiled_code += 1
+    if intervals_in_compiled_code == INTERVALS_IN_COMPILED_CODE // 2:
+        probe_python()
+    if intervals_in_compiled_code < INTERVALS_IN_COMPILED_CODE:
+        return False
+    intervals_in_compiled_code = 0
+    return True
+
+
+cdef bint make_room(Engine* engine) noexcept nogil:
+    cdef uint64_t total = engine.counters.unexpected_bytes
+    cdef int64_t step = min(<int64_t>max(total, <uint64_t>LEAST_STEP), spare_memory(1) // 2 - RESERVE)
+    if step >= LEAST_STEP:
+        engine.unexpected_room = max(engine.unexpected_room, total + step)
+    return step >= LEAST_STEP
+
+
+cdef void fetch_all_that_fit(Engine* engine) noexcept nogil:
+    cdef Link* link = engine.unexpected.entries.next
+    cdef Unexpected* early
+    while link != &engine.unexpected.entries:
+        early = unexpected_of(<Entry*>link)
+        link = link.next
+        if early.kind == ANNOUNCE and early.flags & WAS_HELD and early.fetching == NULL:
+            if engine.counters.unexpected_bytes > engine.unexpected_room or not fetch_held(engine, early):
+                return
+    if engine.counters.unexpected_bytes <= engine.unexpected_room:
+        release_peers(engine)
+
+
+cdef void relieve_senders(Engine* engine, Caller* caller) noexcept nogil:
+    """For the helper to call again and again while there are `held_messages`."""
+    if now_ns() - latest.at < INTERVAL:
+        return
+    lock(&engine.sink.lock, caller)
+    if (is_blocked_in_a_call(engine) and make_room(engine)) or not engine.peers_held:
+        fetch_all_that_fit(engine)
+    leave(engine, caller)

@@ -1,0 +1,79 @@
+"""The control messages with which a job ends. They are active messages that count as no program's traffic."""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from ompi_py.channel.vc cimport VC
+from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave_work_behind, new_request
+from ompi_py.pml.sending cimport begin_active
+
+
+cdef enum Verb:
+    # To COORDINATOR. `rank` has left or is unwinding, so the others may wait in vain.
+    WATCH_JOB = -1
+    # To COORDINATOR, and from it to all for the first cause. The data is the cause in words.
+    RANK_FAILED = -2
+    QUERY = -3
+    STATE = -4  # The answer to that.
+    # To a rank whose waits are to raise. `rank` and `flags` tell why.
+    STALLED = -5
+    ABORT = -6
+    READY_TO_ABORT = -7
+
+
+cdef enum:
+    COORDINATOR = 0
+    LONGEST_CAUSE = 200  # With the header it fits in any frame.
+
+
+cdef enum:
+    # The bits of `flags`.
+    IS_GONE = 1
+    IS_WAITING = 2
+    IS_ALONE = 4  # Nothing but a peer can end its wait.
+    IS_UNWINDING = 8  # It waits while an exception is on its way.
+    IS_BUSY = 16  # A transfer is under way.
+    IS_FAILED = 32
+    IS_CONSEQUENCE = 64  # It has failed with PeerError.
+    PROBES_PYTHON = 128  # Of a QUERY.
+
+
+cdef struct Control:
+    # The header, of ACTIVE_HEADER bytes.
+    int32_t rank
+    int32_t status
+    uint32_t flags
+    uint32_t unused
+    uint64_t activity  # Changes with whatever the rank does.
+    int64_t balance  # Its frames sent, less those received.
+
+
+cdef struct Cause:
+    Control header
+    size_t length
+    char text[LONGEST_CAUSE]
+
+
+cdef inline Control control(int rank, int status, uint32_t flags) noexcept nogil:
+    return Control(rank, status, flags, 0, 0, 0)
+
+
+cdef inline bint tell(
+    Engine* engine, int rank, Verb verb, Control header, const char* data, size_t size
+) noexcept nogil:
+    """Under the engine's lock. `data` must last. False if there is no memory to send it."""
+    cdef VC* vc = connection(engine, rank)
+    cdef int64_t cap = engine.requests.cap
+    engine.requests.cap = -1
+    cdef Request* request = new_request(engine) if vc != NULL else NULL
+    engine.requests.cap = cap
+    if request != NULL:
+        request.on_done = free_request
+        begin_active(engine, request, vc, verb, &header, data, size)
+    if rank == engine.rank:
+        leave_work_behind(engine)
+    return request != NULL
+
+
+cdef inline bint precedes(const Control* cause, const Cause* first) noexcept nogil:
+    """A consequence may be reported before what has brought it about."""
+    return not first.header.status or first.header.flags & ~cause.flags & IS_CONSEQUENCE

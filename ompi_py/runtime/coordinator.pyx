@@ -1,0 +1,256 @@
+"""Rank 0's part in ending a job that a rank has left: it finds that the others can no longer get on.
+
+A thread asks every rank for its state, in waves. It starts only when a rank has failed, waits with an
+exception under way, or has long been waiting at shutdown, and it makes no MPI call. If every rank has gone or
+stays in one wait, and all frames that were sent have arrived, the waits are told to raise PeerError. After a
+failure, a rank that neither waits nor runs Python for the grace time counts as stuck, and once only such
+ranks are left the job is aborted.
+
+All of this module's state is under the engine's lock.
+"""
+
+from libc.stdint cimport uint32_t
+from libc.stdio cimport fflush, fprintf, stderr
+from libc.stdlib cimport calloc
+from libc.string cimport memcpy
+from posix.unistd cimport usleep
+
+from ompi_py.runtime.aborting cimport abort_job
+from ompi_py.runtime.control cimport IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE, IS_UNWINDING
+from ompi_py.runtime.control cimport IS_WAITING, PROBES_PYTHON, QUERY, RANK_FAILED, STALLED, Cause, control
+from ompi_py.runtime.control cimport precedes, tell
+from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
+from ompi_py.system.linux cimport MILLISECOND, now_ns
+from ompi_py.system.threads cimport start_thread
+
+
+cdef enum:
+    WAVE_INTERVAL = 100 * MILLISECOND
+    STALL_AFTER_FAILURE = 1000 * MILLISECOND
+    STALL_AFTER_EXIT = 2000 * MILLISECOND
+    # A PeerError that passes from rank to rank never stalls, but takes as long as the job is large.
+    WAVES_OF_A_CASCADE = 5
+    WARN_AFTER_SECONDS = 5
+
+
+cdef struct Member:
+    Control state
+    int64_t heard_at
+    int64_t still_for  # How long its state has been the same.
+    bint was_told  # That it is stalled, since it fell still.
+    bint was_named  # In a warning, likewise.
+
+
+cdef struct Survey:
+    int dying  # Gone, or on the way there because of a PeerError.
+    int waiting
+    int stuck  # Neither waiting nor running Python.
+    int moving
+    int moving_to_die
+    int culprit
+    int first_stuck
+    int64_t least_stuck_for
+    int64_t balance
+
+
+cdef Engine* engine = NULL
+cdef int64_t grace = 0  # None, if 0.
+cdef Member* members = NULL
+cdef int answers_due = 0
+cdef int worker = -1  # While this rank is at work, the others need not be asked.
+cdef bint is_over = False
+cdef Cause first
+cdef int consequences = 0
+
+
+cdef void open_coordinator(Engine* opened, int64_t grace_ns) noexcept nogil:
+    global engine, grace
+    engine, grace = opened, grace_ns
+
+
+cdef void watch_job() noexcept nogil:
+    global members, worker
+    worker = -1
+    if members == NULL and not is_over:
+        members = <Member*>calloc(engine.size, sizeof(Member))
+        if members != NULL:
+            start_thread(b"ompi-py-ending", run)
+
+
+cdef void take_failure(const Control* header, const char* text, size_t length) noexcept nogil:
+    global consequences
+    cdef int rank
+    consequences += header.flags & IS_CONSEQUENCE != 0
+    if precedes(header, &first):
+        first.header, first.length = header[0], length
+        memcpy(first.text, text, length)
+        for rank in range(1, engine.size):
+            tell(engine, rank, RANK_FAILED, first.header, first.text, length)
+    watch_job()
+
+
+cdef void take_state(int rank, const Control* state) noexcept nogil:
+    global answers_due
+    cdef Member* member = &members[rank]
+    cdef int64_t now = now_ns()
+    if state.activity == member.state.activity and state.flags == member.state.flags & ~IS_BUSY:
+        # A job that was suspended has not been stuck meanwhile.
+        member.still_for += min(now - member.heard_at, <int64_t>STALL_AFTER_FAILURE)
+    else:
+        member.still_for = 0
+        member.was_told = member.was_named = False
+    member.state, member.heard_at = state[0], now
+    answers_due -= 1
+
+
+cdef void stop_coordinator() noexcept nogil:
+    """Every rank has reached shutdown. No further query is sent."""
+    global is_over
+    is_over = True
+
+
+cdef void print_first_cause() noexcept nogil:
+    """Below the tracebacks of the PeerErrors."""
+    if consequences and not first.header.flags & IS_CONSEQUENCE:
+        fprintf(
+            stderr, b"ompi-py: the first cause was that rank %d failed with %.*s\n", first.header.rank,
+            <int>first.length, first.text
+        )
+
+
+cdef bint pause(Caller* caller, int64_t ns) noexcept nogil:
+    """False once there is nothing left to watch."""
+    unlock(&engine.sink.lock)
+    usleep(ns // 1000)
+    lock(&engine.sink.lock, caller)
+    return not (is_over or engine.failure)
+
+
+cdef bint ask(Caller* caller, int start, int end, bint is_failing) noexcept nogil:
+    global answers_due
+    cdef int rank
+    for rank in range(start, end):
+        answers_due += 1
+        if not tell(engine, rank, QUERY, control(rank, 0, PROBES_PYTHON if is_failing else 0), NULL, 0):
+            answers_due -= 1
+            members[rank].still_for = 0
+    while pause(caller, WAVE_INTERVAL):
+        if answers_due == 0:
+            return True
+    return False
+
+
+cdef inline bint is_at_work(const Member* member) noexcept nogil:
+    return not member.state.flags & (IS_GONE | IS_ALONE | IS_UNWINDING)
+
+
+cdef int find_worker() noexcept nogil:
+    cdef int rank
+    for rank in range(engine.size):
+        if is_at_work(&members[rank]):
+            return rank
+    return -1
+
+
+cdef Survey survey(bint is_failing) noexcept nogil:
+    cdef Survey found = Survey(0, 0, 0, 0, 0, -1, -1, grace, 0)
+    cdef int64_t enough = STALL_AFTER_FAILURE if is_failing else STALL_AFTER_EXIT
+    cdef const Member* member
+    cdef uint32_t flags
+    cdef int rank
+    for rank in range(engine.size):
+        member, flags = &members[rank], members[rank].state.flags
+        found.balance += member.state.balance
+        found.dying += flags & (IS_GONE | IS_CONSEQUENCE) != 0
+        if flags & IS_UNWINDING or (flags & IS_GONE and found.culprit < 0):
+            found.culprit = rank
+        if member.still_for < enough:
+            found.moving += 1
+            found.moving_to_die += flags & (IS_GONE | IS_CONSEQUENCE) != 0
+        elif flags & IS_GONE:
+            pass
+        elif flags & (IS_WAITING if is_failing else IS_ALONE) and not member.was_told:
+            found.waiting += 1
+        else:
+            found.stuck += 1
+            found.least_stuck_for = min(found.least_stuck_for, member.still_for)
+            found.first_stuck = rank if found.first_stuck < 0 else found.first_stuck
+    return found
+
+
+cdef void release_waiters(int culprit) noexcept nogil:
+    cdef Control reason = control(first.header.rank, 0, IS_FAILED)
+    cdef int rank
+    if not first.header.status:
+        reason = control(culprit, 0, members[culprit].state.flags)
+    for rank in range(engine.size):
+        if members[rank].state.flags & IS_WAITING:
+            members[rank].was_told = tell(engine, rank, STALLED, reason, NULL, 0)
+
+
+cdef void announce(const Survey* found, bint is_time) noexcept nogil:
+    cdef Member* named = &members[found.first_stuck]
+    cdef char* outlook = b"Unless it returns, the job ends after"
+    if is_time:
+        outlook = b"Ending the job after"
+    elif named.was_named:
+        return
+    named.was_named = True
+    unlock(&engine.sink.lock)  # The stream may block.
+    fprintf(
+        stderr, b"ompi-py: rank %d has failed with %.*s, and rank %d stays in one compiled call. "
+        b"%s exit_grace=%g s.\n", first.header.rank, <int>first.length, first.text, found.first_stuck,
+        outlook, grace / 1e9
+    )
+    fflush(stderr)
+    cdef Caller caller = native_caller(False)
+    lock(&engine.sink.lock, &caller)
+
+
+cdef void deal_with_stuck(const Survey* found) noexcept nogil:
+    """No rank is moving. Those that wait get to unwind before the job is aborted."""
+    if found.least_stuck_for < grace:
+        if found.least_stuck_for >= min(<int64_t>WARN_AFTER_SECONDS * 1000 * MILLISECOND, grace // 2):
+            announce(found, False)
+    elif found.waiting:
+        release_waiters(found.culprit)
+    else:
+        announce(found, True)
+        unlock(&engine.sink.lock)
+        abort_job(first.header.status)
+
+
+cdef void* run(void* unused) noexcept nogil:
+    global worker
+    cdef Caller caller = native_caller(False)
+    cdef bint is_failing = False
+    cdef int rank, dying = 0, cascade = 0
+    cdef Survey found
+    lock(&engine.sink.lock, &caller)
+    while not is_over:
+        is_failing |= first.header.status != 0
+        if worker >= 0 and not is_failing:
+            rank = worker
+            if not ask(&caller, rank, rank + 1, False):
+                break
+            worker = worker if is_at_work(&members[rank]) else -1
+            continue
+        worker = engine.size
+        if not ask(&caller, 0, engine.size, is_failing):
+            break
+        found = survey(is_failing)
+        cascade += is_failing and found.dying > dying and found.moving == found.moving_to_die
+        dying = found.dying
+        if found.stuck:
+            if first.header.status and grace and not found.moving:
+                deal_with_stuck(&found)
+        elif found.waiting and (first.header.status or found.culprit >= 0):
+            if (not found.moving and found.balance == 0) or (
+                cascade >= WAVES_OF_A_CASCADE and found.moving == found.moving_to_die
+            ):
+                release_waiters(found.culprit)
+        is_failing = found.culprit >= 0 and members[found.culprit].state.flags & IS_UNWINDING
+        if worker >= 0:  # Or a rank has asked for us during the wave, and its state may be older.
+            worker = find_worker()
+    unlock(&engine.sink.lock)
+    return NULL

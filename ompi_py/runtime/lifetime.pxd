@@ -1,0 +1,4 @@
+from ompi_py.system.libmpi cimport Hook
+
+
+cdef void call_on_leaving(Hook hook) noexcept nogil

@@ -1,0 +1,184 @@
+"""What a rank tells the coordinator of a job's end, and what it hears from it."""
+
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
+from posix.resource cimport RUSAGE_SELF, getrusage, rusage
+
+from ompi_py.channel.vc cimport VC
+from ompi_py.pml.departures cimport announce_news, knock
+from ompi_py.pml.engine cimport is_backlogged, leave, program_frames
+from ompi_py.runtime.aborting cimport take_abort_message
+from ompi_py.runtime.control cimport COORDINATOR, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
+from ompi_py.runtime.control cimport IS_UNWINDING, IS_WAITING, LONGEST_CAUSE, PROBES_PYTHON, QUERY, RANK_FAILED
+from ompi_py.runtime.control cimport STALLED, STATE, WATCH_JOB, Cause, Control, control, precedes, tell
+from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
+from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
+from ompi_py.system.interpreter cimport probe_python, python_progress
+from ompi_py.system.linux cimport MILLISECOND, now_ns
+
+
+cdef enum:
+    LEAST_STALLED_WAIT = 500 * MILLISECOND  # A younger wait has begun since the coordinator looked.
+
+
+cdef struct Stall:
+    int64_t of_waits_before
+    Control reason
+
+
+# All under the engine's lock.
+cdef Engine* engine = NULL
+cdef Cause own, first
+cdef Stall stall
+cdef uint32_t described_wait = 0  # The engine's `long_waits` when the next was set.
+cdef uint32_t wait_flags = 0
+
+
+cdef void open_reports(Engine* opened, int64_t grace_ns) noexcept nogil:
+    global engine
+    engine = opened
+    engine.control_handler = take_control
+    open_coordinator(engine, grace_ns)
+
+
+cdef Control own_state() noexcept nogil:
+    cdef Control state = control(engine.rank, 0, own.header.flags)
+    cdef uint32_t waits = load_relaxed(&engine.long_waits)
+    cdef rusage used
+    getrusage(RUSAGE_SELF, &used)  # One compiled call that writes a checkpoint is not stuck.
+    state.activity = program_frames(engine) + python_progress() + <uint64_t>used.ru_oublock
+    state.balance = (engine.counters.frames_sent - engine.control_frames_sent) - (
+        engine.counters.frames_received - engine.control_frames_received
+    )
+    if engine.directs_arriving or is_backlogged(engine):
+        state.flags |= IS_BUSY
+    if engine.has_exited:
+        state.flags |= IS_GONE
+        return state
+    state.activity += waits
+    if load_relaxed(&engine.mailbox.waiting_threads):
+        state.flags |= IS_WAITING | (wait_flags if described_wait == waits else 0)
+    return state
+
+
+cdef void take_cause(const Control* header, const char* text, size_t length) noexcept nogil:
+    if precedes(header, &first):
+        first.header, first.length = header[0], length
+        memcpy(first.text, text, length)
+        knock(engine, header.rank)  # It tells us itself when its program is over, behind its last message.
+
+
+cdef bint take_control(
+    void* state, VC* vc, int verb, const char* raw_header, uint64_t offset, const char* data, size_t size
+) noexcept nogil:
+    global stall
+    cdef Control header
+    memcpy(&header, raw_header, sizeof(header))
+    size = min(size, <size_t>LONGEST_CAUSE)
+    if not 0 <= header.rank < engine.size:
+        pass
+    elif verb == WATCH_JOB:
+        watch_job()
+    elif verb == RANK_FAILED:
+        if engine.rank == COORDINATOR:
+            take_failure(&header, data, size)
+        take_cause(&header, data, size)
+    elif verb == QUERY:
+        tell(engine, vc.rank, STATE, own_state(), NULL, 0)
+        if header.flags & PROBES_PYTHON:
+            probe_python()
+    elif verb == STATE:
+        take_state(vc.rank, &header)
+    elif verb == STALLED:
+        stall = Stall(now_ns() - LEAST_STALLED_WAIT, header)
+        announce_news(engine)
+    else:
+        take_abort_message(vc.rank, verb, &header)
+    return True
+
+
+cdef int report_failure(int status, str cause, bint is_consequence) except -1:
+    """Only the first counts."""
+    cdef bytes text = cause.encode(errors="replace")[:LONGEST_CAUSE].decode(errors="ignore").encode()
+    cdef const char* characters = text
+    cdef size_t length = len(text)
+    cdef Caller caller = python_caller()
+    if engine == NULL or engine.size == 1 or load_relaxed(&engine.failure):
+        return 0
+    lock(&engine.sink.lock, &caller)
+    if not own.header.status:
+        own.header = control(engine.rank, status, IS_FAILED | (IS_CONSEQUENCE if is_consequence else 0))
+        memcpy(own.text, characters, length)
+        tell(engine, COORDINATOR, RANK_FAILED, own.header, own.text, length)
+    leave(engine, &caller)
+    retake_gil(&caller)
+    return 0
+
+
+cdef void ask_for_watch(Caller* caller) noexcept nogil:
+    lock(&engine.sink.lock, caller)
+    if engine.size > 1:
+        tell(engine, COORDINATOR, WATCH_JOB, control(engine.rank, 0, 0), NULL, 0)
+    leave(engine, caller)
+
+
+cdef bint has_reported_failure() noexcept nogil:
+    return own.header.status != 0
+
+
+cdef int first_status() noexcept nogil:
+    """For after the engine has stopped. 0 if no failure is known."""
+    return first.header.status
+
+
+def describe_own_wait(bint is_alone, bint is_unwinding) -> None:
+    """For the watcher of a long wait."""
+    global described_wait, wait_flags
+    cdef Caller caller = python_caller()
+    lock(&engine.sink.lock, &caller)
+    cdef bint is_new = described_wait != load_relaxed(&engine.long_waits)
+    described_wait = load_relaxed(&engine.long_waits)
+    wait_flags = (IS_ALONE if is_alone else 0) | (IS_UNWINDING if is_unwinding else 0)
+    unlock(&engine.sink.lock)
+    if is_unwinding and is_new:
+        ask_for_watch(&caller)
+    retake_gil(&caller)
+
+
+def describe_failure(int rank) -> str:
+    """With its cause, if that was the job's first and has come."""
+    cdef Caller caller = python_caller()
+    lock(&engine.sink.lock, &caller)
+    cdef Cause known = first
+    unlock(&engine.sink.lock)
+    retake_gil(&caller)
+    if not known.header.status or known.header.rank != rank:
+        return f"rank {rank} has failed"
+    return f"rank {rank} has failed ({known.text[:known.length].decode(errors='replace')})"
+
+
+def describe_alert() -> str:
+    """Why the engine is alert, or was a moment ago."""
+    failed = [rank for rank in range(engine.size) if load_relaxed(&engine.has_failed[rank])]
+    if not failed:
+        return f"rank {load_relaxed(&engine.last_to_unwind)} has an exception under way"
+    return describe_failure(first.header.rank if first.header.rank in failed else failed[0])
+
+
+def describe_stall(int64_t since) -> str | None:
+    """Why the wait that began then can never end, if the coordinator has found that."""
+    cdef Caller caller = python_caller()
+    lock(&engine.sink.lock, &caller)
+    cdef Stall known = stall
+    unlock(&engine.sink.lock)
+    retake_gil(&caller)
+    if since >= known.of_waits_before:
+        return None
+    if known.reason.flags & IS_FAILED:
+        event = describe_failure(known.reason.rank)
+    elif known.reason.flags & IS_UNWINDING:
+        event = f"rank {known.reason.rank} has an exception under way"
+    else:
+        event = f"rank {known.reason.rank} has exited"
+    return f"{event} and no rank can go on"

@@ -1,0 +1,3 @@
+from types import FrameType
+
+def frames_by_thread() -> dict[int, FrameType]: ...

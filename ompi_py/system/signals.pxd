@@ -1,0 +1,2 @@
+cdef void defer_handlers() noexcept
+cdef void resume_handlers() noexcept
