@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import sys
@@ -43,8 +44,24 @@ def _install_on_init(mpi: ModuleType) -> None:
     replace_init(mpi, init_thread)
 
 
+@functools.cache
+def _connect_late_sessions(mpi: ModuleType) -> None:
+    """For a session that starts after `MPI.Finalize()`, the library looks for its launcher again."""
+    from .comm import patching
+    from .runtime.launcher import connection_exported
+
+    start = patching.original(mpi.Session, "Init")
+
+    def init(cls: type, *args: object, **kwargs: object) -> object:
+        with connection_exported() if mpi.Is_finalized() else contextlib.nullcontext():
+            return start(cls, *args, **kwargs)
+
+    patching.replace(mpi.Session, "Init", init)
+
+
 def install_once_started(mpi: ModuleType) -> None:
     """Install now, or, if `mpi4py.rc` says that the program starts MPI itself, when it does."""
+    _connect_late_sessions(mpi)
     if not mpi.Is_initialized():
         _install_on_init(mpi)
     elif not mpi.Is_finalized():

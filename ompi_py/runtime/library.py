@@ -13,6 +13,7 @@ from ..errors import StartupError
 from ..system import libmpi
 from .fork import refuse_forked_child
 from .imports import intercept
+from .launcher import hide_connection
 from .lifetime import finalize_mpi_at_exit, hook_exit
 
 _YES = (True, "yes")
@@ -103,3 +104,4 @@ def start_mpi() -> None:
         raise StartupError("MPI has been finalized")
     if not mpi.Is_initialized():
         _initialize(mpi, mpi4py.rc)
+    hide_connection(mpi)
