@@ -25,7 +25,7 @@ CONNECTION = (
 OPEN_MPI_4_CONNECTION = (
     *(b"OMPI_MCA_ess", b"OMPI_MCA_orte_launch", b"ORTE_SCHIZO_DETECTION"),  # exported by a singleton too
     *(b"OMPI_MCA_orte_hnp_uri", b"OMPI_MCA_orte_local_daemon_uri"),
-    *(b"OMPI_MCA_orte_top_session_dir", b"OMPI_MCA_orte_jobfam_session_dir"),  # which a child would clear
+    *(b"OMPI_MCA_orte_top_session_dir", b"OMPI_MCA_orte_jobfam_session_dir"),  # the job's own folders
     b"SLURM_STEP_ID",  # taken to mean that srun started the process
 )
 
@@ -49,6 +49,7 @@ def _hide(names: tuple[bytes, ...]) -> None:
         if name in os.environb:
             _hidden[name] = os.environb.pop(name)
         os.unsetenv(name)  # What the library has exported is not in `os.environ`.
+    # CPython 3.10 to 3.14 keep both mappings' contents in `_data`. On another, the variables are simply gone.
     if _hidden and type(getattr(os.environ, "_data", None)) is dict:
         vars(os.environ)["_data"] = vars(os.environb)["_data"] = _Variables(os.environb)
 
@@ -78,8 +79,10 @@ def _keep_connection_across_exec() -> None:
     @functools.wraps(plain_execve)
     def execve(path: Any, argv: Any, env: Mapping[Any, Any]) -> None:
         variables = {os.fsencode(name): value for name, value in env.items()}
-        names_the_rank = variables.keys() & {b"PMI_RANK", b"PMI_ID", b"PMIX_RANK"}
-        plain_execve(path, argv, _hidden | variables if names_the_rank and os.getpid() == _rank_process else env)
+        # Without a rank's number, the environment is no copy of ours, and is meant to leave the job.
+        if os.getpid() == _rank_process and variables.keys() & {b"PMI_RANK", b"PMI_ID", b"PMIX_RANK"}:
+            env = _hidden | variables
+        plain_execve(path, argv, env)
 
     vars(os).update(execv=execv, execve=execve)
     if plain_execve in os.supports_fd:
@@ -89,6 +92,7 @@ def _keep_connection_across_exec() -> None:
 def _prepare_fork_server(forkserver: ModuleType, run_body: Callable[[], None] = lambda: None) -> None:
     """Have each worker of multiprocessing's fork server start MPI for itself, without the connection."""
     run_body()
+    # The server's attributes are private, and were checked on CPython 3.10, 3.11 and 3.14.
     server = getattr(forkserver, "_forkserver", None)
     if server is not None and hasattr(server, "_preload_modules"):
         # MPI that the main module started in the server would be of no use to the forked workers.

@@ -12,12 +12,14 @@ import subprocess
 import sys
 
 from harness import launchers
+from harness.jobs import note_library_files
 
 AT_LAUNCH = dict(os.environ)
 MODULES, *CHOSEN = sys.argv[1:]
 AGAIN = [sys.executable, __file__, MODULES]
 
 if __name__ == "__main__" and "older_fork_server" in CHOSEN:
+    multiprocessing.set_forkserver_preload([])
     importlib.import_module("multiprocessing.forkserver").ensure_running()
 for module in MODULES.split(","):
     importlib.import_module(module)
@@ -46,6 +48,7 @@ def in_process(method):
 
 
 def put_size(sizes):
+    note_library_files()  # A fork server's worker never finalizes MPI.
     sizes.put(job_size())
 
 
