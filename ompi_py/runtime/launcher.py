@@ -44,6 +44,16 @@ class _Variables(dict[bytes, bytes]):
             super().__delitem__(name)
 
 
+def _connection_of(mpi: ModuleType) -> tuple[bytes, ...]:
+    vendor, version = mpi.get_vendor()
+    if vendor == "Open MPI" and version < (5,):
+        return CONNECTION + OPEN_MPI_4_CONNECTION
+    if vendor == "Intel MPI" and "PMI_FD" in os.environ:
+        # It cannot run alone on Slurm's PMI-2 library, and a nested `srun --mpi=pmi2` does without that.
+        return (*CONNECTION, b"I_MPI_PMI_LIBRARY")
+    return CONNECTION
+
+
 def _hide(names: tuple[bytes, ...]) -> None:
     for name in names:
         if name in os.environb:
@@ -106,8 +116,7 @@ def hide_connection(mpi: ModuleType) -> None:
     """Call this when MPI has started, and before any thread of ours: `unsetenv` is not thread-safe."""
     global _rank_process
     _rank_process = os.getpid()
-    vendor, version = mpi.get_vendor()
-    _hide(CONNECTION + (OPEN_MPI_4_CONNECTION if vendor == "Open MPI" and version < (5,) else ()))
+    _hide(_connection_of(mpi))
     if _hidden:
         _keep_connection_across_exec()
     if "multiprocessing.forkserver" in sys.modules:
