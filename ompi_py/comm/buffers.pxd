@@ -27,10 +27,10 @@ cdef enum:
 cdef ArrayType array_types[BUILTIN_TYPES]  # By NumPy's type number.
 
 cdef object parse_spec(Communicator comm, str call, object spec, bint writable, int blocks, Span* span)
+cdef bint views_device(buffer) except -1
 cdef tuple export_whole(object buffer, object datatype, bint writable)
 cdef object open_items(
-    Communicator comm, str call, object whole, bint writable, int64_t offset, int64_t count, object datatype,
-    Span* span
+    Communicator comm, str call, object whole, int64_t offset, int64_t count, object datatype, Span* span
 )
 
 

@@ -18,13 +18,20 @@ import numpy
 from mpi4py import MPI
 
 from ompi_py.comm.datatypes import facts_of, from_code
-from ompi_py.comm.foreign import is_foreign, open_foreign
+from ompi_py.comm.foreign import is_foreign, is_on_device, open_foreign
+from ompi_py.comm.unchecked import note_device_buffer
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    PyObject* exporter_of "PyMemoryView_GET_BASE"(object view)
+
 
 cdef type Datatype = MPI.Datatype
 cdef AddressOf address_of_datatype = find_address_of("Datatype")
 cdef Handle null_datatype = handle_of(MPI.DATATYPE_NULL)
+cdef type Buffer = MPI.buffer
 cdef object BOTTOM = MPI.BOTTOM
 cdef str NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
@@ -145,6 +152,18 @@ cdef datatype_of_format(bytes format):
     return from_code(code.lstrip(NATIVE_ORDER))
 
 
+cdef bint views_device(buffer) except -1:
+    """An MPI.buffer exports a device's memory as if it were the host's, and so do views of one."""
+    while type(buffer) is memoryview and exporter_of(buffer) != NULL:
+        buffer = <object>exporter_of(buffer)
+    if type(buffer) is not Buffer:
+        return False
+    viewed = buffer.obj
+    if viewed is None or type(viewed) is bytes or type(viewed) is bytearray or type(viewed) is cnp.ndarray:
+        return False
+    return is_on_device(buffer)
+
+
 cdef int export(Spec spec, bint writable) except -1:
     """Find the buffer's memory, and its datatype if none was given."""
     cdef bint with_format = spec.datatype is None
@@ -166,6 +185,7 @@ cdef int export(Spec spec, bint writable) except -1:
             raise
     else:
         spec.data, spec.length = <char*>spec.view.buf, spec.view.len
+        spec.is_on_device = views_device(buffer)
         if with_format:
             spec.datatype = datatype_of_format(spec.view.format if spec.view.format != NULL else b"B")
         return 0
@@ -254,7 +274,7 @@ cdef bint lies_within(Spec spec, char* data, Layout layout, int64_t count) excep
 
 
 cdef Staging stage(
-    Communicator comm, str call, Spec spec, char* data, datatype, Layout layout, int64_t count, bint writable
+    Communicator comm, str call, Spec spec, char* data, datatype, Layout layout, int64_t count
 ):
     cdef Staging staging = Staging.__new__(Staging)
     staging.comm = comm
@@ -267,7 +287,6 @@ cdef Staging stage(
         layout.held = hold(comm, datatype)
     staging.held = layout.held
     staging.is_on_device = spec.is_on_device
-    staging.is_writable = writable
     staging.size = count * layout.size
     staging.packed = <char*>malloc(staging.size)
     if staging.packed == NULL:
@@ -282,7 +301,7 @@ cdef inline Layout layout_unless_null(Communicator comm, str call, datatype):
 
 cdef inline object locate(
     Communicator comm, str call, Spec spec, char* data, datatype, Layout layout, int64_t count, int blocks,
-    bint writable, Span* span
+    Span* span
 ):
     """Fill in `span` with the `count` items at `data`, and return their keeper."""
     if layout is None:
@@ -301,13 +320,15 @@ cdef inline object locate(
         )
     if layout.is_dense and not spec.is_on_device:
         return spec
-    cdef Staging staging = stage(comm, call, spec, data, datatype, layout, count, writable)
+    cdef Staging staging = stage(comm, call, spec, data, datatype, layout, count)
     span.data = staging.packed
     return staging
 
 
 cdef inline int export_typed(Spec spec, bint writable) except -1:
     export(spec, writable)
+    if spec.is_on_device:
+        note_device_buffer()
     if not is_datatype(spec.datatype):
         spec.datatype = from_code(spec.datatype)
     return 0
@@ -320,7 +341,7 @@ cdef object parse_spec(Communicator comm, str call, object spec, bint writable, 
     if parts.displacement is not None:
         displace(parts, layout)
     cdef int64_t count = count_items(comm, call, parts, layout, blocks)
-    return locate(comm, call, parts, parts.data, parts.datatype, layout, count, blocks, writable, span)
+    return locate(comm, call, parts, parts.data, parts.datatype, layout, count, blocks, span)
 
 
 cdef tuple export_whole(object buffer, object datatype, bint writable):
@@ -332,12 +353,11 @@ cdef tuple export_whole(object buffer, object datatype, bint writable):
 
 
 cdef object open_items(
-    Communicator comm, str call, object whole, bint writable, int64_t offset, int64_t count, object datatype,
-    Span* span
+    Communicator comm, str call, object whole, int64_t offset, int64_t count, object datatype, Span* span
 ):
     """As `parse_spec`, for items that begin `offset` bytes into the buffer."""
     cdef Layout layout = layout_unless_null(comm, call, datatype)
     if count < 0:
         comm.fail(call, MPI.ERR_COUNT, f"count {count} is negative")
     check_count(comm, call, layout, count, 1)
-    return locate(comm, call, whole, (<Spec>whole).data + offset, datatype, layout, count, 1, writable, span)
+    return locate(comm, call, whole, (<Spec>whole).data + offset, datatype, layout, count, 1, span)

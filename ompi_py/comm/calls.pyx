@@ -20,6 +20,7 @@ from ompi_py.kernels.elements cimport Reduction, combine, reductions
 from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport Receipt, Transfer, give_up, settle, start_receive, start_send
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.runtime.outcomes cimport wind_up
 from ompi_py.system.caller cimport OK, TRUNCATED, Caller, Outcome, python_caller, retake_gil
 
@@ -140,9 +141,7 @@ cdef class Call:
 
     def open_items(self, Whole whole not None, int64_t offset, int64_t count, datatype) -> Part:
         cdef Part part = Part()
-        part.keeper = open_items(
-            self.comm, self.name, whole.exported, whole.is_writable, offset, count, datatype, &part.span
-        )
+        part.keeper = open_items(self.comm, self.name, whole.exported, offset, count, datatype, &part.span)
         part.is_writable = whole.is_writable
         return part
 
@@ -196,6 +195,7 @@ cdef class Call:
             raise
         finally:
             free(requests)
+        settle_orphans()
         return dict(zip(receives, lengths))
 
     def allgather(self, memoryview whole not None, offsets) -> None:
@@ -211,6 +211,7 @@ cdef class Call:
         retake_gil(&caller)
         if outcome != OK:
             self.comm.raise_outcome(self.name, outcome, (whole, group))
+        settle_orphans()
 
 
 def means_in_place(spec) -> bool:

@@ -12,6 +12,7 @@ from ompi_py.comm.buffers cimport Span, open_blocks, open_spec, pack, unpack
 from ompi_py.comm.communicator cimport EARNING_BOARD, UNSELECTED, ours
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Reduction, reductions
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Caller, Outcome, python_caller, retake_gil
 
 from mpi4py import MPI
@@ -79,6 +80,7 @@ cdef inline bint served(
     calls_served[<int>operation + ON_BUFFERS] += 1
     if outcome != OK:
         comm.raise_outcome(call, outcome, (sent, received, comm.collectives))
+    settle_orphans()
     return True
 
 
@@ -114,6 +116,7 @@ cdef inline bint try_barrier(Communicator comm, str call, int spelling) except -
     calls_served[<int>coll.BARRIER + spelling] += 1
     if outcome != OK:
         comm.raise_outcome(call, outcome, None)
+    settle_orphans()
     return True
 
 

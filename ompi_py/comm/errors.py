@@ -11,6 +11,9 @@ from mpi4py import MPI
 class CallError(MPI.Exception):
     """An MPI.Exception in every respect, which also says what went wrong."""
 
+    def __new__(cls, error_class: int, detail: str = "") -> CallError:
+        return super().__new__(cls, error_class)  # That of mpi4py 4.0 takes no more.
+
     def __init__(self, error_class: int, detail: str = "") -> None:
         super().__init__(error_class)
         self.detail = detail

@@ -4,20 +4,25 @@ Each takes ours itself, and hands the native ones to the same call of mpi4py. A 
 there whole.
 """
 
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 cimport cython
 cimport numpy as cnp
 
+from ompi_py.channel.vc cimport VC
 from ompi_py.comm.communicator cimport Communicator, error_class_of
 from ompi_py.comm.request cimport Request, awaited_part, claim, look_around_for, recycle_spent
 from ompi_py.comm.request cimport retire_if_plain
-from ompi_py.comm.sides cimport Pickled, release_orphans
+from ompi_py.comm.sides cimport Pickled
 from ompi_py.comm.status cimport check_status, clear_status, copy_status, fill_status, set_error, statuses_for
 from ompi_py.pml cimport engine
 from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer, add_request
 from ompi_py.pml.ob1 cimport is_done
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
+from ompi_py.runtime.orphans cimport settle_orphans
+from ompi_py.system.atomics cimport load_pointer
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
+from ompi_py.system.linux cimport MICROSECOND, now_ns
 
 from bisect import bisect_left
 
@@ -39,6 +44,10 @@ cdef enum:
     LOADS = 1
     WAITS = 2
     PEEKS = 4
+
+
+cdef enum:
+    DRIVE_INTERVAL = 30 * MICROSECOND  # A shorter wait for ours pays nothing for the native ones.
 
 
 cdef enum Amount:
@@ -75,6 +84,28 @@ cdef void explain_watch(void* subject, Needs* needs) noexcept nogil:
         add_request(needs, watch.parts[index])
     if watch.call != NULL:
         add_peer(needs, A_NATIVE_REQUEST, -1)
+
+
+cdef struct Drive:
+    # A wait for one part of ours, with native requests in the list.
+    Caller* caller
+    engine.Request* part
+    void* call
+    int64_t next_turn
+
+
+cdef bint is_done_after_driving(void* subject) noexcept nogil:
+    cdef Drive* drive = <Drive*>subject
+    if not is_done(drive.part) and now_ns() >= drive.next_turn:
+        drop_gil(drive.caller)
+        with gil:
+            (<Call>drive.call).drive_natives()
+        drive.next_turn = now_ns() + DRIVE_INTERVAL
+    return is_done(drive.part)
+
+
+cdef void explain_drive(void* subject, Needs* needs) noexcept nogil:
+    add_request(needs, (<Drive*>subject).part)
 
 
 cdef inline bint is_active(item) noexcept:
@@ -147,6 +178,25 @@ cdef class Call:
                 self.native_error = error
         return bool(self.native_indices) or self.native_error is not None
 
+    cdef void drive_natives(self) noexcept:
+        """Some move only when tested, as MPICH's file requests do. None may complete before ours have.
+
+        So they are tested together with a request that is not done. Only a failure ends that test early.
+        """
+        if self.native_error is not None:
+            return
+        name = "Get_status_all" if self.form & PEEKS else "Testall"
+        statuses = []
+        try:
+            unfinished = MPI.Grequest.Start()
+            try:
+                native[name](NativeRequest, [*self.natives, unfinished], statuses)
+            finally:
+                unfinished.Complete()
+                unfinished.Free()
+        except BaseException as error:
+            self.native_error, self.native_statuses = error, statuses
+
     cdef int look_around(self) except -1:
         try:
             look_around_for(self.comm, self.name)
@@ -176,9 +226,35 @@ cdef class Call:
         try:
             for item in self.items:
                 if is_active(item) and awaited_part(<Request>item) != NULL:
-                    (<Request>item).wait_until_ready(self.name)
+                    if self.natives is None:
+                        (<Request>item).wait_until_ready(self.name)
+                    else:
+                        self.wait_driving_natives(<Request>item)
         finally:
             self.release(len(self.items))
+        return 0
+
+    cdef int wait_driving_natives(self, Request request) except -1:
+        cdef Caller caller = python_caller()
+        cdef Drive drive = Drive(&caller, awaited_part(request), <void*>self, now_ns() + DRIVE_INTERVAL)
+        cdef Outcome outcome
+        while drive.part != NULL:
+            outcome = wait_until(
+                request.comm.engine, &caller, is_done_after_driving, explain_drive, &drive, ANY_PEER,
+                <VC*>load_pointer(<void**>&drive.part.vc)
+            )
+            retake_gil(&caller)
+            if outcome != OK:
+                request.comm.raise_outcome(self.name, outcome, None)
+            drive.part = awaited_part(request)
+        return 0
+
+    cdef int refuse_early(self, list reports) except -1:
+        """A native one has failed while some of ours are not ready. All of ours stay as they are."""
+        for item, status in zip(self.items, reports or ()):
+            clear_status(status)
+            set_error(status, MPI.ERR_PENDING if is_active(item) else MPI.SUCCESS)
+        self.finish(len(self.items), reports, self.native_places)
         return 0
 
     cdef int wait_for_news(self) except -1:
@@ -243,7 +319,7 @@ cdef class Call:
                     self.pickles.append((index, pickled))
         finally:
             recycle_spent(owner, spent)
-        return 0 if owner == NULL else release_orphans(owner)
+        return settle_orphans()
 
     cdef bint retire_plain_ones(self) except -1:
         """Complete those of ours that have nothing to report, and tell whether that was all of them."""
@@ -256,7 +332,7 @@ cdef class Call:
             if is_active(item) and not retire_if_plain(<Request>item, &spent):
                 is_all = False
         recycle_spent(comm.engine, spent)
-        release_orphans(comm.engine)
+        settle_orphans()
         return is_all
 
     cdef list finish(self, Py_ssize_t count, list reports, list slots):
@@ -293,7 +369,12 @@ cdef class Call:
             self.wait_for_all_ours()
         elif not self.all_ours_are_ready():
             self.look_around()
-        if not (waits or self.all_ours_are_ready()) or not (self.natives is None or self.test_natives(waits)):
+        cdef bint ours_are_ready = waits or self.all_ours_are_ready()
+        if not ours_are_ready and self.natives is not None:
+            self.drive_natives()
+            if self.native_error is not None:
+                self.refuse_early(reports)
+        if not ours_are_ready or not (self.natives is None or self.test_natives(waits)):
             return (False, None) if loads else False
         if reports is not None or self.form & PEEKS or not self.retire_plain_ones():
             self.take_ours(None, reports)

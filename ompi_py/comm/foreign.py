@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy
 from mpi4py import MPI
 
-from .unchecked import note_device_buffer
-
-_HOST_DEVICES = (1, 3, 11)  # DLPack's CPU, and the pinned host memory of CUDA and of ROCm.
+_CPU = 1
+_HOST_DEVICES = (_CPU, 3, 11)  # DLPack's numbers. The others are the pinned host memory of CUDA and of ROCm.
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 _FORMATS: dict[tuple[str, float], str] = {
@@ -51,14 +50,42 @@ def _format(kind: str, item_size: float) -> str:
     return _FORMATS.get((kind, item_size), "B")  # Bytes, for what is no number that MPI knows.
 
 
-def _from_dlpack(memory: MPI.buffer) -> ForeignArray:
-    name = _capsule_name(memory.obj)
-    tensor = _TensorHead.from_address(_capsule_pointer(memory.obj, name) + _TENSOR_OFFSETS[name])
+def is_on_device(buffer: object) -> bool:
+    """Whether it is, or views, an MPI.buffer whose memory mpi4py would not let the CPU read."""
+    while isinstance(buffer, MPI.buffer | memoryview):
+        if isinstance(buffer, MPI.buffer):
+            try:
+                buffer[:0]
+            except BufferError:
+                return True
+        buffer = buffer.obj
+    return False
+
+
+def _export(array: Any, device: int) -> object:
+    """A capsule, which frees its tensor when it goes."""
+    options = {} if device == _CPU else {"stream": -1}  # Nothing is read, so no stream is waited for.
+    try:
+        return array.__dlpack__(max_version=(1, 0), copy=False, **options)
+    except TypeError:  # Before DLPack 1.0.
+        return array.__dlpack__(**options)
+
+
+def _format_in(capsule: object) -> str:
+    name = _capsule_name(capsule)
+    tensor = _TensorHead.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])
     kind = _DLPACK_KINDS.get(tensor.code, "")
     if tensor.lanes != 1:
         kind = "c" if (kind, tensor.lanes) == ("f", 2) else ""
-    item_size = tensor.bits * tensor.lanes / 8
-    return ForeignArray(memory, tensor.device_type not in _HOST_DEVICES, _format(kind, item_size))
+    return _format(kind, tensor.bits * tensor.lanes / 8)
+
+
+def _from_dlpack(array: Any, memory: MPI.buffer, with_format: bool) -> ForeignArray:
+    device, _ = array.__dlpack_device__()
+    code = "B"
+    if with_format:  # mpi4py 4.0 keeps the array, and later ones the capsule.
+        code = _format_in(_export(array, device) if memory.obj is array else memory.obj)
+    return ForeignArray(memory, device not in _HOST_DEVICES, code)
 
 
 def _from_cuda(array: Any, memory: MPI.buffer, with_format: bool) -> ForeignArray:
@@ -72,8 +99,9 @@ def _from_cuda(array: Any, memory: MPI.buffer, with_format: bool) -> ForeignArra
 
 def open_foreign(array: Any, writable: bool, with_format: bool) -> ForeignArray:
     memory = MPI.buffer.frombuffer(array, readonly=not writable)
-    is_dlpack = type(memory.obj).__name__ == "PyCapsule"
-    opened = _from_dlpack(memory) if is_dlpack else _from_cuda(array, memory, with_format)
-    if opened.is_on_device:
-        note_device_buffer()
-    return opened
+    if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
+        try:
+            return _from_dlpack(array, memory, with_format)
+        except NotImplementedError:  # mpi4py has then gone on to the other interface too.
+            pass
+    return _from_cuda(array, memory, with_format)

@@ -21,6 +21,7 @@ from ompi_py.comm.sides cimport Pickled, pickled_in
 from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport ELASTIC, Receipt, Transfer, exchange, exchange_as, give_up, settle, start_send
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.runtime.outcomes cimport wind_up
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
@@ -81,7 +82,7 @@ cdef inline Communicator serving(comm_object, str name, Operation operation):
 
 
 cdef inline int check(Communicator comm, str name, Outcome outcome, buffers) except -1:
-    return 0 if outcome == OK else comm.raise_outcome(name, outcome, buffers)
+    return settle_orphans() if outcome == OK else comm.raise_outcome(name, outcome, buffers)
 
 
 cdef inline void seal(Envelope* envelope, bytes data) noexcept:
@@ -197,6 +198,7 @@ cdef Pickled receive(Communicator comm, str name, Call call, int rank):
     retake_gil(&caller)
     cdef Pickled pickled = pickled_in(None, &incoming, &receipt)  # It frees the room if the check raises.
     check_step(comm, name, outcome, None)
+    settle_orphans()
     return pickled
 
 

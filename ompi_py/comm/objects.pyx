@@ -26,7 +26,9 @@ cdef inline prepare_pickle(Communicator comm, str call, obj, int dest, int tag, 
 cdef inline prepare_landing(
     Communicator comm, str call, buf, int source, int tag, Transfer* transfer, int* manner
 ):
-    return open_landing(buf, transfer, manner) if aim_receive(comm, call, source, tag, transfer) else None
+    if not aim_receive(comm, call, source, tag, transfer):
+        return None
+    return open_landing(comm, call, buf, transfer, manner)
 
 
 cdef send_object(self, str call, obj, int dest, int tag, int manner, bint blocks):

@@ -9,6 +9,7 @@ from cpython.object cimport PyObject
 
 import functools
 
+from ompi_py.comm.settling import communicating_classes, hears_from_ranks, settling
 from ompi_py.errors import StartupError
 
 
@@ -17,14 +18,16 @@ cdef extern from "Python.h":
     ctypedef struct PyTypeObject:
         PyObject* tp_dict
         newfunc tp_new
+        void* tp_vectorcall
     bint PyType_IsSubtype(PyTypeObject* type, PyTypeObject* base)
     void PyType_Modified(PyTypeObject* type)
 
 
 cdef dict originals = {}
+cdef dict callables = {}  # What `original` has given for them.
 
 
-def original(type owner, str name):
+def unwrapped(type owner, str name):
     """mpi4py's own function, before or after we replace it. That of a class method takes the class first."""
     if (owner, name) not in originals:
         if name not in owner.__dict__:
@@ -32,6 +35,14 @@ def original(type owner, str name):
         originals[owner, name] = owner.__dict__[name]
     method = originals[owner, name]
     return method.__func__ if isinstance(method, classmethod) else method
+
+
+def original(type owner, str name):
+    """`unwrapped`, for a call on the program's behalf."""
+    if (owner, name) not in callables:
+        native = unwrapped(owner, name)
+        callables[owner, name] = settling(native) if hears_from_ranks(owner, name) else native
+    return callables[owner, name]
 
 
 def originals_of(type owner) -> dict:
@@ -54,7 +65,7 @@ def forwarding(native, type stand_in, ours):
 
 def replace(type owner, str name, function) -> None:
     """Put `function` in a method's place, under its name, signature and docstring."""
-    functools.update_wrapper(function, original(owner, name), updated=())
+    functools.update_wrapper(function, unwrapped(owner, name), updated=())
     is_class_method = isinstance(originals[owner, name], classmethod)
     (<dict>(<PyTypeObject*>owner).tp_dict)[name] = classmethod(function) if is_class_method else function
     PyType_Modified(<PyTypeObject*>owner)
@@ -68,6 +79,22 @@ def override(type owner, str name, function) -> None:
     if name not in owner.__dict__:
         originals[owner, name] = getattr(owner, name)
     replace(owner, name, function)
+
+
+cdef as_method(function):
+    def method(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return method
+
+
+def settle_in_remaining_methods() -> None:
+    """Route the methods that are still mpi4py's own through `original`, such as those of windows."""
+    for owner in communicating_classes():
+        for name, member in list(owner.__dict__.items()):
+            function = member.__func__ if isinstance(member, classmethod) else member
+            if callable(function) and not hasattr(function, "__wrapped__") and hears_from_ranks(owner, name):
+                replace(owner, name, as_method(original(owner, name)))
 
 
 cdef struct Constructor:
@@ -98,6 +125,7 @@ cdef object construct(PyTypeObject* wanted, PyObject* args, PyObject* kwargs):
 cdef int inherit_constructor(owner, newfunc native) except -1:
     if (<PyTypeObject*>owner).tp_new == native:
         (<PyTypeObject*>owner).tp_new = construct
+        (<PyTypeObject*>owner).tp_vectorcall = NULL  # Cython 3.3 sets one, which passes tp_new by.
         for subclass in owner.__subclasses__():
             inherit_constructor(subclass, native)
     return 0

@@ -12,6 +12,8 @@ from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.ob1 cimport SENDS, Operation, Transfer, start_batch
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
 
+import functools
+
 from mpi4py import MPI
 
 from ompi_py.comm.errors import CallError
@@ -87,6 +89,26 @@ cdef inline Kind kind_of(item) noexcept:
     return OURS_BUFFERED if (<Request>item).operation.manner & BUFFERED else OURS
 
 
+cdef bint has_empty_status(request) except -1:
+    """An inactive request has. One that is done but not completed has not."""
+    status = MPI.Status()
+    status.tag = 0
+    return native_get_status(request, status) and status.tag == MPI.ANY_TAG
+
+
+@functools.cache
+def _status_shows_inactivity() -> bool:
+    """Not in MPICH 4.0 and 4.1, for collective and partitioned requests. There MPI's Startall checks."""
+    try:
+        request = native["Barrier_init"](MPI.COMM_SELF)
+    except NotImplementedError:
+        return True
+    try:
+        return has_empty_status(request)
+    finally:
+        request.Free()
+
+
 cdef str objection_to_native(request, set handles):
     if not isinstance(request, MPI.Request):
         raise TypeError(f"Startall(): a {type(request).__name__} is not an MPI.Prequest")
@@ -97,10 +119,7 @@ cdef str objection_to_native(request, set handles):
     if request.handle in handles:
         return "is listed twice"
     handles.add(request.handle)
-    # Only an inactive request is sure to give the empty status. One that is done but not completed does not.
-    status = MPI.Status()
-    status.tag = 0
-    return None if native_get_status(request, status) and status.tag == MPI.ANY_TAG else "is already active"
+    return None if has_empty_status(request) or not _status_shows_inactivity() else "is already active"
 
 
 cdef int refuse(tuple items, Py_ssize_t place, str objection) except -1:
@@ -133,16 +152,17 @@ cdef int start_run(Kind kind, tuple items, Py_ssize_t first, Py_ssize_t end) exc
     cdef Request request
     if kind == OURS:
         return start_ours(items, first, end)
-    if kind == NATIVE:
-        native_startall(MPI.Prequest, items[first:end])
-        return 0
-    for request in items[first:end]:
-        launch(request, "Startall")
+    if kind != NATIVE:
+        for request in items[first:end]:
+            launch(request, "Startall")
     return 0
 
 
 cdef int start_all(tuple items) except -1:
-    """Check the whole list, then start it in order, each run of neighbours of one kind as one batch."""
+    """Check the whole list, then start ours in order, each run of neighbours of one kind as one batch.
+
+    The native ones go first, since MPI may still refuse one. They match no message of ours.
+    """
     cdef Py_ssize_t first = 0, end, last, checked = 0, count = len(items)
     cdef set handles = None
     cdef Request request
@@ -162,6 +182,8 @@ cdef int start_all(tuple items) except -1:
                 request.is_claimed = True
                 if request.operation.manner & SENDS:
                     pack(request.keeper)
+        if handles:
+            native_startall(MPI.Prequest, [item for item in items if type(item) is not Request])
         while first < count:
             kind, end = kind_of(items[first]), first + 1
             last = min(count, first + <Py_ssize_t>MOST_IN_BATCH) if kind == OURS else count

@@ -5,11 +5,12 @@ cimport numpy as cnp
 
 from ompi_py.comm.communicator cimport Communicator, constants, ours
 from ompi_py.comm.request cimport Request, new_request
-from ompi_py.comm.sides cimport RECEIVE, aim_receive, open_buffer, open_landing, release_orphans
+from ompi_py.comm.sides cimport RECEIVE, aim_receive, open_buffer, open_landing
 from ompi_py.comm.status cimport check_status, fill_status
 from ompi_py.pml.engine cimport Unexpected
 from ompi_py.pml.ob1 cimport Receipt, Transfer
 from ompi_py.pml.probing cimport Sighting, drop_taken, probe as look_for, start_taken
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 from mpi4py import MPI
@@ -70,7 +71,7 @@ cdef class Message:
         cdef Request request = None
         if comm is not None:
             if is_object:
-                keeper = open_landing(None, &incoming, &manner)
+                keeper = open_landing(comm, call, None, &incoming, &manner)
             else:
                 keeper = open_buffer(comm, call, buf, True, &incoming)
             request = new_request(comm, keeper, &incoming, manner)
@@ -134,14 +135,14 @@ cdef search(Communicator comm, str call, int form, int source, int tag, status):
     if outcome != OK:
         comm.raise_outcome(call, outcome, None)
     if not sighting.is_found:
-        release_orphans(comm.engine)
+        settle_orphans()
         return None if form & TAKES else False
     receipt = Receipt(sighting.key, sighting.length, sighting.length, NULL, False)
     fill_status(status, &receipt)
     if message is not None:
         message.comm = comm
         message.taken = sighting.message
-    release_orphans(comm.engine)
+    settle_orphans()
     return True if message is None else message
 
 

@@ -1,9 +1,10 @@
 from ompi_py.comm.communicator cimport Communicator
-from ompi_py.comm.sides cimport BUFFERED, PICKLED, Pickled, release_orphans, send_buffered
+from ompi_py.comm.sides cimport BUFFERED, PICKLED, Pickled, send_buffered
 from ompi_py.comm.staging cimport Staging
 from ompi_py.pml cimport engine
 from ompi_py.pml.ob1 cimport SENDS, Operation, Receipt, Transfer, add_spent, is_done, start_receive
 from ompi_py.pml.ob1 cimport start_send
+from ompi_py.runtime.orphans cimport release_orphans
 from ompi_py.system.atomics cimport store_pointer
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
@@ -75,7 +76,7 @@ cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexce
 
 cdef inline Request new_request(Communicator comm, keeper, const Transfer* transfer, int manner):
     """It is inactive."""
-    release_orphans(comm.engine)
+    release_orphans()
     cdef Request request = Request.__new__(Request)
     request.comm = comm
     request.keeper = keeper

@@ -16,6 +16,7 @@ from ompi_py.comm.status cimport check_status, clear_status, describe_truncation
 from ompi_py.comm.status cimport null_receipt
 from ompi_py.pml.ob1 cimport cancel, receipt_of, recycle, wait_for
 from ompi_py.pml.progress cimport look_around
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.runtime.outcomes cimport describe
 from ompi_py.system.caller cimport TRUNCATED
 
@@ -33,7 +34,7 @@ cdef int look_around_for(Communicator comm, str call) except -1:
     cdef Caller caller = python_caller()
     cdef Outcome outcome = look_around(comm.engine, &caller)
     retake_gil(&caller)
-    return release_orphans(comm.engine) if outcome == OK else comm.raise_outcome(call, outcome, None)
+    return settle_orphans() if outcome == OK else comm.raise_outcome(call, outcome, None)
 
 
 cdef void recycle_spent(engine.Engine* owner, engine.Request* spent) noexcept:
@@ -45,10 +46,8 @@ cdef void recycle_spent(engine.Engine* owner, engine.Request* spent) noexcept:
 cdef int give_up(Request request) except -1:
     """The transfer goes on without the request."""
     cdef engine.Request* part = take_part(request)
-    cdef engine.Engine* owner = request.comm.engine
-    cdef bint is_over = is_done(part)
-    let_go(owner, part, b"" if request.is_inspected else request.keeper)
-    return release_orphans(owner) if is_over else 0
+    let_go(request.comm, part, b"" if request.is_inspected else request.keeper, request.operation.manner)
+    return release_orphans()
 
 
 cdef bint test(Request request, str call) except -1:
@@ -72,6 +71,7 @@ cdef bint peek(Request request, str call, status) except -1:
         return True
     request.inspect()
     fill_status(status, &request.receipt)
+    settle_orphans()
     if request.outcome != OK:
         comm.fail(call, error_class_of(request.outcome), request.describe_failure(comm))
     return True
@@ -191,7 +191,7 @@ cdef class Request:
         recycle_spent(comm.engine, spent)
         if outcome != OK:
             comm.fail(call, error_class_of(outcome), failure)
-        release_orphans(comm.engine)
+        settle_orphans()
         return pickled.load() if loads and pickled is not None else None
 
     def Wait(self, status=None):

@@ -1,10 +1,10 @@
 from ompi_py.comm.buffers cimport Span, open_spec, pack, unpack
 from ompi_py.comm.communicator cimport Communicator, constants
 from ompi_py.comm.status cimport check_status, fill_status, null_receipt
-from ompi_py.pml.engine cimport Engine, Request
+from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport ANY, Key
 from ompi_py.pml.ob1 cimport ELASTIC, SENDS, SYNCHRONOUS, Receipt, Transfer, exchange_as
-from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 cimport cython
@@ -39,17 +39,11 @@ cdef int refuse_result(
     Communicator comm, str call, Outcome outcome, const Receipt* receipt, object status, object keepers
 ) except -1
 cdef object open_pickle(object obj, Transfer* transfer)
-cdef object open_landing(object buf, Transfer* transfer, int* manner)
+cdef object open_landing(Communicator comm, str call, object buf, Transfer* transfer, int* manner)
 cdef Pickled pickled_in(object keeper, const Transfer* transfer, const Receipt* receipt)
 cdef object snapshot(object keeper, Transfer* transfer)
 cdef int send_buffered(Communicator comm, str call, object keeper, const Transfer* transfer) except -1
-cdef void let_go(Engine* engine, Request* request, object keeper) noexcept
-cdef int finish_orphans(Engine* engine) except -1
-
-
-cdef inline int release_orphans(Engine* engine) except -1:
-    """Call wherever the program may learn that a transfer that it let go of is over."""
-    return finish_orphans(engine) if load_relaxed(&engine.has_orphans) else 0
+cdef void let_go(Communicator comm, Request* request, object keeper, int manner) noexcept
 
 
 cdef inline bint aim_send(Communicator comm, str call, int dest, int tag, Transfer* transfer) except -1:
@@ -121,7 +115,7 @@ cdef inline int run_blocking(
         unpack(received, receipt.length)
     if status is not None:
         fill_status(status, receipt)
-    return release_orphans(comm.engine)
+    return settle_orphans()
 
 
 cdef inline int send_blocking(Communicator comm, str call, keeper, Transfer* outgoing, int manner) except -1:

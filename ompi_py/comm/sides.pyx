@@ -5,21 +5,26 @@ A side's keeper is the object that holds its bytes in place. Every argument is c
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.number cimport PyIndex_Check
-from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.stdint cimport uint64_t
+from cpython.pylifecycle cimport Py_IsInitialized
 from libc.stdlib cimport free
 cimport cython
 cimport numpy as cnp
 
+from ompi_py.comm.buffers cimport views_device
 from ompi_py.comm.pickling cimport dumps, loads
 from ompi_py.comm.staging cimport Staging
 from ompi_py.comm.status cimport describe_truncation
-from ompi_py.pml.ob1 cimport abandon, next_orphan, start_send
+from ompi_py.pml.ob1 cimport start_send
+from ompi_py.runtime.orphans cimport Unpack, adopt, release_orphans
 from ompi_py.system.caller cimport TRUNCATED
 
 from mpi4py import MPI
 
+from ompi_py.comm.patching import settle_in_remaining_methods
+
 cnp.import_array()
+
+cdef bint has_had_visible_orphan = False
 
 
 cdef int refuse_rank(Communicator comm, str call, str role, int rank) except -1:
@@ -50,14 +55,17 @@ cdef object open_pickle(object obj, Transfer* transfer):
     return data
 
 
-cdef object open_landing(object buf, Transfer* transfer, int* manner):
+cdef object open_landing(Communicator comm, str call, object buf, Transfer* transfer, int* manner):
     """Where a pickle is to land: in the buffer or number of bytes that the program gave, or else anywhere."""
     if buf is None:
         transfer.data, transfer.size, manner[0] = NULL, 0, RECEIVE_OBJECT
         return b""
     is_size = PyIndex_Check(buf) and not (isinstance(buf, cnp.ndarray) and buf.ndim)
     memory = MPI.buffer.allocate(buf) if is_size else MPI.buffer.frombuffer(buf)
-    transfer.data, transfer.size, manner[0] = <char*><size_t>memory.address, memory.nbytes, PICKLED
+    manner[0] = PICKLED
+    if not is_size and views_device(memory):
+        return open_buffer(comm, call, (memory, MPI.BYTE), True, transfer)  # To load the host's copy.
+    transfer.data, transfer.size = <char*><size_t>memory.address, memory.nbytes
     return memory
 
 
@@ -97,37 +105,25 @@ cdef int send_buffered(Communicator comm, str call, object keeper, const Transfe
     cdef Transfer outgoing = transfer[0]
     cdef Caller caller = python_caller()
     cdef Request* request
-    release_orphans(comm.engine)
+    release_orphans()
     copy = snapshot(keeper, &outgoing)
     cdef Outcome outcome = start_send(comm.engine, &caller, &outgoing, 0, &request)
     retake_gil(&caller)
     if outcome != OK:
         comm.raise_outcome(call, outcome, None)
     if request != NULL:
-        let_go(comm.engine, request, copy)
+        let_go(comm, request, copy, SENDS)
     return 0
 
 
-cdef void let_go(Engine* engine, Request* request, object keeper) noexcept:
+cdef void let_go(Communicator comm, Request* request, object keeper, int manner) noexcept:
     """The transfer goes on with no owner, and keeps its bytes alive."""
-    cdef Caller caller = python_caller()
-    Py_INCREF(keeper)
-    abandon(engine, &caller, request, <void*>keeper)
-    retake_gil(&caller)
-
-
-cdef int finish_orphans(Engine* engine) except -1:
-    """Finish with the keepers of such transfers that are done."""
-    cdef Caller caller = python_caller()
-    cdef uint64_t stored = 0
-    cdef void* keepsake
-    while load_relaxed(&engine.has_orphans):
-        keepsake = next_orphan(engine, &caller, &stored)
-        retake_gil(&caller)
-        if keepsake == NULL:
-            break
-        keeper = <object>keepsake
-        Py_DECREF(keeper)
-        if type(keeper) is Staging and (<Staging>keeper).is_writable:
-            unpack(keeper, stored)
-    return 0
+    global has_had_visible_orphan
+    cdef bint receives = not manner & SENDS, is_staged = type(keeper) is Staging
+    cdef bint is_visible = type(keeper) is not bytes and (receives or not is_staged)
+    if is_staged and not receives:
+        (<Staging>keeper).keeper = None  # It has been packed.
+    adopt(comm.pml, request, keeper, is_visible, receives, <Unpack>unpack if receives and is_staged else NULL)
+    if is_visible and not has_had_visible_orphan and Py_IsInitialized():
+        has_had_visible_orphan = True  # Only now, so that other programs pay nothing.
+        settle_in_remaining_methods()

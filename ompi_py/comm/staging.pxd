@@ -27,7 +27,6 @@ cdef class Staging:
     cdef uint64_t item_size
     cdef HeldType held
     cdef bint is_on_device
-    cdef bint is_writable
 
     cdef int pack(self) except -1
     cdef int unpack(self, uint64_t size) except -1

@@ -11,22 +11,20 @@ cimport cython
 
 from ompi_py.system.libmpi cimport handle_of, mpi_is_finalized, mpi_pack, mpi_unpack
 
-import itertools
-
 from mpi4py import MPI
 
-from ompi_py.comm.patching import original
+from ompi_py.comm.patching import unwrapped
 
-cdef object native_sendrecv = original(MPI.Comm, "Sendrecv")
+cdef object native_sendrecv = unwrapped(MPI.Comm, "Sendrecv")
 cdef object alone = None  # A native communicator of this rank.
 cdef Handle alone_handle
-cdef object tags = itertools.cycle(range(32768))  # They keep threads apart.
+cdef int latest_tag = 0  # Tags keep threads apart.
 
 
 def open_staging() -> None:
     """MPI must be running."""
     global alone, alone_handle
-    alone = original(MPI.Comm, "Split")(MPI.COMM_SELF)
+    alone = unwrapped(MPI.Comm, "Split")(MPI.COMM_SELF)
     alone.Set_errhandler(MPI.ERRORS_RETURN)
     alone_handle = handle_of(alone)
 
@@ -38,7 +36,8 @@ cdef int refuse(Communicator comm, str call, int error) except -1:
 
 
 cdef int send_to_self(Communicator comm, str call, source, target) except -1:
-    tag = next(tags)
+    global latest_tag
+    tag = latest_tag = (latest_tag + 1) % 32768
     try:
         native_sendrecv(alone, source, 0, tag, target, 0, tag)
     except MPI.Exception as error:

@@ -57,6 +57,15 @@ cdef void* find(void* module, bytes name) except NULL:
     return function
 
 
+cdef void* find_wrapped(void* module, bytes name) except NULL:
+    """As the linker would for mpi4py, so that a preloaded PMPI tool sees the end of the job.
+
+    The other calls pass such a tool by: they are not the program's, and the helper thread makes them too.
+    """
+    cdef void* function = dlsym(NULL, name)  # RTLD_DEFAULT
+    return function if function != NULL else find(module, name)
+
+
 def load(MPI) -> None:
     """Look up the calls and constants through the module `mpi4py.MPI`. MPI need not have started."""
     global handles_are_narrow
@@ -87,7 +96,7 @@ def load(MPI) -> None:
     (<void**>&mpi.Finalized)[0] = find(module, b"MPI_Finalized")
     (<void**>&mpi.Comm_create_keyval)[0] = find(module, b"MPI_Comm_create_keyval")
     (<void**>&mpi.Comm_set_attr)[0] = find(module, b"MPI_Comm_set_attr")
-    (<void**>&mpi.Abort)[0] = find(module, b"MPI_Abort")
+    (<void**>&mpi.Abort)[0] = find_wrapped(module, b"MPI_Abort")
     mpi.COMM_WORLD = handle_of(MPI.COMM_WORLD)
     mpi.BYTE = handle_of(MPI.BYTE)
     mpi.INT64_T = handle_of(MPI.INT64_T)
@@ -95,7 +104,7 @@ def load(MPI) -> None:
     mpi.ANY_SOURCE = MPI.ANY_SOURCE
     mpi.ANY_TAG = MPI.ANY_TAG
     mpi.PROC_NULL = MPI.PROC_NULL
-    (<void**>&mpi.Finalize)[0] = find(module, b"MPI_Finalize")  # Last: it marks the table as whole.
+    (<void**>&mpi.Finalize)[0] = find_wrapped(module, b"MPI_Finalize")  # Last: it marks the table as whole.
 
 
 cdef Handle handle_of(object mpi_object) except? 0:

@@ -1,6 +1,7 @@
 """Derived datatypes, BOTTOM, and arrays that offer DLPack or the CUDA array interface."""
 
 import ctypes
+import sys
 import threading
 
 import numpy as np
@@ -225,3 +226,15 @@ def test_a_types_callbacks_run_as_if_we_kept_nothing_of_it(comm):
     pair.Free()
     assert events == ["delete"]
     MPI.Datatype.Free_keyval(key)
+
+
+def test_nothing_is_kept_of_a_freed_type(world):
+    def blocks_after_use(count):
+        for _ in range(count):
+            pair = MPI.INT.Create_vector(2, 1, 2).Commit()
+            world.Sendrecv([np.zeros(3, np.int32), 1, pair], RANK, 0, bytearray(8), RANK)
+            pair.Free()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after_use(2500)  # Python's own free lists hold 2,000.
+    assert blocks_after_use(500) - warm < 100

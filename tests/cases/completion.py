@@ -20,7 +20,6 @@ Request = MPI.Request
 def no_request_is_leaked(world):
     yield
     world.Barrier()
-    world.Isend(b"", MPI.PROC_NULL)  # Any new request clears up after the dropped ones.
     assert ompi_py.stats()["engine"]["requests_in_use"] == 0
     world.Barrier()
 
@@ -299,7 +298,8 @@ def test_startall_checks_the_whole_list_before_it_starts_any(world, comm):
         ([done], "already active"),
         ([spare, spare], "listed twice"),
     ):
-        with pytest.raises(MPI.Exception, match=f"request {len(bad)} .*{words}") as caught:
+        # Where a native request's status does not tell that it is active, the refusal is MPI's own.
+        with pytest.raises(MPI.Exception, match=f"(request {len(bad)}|MPI_Startall) .*{words}") as caught:
             MPI.Prequest.Startall([good, *bad])
         assert caught.value.Get_error_class() == MPI.ERR_REQUEST
         assert not world.Iprobe(RANK, 0)
@@ -310,6 +310,17 @@ def test_startall_checks_the_whole_list_before_it_starts_any(world, comm):
     Request.Waitall([good, plain, active, spare, done])
     for request in (good, spare, active, done):
         request.Free()
+
+
+def test_startall_refuses_a_native_send_that_is_done_but_not_completed(world, native):
+    good, done = world.Send_init(b"x", RANK), native.Send_init(b"x", RANK)
+    done.Start()
+    native.Recv(bytearray(1), RANK)
+    with pytest.raises(MPI.Exception) as caught:
+        MPI.Prequest.Startall([good, done])
+    assert (caught.value.Get_error_class(), world.Iprobe(RANK, 0)) == (MPI.ERR_REQUEST, False)
+    done.Wait()
+    done.Free()
 
 
 def test_startall_takes_every_kind_of_native_request(world, native):
@@ -365,3 +376,57 @@ def test_a_native_persistent_request_ends_a_mixed_wait(world, native, name):
     requests[0].Cancel()
     requests[0].Wait()
     requests[1].Free()
+
+
+def test_startall_takes_native_partitioned_requests(world, native):
+    incoming = bytearray(1)
+    parts = [native.Psend_init(b"x", 1, RIGHT, 0), native.Precv_init(incoming, 1, LEFT, 0)]
+    for _ in range(2):
+        requests = [world.Send_init(b"", MPI.PROC_NULL), *parts]
+        MPI.Prequest.Startall(requests)
+        parts[0].Pready(0)
+        Request.Waitall(requests)
+    assert incoming == b"x"
+    for request in parts:
+        request.Free()
+
+
+@pytest.mark.min_ranks(2)
+@pytest.mark.parametrize("name", ["Waitall", "Testall", "Waitany", "Testsome"])
+def test_a_file_write_goes_on_while_ours_in_the_list_are_not_ready(world, name):
+    """The last rank sends only after the collective write, in which rank 0 has a part to play."""
+    file = MPI.File.Open(
+        world, f"written-{name}", MPI.MODE_CREATE | MPI.MODE_WRONLY | MPI.MODE_DELETE_ON_CLOSE
+    )
+    interleaved = MPI.INT.Create_resized(0, 4 * SIZE).Commit()
+    file.Set_view(4 * RANK, MPI.INT, interleaved)
+    written = np.zeros(50, np.int32)
+    requests = [file.Iwrite_all(written)]
+    if RANK == 0:
+        requests.append(world.irecv(source=SIZE - 1))
+        while any(requests):
+            getattr(Request, name)(requests)
+    else:
+        requests[0].Wait()
+    if RANK == SIZE - 1:
+        world.send(None, 0)
+    file.Close()
+    interleaved.Free()
+
+
+@pytest.mark.min_ranks(2)
+def test_a_native_failure_is_not_lost_while_ours_are_not_ready(world, native):
+    requests = [world.irecv(source=RANK), native.Irecv(memoryview(bytearray(8))[:1], LEFT)]
+    native.Ssend(b"long", RIGHT)
+    native.Sendrecv(b"", RIGHT, 1, bytearray(), LEFT, 1)
+    statuses = []
+    with pytest.raises(MPI.Exception):
+        try:
+            assert not Request.Testall(requests, statuses)  # MPICH reports it here, and Open MPI below.
+        finally:
+            world.send("kept", RANK)
+        Request.Testall(requests, statuses)
+    assert MPI.Get_error_class(statuses[1].error) == MPI.ERR_TRUNCATE
+    if requests[0]:
+        assert statuses[0].error == MPI.ERR_PENDING
+        assert requests[0].wait() == "kept"

@@ -240,3 +240,9 @@ def test_a_size_given_for_an_object_is_a_limit(world):
     world.send("fits", RANK)
     with pytest.warns(UserWarning, match="deprecated"):
         assert world.recv(bytearray(100), RANK) == "fits"
+
+
+def test_the_constructor_of_messages_takes_one(comm):
+    sending = comm.isend("object", RANK)
+    assert MPI.Message(comm.mprobe(RANK)).recv() == "object"
+    sending.wait()
