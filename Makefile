@@ -37,18 +37,23 @@ SANITIZED = PYTHONPATH="$(CURDIR)/build/sanitize/site" PYTHONMALLOC=malloc OMPI_
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 SANITIZE_ARGS ?= $(patsubst %,'%',$(shell grep '^tests' tests/sanitizers/core.txt))
 
+# That mpi4py does not compile against MPICH 5.
+OLDEST_MPI4PY := mpi4py==4.0.0
+OLDEST_MPICH := mpich==4.1.3
+OLDEST_ARGS ?= $(patsubst %,'%',$(shell grep -e '^tests' -e '^--' tests/oldest.txt))
+
 MPIEXEC_mpich := "$(BIN)/mpiexec"
 MPIEXEC_openmpi := "$(BIN)/mpiexec" --oversubscribe --mca btl self,sm
 ifeq ($(shell id -u),0)
 MPIEXEC_openmpi += --allow-run-as-root
 endif
 
-.PHONY: help install demo test sanitize conformance packages lint bench sweep clean FORCE
+.PHONY: help install demo test sanitize conformance oldest packages lint bench sweep clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, SANITIZE_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, SANITIZE_ARGS, OLDEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -67,6 +72,9 @@ conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tes
 	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \
 		echo "On $$mpi:"; .venv/$$mpi/bin/python conformance/run.py $(CONFORMANCE_ARGS) || failed=1; \
 	done; [ -z "$$failed" ]
+
+oldest: .venv/oldest/.installed ## Run the core tests on the oldest mpi4py, built from source, and an old MPICH
+	.venv/oldest/bin/pytest --numprocesses $(JOBS) --maxprocesses 8 -q $(OLDEST_ARGS)
 
 packages: build/wheel/.built ## Try a wheel, an sdist and a git URL, and the oldest and newest Python
 	PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH" $(BUILDER)/bin/python tools/check_packages.py "$(WHEEL)"
@@ -148,6 +156,13 @@ build/sanitize/.built: build/wheel/.built
 	$(@D)/bin/python $(PIP) uninstall --quiet --yes ompi-py
 	$(@D)/bin/python $(PIP) install --no-compile "$(WHEEL)[$*,test]"
 	$(@D)/bin/python -I -c 'import mpi4py.run, numpy.random, numpy.testing, pytest'
+	touch $@
+
+# Unoptimized, to save time. pip's cache might hold a build for another MPI.
+.venv/oldest/.dependencies: .venv/oldest/pyvenv.cfg pyproject.toml | build/wheel/.built
+	$(@D)/bin/python $(PIP) install --no-compile $(OLDEST_MPICH) "numpy>=1.26" pytest pytest-xdist Cython
+	MPICC="$(CURDIR)/$(@D)/bin/mpicc" CFLAGS=-O0 \
+		$(@D)/bin/python $(PIP) install --no-compile --no-cache-dir --no-binary mpi4py $(OLDEST_MPI4PY)
 	touch $@
 
 .venv/%/.installed: .venv/%/.dependencies build/wheel/.built
