@@ -19,7 +19,6 @@ note_library_files()
 aborting.PATIENCE_SECONDS = 50  # so that a slow machine loses no output
 sys.stdout = open(1, "w")  # buffered, which the harness's stream is not
 log = open(2, "w")
-gc.freeze()  # hides it from a plain search
 print("from", rank)
 WAITS = [meet, lambda: time.sleep(1000), MPI.COMM_WORLD.recv, lambda: sum(1 for _ in iter(int, 1))]
 """
@@ -60,7 +59,7 @@ def test_an_uncaught_exception_ends_the_job_whatever_is_stuck(package, layout, o
     script = STARTS[package] + PRELUDE + OTHERS_ARE_BUSY + body
     result = run_script(script, layout.ranks, mca=layout.mca | BRIEF)
     assert result.status == 1, result
-    assert result.stdout == [f"from {n}\n" + "went on\n" * (n % 2) for n in range(layout.ranks)], result
+    assert result.stdout == [f"from {n}\n" + "went on\n" * (n == 1) for n in range(layout.ranks)], result
     assert all("logged" in text for text in result.stderr[1:]), result
     assert result.stderr[0].startswith("Traceback (most recent call last):\n")
     assert "KeyError: 'lost'\n" + VERDICT.format(0, "KeyError: 'lost'") in result.stderr[0]
@@ -189,25 +188,22 @@ raise KeyError("lost")
     ("layout", "comm"), [(Layout(3), "COMM_WORLD"), (Layout(4, ranks_per_node=2), "COMM_SELF.Dup()")], ids=str
 )
 def test_abort_ends_every_rank_with_its_status_and_loses_no_output(layout, comm):
+    frozen = "gc.freeze()\n"  # It hides the streams from a plain search.
     body = f"atexit.register(print, 'exit handler')\nMPI.{comm}.Abort(errorcode=7)"
-    assert_flushed(
-        run_script(STARTS["ompi_py"] + PRELUDE + OTHERS_ARE_BUSY + body, layout.ranks, mca=layout.mca), 7
-    )
+    script = STARTS["ompi_py"] + PRELUDE + frozen + OTHERS_ARE_BUSY + body
+    assert_flushed(run_script(script, layout.ranks, mca=layout.mca), 7)
 
 
 @pytest.mark.parametrize("package", STARTS)
 def test_sigterm_ends_a_rank_that_waits(package):
     body = """
-from ompi_py.pml.inquiry import current_wait
+from harness.absence import await_nap
 assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 pid = MPI.COMM_WORLD.bcast(os.getpid())
 if rank == 0:
-    signal.signal(signal.SIGALRM, lambda *_: current_wait() and Path("waiting").touch())
-    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     meet()
     print("went on", flush=True)
-while not Path("waiting").exists():
-    time.sleep(0.01)
+await_nap(pid)
 print("terminating", flush=True)
 os.kill(pid, signal.SIGTERM)
 time.sleep(1000)

@@ -22,7 +22,7 @@ from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport Receipt, Transfer, give_up, settle, start_receive, start_send
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.runtime.outcomes cimport wind_up
-from ompi_py.system.caller cimport OK, TRUNCATED, Caller, Outcome, python_caller, retake_gil
+from ompi_py.system.caller cimport OK, TRUNCATED, Caller, Outcome, collective_caller, retake_gil
 
 from array import array
 
@@ -155,7 +155,7 @@ cdef class Call:
         A message that is longer than its room fills it, and is for the caller to refuse.
         """
         cdef Communicator comm = self.comm
-        cdef Caller caller = python_caller()
+        cdef Caller caller = collective_caller()
         cdef Py_ssize_t index = 0, count = len(receives) + len(sends)
         cdef Transfer transfer
         cdef Receipt receipt
@@ -206,7 +206,7 @@ cdef class Call:
         cdef const size_t* starts = <size_t*>start_of(table)
         cdef char* target = start_of(whole)
         cdef char* own = target + starts[self.rank]
-        cdef Caller caller = python_caller()
+        cdef Caller caller = collective_caller()
         cdef Outcome outcome = coll.allgather(group, &caller, own, target, starts)
         retake_gil(&caller)
         if outcome != OK:

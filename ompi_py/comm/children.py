@@ -15,6 +15,7 @@ from typing import Any
 from mpi4py import MPI
 
 from ..runtime.startup import new_context
+from ..system.signals import uninterrupted
 from .collectives import counting
 from .communicator import Communicator, create_watching_key, find, unregister
 from .patching import original, replace
@@ -111,6 +112,8 @@ _MAKERS: dict[tuple[type, str], Maker] = {
 
 
 def _making(native: Method, maker: Maker) -> Method:
+    maker = uninterrupted(maker)  # Or a handler that raises would leave this rank's count of children behind.
+
     def method(self: MPI.Comm, *args: Any, **kwargs: Any) -> Any:
         parent = find(self)
         if parent is None:

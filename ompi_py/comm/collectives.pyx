@@ -20,6 +20,7 @@ from mpi4py import MPI
 from ompi_py.coll.coll import CollectiveError
 from ompi_py.comm.patching import original
 from ompi_py.runtime.statistics import collective_calls, native_calls
+from ompi_py.system.signals import uninterrupted
 
 cnp.import_array()
 
@@ -64,7 +65,7 @@ cdef int prepare(Communicator comm, str call, Operation operation, size_t size) 
         return 0
     comm.collectives.state = COLLECTIVE_BROKEN  # Unless we get through.
     try:
-        return comm.adopt(comm.selector.select(comm.rank, comm.members, comm.context, True))
+        return comm.adopt(uninterrupted(comm.selector.select)(comm.rank, comm.members, comm.context, True))
     except CollectiveError as error:
         outcome = error.args[0]
     return comm.raise_outcome(call, outcome, None)

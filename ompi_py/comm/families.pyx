@@ -18,9 +18,9 @@ from ompi_py.comm.status cimport check_status, clear_status, copy_status, fill_s
 from ompi_py.pml cimport engine
 from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer, add_request
 from ompi_py.pml.ob1 cimport is_done
-from ompi_py.pml.progress cimport ANY_PEER, wait_until
+from ompi_py.pml.progress cimport ANY_PEER, check_poll, wait_until
 from ompi_py.runtime.orphans cimport settle_orphans
-from ompi_py.system.atomics cimport load_pointer
+from ompi_py.system.atomics cimport load_pointer, load_relaxed
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
 from ompi_py.system.linux cimport MICROSECOND, now_ns
 
@@ -222,6 +222,8 @@ cdef class Call:
                 (<Request>self.items[place]).is_claimed = False
 
     cdef int wait_for_all_ours(self) except -1:
+        if self.comm is not None:
+            self.check_peers()
         self.claim_all()
         try:
             for item in self.items:
@@ -257,13 +259,17 @@ cdef class Call:
         self.finish(len(self.items), reports, self.native_places)
         return 0
 
-    cdef int wait_for_news(self) except -1:
-        """Wait until some request may have become ready."""
+    cdef int check_peers(self) except -1:
+        """For a call that has not got what it wants, and does not wait for all of it at once."""
+        return self.wait_for_news(False) if load_relaxed(&self.comm.engine.is_alert) else 0
+
+    cdef int wait_for_news(self, bint waits=True) except -1:
+        """Wait until some request may have become ready; or only raise if one needs a rank that has failed."""
         cdef Caller caller = python_caller()
         cdef Communicator comm = self.comm
         cdef Watch watch = Watch(&caller, NULL, 0, NULL)
         cdef Outcome outcome
-        if self.has_active_natives:
+        if self.has_active_natives and waits:
             watch.call = <void*>self
         self.claim_all()
         try:
@@ -273,10 +279,14 @@ cdef class Call:
             for item in self.items:
                 if is_active(item):
                     watch.parts[watch.part_count] = awaited_part(<Request>item)
-                    if watch.parts[watch.part_count] == NULL:
+                    if watch.parts[watch.part_count] != NULL:
+                        watch.part_count += 1
+                    elif self.amount != ALL:
                         return 0
-                    watch.part_count += 1
-            outcome = wait_until(comm.engine, &caller, has_news, explain_watch, &watch, ANY_PEER, NULL)
+            if waits:
+                outcome = wait_until(comm.engine, &caller, has_news, explain_watch, &watch, ANY_PEER, NULL)
+            else:
+                outcome = check_poll(comm.engine, &caller, has_news, explain_watch, &watch)
             retake_gil(&caller)
             if outcome != OK:
                 comm.raise_outcome(self.name, outcome, None)
@@ -369,6 +379,7 @@ cdef class Call:
             self.wait_for_all_ours()
         elif not self.all_ours_are_ready():
             self.look_around()
+            self.check_peers()
         cdef bint ours_are_ready = waits or self.all_ours_are_ready()
         if not ours_are_ready and self.natives is not None:
             self.drive_natives()
@@ -405,6 +416,8 @@ cdef class Call:
         if not flag and not self.form & WAITS:
             self.look_around()
             index, flag, obj = self.first_ready(status)
+            if not flag:
+                self.check_peers()
         while not flag and self.form & WAITS:
             self.wait_for_news()
             index, flag, obj = self.first_ready(status)
@@ -435,6 +448,8 @@ cdef class Call:
             return (None, None) if self.form & LOADS else None
         self.look_around()
         places, objects = self.those_ready(statuses)
+        if places == []:
+            self.check_peers()
         while places == [] and self.form & WAITS:
             self.wait_for_news()
             places, objects = self.those_ready(statuses)

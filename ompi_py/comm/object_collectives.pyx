@@ -23,7 +23,7 @@ from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport ELASTIC, Receipt, Transfer, exchange, exchange_as, give_up, settle, start_send
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.runtime.outcomes cimport wind_up
-from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
+from ompi_py.system.caller cimport OK, Caller, Outcome, collective_caller, retake_gil
 
 import functools
 
@@ -100,7 +100,7 @@ cdef int broadcast_bytes(Communicator comm, comm_object, bytes data, int root) e
         NATIVE["Bcast"](comm_object, MPI.buffer.fromaddress(<size_t>bytes_, size), root)
         return 0
     group = comm.collectives
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()
     cdef Outcome outcome = coll.broadcast(group, &caller, bytes_, bytes_, size, root)
     retake_gil(&caller)
     return check(comm, "bcast", outcome, data)
@@ -133,7 +133,7 @@ cdef list gather_everywhere(Communicator comm, str name, bytes data):
     cdef Envelope* own = envelopes + comm.rank
     cdef const char* source = data
     cdef char* target = NULL
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()
     cdef Collectives group
     cdef Outcome outcome
     cdef size_t length
@@ -182,7 +182,7 @@ cdef inline Transfer addressed(Communicator comm, Call call, int rank, bytes dat
 
 cdef int send(Communicator comm, str name, Call call, int rank, bytes data) except -1:
     cdef Transfer outgoing = addressed(comm, call, rank, data)
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()
     cdef Outcome outcome = exchange(comm.engine, &caller, &outgoing, NULL, NULL)
     retake_gil(&caller)
     return check_step(comm, name, outcome, data)
@@ -193,7 +193,7 @@ cdef Pickled receive(Communicator comm, str name, Call call, int rank):
     cdef Receipt receipt
     receipt.allocated = NULL
     receipt.length = 0
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()
     cdef Outcome outcome = exchange_as(comm.engine, &caller, NULL, &incoming, ELASTIC, &receipt)
     retake_gil(&caller)
     cdef Pickled pickled = pickled_in(None, &incoming, &receipt)  # It frees the room if the check raises.
@@ -217,7 +217,7 @@ cdef list pickle_each(Communicator comm, objects):
 cdef list deal(Communicator comm, str name, Call call, list parts, bint also_receives):
     """Send each other rank its part, all at once."""
     cdef Request** sends = <Request**>calloc(comm.size, sizeof(Request*))
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()
     cdef Outcome outcome = OK
     cdef Transfer outgoing
     cdef int distance, rank

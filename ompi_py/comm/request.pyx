@@ -14,10 +14,11 @@ from ompi_py.comm.communicator cimport error_class_of
 from ompi_py.comm.sides cimport let_go, pickled_in
 from ompi_py.comm.status cimport check_status, clear_status, describe_truncation, empty_receipt, fill_status
 from ompi_py.comm.status cimport null_receipt
-from ompi_py.pml.ob1 cimport cancel, receipt_of, recycle, wait_for
-from ompi_py.pml.progress cimport look_around
+from ompi_py.pml.ob1 cimport cancel, explain_request, receipt_of, recycle, request_is_done, wait_for
+from ompi_py.pml.progress cimport check_poll, look_around
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.runtime.outcomes cimport describe
+from ompi_py.system.atomics cimport load_relaxed
 from ompi_py.system.caller cimport TRUNCATED
 
 from mpi4py import MPI
@@ -50,6 +51,20 @@ cdef int give_up(Request request) except -1:
     return release_orphans()
 
 
+cdef int check_peer(Request request, str call) except -1:
+    """Raise if it needs a rank that has failed."""
+    cdef Communicator comm = request.comm
+    cdef Caller caller = python_caller()
+    cdef engine.Request* part = awaited_part(request)
+    if part == NULL or request.is_claimed:
+        return 0
+    request.is_claimed = True
+    cdef Outcome outcome = check_poll(comm.engine, &caller, request_is_done, explain_request, part)
+    retake_gil(&caller)
+    request.is_claimed = False
+    return 0 if outcome == OK else comm.raise_outcome(call, outcome, None)
+
+
 cdef bint test(Request request, str call) except -1:
     """Whether it is ready, or has nothing to wait for."""
     if request.is_active and awaited_part(request) != NULL:
@@ -58,6 +73,8 @@ cdef bint test(Request request, str call) except -1:
         except CallError:
             if awaited_part(request) != NULL:
                 raise
+        if request.is_active and load_relaxed(&request.comm.engine.is_alert):
+            check_peer(request, call)
     return awaited_part(request) == NULL
 
 

@@ -234,7 +234,6 @@ cdef struct Engine:
 
     # Read without the lock.
     uint32_t has_backlog  # Frames wait for room, or `pulls` is not empty.
-    uint32_t has_orphans
     uint32_t directs_in_flight
     uint32_t given_up  # Transfers that go on after their blocking call has failed.
     uint32_t failure  # An Outcome. Once set, every call fails with it.
@@ -282,7 +281,6 @@ cdef struct Engine:
     Link pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
     uint64_t long_sends  # Announced and not done, if `counts_as_long`: they will keep our core busy.
     uint16_t long_sends_begun  # It wraps, which at worst picks the slower way to copy.
-    Link orphans  # Finished requests whose buffers a thread with the GIL is to release.
     Pool requests
     Pool unexpected_items
     Allocator allocator

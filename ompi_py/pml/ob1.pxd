@@ -2,6 +2,7 @@ from libc.stdint cimport uint64_t
 
 from ompi_py.pml.engine cimport Engine, Request
 from ompi_py.pml.matching cimport Key
+from ompi_py.pml.needs cimport Needs
 from ompi_py.system.atomics cimport load_acquire
 from ompi_py.system.caller cimport Caller, Outcome
 from ompi_py.system.memory cimport PoolItem
@@ -59,6 +60,8 @@ cdef Outcome start_batch(
     Engine* engine, Caller* caller, Operation** operations, size_t count, size_t* started
 ) noexcept nogil
 cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil
+cdef bint request_is_done(void* request) noexcept nogil
+cdef void explain_request(void* request, Needs* needs) noexcept nogil
 cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept nogil
 cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
 cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
@@ -66,8 +69,6 @@ cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* r
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil
 cdef void note_fate(int fate) noexcept nogil
 cdef int fate_of_given_up() noexcept nogil
-cdef void abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil
-cdef void* next_orphan(Engine* engine, Caller* caller, uint64_t* stored) noexcept nogil
 cdef Outcome exchange_as(
     Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
     Receipt* receipt

@@ -1,7 +1,7 @@
 """pml ob1 as its users see it: start a send or a receive, wait for it, and dispose of it.
 
 Any thread may call these, with or without the GIL. A request ends in exactly one of `finish`, `settle`,
-`recycle`, `give_up` and `abandon`.
+`recycle` and `give_up`, unless it becomes an orphan.
 """
 
 from libc.stdint cimport uint32_t
@@ -10,15 +10,14 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_MORE, MOVING_DIRECT, PULLING, SENDING_CLEAR
 from ompi_py.pml.engine cimport DONE, POSTED, complete, connection, discard_request, free_request, leave
-from ompi_py.pml.engine cimport new_request, request_of_link, unless_done
+from ompi_py.pml.engine cimport new_request, unless_done
 from ompi_py.pml.matching cimport ANY, remove
-from ompi_py.pml.needs cimport Needs, add_request
-from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, progress, wait_until
+from ompi_py.pml.needs cimport add_request
+from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, progress, tend_native, wait_until
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_send, send_at_once
-from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed, store_relaxed
+from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, PYTHON_RAISED, drop_gil, lock, retake_gil, unlock
-from ompi_py.system.links cimport append, is_empty, unlink
 
 from ompi_py.errors import WaitTimeout
 
@@ -205,6 +204,7 @@ cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
         request, spent = spent, <Request*>spent.item.next_free
         free_request(engine, request)
     unlock(&engine.sink.lock)
+    tend_native(engine, caller)
 
 
 cdef void forget(Engine* engine, Request* request) noexcept nogil:
@@ -334,44 +334,11 @@ cdef Outcome exchange_as(
     cdef Outcome outcome = start_exchange(
         engine, caller, outgoing, incoming, manner | WILL_WAIT, &sending, &receiving
     )
+    if sending == NULL and receiving == NULL:
+        tend_native(engine, caller)
     if outcome == OK:
         outcome = settle(engine, caller, sending, NULL)
     if outcome == OK:
         return settle(engine, caller, receiving, receipt)
     give_up(engine, caller, receiving)
     return outcome
-
-
-cdef void become_orphan(Engine* engine, Request* request) noexcept nogil:
-    append(&engine.orphans, &request.queued)
-    store_relaxed(&engine.has_orphans, True)
-
-
-cdef void abandon(Engine* engine, Caller* caller, Request* request, void* keepsake) noexcept nogil:
-    """Let a request go on with no owner. `keepsake` comes back from `next_orphan` when it is done."""
-    if load_relaxed(&engine.failure):
-        return  # The lock may be held by a thread that a fork left behind.
-    lock(&engine.sink.lock, caller)
-    request.keepsake = keepsake
-    request.on_done = become_orphan
-    if request.stage == DONE:
-        become_orphan(engine, request)
-    unlock(&engine.sink.lock)
-
-
-cdef void* next_orphan(Engine* engine, Caller* caller, uint64_t* stored) noexcept nogil:
-    """The keepsake of an abandoned request that is done, or NULL; and how many bytes it moved."""
-    cdef void* keepsake = NULL
-    cdef Request* request
-    if load_relaxed(&engine.failure):
-        return NULL
-    lock(&engine.sink.lock, caller)
-    if not is_empty(&engine.orphans):
-        request = request_of_link(engine.orphans.next)
-        unlink(&request.queued)
-        keepsake = request.keepsake
-        stored[0] = min(request.length, request.size)
-        discard_request(engine, request)
-    store_relaxed(&engine.has_orphans, not is_empty(&engine.orphans))
-    unlock(&engine.sink.lock)
-    return keepsake

@@ -28,6 +28,7 @@ from ompi_py.runtime.aborting cimport note_python_is_gone, open_aborting
 from ompi_py.runtime.coordinator cimport print_first_cause
 from ompi_py.runtime.draining cimport drain
 from ompi_py.runtime.helper cimport start_helper, stop_helper
+from ompi_py.runtime.orphans cimport release_at_shutdown
 from ompi_py.runtime.reports cimport first_status, has_reported_failure, open_reports, report_failure
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
@@ -121,17 +122,26 @@ cdef void shut_down() noexcept nogil:
         _exit(status)
     if has_drained and engine.remote != NULL:
         close_mpi(engine.remote, &caller)
+    if has_drained:
+        release_at_shutdown()
     stop_engine(engine, STOPPED)
     store_release(&state, QUIET)
     retake_gil(&finalizer)
 
 
 cdef void before_finalize() noexcept nogil:
-    """Stop the helper, and then let MPI take itself apart."""
+    """Take the helper out of MPI, and then let that take itself apart.
+
+    Without Python nothing more will be sent, so we shut down at once: what else MPI_Finalize runs, such as a
+    profiler's report, may wait for peers that wait for us.
+    """
     global holds_session
     if load_relaxed(&engine.failure) == FORKED:
         return
-    stop_helper()
+    if not (Py_IsInitialized() or mpi_is_finalized()):
+        shut_down()
+    if engine.remote != NULL:
+        stop_helper()
     if holds_session:
         holds_session = False
         mpi_close_session(session)

@@ -14,7 +14,7 @@ from ompi_py.pml.progress cimport ANY_PEER, progress, progress_thoroughly, wait_
 from ompi_py.runtime.outcomes cimport wind_up
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.caller cimport PYTHON_RAISED, Caller, Outcome, drop_gil, lock, native_caller
-from ompi_py.system.caller cimport python_caller, retake_gil, unlock
+from ompi_py.system.caller cimport collective_caller, python_caller, retake_gil, unlock
 from ompi_py.system.links cimport Link, append, is_empty, make_empty, unlink
 
 import threading
@@ -167,7 +167,7 @@ cdef int catch_up() except -1:
     Inside a node, a send is over only when its last frame is in our ring. Between nodes, its body may
     still be on the way, and comes whatever the sender does next.
     """
-    cdef Caller caller = python_caller()
+    cdef Caller caller = collective_caller()  # It may be between two rounds of one.
     cdef Outcome outcome
     cdef int _turn
     if load_relaxed(&engine.failure):

@@ -18,6 +18,7 @@ ctypedef int (*Trace)(PyObject* argument, void* frame, int event, PyObject* deta
 
 
 cdef extern from "Python.h" nogil:
+    int Py_AddPendingCall(int (*function)(void*) noexcept nogil, void* argument)
     int PyGILState_Ensure()
     void PyGILState_Release(int state)
 
@@ -145,12 +146,19 @@ cdef void* probe(void* unused) noexcept nogil:
     return NULL
 
 
+cdef int note_bytecode(void* unused) noexcept nogil:
+    fetch_add(&lines_seen, not skips_lines)
+    store_release(&is_probing, False)
+    return 0
+
+
 cdef void probe_python() noexcept nogil:
     """Have the program's next line of Python change `python_progress`. This waits for nothing."""
-    if not load_acquire(&is_closed) and not exchange(&is_probing, True):
-        if not start_thread(b"ompi-py-probe", probe):
-            fetch_add(&lines_seen, 1)  # For all that we know, it is running.
-            store_release(&is_probing, False)
+    if load_acquire(&is_closed) or exchange(&is_probing, True):
+        return
+    # A rank that has failed for want of threads still shows its main thread.
+    if not start_thread(b"ompi-py-probe", probe) and Py_AddPendingCall(note_bytecode, NULL) != 0:
+        store_release(&is_probing, False)
 
 
 cdef uint32_t python_progress() noexcept nogil:

@@ -6,6 +6,7 @@ cimport numpy as cnp
 from ompi_py.coll cimport coll
 from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.elements cimport Operator, Reduction
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_apart, check_dtypes, check_pe, check_reduction, check_stride
 from oshmem_py.api.checks cimport check_symmetric, count_to_move, look_up, operators, runs_in
@@ -73,6 +74,7 @@ def broadcast(target, source, root, size=None, team=None):
     retake_gil(&caller)
     if outcome != OK:
         world.check("broadcast", outcome, target)
+    settle_orphans()
 
 
 cdef int check_room(World world, str call, size_t needed, size_t room) except -1:
@@ -109,6 +111,7 @@ def collect(target, source, size=None, team=None):
         outcome = coll.allgather(group, &caller, out_of.place.address, into.place.address, offsets)
     retake_gil(&caller)
     world.check("collect", outcome, target)  # If this raises, a transfer may still use `claims`.
+    settle_orphans()
     free(claims)
     check_room(world, "collect", needed, room)
 
@@ -129,6 +132,7 @@ def fcollect(target, source, size=None, team=None):
     retake_gil(&caller)
     if outcome != OK:
         world.check("fcollect", outcome, target)
+    settle_orphans()
 
 
 cdef inline bint may_share_memory(const Operand* into, const Operand* out_of, Runs runs) noexcept:
@@ -166,7 +170,7 @@ cdef int deal(str call, target, source, tst, sst, size, team) except -1:
     cdef Caller caller = python_caller()
     cdef Outcome outcome = alltoall_runs(group, &caller, out_of.place.address, into.place.address, runs)
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, (target, source))
+    return settle_orphans() if outcome == OK else world.check(call, outcome, (target, source))
 
 
 def alltoall(target, source, size=None, team=None):
@@ -205,7 +209,7 @@ cdef int combine(str call, Operator op, Extent extent, target, source, size, tea
             extent == UP_TO_OURS
         )
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, (target, source))
+    return settle_orphans() if outcome == OK else world.check(call, outcome, (target, source))
 
 
 def reduce(target, source, op=OP.SUM, size=None, team=None):

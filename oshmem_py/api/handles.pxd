@@ -1,6 +1,7 @@
 cimport cython
 
 from ompi_py.coll cimport coll
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.memheap.blocks cimport Block
 from oshmem_py.runtime.world cimport Roster, World, fence, quiet, running
@@ -67,4 +68,5 @@ cdef inline int meet(str call, bint completes, object team) except -1:
     retake_gil(&caller)
     if outcome != OK:
         world.check(call, outcome, None)
+    settle_orphans()
     return world.let_go() if world.kept else 0

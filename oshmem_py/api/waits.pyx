@@ -4,6 +4,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport INTEGERS_OR_SHORTS, Operand, check_handle, check_single, check_words
 from oshmem_py.api.checks cimport comparisons, convert, look_up
@@ -34,7 +35,7 @@ cdef inline int run(World world, str call, Watch* watch, Quorum quorum, bint wai
     cdef Caller caller = python_caller()
     cdef Outcome outcome = observe(world, &caller, watch, quorum, waits)
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, None)
+    return settle_orphans() if outcome == OK else world.check(call, outcome, None)
 
 
 cdef inline int watch_one(World world, str call, bint waits, ivar, cmp, value, Watch* watch) except -1:

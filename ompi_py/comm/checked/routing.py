@@ -8,6 +8,7 @@ from typing import Any
 from mpi4py import MPI
 
 from ...runtime.statistics import COLLECTIVES, collective_calls
+from ...system.signals import uninterrupted
 from .. import native_methods
 from ..calls import Call
 from ..collectives import serve_other_reductions
@@ -23,7 +24,7 @@ _OURS: dict[str, Method] = {
 
 
 def _method(owner: type, name: str) -> Method:
-    native, ours, kind = original(owner, name), _OURS[name], COLLECTIVES.index(name)
+    native, ours, kind = original(owner, name), uninterrupted(_OURS[name]), COLLECTIVES.index(name)
 
     def method(self: MPI.Comm, *args: Any, **kwargs: Any) -> Any:
         comm = find(self)
