@@ -12,7 +12,7 @@ class StartupError(RuntimeError):
 
 
 class PeerError(RuntimeError):
-    """A wait cannot end, because a rank that it needs has exited or was killed. The text names that rank."""
+    """A call needs a rank that has exited, has failed or was killed. The text names that rank."""
 
 
 class WaitTimeout(TimeoutError):
