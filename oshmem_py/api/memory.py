@@ -23,6 +23,7 @@ from .memory_plans import (
     plan_view,
 )
 from .memory_protocol import Change
+from .records import note_records
 
 Order = Literal["C", "F"]
 
@@ -124,10 +125,12 @@ def fromalloc(
     The dtype defaults to float64, and the shape to one axis. One length may be -1, as in `numpy.reshape`.
     """
     with naming("fromalloc"):
-        _live_block(mem, (memoryview,), ValueError)
+        block = _live_block(mem, (memoryview,), ValueError)
         if not mem.contiguous:
             raise ValueError("the memoryview is not contiguous")
         plan = plan_view(mem.nbytes, shape, dtype, order)
+        if mem.nbytes == block.size:
+            note_records(block, plan.dtype)
         return array_over(mem, plan.shape, plan.dtype, plan.order)
 
 
@@ -206,7 +209,8 @@ def array(
 ) -> NDArray[Any]:
     """A symmetric copy of `obj`, laid out as by `numpy.array`. Collective, as `alloc` is.
 
-    The values may differ between PEs, but not the size.
+    The values may differ between PEs, but not the size or the dtype. Where the order is left to `obj` and
+    differs between PEs, all get C order.
     """
     return _allocate("array", lambda: plan_copy(obj, dtype, order), align, hints, False)
 

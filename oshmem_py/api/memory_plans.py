@@ -32,10 +32,32 @@ class Plan(NamedTuple):
     contents: NDArray[Any] | None = None
     """Broadcast into the array."""
     strides: tuple[int, ...] | None = None
+    follows_contents: bool = False
+    """The order is that of `contents`, and was not asked for."""
 
     @property
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def axis_order(self) -> tuple[int, ...]:
+        """The axes longer than 1, numbered among themselves, slowest in memory first. Empty for C order."""
+        if (self.strides is None and self.order == "C") or self.size == 0:
+            return ()
+        steps = self.strides or range(len(self.shape))
+        long = [step for step, length in zip(steps, self.shape, strict=True) if length > 1]
+        axes = sorted(range(len(long)), key=lambda axis: -long[axis])
+        return () if axes == sorted(axes) else tuple(axes)
+
+
+def spelling_of(dtype: numpy.dtype[Any]) -> str:
+    """The same for equal dtypes, whatever their names."""
+    if dtype.subdtype is not None:
+        return f"{dtype.shape}{spelling_of(dtype.base)}"
+    if dtype.names is None or dtype.fields is None:
+        return dtype.str
+    fields = [(name, spelling_of(dtype[name]), dtype.fields[name][1]) for name in dtype.names]
+    return f"{fields}{dtype.itemsize}"
 
 
 def _natural(name: str, value: SupportsIndex) -> int:
@@ -108,7 +130,9 @@ def plan_copy(obj: ArrayLike, dtype: DTypeLike | None, order: Any) -> Plan:
     )
     contents = numpy.asarray(obj, None if casts_later else dtype)
     plan = plan_array(contents.shape, dtype if casts_later else contents.dtype, "C")
-    return plan._replace(contents=contents, strides=_strides_of_copy(contents, plan.dtype, order))
+    strides = _strides_of_copy(contents, plan.dtype, order)
+    is_asked_for = str(order).upper() in ("C", "F")
+    return plan._replace(contents=contents, strides=strides, follows_contents=not is_asked_for)
 
 
 def check_alignment(align: SupportsIndex | None) -> int:

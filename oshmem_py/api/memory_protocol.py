@@ -7,6 +7,8 @@ dropped any blocks. Whatever goes wrong on one PE is raised on all, so that the 
 from __future__ import annotations
 
 import gc
+import operator
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,19 +20,20 @@ from ..memheap.blocks import Block, array_over
 from ..runtime.reclaiming import bid_to_reclaim, reclaim, reclaim_now
 from ..runtime.startup import current_job
 from .arguments import naming
-from .memory_plans import Plan
+from .memory_plans import Plan, spelling_of
+from .records import note_records
 
 _MOST_BYTES = 2**60
 _NONE = -1
 _MOST_PES_SHOWN = 4
 
 
-def _by_pe(values: list[int]) -> str:
-    groups: dict[int, list[str]] = {}
+def _by_pe(values: list[str]) -> str:
+    groups: dict[str, list[str]] = {}
     for pe, value in enumerate(values):
         groups.setdefault(value, []).append(str(pe))
     return "; ".join(
-        f"{'none' if value == _NONE else f'{value} bytes'} on PE {', '.join(pes[:_MOST_PES_SHOWN])}"
+        f"{value} on PE {', '.join(pes[:_MOST_PES_SHOWN])}"
         + (f" and {len(pes) - _MOST_PES_SHOWN} more" if len(pes) > _MOST_PES_SHOWN else "")
         for value, pes in groups.items()
     )
@@ -42,7 +45,7 @@ class Change:
     def __init__(self, call: str) -> None:
         self._call = call
         self._world, job = current_job(call)
-        self._heap = job.heap
+        self._heap, self._comm = job.heap, job.comm
         self.plan: Plan | None = None
         self.alignment = 1
         self.old: Block | None = None
@@ -78,32 +81,44 @@ class Change:
         size = _NONE if self.plan is None else min(self.plan.size, _MOST_BYTES)
         self.alignment = min(self.alignment, _MOST_BYTES)
         serial = _NONE if self.old is None else self.old.lease.serial
-        mistaken_pe, bid, *extremes = self._world.maxima(
+        plan = self.plan
+        dtype = _NONE if plan is None else zlib.crc32(spelling_of(plan.dtype).encode())
+        order = _NONE if plan is None else zlib.crc32(bytes(plan.axis_order))
+        mistaken_pe, bid, insists_on_order, *extremes = self._world.maxima(
             self._call,
             self._world.my_pe if is_mistaken else _NONE,
             bid_to_reclaim(self._world, self._heap),
-            *(serial, -serial, size, -size, self.alignment, -self.alignment),
+            plan is not None and not plan.follows_contents and order != 0,
+            *(serial, size, self.alignment, dtype, order),
+            *(-serial, -size, -self.alignment, -dtype, -order),
         )
         reclaim(self._call, self._world, self._heap, bid)
         if is_mistaken:
             return
+        blocks, sizes, alignments, dtypes, orders = map(operator.add, extremes[:5], extremes[5:])  # Spreads.
         if mistaken_pe != _NONE:
             problem = f"PE {mistaken_pe} passed bad arguments"
-        elif extremes[0] != -extremes[1]:
+        elif blocks:
             problem = "the PEs did not all pass the same block"
-        elif extremes[2] != -extremes[3]:
-            problem = f"the PEs asked for different sizes: {self._each(size)}"
-        elif extremes[4] != -extremes[5]:
-            problem = f"the PEs asked for different alignments: {self._each(self.alignment)}"
-        else:
+        elif sizes:
+            problem = self._differing("sizes", "none" if plan is None else f"{size} bytes")
+        elif alignments:
+            problem = self._differing("alignments", f"{self.alignment} bytes")
+        elif plan is None or not (dtypes or orders):
             return
-        undone = "freed" if self.plan is None else "allocated"
+        elif dtypes:
+            problem = self._differing("dtypes", str(plan.dtype))
+        elif insists_on_order:
+            problem = self._differing("memory orders", f"axes {plan.axis_order}" if plan.axis_order else "C")
+        else:
+            self.plan = plan._replace(strides=None)
+            return
+        undone = "freed" if plan is None else "allocated"
         with naming(self._call):
             raise ValueError(f"nothing was {undone}, since {problem}")
 
-    def _each(self, value: int) -> str:
-        row = (value if pe == self._world.my_pe else _NONE for pe in range(self._world.n_pes))
-        return _by_pe(self._world.maxima(self._call, *row))
+    def _differing(self, things: str, own: str) -> str:
+        return f"the PEs asked for different {things}: {_by_pe(self._comm.allgather(own))}"
 
     def _lowest_pe(self, is_one: bool) -> int | None:
         """A barrier. The first PE for which something holds, if any."""
@@ -129,6 +144,7 @@ class Change:
         except OSError as error:
             raise MemoryError(f"no shared memory is left for {block.size} bytes ({error})") from None
         array = array_over(memoryview(block), plan.shape, plan.dtype, plan.order, plan.strides)
+        note_records(block, array.dtype)
         if plan.contents is not None:
             numpy.copyto(array, plan.contents, casting="unsafe")
         if self.old is not None and self.old.lease is not block.lease:

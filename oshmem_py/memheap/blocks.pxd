@@ -44,6 +44,8 @@ cdef class Block:
     cdef public bint is_live
     cdef Place place
     cdef readonly object lease
+    cdef public object records  # Their dtype, if it holds any. Else None.
+    cdef public size_t bytes_in_fields  # Of one of them.
 
 
 cdef PyObject* block_around(const char* address) noexcept nogil

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import Any, final
 
+from numpy import dtype
 from numpy.typing import DTypeLike, NDArray
 
 from ompi_py.channel.segment import Segment
@@ -25,6 +26,8 @@ class Lease:
 @final
 class Block:
     is_live: bool
+    records: dtype[Any] | None
+    bytes_in_fields: int
     def __new__(cls, region: Region, offset: int, size: int, lease: Lease) -> Block: ...
     @property
     def region(self) -> Region: ...

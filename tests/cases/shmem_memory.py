@@ -431,6 +431,12 @@ def test_what_one_pe_does_differently_raises_on_all():
         (f"1000 bytes on PE {others}; 1001 bytes on PE {PES - 1}$", lambda: shmem.zeros(1000 + odd, "u1")),
         ("different sizes: 8 bytes .*; none on", lambda: shmem.realloc(blocks[0], 0 if odd else 8)),
         ("alignments: 64 bytes .*; 128 bytes", lambda: shmem.zeros(1, align=64 << odd)),
+        ("dtypes: int64 on .*; float64 on", lambda: shmem.array([0.5 if odd else 0])),
+        ("different dtypes", lambda: shmem.zeros(1, ">i4" if odd else "<i4")),
+        ("different dtypes", lambda: shmem.zeros(1, "M8[s]" if odd else "M8[ms]")),
+        ("different dtypes", lambda: shmem.zeros(1, [("a", [("x" if odd else "y", "i4")], 2)])),
+        ("different dtypes", lambda: shmem.zeros(1) if odd else shmem.new_signal()),
+        ("memory orders: C on .*; axes", lambda: shmem.zeros((2, 3), order="CF"[odd])),
         ("same block", lambda: shmem.free(blocks[odd])),
         ("same block", lambda: shmem.free(blocks[0]) if odd else shmem.zeros(1)),
         ("negative" if odd else f"PE {PES - 1} passed bad", lambda: shmem.zeros(-1 if odd else 1)),
@@ -439,6 +445,16 @@ def test_what_one_pe_does_differently_raises_on_all():
         with pytest.raises(ValueError, match=f"on PE {ME}: .*{complaint}"):
             call()
         assert [fetched(block, RIGHT)[0] for block in blocks] == [RIGHT] * 2
+
+
+@pytest.mark.min_ranks(2)
+def test_pes_agree_on_the_order_of_a_copy():
+    odd, cube = ME == PES - 1, np.arange(24).reshape(2, 3, 4)
+    for other in np.asfortranarray(cube), cube.transpose(1, 0, 2).copy().transpose(1, 0, 2):
+        array = shmem.array(other if odd else cube)
+        assert array.flags.c_contiguous and (fetched(array, RIGHT) == cube).all()
+    assert shmem.array(np.asfortranarray(cube)).flags.f_contiguous
+    assert shmem.zeros((1, 3), "lq"[odd], order="CF"[odd]).shape == (1, 3)
 
 
 def test_a_shortage_on_one_machine_raises_on_all_before_a_page_is_touched(monkeypatch):
