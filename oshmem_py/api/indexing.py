@@ -1,23 +1,36 @@
 """Another PE's copy of a symmetric array, read and written by NumPy's basic indexing.
 
 NumPy itself applies the index, to this PE's copy. The view that it gives says which bytes are meant.
+Where NumPy would return a view we return a copy, which is read-only so that no write to it is lost.
 """
 
 from __future__ import annotations
 
-import math
+import dis
 import operator
-from collections.abc import Iterator
-from typing import Any, NoReturn, SupportsIndex
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 import numpy
 from numpy.typing import DTypeLike, NDArray
 
 from ..runtime.world import started_world
+from .records import bytes_in_fields
 from .teams import Ctx
 from .views import check_remote, transfer_view
 
 _KINDS = IndexError, TypeError, ValueError, OverflowError
+_DUPLICATE = dis.opmap.get("COPY", dis.opmap.get("DUP_TOP_TWO"))
+_CACHE = dis.opmap.get("CACHE")
+_COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge", "contains"
+_UNARY = "neg", "pos", "abs", "invert"
+_BINARY = (
+    *("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow"),
+    *("lshift", "rshift", "and", "or", "xor"),
+)
+_Kind = TypeVar("_Kind")
 
 
 def _reraise(error: Exception) -> NoReturn:
@@ -47,23 +60,53 @@ def _in_memory_order(view: NDArray[Any], local: NDArray[Any]) -> tuple[NDArray[A
     return view[forwards].transpose(axes), local[forwards].transpose(axes)
 
 
-def _bytes_in_fields(dtype: numpy.dtype[Any]) -> int:
-    """How many bytes of an item belong to some field. All do, if it has none."""
-    if dtype.subdtype is not None:
-        return _bytes_in_fields(dtype.base) * math.prod(dtype.shape)
-    if dtype.names is None or dtype.fields is None:
-        return dtype.itemsize
-    end = total = 0
-    for field, offset, *_ in sorted((dtype.fields[name] for name in dtype.names), key=operator.itemgetter(1)):
-        if offset >= end:  # One that overlaps another may add nothing.
-            total, end = total + _bytes_in_fields(field), offset + field.itemsize
-    return total
+def _is_updating(frame: FrameType | None) -> bool:
+    """Whether the frame is at the read of an `r[key] += value`, whose result it will store back.
+
+    Python has then just duplicated `r` and `key`. Should a version do otherwise, the update raises.
+    """
+    if frame is None:
+        return False
+    code, position = frame.f_code.co_code, frame.f_lasti
+    while position and code[position] == _CACHE:
+        position -= 2
+    return code[position - 2] == _DUPLICATE
 
 
+def _on_a_copy(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *others: function(self._get(...), *others)
+
+
+def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[RemoteArray, Any], Any]:
+    return lambda self, other: function(other, self._get(...))
+
+
+def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[RemoteArray, Any], RemoteArray]:
+    def update(self: RemoteArray, other: Any) -> RemoteArray:
+        self[...] = function(self._get(...), other)
+        return self
+
+    return update
+
+
+def _with_numpys_operators(kind: type[_Kind]) -> type[_Kind]:
+    """Each gets the whole array, and one that works in place puts it back."""
+    for name in _COMPARISONS + _UNARY + _BINARY:
+        setattr(kind, f"__{name}__", _on_a_copy(getattr(operator, f"__{name}__")))
+    for builtin in bool, int, float, complex, bytes, divmod:
+        setattr(kind, f"__{builtin.__name__}__", _on_a_copy(builtin))
+    for name in _BINARY:
+        setattr(kind, f"__r{name}__", _reflected(getattr(operator, f"__{name}__")))
+        setattr(kind, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__")))
+    return kind
+
+
+@_with_numpys_operators
 class RemoteArray:
     """What `remote` returns. Indexing it is a get, which returns a copy; assigning to an index is a put."""
 
     __slots__ = ("_array", "_ctx", "_pe")
+    __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, array: NDArray[Any], pe: SupportsIndex, ctx: Ctx | None) -> None:
         self._pe = check_remote(array, pe, ctx)
@@ -93,14 +136,21 @@ class RemoteArray:
         return f"<remote array of shape {self.shape} and dtype {self.dtype} on PE {self._pe}>"
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.__array__())
+        return (self._get(index, is_writable=False) for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copying or pickling gives a local array."""
+        return numpy.array, (self._get(...),)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             _reraise(ValueError("a remote array can only be copied; shmem.ptr() gives a view inside a node"))
-        return numpy.asarray(self[...], dtype)
+        return numpy.asarray(self._get(..., is_writable=bool(copy)), dtype)
 
     def __getitem__(self, key: Any) -> Any:
+        return self._get(key, is_writable=_is_updating(sys._getframe().f_back))
+
+    def _get(self, key: Any, is_writable: bool = True) -> Any:
         view, whole = self._select(key)
         result = numpy.empty(view.shape, view.dtype)
         view, ordered = _in_memory_order(view, result)
@@ -108,6 +158,7 @@ class RemoteArray:
         transfer_view(False, view, packed, self._pe, self._ctx)
         if packed is not ordered:
             ordered[...] = packed
+        result.setflags(write=is_writable)
         return result[()] if whole == () else result
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -123,7 +174,7 @@ class RemoteArray:
         self._put(view, staged)
 
     def _put(self, view: NDArray[Any], staged: NDArray[Any]) -> None:
-        if _bytes_in_fields(view.dtype) < view.itemsize:  # The gaps may be other fields of the array.
+        if bytes_in_fields(view.dtype) < view.itemsize:  # The gaps may be other fields of the array.
             for name in view.dtype.names or ():
                 self._put(view[name], staged[name])
             return
@@ -147,7 +198,7 @@ class RemoteArray:
 def remote(a: NDArray[Any], pe: SupportsIndex, ctx: Ctx | None = None) -> RemoteArray:
     """PE `pe`'s copy of the symmetric `a`, which may be any view, for NumPy's basic indexing.
 
-    `y = remote(a, pe)[:, -1]` is a get, and returns a copy. `remote(a, pe)[2:5, ::2] = x` is a put, which is
-    complete by the next `quiet`. `numpy.asarray(remote(a, pe))` gets all of it.
+    `y = remote(a, pe)[:, -1]` is a get, and returns a read-only copy. `remote(a, pe)[2:5, ::2] = x` is a put,
+    which is complete by the next `quiet`. `numpy.array(remote(a, pe))` gets all of it, as operators do.
     """
     return RemoteArray(a, pe, ctx)

@@ -1,5 +1,8 @@
 """`remote` against NumPy's indexing, and `atomic_add_at` against `numpy.add.at`."""
 
+import copy
+import operator
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -139,6 +142,81 @@ def test_a_remote_array_describes_itself_and_has_fields(symmetric):
     assert_same(ours["b"], filled((2, 3), float, "C", ME))
     repeated = np.broadcast_to(ours["b"][0], (4, 3))
     assert_same(shmem.remote(repeated, RIGHT), [filled(3, float, "C", RIGHT)] * 4)
+
+
+def outcome(habit, array):
+    try:
+        result = habit(array)
+    except (TypeError, ValueError) as error:
+        return type(error)
+    return type(result), repr(result)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("values", [0, [0], [5, 5], [[5], [6]], [[1.5, 5], [5, 0]], []], ids=str)
+def test_operators_give_numpys_answer(symmetric, values):
+    model = np.array(np.multiply(values, RIGHT + 1))
+    theirs = shmem.remote(symmetric(np.multiply(values, ME + 1)), RIGHT)
+    five = 5 * (RIGHT + 1)
+    habits = [bool, int, float, complex, bytes, hash, abs, operator.neg, operator.invert, list, copy.copy]
+    habits += [lambda x: five in x, lambda x: divmod(x, 2), lambda x: pickle.loads(pickle.dumps(x))]
+    names = "eq ne lt le gt ge add sub mul matmul truediv floordiv mod pow lshift rshift and_ or_ xor"
+    for name in names.split():
+        function = getattr(operator, name)
+        habits += [lambda x, f=function: f(x, five), lambda x, f=function: f(five, x)]
+        habits += [lambda x, f=function: f(x, x), lambda x, f=function: f(model, x)]
+    for index, habit in enumerate(habits):
+        assert outcome(habit, theirs) == outcome(habit, model), index
+
+
+def test_updates_in_place_reach_the_other_pe(symmetric):
+    def update(grid, records):
+        alias = grid
+        alias += 3
+        alias *= grid
+        for _ in range(100):  # Until Python has specialized the instructions.
+            grid[0] += 1
+            grid[1:, ::2] -= 2
+            grid[1, 1] ^= 1
+        records["b"] /= 2
+        for index, row in enumerate(grid):
+            grid[(index + 1) % 3] += row
+
+    models = filled((3, 4), int, "C", ME), filled(2, DTYPES[-1], "C", ME)
+    arrays = [symmetric(model) for model in models]
+    update(*(shmem.remote(array, RIGHT) for array in arrays))
+    update(*models)
+    shmem.barrier_all()
+    for array, model in zip(arrays, models, strict=True):
+        assert_same(array, model)
+
+
+def test_a_write_to_what_was_read_raises(symmetric):
+    nested = [("x", "f8"), ("inner", [("k", "i4"), ("pair", "i2", 2)])]
+    arrays = symmetric(np.zeros((2, 3))), symmetric(np.zeros(3, nested))
+    names = dict(zip(("grid", "records"), (shmem.remote(array, RIGHT) for array in arrays), strict=True))
+    for statement in (
+        "grid[0][1] = 4",
+        "grid[0][1] += 4",
+        "grid[:].T[1] = 4",
+        "grid[0].fill(4)",
+        "row = grid[0]; row += 4",
+        "for row in grid: row[0] = 4",
+        "np.asarray(grid)[0] = 4",
+        "np.add(grid, 4, out=grid[...])",
+        "records['x'][1] = 4",
+        "records[1]['x'] = 4",
+        "records['inner']['k'] = 4",
+        "records[1]['inner']['k'] += 4",
+        "records[1]['inner']['pair'][0] = 4",
+        "for record in records: record['x'] = 4",
+    ):
+        with pytest.raises(ValueError, match="read-only"):
+            exec(statement, {"np": np, **names})
+    for own in np.array(names["grid"]), names["grid"][0].copy(), names["grid"] + 0:
+        own[0] = 4
+    shmem.barrier_all()
+    assert not any(array.view("u1").any() for array in arrays)
 
 
 def test_a_write_wakes_a_wait(symmetric):
