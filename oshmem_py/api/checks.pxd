@@ -49,6 +49,8 @@ cdef int check_pe_slowly(World world, str call, str role, object pe, int count) 
 cdef int refuse_asymmetric(World world, str call, str role, Block block) except -1
 cdef int check_plain_data(World world, str call, object dtype) except -1
 cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1
+cdef object reorder_source(str call, object target, object source, size_t count, Operand* out_of)
+cdef tuple reorder_target(str call, object target, object source, size_t count, Operand* into)
 cdef Py_ssize_t check_size(World world, str call, str role, object size, size_t most) except -1
 cdef Py_ssize_t check_stride(World world, str call, str role, object stride, size_t least) except -1
 cdef int refuse_element(World world, str call, str role, object array, Elements accepted) except -1
@@ -130,6 +132,15 @@ cdef inline int check_transfer(
         check_array(world, call, "target", target, True, into)
         check_symmetric(world, call, "source", source, False, out_of)
     return check_dtypes(world, call, target, source)
+
+
+cdef inline bint orders_differ(object target, object source) noexcept:
+    """Both are contiguous arrays. Whether one is so only in C order, and the other only in Fortran order."""
+    return not (
+        cnp.PyArray_FLAGS(<cnp.ndarray>target)
+        & cnp.PyArray_FLAGS(<cnp.ndarray>source)
+        & (cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_F_CONTIGUOUS)
+    )
 
 
 cdef inline Py_ssize_t count_to_move(World world, str call, object size, size_t most) except -1:

@@ -18,6 +18,8 @@ import numpy
 from oshmem_py.api.arguments import integer
 from oshmem_py.api.constants import AMO, CMP, OP, SIGNAL
 from oshmem_py.api.memory import free_array
+from oshmem_py.api.memory_order import order_of, pair_by_index
+from oshmem_py.api.records import hides_fields
 
 cnp.import_array()
 
@@ -113,20 +115,21 @@ cdef int check_plain_data(World world, str call, object dtype) except -1:
     return 0
 
 
-cdef bint hides_fields(view_dtype, dtype) except -1:
-    """Whether the first has only some fields of the second, or of a record within it."""
-    if view_dtype.names is None or dtype.names is None:
-        return False
-    if view_dtype.itemsize == dtype.itemsize and set(view_dtype.names) < set(dtype.names):
-        return True
-    return any([hides_fields(view_dtype, dtype[name].base) for name in dtype.names])
+cdef bint may_hide_fields(cnp.ndarray records) except -1:
+    """Not if they have the very dtype that their memory was allocated with."""
+    cdef Block block
+    dtype, whole = (<object>records).dtype, (<object>records).base
+    if isinstance(whole, cnp.ndarray) and whole.dtype.names is not None:
+        return whole.dtype is not dtype
+    block = block_of(records)
+    return block is not None and block.records is not dtype
 
 
 cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndarray source) except -1:
-    target_dtype, source_dtype, whole = (<object>target).dtype, (<object>source).dtype, (<object>target).base
+    target_dtype, source_dtype = (<object>target).dtype, (<object>source).dtype
     check_plain_data(world, call, target_dtype)
     check_plain_data(world, call, source_dtype)
-    if isinstance(whole, cnp.ndarray) and hides_fields(target_dtype, whole.dtype):
+    if target_dtype.names is not None and may_hide_fields(target) and hides_fields(target):
         problem = "target has only some fields of its records, and the others would be overwritten"
         refuse(world, call, ValueError, f"{problem}; use shmem.remote()")
     if target_dtype != source_dtype:
@@ -134,6 +137,29 @@ cdef int check_dtypes_slowly(World world, str call, cnp.ndarray target, cnp.ndar
             world, call, TypeError, f"target has dtype {target_dtype}, but source has dtype {source_dtype}"
         )
     return 0
+
+
+cdef object reorder_source(str call, object target, object source, size_t count, Operand* out_of):
+    """Where the orders differ. Points `out_of` at the source in the target's order, and returns that."""
+    pair = pair_by_index(call, target, source, count)
+    if pair is None:
+        return source
+    staged = numpy.array(pair[1], order=order_of(target))
+    out_of.place.address = cnp.PyArray_BYTES(staged)
+    return staged
+
+
+cdef tuple reorder_target(str call, object target, object source, size_t count, Operand* into):
+    """Where the orders differ. Points `into` at a new array in the source's order.
+
+    Returns that array and the view to copy it to afterwards, or None if the arrays are taken flat.
+    """
+    pair = pair_by_index(call, target, source, count)
+    if pair is None:
+        return None
+    staged = numpy.empty_like(pair[1])
+    into.place.address = cnp.PyArray_BYTES(staged)
+    return staged, pair[0]
 
 
 cdef object check_integer(World world, str call, str role, object value):

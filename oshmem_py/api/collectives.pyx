@@ -9,7 +9,8 @@ from ompi_py.kernels.elements cimport Operator, Reduction
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_apart, check_dtypes, check_pe, check_reduction, check_stride
-from oshmem_py.api.checks cimport check_symmetric, count_to_move, look_up, operators, runs_in
+from oshmem_py.api.checks cimport check_symmetric, count_to_move, look_up, operators, orders_differ
+from oshmem_py.api.checks cimport reorder_source, reorder_target, runs_in
 from oshmem_py.api.handles cimport meet, members_of
 from oshmem_py.runtime.world cimport Roster, World, refuse, running
 from oshmem_py.scoll.scans cimport scan
@@ -17,6 +18,7 @@ from oshmem_py.scoll.strided cimport alltoall_runs
 from oshmem_py.spml.runs cimport Runs, span
 
 from oshmem_py.api.constants import OP
+from oshmem_py.api.memory_order import check_unrelated
 
 cnp.import_array()
 
@@ -66,6 +68,8 @@ def broadcast(target, source, root, size=None, team=None):
     cdef coll.Collectives group = members_of(world, "broadcast", team).collectives
     cdef int origin = check_pe(world, "broadcast", "root", root, group.size)
     cdef size_t count = count_to_move(world, "broadcast", size, min(into.count, out_of.count))
+    if orders_differ(target, source):
+        source = reorder_source("broadcast", target, source, count, &out_of)
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome = coll.broadcast(
@@ -73,7 +77,7 @@ def broadcast(target, source, root, size=None, team=None):
     )
     retake_gil(&caller)
     if outcome != OK:
-        world.check("broadcast", outcome, target)
+        world.check("broadcast", outcome, (target, source))
     settle_orphans()
 
 
@@ -93,6 +97,8 @@ def collect(target, source, size=None, team=None):
     check_arrays(world, "collect", target, source, &into, &out_of)
     cdef coll.Collectives group = members_of(world, "collect", team).collectives
     cdef Claim own = Claim(count_to_move(world, "collect", size, out_of.count), into.count)
+    if orders_differ(target, source):
+        source = reorder_source("collect", target, source, own.count, &out_of)
     cdef Claim* claims = <Claim*>malloc(group.size * sizeof(Claim) + (group.size + 1) * sizeof(size_t))
     if claims == NULL:
         raise MemoryError
@@ -110,7 +116,7 @@ def collect(target, source, size=None, team=None):
     if outcome == OK and needed <= room:
         outcome = coll.allgather(group, &caller, out_of.place.address, into.place.address, offsets)
     retake_gil(&caller)
-    world.check("collect", outcome, target)  # If this raises, a transfer may still use `claims`.
+    world.check("collect", outcome, (target, source))  # If this raises, a transfer may still use `claims`.
     settle_orphans()
     free(claims)
     check_room(world, "collect", needed, room)
@@ -124,6 +130,8 @@ def fcollect(target, source, size=None, team=None):
     cdef coll.Collectives group = members_of(world, "fcollect", team).collectives
     cdef size_t count = count_to_move(world, "fcollect", size, out_of.count)
     check_room(world, "fcollect", count * group.size, into.count)
+    if orders_differ(target, source):
+        source = reorder_source("fcollect", target, source, count, &out_of)
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome = coll.allgather_blocks(
@@ -131,7 +139,7 @@ def fcollect(target, source, size=None, team=None):
     )
     retake_gil(&caller)
     if outcome != OK:
-        world.check("fcollect", outcome, target)
+        world.check("fcollect", outcome, (target, source))
     settle_orphans()
 
 
@@ -161,6 +169,15 @@ cdef int deal(str call, target, source, tst, sst, size, team) except -1:
         runs.target_stride *= target_stride
         runs.source_stride *= source_stride
     cdef Runs whole = Runs(count * members, item_size, runs.target_stride, runs.source_stride)
+    cdef tuple reordered = None
+    if orders_differ(target, source):
+        # The parts lie along the first axis, as in whichever array has C order.
+        if not runs.target_stride == runs.source_stride == item_size:
+            check_unrelated(call, target, source)
+        elif cnp.PyArray_IS_C_CONTIGUOUS(target):
+            source = reorder_source(call, target, source, whole.count, &out_of)
+        else:
+            reordered = reorder_target(call, target, source, whole.count, &into)
     if item_size and not may_share_memory(&into, &out_of, runs):
         check_apart(
             world, call, into.place.address, span(whole, runs.target_stride), out_of.place.address,
@@ -170,7 +187,11 @@ cdef int deal(str call, target, source, tst, sst, size, team) except -1:
     cdef Caller caller = python_caller()
     cdef Outcome outcome = alltoall_runs(group, &caller, out_of.place.address, into.place.address, runs)
     retake_gil(&caller)
-    return settle_orphans() if outcome == OK else world.check(call, outcome, (target, source))
+    if outcome != OK:
+        world.check(call, outcome, (target, source, reordered))
+    if reordered is not None:
+        reordered[1][...] = reordered[0]
+    return settle_orphans()
 
 
 def alltoall(target, source, size=None, team=None):
@@ -195,7 +216,10 @@ cdef int combine(str call, Operator op, Extent extent, target, source, size, tea
     cdef coll.Collectives group = roster.collectives
     cdef MessageCollectives messages = roster.scans
     cdef const Reduction* reduction = check_reduction(world, call, op, target, source)
-    cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
+    cdef size_t count = count_to_move(world, call, size, min(into.count, out_of.count))
+    cdef size_t total = count * into.item_size
+    if orders_differ(target, source):
+        source = reorder_source(call, target, source, count, &out_of)
     if into.place.address != out_of.place.address:
         check_apart(world, call, into.place.address, total, out_of.place.address, total)
 

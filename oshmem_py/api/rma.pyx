@@ -6,7 +6,7 @@ cimport numpy as cnp
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_peer, check_single, check_size, check_stride, check_symmetric
 from oshmem_py.api.checks cimport check_transfer, convert, count_to_move, element_in, is_number, one_element
-from oshmem_py.api.checks cimport runs_in, to_number
+from oshmem_py.api.checks cimport orders_differ, reorder_source, reorder_target, runs_in, to_number
 from oshmem_py.api.handles cimport is_usable, order
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
@@ -16,6 +16,8 @@ from oshmem_py.spml.shm cimport Neighbour, address_on
 
 import numpy
 
+from oshmem_py.api.memory_order import check_unrelated
+
 cnp.import_array()
 
 
@@ -24,9 +26,18 @@ cdef int transfer(str call, bint is_put, bint blocks, target, source, pe, size, 
     cdef Operand into, out_of
     check_transfer(world, call, is_put, target, source, &into, &out_of)
     cdef int peer = check_peer(world, call, pe, ctx)
-    cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
+    cdef size_t count = count_to_move(world, call, size, min(into.count, out_of.count))
+    cdef size_t total = count * into.item_size
+    cdef tuple reordered = None
     if total == 0:
         return 0
+    if orders_differ(target, source):
+        if is_put:
+            source = reorder_source(call, target, source, count, &out_of)
+        else:
+            reordered = reorder_target(call, target, source, count, &into)
+            if reordered is not None:
+                target, blocks = reordered[0], True
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome
@@ -41,6 +52,8 @@ cdef int transfer(str call, bint is_put, bint blocks, target, source, pe, size, 
     retake_gil(&caller)
     if outcome != OK:
         world.check(call, outcome, (target, source))
+    if reordered is not None:
+        reordered[1][...] = target
     return 0 if blocks or world.routes[peer].copies else world.keep(source if is_put else target)
 
 
@@ -106,6 +119,12 @@ cdef int transfer_runs(
     runs.target_stride = target_stride * into.item_size if runs.count > 1 else runs.size
     runs.source_stride = source_stride * into.item_size if runs.count > 1 else runs.size
 
+    cdef bint is_contiguous = runs.target_stride == runs.source_stride == runs.size
+    if orders_differ(target, source):
+        if is_contiguous:
+            return transfer(call, is_put, True, target, source, pe, runs.count * run, ctx)
+        check_unrelated(call, target, source)
+
     cdef bytes saved = source_if_overwritten(world, peer, is_put, &into, &out_of, runs)
     if saved is not None:
         source, out_of.place.address = saved, saved
@@ -115,7 +134,6 @@ cdef int transfer_runs(
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome
-    cdef bint is_contiguous = runs.target_stride == runs.source_stride == runs.size
     cdef size_t total = runs.count * runs.size
     if is_contiguous and is_put:
         outcome = operations.put(world, &caller, peer, &into.place, out_of.place.address, total)

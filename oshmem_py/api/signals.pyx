@@ -9,7 +9,8 @@ from ompi_py.kernels.elements cimport Element
 from ompi_py.system.atomics cimport exchange64, load_acquire64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
-from oshmem_py.api.checks cimport count_to_move, free_words, look_up, signal_ops
+from oshmem_py.api.checks cimport count_to_move, free_words, look_up, orders_differ, reorder_source
+from oshmem_py.api.checks cimport signal_ops
 from oshmem_py.api.handles cimport Words
 from oshmem_py.atomic.cpu cimport ADD, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
@@ -92,12 +93,15 @@ cdef int put_and_signal(str call, bint blocks, target, source, pe, signal, value
     cdef World world = running(call)
     cdef Operand into, out_of
     check_transfer(world, call, True, target, source, &into, &out_of)
-    cdef size_t total = count_to_move(world, call, size, min(into.count, out_of.count)) * into.item_size
+    cdef size_t count = count_to_move(world, call, size, min(into.count, out_of.count))
+    cdef size_t total = count * into.item_size
     cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
     cdef Amo amo = <Amo>look_up(world, call, signal_ops, sigop)
     cdef int peer = check_peer(world, call, pe, ctx)
     cdef uint64_t bits
     convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
+    if orders_differ(target, source):
+        source = reorder_source(call, target, source, count, &out_of)
 
     cdef Caller caller = python_caller()
     cdef const char* data = out_of.place.address

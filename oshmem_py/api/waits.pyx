@@ -16,6 +16,7 @@ from oshmem_py.spml.am_protocol cimport store_bits
 import numpy
 
 from oshmem_py.api import signals
+from oshmem_py.api.memory_order import order_of
 
 cnp.import_array()
 
@@ -71,19 +72,24 @@ def signal_wait_until(signal, cmp, value):
     return watch.seen
 
 
-cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, size_t count):
-    """At least `count` entries as an aligned array of the dtype, in memory order."""
+cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, ivars, size_t count):
+    """At least `count` entries as an aligned array of the dtype.
+
+    With the shape of `ivars` they go by index, and otherwise in memory order.
+    """
     cdef bint is_status = role == "status"
     if (
         type(entries) is cnp.ndarray
         and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>entries)
+        and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>ivars)
         and cnp.PyArray_EquivTypes(<cnp.dtype>cnp.PyArray_DESCR(<cnp.ndarray>entries), dtype)
     ):
         array = entries
     else:
         try:
             # No entry of a status may be cut down to zero.
-            array = numpy.array(numpy.not_equal(entries, 0) if is_status else entries, dtype).ravel("K")
+            array = numpy.array(numpy.not_equal(entries, 0) if is_status else entries, dtype)
+            array = array.ravel(order_of(ivars) if array.ndim > 1 and array.shape == ivars.shape else "K")
         except (TypeError, ValueError, OverflowError):
             array = None
         if array is None or not numpy.iterable(entries) and not isinstance(entries, numpy.ndarray):
@@ -97,11 +103,11 @@ cdef cnp.ndarray operands(World world, str call, values, ivars, int element, siz
     """Values of another type are converted one by one, so that none is rounded or wrapped."""
     dtype = ivars.dtype
     if isinstance(values, cnp.ndarray) and cnp.PyArray_EquivArrTypes(values, <cnp.ndarray>ivars):
-        return flat(world, call, "values", values, dtype, count)
+        return flat(world, call, "values", values, dtype, ivars, count)
     cdef cnp.ndarray converted = numpy.empty(count, dtype)
     cdef size_t index, width = cnp.PyArray_ITEMSIZE(converted)
     cdef uint64_t bits
-    cdef list entries = flat(world, call, "values", values, OBJECTS, count).ravel().tolist()
+    cdef list entries = flat(world, call, "values", values, OBJECTS, ivars, count).ravel().tolist()
     for index in range(count):
         value = entries[index]
         if isinstance(value, float) and value.is_integer():
@@ -124,7 +130,7 @@ cdef object watch_many(str call, Quorum quorum, bint waits, bint is_vector, ivar
     else:
         convert(world, call, value, ivars, element, &watch.value)
     if status is not None:
-        mask = flat(world, call, "status", status, INTS, words.count)
+        mask = flat(world, call, "status", status, INTS, ivars, words.count)
         watch.status = <const int*>cnp.PyArray_DATA(mask)
     if quorum != SOME:
         run(world, call, &watch, quorum, waits)

@@ -280,3 +280,48 @@ def test_teams_run_collectives_at_the_same_time(symmetric, teams):
     with ThreadPoolExecutor(3) as pool:
         ours = (shmem.TEAM_WORLD, shmem.TEAM_SHARED, teams[0])
         list(pool.map(run_cases, ours, memory, range(3), [(1, 40)] * 3))
+
+
+@pytest.mark.parametrize("orders", ["CF", "FC"])
+def test_arrays_of_one_shape_go_by_index(symmetric, orders):
+    grids = np.arange(PES * 2 * PES * 3).reshape(PES, 2 * PES, 3) ** 2
+    source = symmetric(np.array(grids[ME], order=orders[1]))
+    dealt = np.concatenate(grids[:, 2 * ME : 2 * ME + 2])
+    for collective, expected in (
+        (lambda *arrays: shmem.broadcast(*arrays, PES - 1), grids[-1]),
+        (shmem.sum_reduce, grids.sum(0)),
+        (shmem.sum_inscan, grids[: ME + 1].sum(0)),
+        (shmem.alltoall, dealt),
+        (shmem.alltoalls, dealt),
+    ):
+        target = symmetric(np.zeros(source.shape, int, orders[0]))
+        collective(target, source)
+        assert_same(target, expected)
+    for unclear in (
+        lambda: shmem.max_reduce(target, source, 2),
+        lambda: shmem.alltoalls(target, source, 2, 2),
+    ):
+        with pytest.raises(ValueError, match="give them the same order"):
+            unclear()
+
+
+@pytest.mark.parametrize("collect", [shmem.collect, shmem.fcollect])
+def test_a_collected_part_goes_by_index(symmetric, collect):
+    grids = np.arange(PES * 6).reshape(PES, 3, 2)
+    in_c, in_fortran = symmetric(grids[ME]), symmetric(np.asfortranarray(grids[ME]))
+    for source, expected in (
+        (in_fortran, grids),
+        (in_fortran, np.vstack(grids)),
+        (in_c, np.asfortranarray(np.hstack(grids))),
+    ):
+        target = symmetric(0 * expected)
+        collect(target, source)
+        assert_same(target, expected)
+    with pytest.raises(ValueError, match="give them the same order"):
+        collect(symmetric(np.zeros((3 * PES + 3, 2), int, "F")), in_c)
+
+
+def test_a_matrix_is_reduced_into_its_transpose(symmetric):
+    square = symmetric([[1, 2], [3, 4]])
+    shmem.sum_reduce(square.T, square)
+    assert_same(square, PES * np.array([[1, 3], [2, 4]]))

@@ -260,3 +260,12 @@ def test_an_interrupted_wait_for_a_lock_keeps_its_place(lock):
     if ME != 0:
         shmem.set_lock(lock)
     shmem.clear_lock(lock)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_values_and_status_of_the_shape_of_ivars_go_by_index(symmetric, order):
+    values = np.arange(6).reshape(2, 3)
+    ivars = symmetric(np.array(values, order=order))
+    for form in np.ascontiguousarray, np.asfortranarray, np.ndarray.tolist, lambda x: x.astype("i4", "F"):
+        assert shmem.test_all_vector(ivars, "==", form(values))
+        assert shmem.test_all(ivars, "==", 1, form((values != 1).astype(np.intc)))

@@ -272,6 +272,57 @@ def test_arrays_are_taken_in_memory_order(symmetric):
     assert (target.tolist(), scalar) == ([0, 3, 1, 4, 2, 5], LEFT + 0.5)
 
 
+def put_signal(target, source, pe):
+    shmem.put_signal_nbi(target, source, pe, shmem.new_signal(), 1, "set")
+
+
+@pytest.mark.parametrize("orders", ["CF", "FC"])
+@pytest.mark.parametrize("shape", [(3, 3), (2, 1, 3, 4), (301, 207)], ids=str)
+def test_arrays_of_one_shape_are_copied_by_index(symmetric, orders, shape):
+    def grid(seed):
+        return noise(2 * np.prod(shape), seed).view(np.int16).reshape(shape)
+
+    for put, get in (
+        (shmem.put, shmem.get),
+        (shmem.put_nbi, shmem.get_nbi),
+        (shmem.iput, shmem.iget),
+        (put_signal, lambda *arguments: shmem.ibget(*arguments, 3, 3, 3)),
+    ):
+        inbox, back = symmetric(np.zeros(shape, np.int16, orders[0])), np.zeros(shape, np.int16, orders[1])
+        put(inbox, np.array(grid(ME), order=orders[1]), RIGHT)
+        shmem.barrier_all()
+        get(back, inbox, RIGHT)
+        shmem.quiet()
+        assert_same(inbox, grid(LEFT))
+        assert_same(back, grid(ME))
+
+
+def test_other_shapes_in_different_orders(symmetric):
+    rows, block = symmetric(np.zeros((4, 2), int)), np.asfortranarray(np.arange(1, 7).reshape(3, 2))
+    columns, turned, back = symmetric(rows.T.copy("F")), symmetric(np.zeros((2, 3), int)), 0 * block
+    for unclear in (
+        lambda: shmem.put(rows, block, RIGHT, 4),
+        lambda: shmem.get(back, rows, RIGHT, 4),
+        lambda: shmem.iput(rows, block, RIGHT, 2, 2),
+        lambda: shmem.put(rows, np.ones((5, 2), int, "F"), RIGHT),
+        lambda: shmem.put(symmetric(np.zeros((4, 2), int, "F")), block.copy("C"), RIGHT),
+    ):
+        with pytest.raises(ValueError, match=f"on PE {ME}: target has shape .* give them the same order"):
+            unclear()
+    shmem.barrier_all()
+    assert not (rows.any() or columns.any() or back.any())
+    shmem.barrier_all()
+    shmem.put(rows, block, RIGHT)
+    shmem.put(columns, block.T.copy("C"), RIGHT)
+    shmem.put(turned, block, RIGHT)
+    shmem.barrier_all()
+    shmem.get(back, rows, RIGHT)
+    assert_same(rows, [*block, [0, 0]])
+    assert_same(columns, rows.T)
+    assert_same(back, block)
+    assert_same(turned, block.T)  # No index in common, so in memory order.
+
+
 @pytest.mark.parametrize("first", ["put", "put_nbi"])
 def test_the_later_of_two_puts_wins(symmetric, first):
     target = symmetric(np.zeros(MIB, np.uint8))
