@@ -41,6 +41,10 @@ def test_an_extension_needs_only_the_installed_package(tmp_path):
         folder=tmp_path,
     )
     run_python([__file__, tmp_path], 3, mca={"ranks_per_node": 2}).check()
+    ending = run_python([TESTS / "outside" / "daemons.py", tmp_path], 2, mca={"ranks_per_node": 1}).check()
+    assert (ending.stdout, ending.stderr) == (["joined\n"] * 2, [""] * 2)
+    ending = run_python([TESTS / "outside" / "daemons.py", tmp_path], 1).check()
+    assert (ending.stdout, ending.stderr) == (["joined\n"], [""])
 
 
 def test_numba_alone_starts_nothing_and_can_meet_shmem_later():

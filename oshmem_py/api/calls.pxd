@@ -18,7 +18,7 @@ from oshmem_py.spml.am_protocol cimport load_bits
 cdef enum:
     # Numba's cache keeps machine code across upgrades. Raise this with any change to what that code holds:
     # the declarations below, the functions of core.pxd, or the values of Amo.
-    CALL_VERSION = 1
+    CALL_VERSION = 2
 
 
 cdef enum Kind:
@@ -35,8 +35,11 @@ cdef enum Kind:
 
 
 cdef enum:
-    CONTIGUOUS = 1
-    WRITABLE = 2
+    C_ORDER = 1
+    F_ORDER = 2
+    CONTIGUOUS = C_ORDER | F_ORDER  # Either will do. Most arrays are in both.
+    WRITABLE = 4
+    HAS_GAPS = 8  # Records, of which only `bits` bytes are in fields.
 
 
 cdef struct Argument:
@@ -49,6 +52,8 @@ cdef struct Argument:
     int64_t flags
     int64_t number  # NumPy's for the dtype.
     const char* dtype  # As in a .npy file; or NULL if `number` says it all.
+    size_t axes  # This and the next are set for an array that is in one order only.
+    const int64_t* shape
 
 
 cdef struct Call:
@@ -81,7 +86,7 @@ cdef inline bint is_below(const Argument* number, uint64_t limit) noexcept nogil
 
 cdef inline bint is_local(const Argument* array, int flags) noexcept nogil:
     """`flags` is WRITABLE or 0."""
-    return array.kind == ARRAY and array.flags & (flags | CONTIGUOUS) == flags | CONTIGUOUS
+    return array.kind == ARRAY and array.flags & CONTIGUOUS != 0 and array.flags & flags == flags
 
 
 cdef inline bint is_in(PyObject* block, const Argument* array) noexcept nogil:
@@ -89,6 +94,7 @@ cdef inline bint is_in(PyObject* block, const Argument* array) noexcept nogil:
         block != NULL
         and (<Block>block).is_live
         and holds(<Block>block, array.address, array.count * array.item_size)
+        and not (array.flags & HAS_GAPS and array.bits < (<Block>block).bytes_in_fields)
     )
 
 
@@ -131,7 +137,7 @@ cdef inline bint is_word(const Argument* array, int flags, Elements accepted, Pl
 cdef inline bint find_bytes(const Call* call, size_t* total) noexcept nogil:
     """How much a call moves between its two arrays."""
     cdef size_t most = min(call.target.count, call.source.count)
-    if not are_alike(&call.target, &call.source):
+    if not (are_alike(&call.target, &call.source) and call.target.flags & call.source.flags & CONTIGUOUS):
         return False
     if call.size.kind == NONE:
         total[0] = most * call.target.item_size

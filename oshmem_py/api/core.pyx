@@ -6,9 +6,10 @@ in how.
 """
 
 from cpython.object cimport PyObject, PyTypeObject
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
+cimport numpy as cnp
 
 from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.coll cimport coll
@@ -17,19 +18,20 @@ from ompi_py.kernels.elements cimport Element, Reduction, reductions
 from ompi_py.system.atomics cimport fetch_add, load_acquire64, load_relaxed
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome, PyThreadState, native_caller, python_caller
 from ompi_py.system.caller cimport retake_gil
-from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, REAL, SIGNED
+from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, ITEM, NONE, OBJECT, REAL, SIGNED
 from oshmem_py.api.calls cimport TEXT, UNKNOWN, UNSIGNED, WRITABLE, Argument, are_alike, element_of, find_bits
 from oshmem_py.api.calls cimport find_bytes, find_integer, is_aligned, is_below, is_local, is_symmetric
-from oshmem_py.api.calls cimport DONE, FAILED_WITH_BUFFERS_IN_USE, is_word
+from oshmem_py.api.calls cimport C_ORDER, DONE, F_ORDER, FAILED_WITH_BUFFERS_IN_USE, HAS_GAPS, is_word
 from oshmem_py.api.checks cimport INCREMENT, INTEGERS, INTEGERS_OR_FLOATS, INTEGERS_OR_SHORTS, Choice
 from oshmem_py.api.checks cimport Elements, atomic_ops, comparisons, operators, signal_ops
-from oshmem_py.api.fallback cimport in_python, orphan, report
+from oshmem_py.api.fallback cimport in_python, orphan, refuse_as_signed, report
 from oshmem_py.api.handles cimport Context, ContextHandle, Handle, TeamHandle, Words, is_live
 from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.watching cimport ALL, Watch, aim, matches, observe
 from oshmem_py.runtime.world cimport Roster, compiled_collectives, current, latest
+from oshmem_py.scoll.interpreter cimport halt_if_python_has_ended, has_gil, own_thread_state
 from oshmem_py.spml.am_protocol cimport store_bits
 from oshmem_py.spml.runs cimport overlap
 
@@ -40,13 +42,6 @@ ctypedef Status (*Collective)(const Call* call) noexcept nogil
 
 
 cdef extern from "Python.h" nogil:
-    """
-    #if PY_VERSION_HEX < 0x030D0000
-    #define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
-    #endif
-    """
-    PyThreadState* own_thread_state "PyGILState_GetThisThreadState"()
-    PyThreadState* thread_state_with_gil "PyThreadState_GetUnchecked"()
     bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
@@ -104,9 +99,11 @@ cdef inline Turn begin(bint is_brief) noexcept nogil:
     cdef Turn turn = Turn(native_caller(True), False)
     if is_brief:
         return turn
-    cdef PyThreadState* state = own_thread_state()
-    if state != NULL and state == thread_state_with_gil():
+    cdef PyThreadState* state = <PyThreadState*>own_thread_state()
+    if has_gil(state):
         return Turn(python_caller(), True)
+    if state == NULL:
+        halt_if_python_has_ended()
     turn.caller.saved = state  # With this a wait can run signal handlers.
     return turn
 
@@ -373,14 +370,21 @@ cdef Status update_signal(const Call* call, int amo) noexcept nogil:
     return end(call, &turn, outcome)
 
 
+cdef inline Status return_signal(const Call* call, Status status, uint64_t seen) noexcept nogil:
+    if <int64_t>seen < 0 and status == DONE and call.result.number == cnp.NPY_INT64:
+        return refuse_as_signed(call, seen)
+    store_bits(call.result.address, seen, sizeof(seen))
+    return status
+
+
 cdef Status signal_fetch(const Call* call) noexcept nogil:
     cdef const Place* signal = place_of_signal(&call.signal) if is_running(call) else NULL
     if signal == NULL:
         return in_python(call)
     cdef Turn turn = begin(latest.engine.remote == NULL)
     cdef Outcome outcome = operations.poll(latest, &turn.caller)
-    store_bits(call.result.address, load_acquire64(<uint64_t*>signal.address), sizeof(uint64_t))
-    return end(call, &turn, outcome)
+    cdef uint64_t seen = load_acquire64(<uint64_t*>signal.address)
+    return return_signal(call, end(call, &turn, outcome), seen)
 
 
 cdef inline Status watch_word(const Call* call, Watch* watch, bint waits) noexcept nogil:
@@ -399,8 +403,7 @@ cdef Status signal_wait_until(const Call* call) noexcept nogil:
         return in_python(call)
     aim(&watch, signal.address, 1, sizeof(uint64_t), Element.UINT64, accepted)
     cdef Status status = watch_word(call, &watch, True)
-    store_bits(call.result.address, watch.seen, sizeof(uint64_t))
-    return status
+    return return_signal(call, status, watch.seen)
 
 
 cdef inline Status watch_ivar(const Call* call, bint waits) noexcept nogil:
@@ -524,7 +527,7 @@ CONSTANTS = {
     "FAILED_WITH_BUFFERS_IN_USE": FAILED_WITH_BUFFERS_IN_USE,
     **{"ABSENT": ABSENT, "NONE": NONE, "SIGNED": SIGNED, "UNSIGNED": UNSIGNED, "REAL": REAL, "ITEM": ITEM},
     **{"ARRAY": ARRAY, "TEXT": TEXT, "OBJECT": OBJECT, "UNKNOWN": UNKNOWN},
-    **{"CONTIGUOUS": CONTIGUOUS, "WRITABLE": WRITABLE},
+    **{"C_ORDER": C_ORDER, "F_ORDER": F_ORDER, "WRITABLE": WRITABLE, "HAS_GAPS": HAS_GAPS},
     **{"FETCH": FETCH, "SWAP": SWAP, "ADD": ADD, "AND": AND, "OR": OR, "XOR": XOR},
     **{"COMPARE_SWAP": COMPARE_SWAP, "INCREMENT": INCREMENT},
 }

@@ -7,9 +7,11 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_FromKindAndData
 from libc.stdint cimport int64_t, uintptr_t
 
-from oshmem_py.api.calls cimport CALL_VERSION, CONTIGUOUS, DONE, FAILED, FAILED_WITH_BUFFERS_IN_USE, ITEM
+from oshmem_py.api.calls cimport C_ORDER, CALL_VERSION, CONTIGUOUS, DONE, F_ORDER, FAILED
+from oshmem_py.api.calls cimport FAILED_WITH_BUFFERS_IN_USE, ITEM
 from oshmem_py.api.calls cimport NONE, OBJECT, REAL, SIGNED, TEXT, UNKNOWN, UNSIGNED, WRITABLE, Argument
-from oshmem_py.runtime.world cimport current, running
+from oshmem_py.runtime.world cimport current, refuse, running
+from oshmem_py.scoll.interpreter cimport halt_if_python_is_ending
 
 import threading
 
@@ -46,7 +48,12 @@ cdef object to_python(const Argument* argument):
         return replaying.unknown(argument.dtype.decode())
     if argument.kind == ITEM:
         return array_at(argument, 1, CONTIGUOUS).copy()[0]
-    return array_at(argument, argument.count, argument.flags)
+    array = array_at(argument, argument.count, argument.flags)
+    cdef int order = argument.flags & CONTIGUOUS
+    if order != C_ORDER and order != F_ORDER:
+        return array
+    shape = [argument.shape[axis] for axis in range(argument.axes)]
+    return array.reshape(shape, order="C" if order == C_ORDER else "F")
 
 
 cdef object array_at(const Argument* argument, size_t count, int flags):
@@ -95,7 +102,7 @@ def raise_for_numba(kind):
     raise error
 
 
-cdef Status in_python(const Call* call) noexcept with gil:
+cdef Status replay(const Call* call) noexcept with gil:
     cdef const Argument* first = &call.target
     try:
         if call.version != CALL_VERSION:
@@ -112,10 +119,37 @@ cdef Status in_python(const Call* call) noexcept with gil:
     return DONE
 
 
-cdef Status report(const Call* call, Outcome outcome) noexcept with gil:
+cdef Status keep_outcome(const Call* call, Outcome outcome) noexcept with gil:
     cdef str name = call.name.decode()
     try:
         (running(name) if current is None else current).check(name, outcome, None)
     except BaseException as error:
         return keep(error)
     return DONE
+
+
+cdef Status keep_overflow(const Call* call, uint64_t seen) noexcept with gil:
+    cdef str name = call.name.decode()
+    problem = (
+        f"the signal is {seen}, which does not fit an int64; "
+        "signal_wait_until() returns a uint64 if its value is one, such as numpy.uint64(0)"
+    )
+    try:
+        refuse(running(name), name, OverflowError, problem)
+    except BaseException as error:
+        return keep(error)
+
+
+cdef Status in_python(const Call* call) noexcept nogil:
+    halt_if_python_is_ending()
+    return replay(call)
+
+
+cdef Status report(const Call* call, Outcome outcome) noexcept nogil:
+    halt_if_python_is_ending()
+    return keep_outcome(call, outcome)
+
+
+cdef Status refuse_as_signed(const Call* call, uint64_t seen) noexcept nogil:
+    halt_if_python_is_ending()
+    return keep_overflow(call, seen)

@@ -20,7 +20,7 @@ from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import get_cython_function_address, lower_builtin
 
-from . import core
+from . import core, jit_parallel
 from .fallback import raise_for_numba
 from .jit_arguments import BYTES, CALL, INT, Slot, register_handles
 from .replaying import SLOTS, function_named, slots_of
@@ -45,8 +45,11 @@ def _recipes() -> dict[str, Recipe]:
             for name in ("p", "fence", "quiet", "wait_until", "broadcast", "reduce", "sync")
         },
         **{name + form: Recipe(name) for name in ("put", "get", "put_signal") for form in ("", "_nbi")},
-        **{name: Recipe(name, types.int64) for name in ("my_pe", "n_pes")},
-        **{name: Recipe(name, types.uint64) for name in ("signal_fetch", "signal_wait_until")},
+        # Numba makes a float of a variable that is given both an int64, such as 0, and a uint64.
+        **{
+            name: Recipe(name, types.int64)
+            for name in ("my_pe", "n_pes", "signal_fetch", "signal_wait_until")
+        },
         **{
             f"{op}_reduce": Recipe("reduce", op=op)
             for op in ("sum", "prod", "max", "min", "and", "or", "xor")
@@ -90,6 +93,8 @@ def _type_call(recipe: Recipe, parameters: inspect.Signature, args: Any, keyword
         for name, parameter in parameters.parameters.items()
     }
     result = recipe.result or types.none
+    if recipe.function == "signal_wait_until" and types.unliteral(kinds["value"]) == types.uint64:
+        result = types.uint64
     if isinstance(result, str):
         array = kinds[result].type if isinstance(kinds[result], types.Optional) else kinds[result]
         result = array.dtype if isinstance(array, types.Array) else types.int64
@@ -109,10 +114,6 @@ def _raise(context: Any, builder: Any) -> None:
 
 
 def _generate(name: str, recipe: Recipe, context: Any, builder: Any, call_type: Any, values: Any) -> Any:
-    # A parallel loop promises LLVM that nothing else touches its arrays, but now other PEs do.
-    for parameter in builder.function.args[2:]:
-        parameter.attributes.discard("noalias")
-
     call = cgutils.alloca_once(builder, CALL)
     builder.store(INT(core.CONSTANTS["CALL_VERSION"]), cgutils.gep_inbounds(builder, call, 0, 0))
     builder.store(
@@ -156,6 +157,8 @@ def _register(name: str, recipe: Recipe, function: Callable[..., Any]) -> None:
 
 
 def register() -> None:
+    recipes = _recipes()
+    jit_parallel.register(map(function_named, recipes), map(_symbol, recipes.values()))
     register_handles()
-    for name, recipe in _recipes().items():
+    for name, recipe in recipes.items():
         _register(name, recipe, function_named(name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from numba.np.numpy_support import as_dtype
 
 from . import teams
 from .core import CONSTANTS
+from .records import bytes_in_fields
 from .replaying import SLOTS, text_of
 from .signals import Signal
 
@@ -26,6 +28,8 @@ _FIELDS = {
     "flags": INT,
     "number": INT,
     "dtype": BYTES,
+    "axes": INT,
+    "shape": BYTES,
 }
 CALL = ir.LiteralStructType([INT, BYTES, *[ir.LiteralStructType(_FIELDS.values())] * len(SLOTS)])
 
@@ -34,8 +38,6 @@ _ELEMENTS = (
     *(types.Record, types.CharSeq, types.UnicodeCharSeq),
 )
 _PREDEFINED = "TEAM_WORLD", "TEAM_SHARED", "TEAM_INVALID", "CTX_DEFAULT", "CTX_INVALID"
-_constants: list[object] = []
-"""The handles whose addresses compiled code holds."""
 
 
 class HandleType(types.Type):  # type: ignore[misc]
@@ -59,12 +61,19 @@ def _box_handle(kind: Any, value: Any, boxing: Any) -> Any:
     return handle
 
 
+def _lasting_address(handle: object) -> int:
+    """The handle is never freed: a daemon thread may run compiled code while Python clears its modules."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(handle))
+    return id(handle)
+
+
 def _constant_handle(context: Any, builder: Any, kind: Any, handle: object) -> Any:
     native = cgutils.create_struct_proxy(kind)(context, builder)
     name = next((name for name in _PREDEFINED if getattr(teams, name) is handle), None)
     if name is None:
-        _constants.append(handle)
-        native.address = context.add_dynamic_addr(builder, id(handle), info=type(handle).__name__)
+        native.address = context.add_dynamic_addr(
+            builder, _lasting_address(handle), info=type(handle).__name__
+        )
     else:
         native.address = context.get_c_value(builder, BYTES.pointee, f"oshmem_py_{name}")
     return native._getvalue()
@@ -79,7 +88,7 @@ def register_handles() -> None:
     for python_type in (Signal, teams.Team, teams.Ctx):
         typeof_impl.register(python_type)(lambda value, purpose: HandleType())
     for name in _PREDEFINED:
-        binding.add_symbol(f"oshmem_py_{name}", id(getattr(teams, name)))
+        binding.add_symbol(f"oshmem_py_{name}", _lasting_address(getattr(teams, name)))
 
 
 class Slot:
@@ -122,12 +131,7 @@ class Slot:
         elif isinstance(kind, HandleType):
             self.set_kind("OBJECT", address=context.make_helper(builder, kind, value).address)
         elif isinstance(kind, types.Array) and isinstance(kind.dtype, _ELEMENTS):
-            array = context.make_array(kind)(context, builder, value)
-            flags = builder.mul(
-                builder.zext(self._is_contiguous(kind, array), INT), INT(CONSTANTS["CONTIGUOUS"])
-            )
-            flags = builder.or_(flags, INT(CONSTANTS["WRITABLE"] * kind.mutable))
-            self._set_data("ARRAY", kind.dtype, address=array.data, count=array.nitems, flags=flags)
+            self._describe_array(kind, context.make_array(kind)(context, builder, value))
         elif isinstance(kind, _ELEMENTS):
             context.pack_value(builder, kind, value, self._make_item(kind))
         else:
@@ -155,20 +159,31 @@ class Slot:
         text = self._context.insert_const_string(self._builder.module, text_of(dtype))
         self.set_kind(kind, item_size=dtype.itemsize, number=dtype.num, dtype=text, **fields)
 
-    def _is_contiguous(self, kind: Any, array: Any) -> Any:
-        """As NumPy sees it. Numba's type does not tell for most slices."""
+    def _describe_array(self, kind: Any, array: Any) -> None:
+        builder, dtype = self._builder, as_dtype(kind.dtype)
+        fields: dict[str, Any] = {}
+        flags = INT(CONSTANTS["WRITABLE"] * kind.mutable)
+        for order in "CF":
+            flag = INT(CONSTANTS[f"{order}_ORDER"])
+            flags = builder.or_(flags, builder.select(self._is_contiguous(kind, array, order), flag, INT(0)))
+        if kind.ndim > 1:
+            fields.update(axes=kind.ndim, shape=cgutils.alloca_once_value(builder, array.shape))
+        if bytes_in_fields(dtype) < dtype.itemsize:
+            flags = builder.or_(flags, INT(CONSTANTS["HAS_GAPS"]))
+            fields.update(bits=bytes_in_fields(dtype))
+        self._set_data("ARRAY", kind.dtype, address=array.data, count=array.nitems, flags=flags, **fields)
+
+    def _is_contiguous(self, kind: Any, array: Any, order: str) -> Any:
+        """As NumPy sees it. Numba's type does not tell for most slices, nor for axes of length 1."""
         builder = self._builder
-        if kind.layout != "A":
+        if kind.layout == order or (kind.layout != "A" and kind.ndim < 2):
             return cgutils.true_bit
         axes = [
             *zip(*(cgutils.unpack_tuple(builder, row) for row in (array.shape, array.strides)), strict=True)
         ]
-        is_contiguous = cgutils.is_null(builder, array.nitems)
-        for order in (axes, axes[::-1]):
-            fits, expected = cgutils.true_bit, array.itemsize
-            for length, stride in order:
-                is_single = builder.icmp_signed("==", length, length.type(1))
-                fits = builder.and_(fits, builder.or_(is_single, builder.icmp_signed("==", stride, expected)))
-                expected = builder.mul(expected, length)
-            is_contiguous = builder.or_(is_contiguous, fits)
-        return is_contiguous
+        fits, expected = cgutils.true_bit, array.itemsize
+        for length, stride in axes if order == "F" else axes[::-1]:
+            is_single = builder.icmp_signed("==", length, length.type(1))
+            fits = builder.and_(fits, builder.or_(is_single, builder.icmp_signed("==", stride, expected)))
+            expected = builder.mul(expected, length)
+        return builder.or_(fits, cgutils.is_null(builder, array.nitems))

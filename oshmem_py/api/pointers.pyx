@@ -13,10 +13,10 @@ from oshmem_py.api.calls cimport DONE, UNSIGNED, WRITABLE, Argument, Call, Statu
 from oshmem_py.api.checks cimport INCREMENT
 from oshmem_py.api.fallback cimport take_error
 from oshmem_py.atomic cimport cpu
+from oshmem_py.scoll.interpreter cimport halt_if_python_is_ending, own_thread_state
 
 
 cdef extern from "Python.h" nogil:
-    void* PyGILState_GetThisThreadState()
     int PyGILState_Ensure()
     void* PyEval_SaveThread()
 
@@ -93,7 +93,8 @@ cdef int set_error() noexcept with gil:
 cdef inline int end(Status status) noexcept nogil:
     if status == DONE:
         return 0
-    if PyGILState_GetThisThreadState() == NULL:  # A native thread needs a lasting state for the exception.
+    halt_if_python_is_ending()
+    if own_thread_state() == NULL:  # A native thread needs a lasting state for the exception.
         PyGILState_Ensure()
         PyEval_SaveThread()
     return set_error()

@@ -14,6 +14,9 @@ import numpy
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
+from .arguments import naming
+from .records import hides_fields
+
 SLOTS = ("target", "source", "fetch", "signal", "value", "cond", "op", "pe", "size", "ctx", "result")
 """The Arguments of a Call, as in calls.pxd."""
 _ALIASES = {"ivar": "target", "cmp": "op", "sigop": "op", "root": "pe", "team": "ctx"}
@@ -37,6 +40,12 @@ def slots_of(name: str) -> list[int]:
 
 
 def replay(name: str, arguments: list[Any]) -> Any:
+    if name in ("get", "get_nbi") and isinstance(arguments[1], numpy.ndarray) and hides_fields(arguments[1]):
+        with naming(name):  # Nothing tells whether the target, which has the same dtype, is such a view too.
+            raise ValueError(
+                "source has only some fields of its records, and the target's others would be overwritten; "
+                "use shmem.remote()"
+            )
     result = function_named(name)(*arguments)
     if name.endswith("_nbi"):  # Nothing keeps a compiled caller's arrays alive once it has returned.
         function_named("quiet")()

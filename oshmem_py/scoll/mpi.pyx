@@ -15,6 +15,7 @@ from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.system.caller cimport OK, TRANSPORT_FAILED, Caller, Outcome, drop_gil
 from ompi_py.system.libmpi cimport MpiRequest, mpi_test
+from oshmem_py.scoll.interpreter cimport halt_if_python_is_ending
 from oshmem_py.scoll.scans cimport gather_and_fold
 
 from mpi4py import MPI
@@ -127,6 +128,7 @@ cdef class NativeCollectives(Collectives):
 
     cdef Outcome run(self, Caller* caller, Call call) noexcept nogil:
         drop_gil(caller)
+        halt_if_python_is_ending()
         self.start(&call)
         cdef Outcome outcome = wait_until(
             self.engine, caller, call_is_over, explain_call, &call, ANY_PEER, NULL

@@ -348,3 +348,73 @@ def test_compiled_code_holds_no_references_afterwards(symmetric):
     before = sys.getrefcount(inbox), sys.getrefcount(signal)
     transfer(inbox, np.ones(2, np.int16), np.ones((2, 2), np.int16), signal, 1)
     assert (sys.getrefcount(inbox), sys.getrefcount(signal)) == before
+
+
+@numba.njit
+def across_orders(inbox, mine, back, total, signal, pe):
+    shmem.put_signal(inbox, mine[:, :], pe, signal, 1, "add")
+    shmem.barrier_all()
+    shmem.get_nbi(back, inbox, pe)
+    shmem.sum_reduce(total, inbox)
+    shmem.barrier_all()
+    shmem.put(inbox[:1], mine[1:].copy().T, pe)  # In both orders at once.
+    shmem.barrier_all()
+
+
+def test_arrays_of_one_shape_are_copied_by_index(symmetric, replayed):
+    grids = np.arange(PES * 6).reshape(PES, 2, 3)
+    inbox, total = symmetric(np.zeros((2, 3), int)), symmetric(np.zeros((2, 3), int, "F"))
+    back = np.zeros((2, 3), int, "F")
+    across_orders(inbox, np.asfortranarray(grids[ME]), back, total, shmem.new_signal(), RIGHT)
+    assert_same([inbox, back, total], [grids[LEFT, [1, 1]], grids[ME], grids.sum(0)])
+    assert replayed == ["put_signal", "get_nbi", "sum_reduce"]
+
+
+@numba.njit
+def move(is_put, target, source):
+    if is_put:
+        shmem.put(target, source, shmem.my_pe())
+    else:
+        shmem.get(target, source, shmem.my_pe())
+    shmem.quiet()
+
+
+def test_fields_that_a_view_leaves_out_are_not_overwritten(symmetric, replayed):
+    whole = np.dtype([("x", "f8"), ("k", "i4"), ("id", "i4")], align=True)
+    records, local = symmetric([(1, 2, 3)] * 2, whole), np.array([(4, 5, 6)] * 2, whole)
+    some, local_some = records[["x", "k"]], local[["x", "k"]]
+    padded = symmetric(np.zeros(2, some.dtype))
+    move(True, padded, local_some)
+    assert (padded.tolist(), replayed) == ([(4, 5)] * 2, [])
+    for arguments in (True, some, local_some), (False, local_some, some):
+        with pytest.raises(ValueError, match="only some fields"):
+            move(*arguments)
+    assert (records.tolist(), local.tolist()) == ([(1, 2, 3)] * 2, [(4, 5, 6)] * 2)
+
+
+@numba.njit
+def count_up(signal, table):
+    seen, unsigned = 0, np.uint64(0)
+    while seen < 2:
+        shmem.signal_add(signal, 1, shmem.my_pe())
+        seen = shmem.signal_wait_until(signal, ">", seen)
+        unsigned = shmem.signal_wait_until(signal, ">", unsigned)
+        seen = max(seen, shmem.signal_fetch(signal))
+    return table[seen], table[unsigned]
+
+
+@numba.njit
+def read_signal(signal, how):
+    if how == 0:
+        return shmem.signal_wait_until(signal, ">", np.uint64(0))
+    return np.uint64(shmem.signal_fetch(signal) if how == 1 else shmem.signal_wait_until(signal, ">", 0))
+
+
+def test_a_signals_value_is_an_integer_like_its_counter(form):
+    signal = shmem.new_signal()
+    assert form(count_up)(signal, np.arange(10, 13)) == (12, 12)
+    signal[0] = 2**64 - 1
+    assert form(read_signal)(signal, 0) == 2**64 - 1
+    for how in 1, 2:
+        with pytest.raises(OverflowError, match=f"on PE {ME}: the signal is {2**64 - 1}"):
+            read_signal(signal, how)

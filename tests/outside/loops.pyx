@@ -87,6 +87,35 @@ def in_a_native_thread(int64_t[::1] flags):
         pthread_join(thread, NULL)
 
 
+cdef struct Service:
+    bint waits
+    int64_t* stop
+    int64_t* laps
+
+
+cdef void* run_service(void* argument) noexcept nogil:
+    cdef Service* service = <Service*>argument
+    while not capi.test(service.stop, capi.CMP_EQ, 1):
+        service.laps[0] += 1
+        if service.waits:
+            capi.wait_until(service.stop, capi.CMP_EQ, 1)
+    return NULL
+
+
+def serve(bint waits, int64_t[::1] stop, int64_t[::1] laps):
+    cdef Service service = Service(waits, &stop[0], &laps[0])
+    with nogil:
+        run_service(&service)
+
+
+def serve_in_a_native_thread(bint waits, int64_t[::1] stop, int64_t[::1] laps):
+    cdef Service service = Service(waits, &stop[0], &laps[0])
+    cdef pthread_t thread
+    assert pthread_create(&thread, NULL, run_service, &service) == 0
+    with nogil:
+        pthread_join(thread, NULL)
+
+
 cdef void* miss(void* word) noexcept nogil:
     capi.atomic_inc(<int64_t*>word, -1)
     return NULL

@@ -1,0 +1,44 @@
+"""Stopping the threads that are still in compiled code when Python ends, as it stops its own daemons."""
+
+from posix.unistd cimport getpid, pause
+
+
+cdef extern from "Python.h" nogil:
+    """
+    #include <sys/syscall.h>
+    #if PY_VERSION_HEX < 0x030D0000
+    #define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+    #endif
+    """
+    bint Py_IsInitialized()
+    void* PyInterpreterState_Main()
+    void* own_thread_state "PyGILState_GetThisThreadState"()
+    void* thread_state_with_gil "PyThreadState_GetUnchecked"()
+    long syscall(long number, ...)
+    enum: SYS_gettid
+
+
+cdef inline bint has_gil(const void* own_state) noexcept nogil:
+    return own_state != NULL and own_state == thread_state_with_gil()
+
+
+cdef inline void halt_unless_main() noexcept nogil:
+    """Sleep until the process has ended. The thread must hold no lock."""
+    while not has_gil(own_thread_state()) and syscall(SYS_gettid) != getpid():
+        pause()
+
+
+cdef inline void halt_if_python_is_ending() noexcept nogil:
+    """Call this before taking the GIL.
+
+    Once the exit handlers have run, only the thread that ends Python may enter it. Any other would be unwound
+    through its caller's frames, or crash.
+    """
+    if not Py_IsInitialized():
+        halt_unless_main()
+
+
+cdef inline void halt_if_python_has_ended() noexcept nogil:
+    """Call this before sending: the engine is about to drain, which a loop that goes on would prevent."""
+    if PyInterpreterState_Main() == NULL:
+        halt_unless_main()
