@@ -252,6 +252,7 @@ cdef struct Engine:
     uint32_t held_messages  # Unexpected ones that WAS_HELD marks, and that are not being fetched.
     uint32_t last_to_unwind
     uint64_t unwinding_since
+    uint64_t stalled_before  # The waits that began before then can never end.
     uint64_t last_poke_ns
     uint64_t last_tended_ns
     uint64_t core_is_contested_until

@@ -12,7 +12,8 @@ from ompi_py.pml.engine cimport is_backlogged, leave
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
 from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_acquire, load_relaxed64, store_relaxed64
-from ompi_py.system.caller cimport OK, PYTHON_RAISED, drop_gil, lock, lock_politely, retake_gil
+from ompi_py.system.caller cimport OK, PEER_FAILED, PYTHON_RAISED, drop_gil, lock, lock_politely
+from ompi_py.system.caller cimport retake_gil
 from ompi_py.system.libmpi cimport mpi_poke
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_getcpu, sched_yield
 
@@ -188,14 +189,23 @@ cdef Outcome nap_watching_memory(Wait* wait) noexcept nogil:
     return outcome
 
 
-cdef inline bint python_raised(Wait* wait) noexcept nogil:
+cdef inline bint is_hopeless(Wait* wait) noexcept nogil:
+    """What can be told without the watcher, once a rank has failed."""
+    cdef Engine* engine = wait.engine
+    if not load_acquire(&engine.failed_peers) or engine.has_exited:
+        return False
+    cdef bint is_stalled = wait.since < <int64_t>load_relaxed64(&engine.stalled_before)
+    return (is_stalled or wait.awaiting == MEMORY) and not wait.condition(wait.subject)
+
+
+cdef inline Outcome look(Wait* wait) noexcept nogil:
     """Give signal handlers and the watcher their turn, if the caller came from Python."""
     if wait.caller.saved == NULL:
-        return False
+        return PEER_FAILED if is_hopeless(wait) else OK
     retake_gil(wait.caller)
     cdef bint raised = wait.engine.look_into(wait) != 0
     drop_gil(wait.caller)
-    return raised
+    return PYTHON_RAISED if raised else OK
 
 
 cdef Outcome check_poll(
@@ -208,7 +218,7 @@ cdef Outcome check_poll(
     if condition(subject):
         return OK
     drop_gil(caller)
-    return PYTHON_RAISED if python_raised(&poll) else OK
+    return look(&poll)
 
 
 cdef bint shares_cpu_with_a_neighbour(const Engine* engine) noexcept nogil:
@@ -271,8 +281,9 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
         if wait.departures != departures:
             departures, next_look = wait.departures, min(next_look, now + LOOK_AFTER_DEPARTURE)
         if now >= next_look:
-            if python_raised(wait):
-                return PYTHON_RAISED
+            outcome = look(wait)
+            if outcome != OK:
+                return outcome
             next_look = now_ns() + LOOK_INTERVAL
         if now >= next_poke or load_relaxed(&engine.native_windows):
             run_timers(engine, caller)

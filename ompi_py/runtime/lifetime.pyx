@@ -32,7 +32,7 @@ from ompi_py.runtime.orphans cimport release_at_shutdown
 from ompi_py.runtime.reports cimport first_status, has_reported_failure, open_reports, report_failure
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
-from ompi_py.system.interpreter cimport Py_IsInitialized, close_python, holds_gil
+from ompi_py.system.interpreter cimport Py_IsInitialized, close_python, has_gil, own_thread_state
 from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
 from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized
 from ompi_py.system.threads cimport start_thread
@@ -103,7 +103,7 @@ cdef void shut_down() noexcept nogil:
         return
     if not Py_IsInitialized():
         note_python_is_gone()
-    finalizer.holds_gil = holds_gil()
+    finalizer.holds_gil = has_gil(own_thread_state())
     if finalizer.holds_gil:
         report_failure_under_way()
     drop_gil(&finalizer)  # MPI.Finalize keeps it, and the program's other threads may need it.

@@ -12,7 +12,7 @@ from ompi_py.runtime.control cimport COORDINATOR, IS_ALONE, IS_BUSY, IS_CONSEQUE
 from ompi_py.runtime.control cimport IS_UNWINDING, IS_WAITING, LONGEST_CAUSE, PROBES_PYTHON, QUERY, RANK_FAILED
 from ompi_py.runtime.control cimport STALLED, STATE, WATCH_JOB, Cause, Control, control, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
-from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
 from ompi_py.system.interpreter cimport probe_python, python_progress
 from ompi_py.system.linux cimport MILLISECOND, now_ns
@@ -22,15 +22,10 @@ cdef enum:
     LEAST_STALLED_WAIT = 500 * MILLISECOND  # A younger wait has begun since the coordinator looked.
 
 
-cdef struct Stall:
-    int64_t of_waits_before
-    Control reason
-
-
 # All under the engine's lock.
 cdef Engine* engine = NULL
 cdef Cause own, first
-cdef Stall stall
+cdef Control stall
 cdef uint32_t described_wait = 0  # The engine's `long_waits` when the next was set.
 cdef uint32_t wait_flags = 0
 
@@ -91,7 +86,8 @@ cdef bint take_control(
     elif verb == STATE:
         take_state(vc.rank, &header)
     elif verb == STALLED:
-        stall = Stall(now_ns() - LEAST_STALLED_WAIT, header)
+        stall = header
+        store_relaxed64(&engine.stalled_before, now_ns() - LEAST_STALLED_WAIT)
         announce_news(engine)
     else:
         take_abort_message(vc.rank, verb, &header)
@@ -170,15 +166,16 @@ def describe_stall(int64_t since) -> str | None:
     """Why the wait that began then can never end, if the coordinator has found that."""
     cdef Caller caller = python_caller()
     lock(&engine.sink.lock, &caller)
-    cdef Stall known = stall
+    cdef Control reason = stall
+    cdef bint is_stalled = since < <int64_t>engine.stalled_before
     unlock(&engine.sink.lock)
     retake_gil(&caller)
-    if since >= known.of_waits_before:
+    if not is_stalled:
         return None
-    if known.reason.flags & IS_FAILED:
-        event = describe_failure(known.reason.rank)
-    elif known.reason.flags & IS_UNWINDING:
-        event = f"rank {known.reason.rank} has an exception under way"
+    if reason.flags & IS_FAILED:
+        event = describe_failure(reason.rank)
+    elif reason.flags & IS_UNWINDING:
+        event = f"rank {reason.rank} has an exception under way"
     else:
-        event = f"rank {known.reason.rank} has exited"
+        event = f"rank {reason.rank} has exited"
     return f"{event} and no rank can go on"

@@ -15,9 +15,10 @@ from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.coll cimport coll
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.kernels.elements cimport Element, Reduction, reductions
-from ompi_py.system.atomics cimport fetch_add, load_acquire64, load_relaxed
+from ompi_py.system.atomics cimport fetch_add, load_relaxed
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome, PyThreadState, native_caller, python_caller
 from ompi_py.system.caller cimport retake_gil
+from ompi_py.system.interpreter cimport halt_if_python_has_ended, has_gil, own_thread_state
 from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, ITEM, NONE, OBJECT, REAL, SIGNED
 from oshmem_py.api.calls cimport TEXT, UNKNOWN, UNSIGNED, WRITABLE, Argument, are_alike, element_of, find_bits
 from oshmem_py.api.calls cimport find_bytes, find_integer, is_aligned, is_below, is_local, is_symmetric
@@ -31,7 +32,6 @@ from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.watching cimport ALL, Watch, aim, matches, observe
 from oshmem_py.runtime.world cimport Roster, compiled_collectives, current, latest
-from oshmem_py.scoll.interpreter cimport halt_if_python_has_ended, has_gil, own_thread_state
 from oshmem_py.spml.am_protocol cimport store_bits
 from oshmem_py.spml.runs cimport overlap
 
@@ -382,8 +382,8 @@ cdef Status signal_fetch(const Call* call) noexcept nogil:
     if signal == NULL:
         return in_python(call)
     cdef Turn turn = begin(latest.engine.remote == NULL)
-    cdef Outcome outcome = operations.poll(latest, &turn.caller)
-    cdef uint64_t seen = load_acquire64(<uint64_t*>signal.address)
+    cdef uint64_t seen = 0
+    cdef Outcome outcome = operations.fetch_own(latest, &turn.caller, signal, &seen)
     return return_signal(call, end(call, &turn, outcome), seen)
 
 

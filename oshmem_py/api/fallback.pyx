@@ -7,11 +7,11 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_FromKindAndData
 from libc.stdint cimport int64_t, uintptr_t
 
+from ompi_py.system.interpreter cimport halt_if_python_is_ending
 from oshmem_py.api.calls cimport C_ORDER, CALL_VERSION, CONTIGUOUS, DONE, F_ORDER, FAILED
 from oshmem_py.api.calls cimport FAILED_WITH_BUFFERS_IN_USE, ITEM
 from oshmem_py.api.calls cimport NONE, OBJECT, REAL, SIGNED, TEXT, UNKNOWN, UNSIGNED, WRITABLE, Argument
 from oshmem_py.runtime.world cimport current, refuse, running
-from oshmem_py.scoll.interpreter cimport halt_if_python_is_ending
 
 import threading
 

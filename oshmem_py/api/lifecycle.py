@@ -47,7 +47,7 @@ def init_thread(requested: THREAD | int = THREAD_MULTIPLE) -> THREAD:
 def finalize() -> None:
     """Balance one start, with a `barrier_all`. Collective, but a PE may just exit instead.
 
-    The last one frees all symmetric memory, teams and contexts. MPI keeps running, and `init` may follow.
+    The last one ends all teams and contexts, and leaves the arrays as plain ones. `init` may follow.
     """
     startup.stop()
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Literal, SupportsIndex, cast
 
 import numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ompi_py.runtime.failures import failure_under_way
+from ompi_py.system.signals import uninterrupted
 
 from ..memheap.blocks import Block, array_over, find_block
 from ..runtime.startup import current_job, is_running
@@ -28,6 +32,7 @@ from .records import note_records
 Order = Literal["C", "F"]
 
 
+@uninterrupted
 def _allocate(
     call: str, make_plan: Callable[[], Plan], align: SupportsIndex | None, hints: int | None, clear: bool
 ) -> NDArray[Any]:
@@ -61,14 +66,29 @@ def _block_to_give_up(holder: object, kinds: tuple[type, ...]) -> Block:
     return block
 
 
-def _free(call: str, holder: object, kinds: tuple[type, ...]) -> None:
-    block = find_block(holder)
-    if not is_running() or (block is not None and not current_job(call)[1].heap.owns(block)):
-        return  # Finalizing has freed it.
+def _free_together(call: str, holder: object, kinds: tuple[type, ...]) -> None:
     change = Change(call)
     with change.checking():
         change.old = _block_to_give_up(holder, kinds)
     change.free()
+
+
+@uninterrupted
+def _free(call: str, holder: object, kinds: tuple[type, ...]) -> None:
+    block = find_block(holder)
+    if not is_running() or (block is not None and not current_job(call)[1].heap.owns(block)):
+        return  # Finalizing has freed it.
+    if failure_under_way() is None:
+        _free_together(call, holder, kinds)
+        return
+    # The others may be freeing too. If not, they get PeerError, and the exception that is under way goes on.
+    with contextlib.suppress(Exception):
+        world, _ = current_job(call)
+        world.announce_unwinding(True)
+        try:
+            _free_together(call, holder, kinds)
+        finally:
+            world.announce_unwinding(False)
 
 
 def allocate_words(call: str, count: int) -> NDArray[numpy.uint64]:
@@ -95,6 +115,7 @@ def alloc(
     return _bytes_of(_allocate("alloc", lambda: plan_bytes(count, size), align, hints, clear))
 
 
+@uninterrupted
 def realloc(
     mem: memoryview | NDArray[Any] | None, count: SupportsIndex, size: SupportsIndex = 1
 ) -> memoryview | None:

@@ -7,13 +7,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport strcspn
 cimport numpy as cnp
 
+from ompi_py.system.interpreter cimport halt_if_python_is_ending, own_thread_state
 from oshmem_py.api cimport core
 from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, SIGNED, TEXT
 from oshmem_py.api.calls cimport DONE, UNSIGNED, WRITABLE, Argument, Call, Status
 from oshmem_py.api.checks cimport INCREMENT
 from oshmem_py.api.fallback cimport take_error
 from oshmem_py.atomic cimport cpu
-from oshmem_py.scoll.interpreter cimport halt_if_python_is_ending, own_thread_state
 
 
 cdef extern from "Python.h" nogil:

@@ -6,7 +6,7 @@ cimport numpy as cnp
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.elements cimport Element
-from ompi_py.system.atomics cimport exchange64, load_acquire64
+from ompi_py.system.atomics cimport exchange64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
 from oshmem_py.api.checks cimport count_to_move, free_words, look_up, orders_differ, reorder_source
@@ -60,11 +60,12 @@ def signal_fetch(signal):
     cdef World world = running("signal_fetch")
     cdef const Place* word = check_handle(world, "signal_fetch", "signal", signal, Signal)
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = operations.poll(world, &caller)
+    cdef uint64_t seen = 0
+    cdef Outcome outcome = operations.fetch_own(world, &caller, word, &seen)
     retake_gil(&caller)
     if outcome != OK:
         world.check("signal_fetch", outcome, None)
-    return load_acquire64(<uint64_t*>word.address)
+    return seen
 
 
 cdef int update(str call, Amo amo, signal, value, pe, ctx) except -1:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, SupportsIndex
 
 from ompi_py.coll.coll import CollectiveError
 from ompi_py.runtime.outcomes import describe
+from ompi_py.system.signals import uninterrupted
 
 from ..runtime.teams import Membership, Teams
 from .arguments import integer
@@ -127,6 +128,7 @@ def _carry_out(teams: Teams, parent: Membership, plan: Plan, context: int) -> li
     return made
 
 
+@uninterrupted
 def split(teams: Teams, parent: Membership, make_plan: Callable[[], Plan]) -> list[Membership | None]:
     """Collective over the parent. For each part of the plan its team, or None if this PE is left out."""
     try:

@@ -9,7 +9,7 @@ from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.departures cimport has_long_been_unwinding
 from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.progress cimport look_around
-from ompi_py.system.atomics cimport full_fence, load_acquire, load_relaxed, release_fence
+from ompi_py.system.atomics cimport full_fence, load_acquire, load_acquire64, load_relaxed, release_fence
 from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil
 from oshmem_py.atomic cimport am as atomic_am
 from oshmem_py.atomic cimport cpu
@@ -265,6 +265,12 @@ cdef inline Outcome put_signal_nbi(
 cdef inline Outcome poll(World world, Caller* caller) noexcept nogil:
     """Goes with a read on this node that the program may be repeating until another node has written."""
     return OK if world.engine.remote == NULL else look_around(world.engine, caller)
+
+
+cdef inline Outcome fetch_own(World world, Caller* caller, const Place* signal, uint64_t* seen) noexcept nogil:
+    cdef Outcome outcome = poll(world, caller)
+    seen[0] = load_acquire64(<uint64_t*>signal.address)
+    return after_read(world, outcome, world.my_pe, signal, seen, sizeof(uint64_t))
 
 
 cdef inline bint is_quiet(World world) noexcept nogil:

@@ -14,8 +14,8 @@ from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.system.caller cimport OK, TRANSPORT_FAILED, Caller, Outcome, drop_gil
+from ompi_py.system.interpreter cimport halt_if_python_is_ending
 from ompi_py.system.libmpi cimport MpiRequest, mpi_test
-from oshmem_py.scoll.interpreter cimport halt_if_python_is_ending
 from oshmem_py.scoll.scans cimport gather_and_fold
 
 from mpi4py import MPI
