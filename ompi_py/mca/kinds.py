@@ -165,7 +165,8 @@ class ComponentList(NamedTuple):
     names: tuple[str, ...]
     noun: str = "component"
 
-    def parse(self, value: object) -> str:
+    def _read(self, value: object) -> tuple[list[str], bool]:
+        """The names in the list, and whether it leaves them out."""
         text = _clean(",".join(map(str, value)) if isinstance(value, list | tuple) else value)
         excluding = text.startswith("^")
         listed = [] if text == "all" else text.replace(",", " ").split()
@@ -176,6 +177,15 @@ class ComponentList(NamedTuple):
             if word not in self.names:
                 known = ", ".join(self.names)
                 raise ValueError(f"no {self.noun} {word!r} among {known}{suggestion(word, self.names)}")
+        return listed, excluding
+
+    def asks_for(self, value: object, name: str) -> bool:
+        """By name, and not just by leaving it in."""
+        listed, excluding = self._read(value)
+        return name in listed and not excluding
+
+    def parse(self, value: object) -> str:
+        listed, excluding = self._read(value)
         remaining = [name for name in self.names if not listed or (name in listed) != excluding]
         if not remaining:
             raise ValueError(f"that leaves no {self.noun}")

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..errors import ParameterError
-from .kinds import Value, suggestion
+from .kinds import ComponentList, Value, suggestion
 from .table import FRAMEWORKS, PARAMETERS, Parameter
 
 ENVIRONMENT_PREFIX = "OMPI_PY_MCA_"
@@ -31,8 +31,11 @@ def _find(name: str, source: str) -> Parameter:
 
 
 def _parse(parameter: Parameter, value: object, source: str) -> Setting:
+    kind = parameter.kind
     try:
-        return Setting(parameter.kind.parse(value), source)
+        if isinstance(kind, ComponentList) and kind.asks_for(value, "csum"):
+            return Setting("csum", source)  # ob1 never declines, so beside it csum would never be chosen.
+        return Setting(kind.parse(value), source)
     except ValueError as error:
         raise ParameterError(f"{source}: bad value {value!r} for {parameter.name}: {error}") from None
 

@@ -194,3 +194,20 @@ def test_no_component_left_is_an_error_that_names_the_setting():
     complaint = re.escape("spml=shm (environment OMPI_PY_MCA_spml) leaves no component for this")
     with pytest.raises(ParameterError, match=complaint):
         choose(resolved, "spml", {"shm": False, "am": True}, "for this")
+
+
+@pytest.mark.parametrize("spelling", ["csum,ob1", "ob1,csum", "OB1 CSUM", "'ob1, csum'", "csum,", "^ob1"])
+def test_any_list_that_names_csum_chooses_it(spelling):
+    assert from_environment(pml=spelling).components("pml") == ["csum"]
+    with pytest.raises(ParameterError, match="contradicts pml=csum"):
+        from_environment(pml=spelling, coll="native")
+
+
+def test_csum_may_be_named_in_a_sequence(environment):
+    configure(pml=["ob1", "csum"])
+    assert parameters.current().components("pml") == ["csum"]
+
+
+@pytest.mark.parametrize("spelling", ["", "all", "ob1", "^csum"])
+def test_csum_is_not_chosen_unless_named_or_left_alone(spelling):
+    assert from_environment(pml=spelling).components("pml")[0] == "ob1"
