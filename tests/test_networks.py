@@ -1,8 +1,10 @@
 """Jobs whose nodes are joined by a real network stack: TCP on loopback, and two hosts."""
 
 import json
+from pathlib import Path
 
-from harness import launchers, run_script
+import pytest
+from harness import launchers, run_python, run_script
 from harness.hosts import two_hosts
 
 SCRIPT = """
@@ -65,6 +67,21 @@ def test_tcp_on_loopback():
     else:
         _, transports = run(launchers.loopback_tcp())
         assert transports == (["self", "mpi", "shm"], ["mpi", "self", "mpi"], ["shm", "mpi", "self"])
+
+
+@pytest.mark.unshared
+@pytest.mark.parametrize(
+    ("launcher", "mca"),
+    [
+        (launchers.shared_memory, {}),
+        (launchers.shared_memory, {"ranks_per_node": 1}),
+        (launchers.loopback_tcp, {"ranks_per_node": 1, "pml": "csum"}),
+    ],
+    ids=["one_node", "two_nodes", "tcp_with_checksums"],
+)
+def test_a_send_that_has_returned_needs_its_sender_no_more(launcher, mca):
+    program = Path(__file__).with_name("programs") / "stop_after_sending.py"
+    run_python([program], launcher=launcher(), mca=mca).check()
 
 
 def test_two_hosts(tmp_path):

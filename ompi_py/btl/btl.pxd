@@ -91,3 +91,5 @@ cdef struct Btl:
     int (*exchange)(Btl* btl, Caller* caller) noexcept nogil  # Also delivers and completes; counts both.
     bint (*can_send_direct)(Btl* btl, VC* vc, uint32_t tag) noexcept nogil
     void (*start_direct)(Btl* btl, Direct* direct) noexcept nogil
+    # Moves nothing: `direct` is done once MPI has finished sending the frames now in flight to its peer.
+    void (*follow_frames)(Btl* btl, Direct* direct) noexcept nogil

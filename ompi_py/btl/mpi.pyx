@@ -11,14 +11,15 @@ holder looks at the outbox again after letting go.
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 
-from ompi_py.btl.btl cimport Direct
+from ompi_py.btl.btl cimport NEEDS_ANSWER, Direct
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
-from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed
+from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport Lock, drop_gil, lock, try_lock, unlock
 from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, move_request, request_slot
 from ompi_py.system.libmpi cimport mpi_irecv, mpi_irecv_any, mpi_isend
-from ompi_py.system.libmpi cimport mpi_issend, mpi_start_nothing, mpi_test_some, mpi_withdraw
+from ompi_py.system.libmpi cimport mpi_issend, mpi_start_nothing, mpi_test, mpi_test_any, mpi_test_some
+from ompi_py.system.libmpi cimport mpi_withdraw
 from ompi_py.system.links cimport Link, append, is_empty, make_empty, move_all, unlink
 from ompi_py.system.memory cimport allocate, deallocate
 
@@ -44,6 +45,10 @@ cdef struct Envelope:
 cdef struct Outgoing:
     Link link
     VC* vc
+    # Its neighbours among the frames in flight to that peer, which MPI may finish in any order.
+    Outgoing* earlier
+    Outgoing* later
+    Link followers  # Directs that are done when this frame and all earlier ones are.
     Envelope envelope
 
 
@@ -76,6 +81,7 @@ cdef struct Wire:
     Link frames
     Link directs
     uint32_t has_outbox  # Also read without it.
+    Outgoing** latest  # By rank, the last frame in flight. Under that lock too.
 
     # The rest belongs to the holder of the turn.
     Lock turn
@@ -109,7 +115,13 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     cdef Outgoing* outgoing = <Outgoing*>payload - 1
     outgoing.vc = vc
     outgoing.envelope = Envelope(wire.rank, size, frame[0])
-    vc.frames_in_flight += 1
+    outgoing.earlier = wire.latest[vc.rank]
+    outgoing.later = NULL
+    if outgoing.earlier != NULL:
+        outgoing.earlier.later = outgoing
+    wire.latest[vc.rank] = outgoing
+    make_empty(&outgoing.followers)
+    store_relaxed(&vc.frames_in_flight, vc.frames_in_flight + 1)
     btl.sink.mpi_balance += 1
     append(&wire.frames, &outgoing.link)
     store_relaxed(&wire.has_outbox, True)
@@ -129,6 +141,31 @@ cdef void start_direct(Btl* btl, Direct* direct) noexcept nogil:
     direct.pieces_left = (direct.size + DIRECT_PIECE - 1) // DIRECT_PIECE
     append(&wire.directs, &direct.link)
     store_relaxed(&wire.has_outbox, True)
+
+
+cdef void follow_frames(Btl* btl, Direct* direct) noexcept nogil:
+    append(&(<Wire*>btl).latest[direct.vc.rank].followers, &direct.link)
+
+
+cdef void finish_frame(Wire* wire, Outgoing* outgoing) noexcept nogil:
+    """MPI has completed its send."""
+    cdef VC* vc = outgoing.vc
+    cdef Link* follower
+    if outgoing.earlier != NULL:
+        outgoing.earlier.later = outgoing.later
+    if outgoing.later != NULL:
+        outgoing.later.earlier = outgoing.earlier
+    else:
+        wire.latest[vc.rank] = outgoing.earlier
+    store_release(&vc.frames_in_flight, vc.frames_in_flight - 1)  # A sender reads it without the lock.
+    while not is_empty(&outgoing.followers):
+        follower = outgoing.followers.next
+        unlink(follower)
+        if outgoing.earlier != NULL:
+            append(&outgoing.earlier.followers, follower)
+        else:
+            wire.btl.sink.direct_done(wire.btl.sink, <Direct*>follower)
+    deallocate(wire.allocator, outgoing, sizeof(Outgoing) + outgoing.envelope.size)
 
 
 cdef bint enlarge(void** array, size_t size) noexcept nogil:
@@ -158,11 +195,23 @@ cdef MpiRequest* track(Wire* wire, Purpose purpose, void* subject) noexcept nogi
     return request_slot(wire.handles, wire.count - 1)
 
 
-cdef void post_frame(Wire* wire, Outgoing* outgoing) noexcept nogil:
+cdef void post_frame(Wire* wire, Outgoing* outgoing, Caller* caller) noexcept nogil:
+    """MPI mostly completes a short send at once, and one test then spares its sender the wait."""
     cdef MpiRequest* request = track(wire, SEND_FRAME, outgoing)
     cdef int size = sizeof(Envelope) + outgoing.envelope.size
-    if request != NULL:
-        wire.error = mpi_isend(&outgoing.envelope, size, outgoing.vc.rank, FRAME_TAG, wire.comm, request)
+    cdef bint is_sent = False
+    if request == NULL:
+        return
+    wire.error = mpi_isend(&outgoing.envelope, size, outgoing.vc.rank, FRAME_TAG, wire.comm, request)
+    if wire.error or caller.leaves_progress:
+        return
+    if outgoing.earlier == NULL and not outgoing.envelope.frame.flags & NEEDS_ANSWER:
+        wire.error = mpi_test(request, &is_sent)
+    if is_sent:
+        wire.count -= 1
+        lock(&wire.btl.sink.lock, caller)
+        finish_frame(wire, outgoing)
+        unlock(&wire.btl.sink.lock)
 
 
 cdef void post_direct(Wire* wire, Direct* direct) noexcept nogil:
@@ -193,7 +242,7 @@ cdef void post_outbox(Wire* wire, Caller* caller) noexcept nogil:
     while not is_empty(&frames):
         link = frames.next
         unlink(link)
-        post_frame(wire, <Outgoing*>link)
+        post_frame(wire, <Outgoing*>link, caller)
     while not is_empty(&directs):
         link = directs.next
         unlink(link)
@@ -215,13 +264,11 @@ cdef void post_inboxes(Wire* wire) noexcept nogil:
 
 
 cdef void finish(Wire* wire, Operation* operation) noexcept nogil:
-    cdef Outgoing* outgoing = <Outgoing*>operation.subject
     cdef Direct* direct = <Direct*>operation.subject
     if operation.purpose == RECEIVE_FRAME:
         (<Inbox*>operation.subject).is_full = True
     elif operation.purpose == SEND_FRAME:
-        outgoing.vc.frames_in_flight -= 1
-        deallocate(wire.allocator, outgoing, sizeof(Outgoing) + outgoing.envelope.size)
+        finish_frame(wire, <Outgoing*>operation.subject)
     elif operation.purpose == MOVE_PIECE:
         direct.pieces_left -= 1
         if direct.pieces_left == 0:
@@ -262,14 +309,32 @@ cdef int deliver_inboxes(Wire* wire) noexcept nogil:
     return delivered
 
 
+cdef int test_without_polling(Wire* wire) noexcept nogil:
+    """Fill `done_indices`, and count them.
+
+    Testany gives the first complete request, and polls only if there is none. So one is put at the end.
+    MPICH's Testsome would poll all the same.
+    """
+    cdef int index = 0, first = 0, done = 0
+    cdef MpiRequest* decoy = track(wire, FORESTALL_POLLING, wire)
+    if decoy != NULL:
+        wire.error = mpi_start_nothing(wire.comm, decoy)
+    while wire.error == 0 and first < wire.count:
+        wire.error = mpi_test_any(wire.count - first, request_slot(wire.handles, first), &index)
+        if index < 0:
+            break
+        wire.done_indices[done] = first + index
+        done += 1
+        first += index + 1
+    return done
+
+
 cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
     cdef int index, done = 0
     post_inboxes(wire)
-    # Open MPI's Testsome polls only if none of the requests is complete.
-    cdef MpiRequest* decoy = track(wire, FORESTALL_POLLING, wire) if caller.leaves_progress else NULL
-    if decoy != NULL:
-        wire.error = mpi_start_nothing(wire.comm, decoy)
-    if wire.error == 0:
+    if caller.leaves_progress:
+        done = test_without_polling(wire)
+    elif wire.error == 0:
         wire.error = mpi_test_some(wire.count, wire.handles, &done, wire.done_indices, wire.statuses)
     if wire.error or (done == 0 and not wire.inboxes[wire.oldest_inbox].is_full):
         return 0
@@ -279,7 +344,7 @@ cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
     done += deliver_inboxes(wire)
     unlock(&wire.btl.sink.lock)
     forget_finished(wire)
-    return done - (decoy != NULL)
+    return done - caller.leaves_progress
 
 
 cdef void end_turn(Wire* wire, Caller* caller) noexcept nogil:
@@ -320,14 +385,17 @@ cdef Btl* open_mpi(
     cdef size_t index, inbox_size = sizeof(Envelope) + MOST_PAYLOAD
     cdef Wire* wire = <Wire*>calloc(1, sizeof(Wire))
     cdef char* buffers = <char*>malloc(INBOXES * inbox_size)
-    if wire == NULL or buffers == NULL:
+    cdef Outgoing** latest = <Outgoing**>calloc(size, sizeof(Outgoing*))
+    if wire == NULL or buffers == NULL or latest == NULL:
         free(wire)
         free(buffers)
+        free(latest)
         return NULL
     for index in range(INBOXES):
         wire.inboxes[index].envelope = <Envelope*>(buffers + index * inbox_size)
     make_empty(&wire.frames)
     make_empty(&wire.directs)
+    wire.latest = latest
     wire.allocator = allocator
     wire.comm = comm
     wire.rank = rank
@@ -342,6 +410,7 @@ cdef Btl* open_mpi(
     wire.btl.exchange = exchange
     wire.btl.can_send_direct = can_send_direct
     wire.btl.start_direct = start_direct
+    wire.btl.follow_frames = follow_frames
     return &wire.btl
 
 

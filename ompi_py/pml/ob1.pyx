@@ -2,6 +2,9 @@
 
 Any thread may call these, with or without the GIL. A request ends in exactly one of `finish`, `settle`,
 `recycle` and `give_up`, unless it becomes an orphan.
+
+A send is done only when its frames would outlive this process as well as a send of MPI's: they are in shared
+memory, or MPI has completed their sends.
 """
 
 from libc.stdint cimport uint32_t
@@ -45,12 +48,29 @@ cdef inline void post_receive(
     begin_receive(engine, request, &transfer.key, transfer.data, transfer.size)
 
 
+cdef void complete_behind_frames(Engine* engine, Request* request) noexcept nogil:
+    """Continues a send to another node, whose last frame has been committed."""
+    request.on_done = NULL
+    if request.vc.frames_in_flight == 0:
+        complete(engine, request)
+        return
+    request.stage = MOVING_DIRECT
+    request.flags = 0
+    request.direct.vc = request.vc
+    request.direct.data = request.data
+    request.direct.is_send = True
+    store_relaxed(&engine.directs_in_flight, engine.directs_in_flight + 1)
+    engine.remote.follow_frames(engine.remote, &request.direct)
+
+
 cdef inline Request* post_send(
     Engine* engine, Request* request, VC* vc, const Transfer* transfer, int manner
 ) noexcept nogil:
     """The request, or NULL if it is done and freed already."""
     request.is_awaited = manner & WILL_WAIT
     request.is_synchronous = manner & SYNCHRONOUS
+    if vc.transport == engine.remote:
+        request.on_done = complete_behind_frames
     begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
     return unless_done(engine, request)
 
@@ -61,7 +81,10 @@ cdef inline Outcome send_under_lock(
     cdef VC* vc = connection(engine, transfer.peer)
     if vc == NULL:
         return NO_MEMORY
-    if not manner & SYNCHRONOUS and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
+    cdef bint needs_request = manner & SYNCHRONOUS or (
+        vc.transport == engine.remote and (vc.frames_in_flight or engine.sink.is_batching)
+    )
+    if not needs_request and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
         return OK
     cdef Request* new = new_request(engine)
     if new == NULL:
@@ -89,6 +112,30 @@ cdef inline void leave_and_listen(Engine* engine, Caller* caller, uint64_t frame
         progress(engine, caller)
 
 
+cdef bint has_no_frame_in_flight(void* vc) noexcept nogil:
+    return load_acquire(&(<VC*>vc).frames_in_flight) == 0  # Pairs with the release in btl mpi.
+
+
+cdef Outcome follow_short_send(
+    Engine* engine, Caller* caller, const Transfer* transfer, Request** request
+) noexcept nogil:
+    """It went without a request, but MPI has not completed it at once."""
+    cdef VC* vc = engine.connections[transfer.peer]
+    lock(&engine.sink.lock, caller)
+    cdef Request* new = new_request(engine)
+    if new != NULL:
+        new.vc = vc
+        new.entry.key = transfer.key
+        new.data = transfer.data
+        new.size = new.length = transfer.size
+        complete_behind_frames(engine, new)
+        request[0] = unless_done(engine, new)
+    unlock(&engine.sink.lock)
+    if new != NULL:
+        return OK
+    return wait_until(engine, caller, has_no_frame_in_flight, NULL, vc, ANY_PEER, vc)  # Too late to refuse.
+
+
 cdef Outcome start_send(
     Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
 ) noexcept nogil:
@@ -101,6 +148,9 @@ cdef Outcome start_send(
         frames_before = engine.counters.frames_sent
         outcome = send_under_lock(engine, transfer, manner, request)
         leave_and_listen(engine, caller, frames_before)
+    if engine.remote != NULL and outcome == OK and request[0] == NULL:
+        if not has_no_frame_in_flight(engine.connections[transfer.peer]):
+            return follow_short_send(engine, caller, transfer, request)
     return outcome
 
 
