@@ -99,9 +99,17 @@ def test_a_link_that_fails_for_good_is_named_and_the_other_ranks_go_on(ranks_per
     assert re.search("from rank 3 .* to rank 0 .* after 5 retries", links[0, 3]["failure"])
 
 
-@pytest.mark.parametrize(("pml", "ranks_per_node"), [("csum", 2), ("csum", 1), ("ob1", 2), ("ob1", 1)])
-def test_a_link_that_loses_everything_times_out(pml, ranks_per_node):
-    mca = {"pml": pml, "ranks_per_node": ranks_per_node}
+@pytest.mark.parametrize("ranks_per_node", [2, 1])
+def test_a_link_that_loses_everything_fails(ranks_per_node):
+    result = check(2, "--json", mca={"ranks_per_node": ranks_per_node}, rank_env=faults_on(1, "drop", 1))
+    _, links = findings(result)
+    assert links[0, 1]["verdict"] == "failed"
+    assert "it loses every frame" in links[0, 1]["failure"]
+
+
+@pytest.mark.parametrize("ranks_per_node", [2, 1])
+def test_without_checksums_a_link_that_loses_everything_times_out(ranks_per_node):
+    mca = {"pml": "ob1", "ranks_per_node": ranks_per_node}
     result = check(2, "--json", "--timeout", "0.5", mca=mca, rank_env=faults_on(1, "drop", 1))
     _, links = findings(result)
     assert (links[0, 1]["verdict"], links[0, 1]["failure"]) == (

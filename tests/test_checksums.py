@@ -6,13 +6,14 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import launchers, run_script
+from harness import launchers, run_python, run_script
 from harness.data import KIB, MIB
 from harness.extensions import compile_extension
 
 from ompi_py.mca.table import FAULT_KINDS
 
 HOST = socket.gethostname()
+PROGRAMS = Path(__file__).with_name("programs")
 START = """
 import json, os, signal, time
 from pathlib import Path
@@ -184,6 +185,39 @@ print(json.dumps(ompi_py.stats()))
     assert sender["csum_resent"] == receiver["csum_errors"] == 0
     assert 0 < sender["engine"]["most_unacknowledged_bytes"] <= 2 * MIB + 65 * KIB
     assert result.stderr == ["", ""]
+
+
+LOSING = faults(rate=1, kind="drop")
+
+
+def test_a_link_that_loses_every_frame_fails_on_both_sides(csum):
+    rank_env = dict.fromkeys((0, 1, 3, 4), LOSING)
+    result = run_python([PROGRAMS / "lost_links.py"], 6, mca=csum, rank_env=rank_env).check()
+    assert [bool(text) for text in result.stdout] == [True, True, True, True, False, True], result
+    for rank, (raised, printed) in enumerate(zip(result.stdout, result.stderr, strict=True)):
+        assert f"ChecksumError on rank {rank}: " in printed, result
+        for text in filter(None, (raised, printed)):
+            found = re.search(FAILED_LINK + "it loses every frame", text)
+            assert found and {int(found[1]), int(found[2])} == {rank, rank ^ 1}, result
+
+
+def test_a_link_that_loses_every_frame_is_reported_though_all_programs_have_ended(csum):
+    result = run_python([PROGRAMS / "send_and_end.py"], mca=csum, rank_env={0: LOSING})
+    assert re.search("ChecksumError on rank 0: " + FAILED_LINK + "it loses every frame", result.stderr[0])
+
+
+def test_a_peer_that_is_stopped_or_busy_or_full_is_not_taken_for_a_lost_link(csum):
+    small_pool = {2: {"OMPI_PY_MCA_pml_free_list_max": 2}}
+    result = run_python([PROGRAMS / "silent_peers.py"], 3, mca=csum, rank_env=small_pool).check()
+    assert result.stderr == [""] * 3
+
+
+def test_a_communicator_that_is_native_by_chance_warns_once_and_is_counted():
+    for text in run_python([PROGRAMS / "native_by_chance.py"], mca={"pml": "csum"}).check().stdout:
+        [warning], counts = json.loads(text)
+        assert "sendrecv() on a communicator that ompi_py.accelerate() has not been given" in warning
+        names = ("sendrecv", "Sendrecv_replace", "Bcast", "scan", "Iallreduce")
+        assert counts == {f"Intracomm.{name}": 2 for name in names}
 
 
 @pytest.fixture(scope="module")

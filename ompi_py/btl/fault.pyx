@@ -7,7 +7,7 @@ asked for. A fault that would change nothing is not counted.
 from libc.stdlib cimport calloc
 from libc.string cimport memcmp, memcpy
 
-from ompi_py.btl.btl cimport Commit, Reserve
+from ompi_py.btl.btl cimport Reserve
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 
@@ -115,6 +115,10 @@ cdef void commit(Btl* btl, VC* vc, const Frame* true_frame, char* payload, size_
     if kind == DUPLICATE:
         is_fault = repeat(injector, btl, vc)
     injector.counts.injected += is_fault
+
+
+cdef Commit commit_without_faults(const Btl* btl) noexcept nogil:
+    return btl.commit if btl.faults == NULL else (<Injector*>btl.faults).commit
 
 
 cdef bint inject_faults(

@@ -80,7 +80,8 @@ cdef struct Mailbox:
 
     uint32_t waiting_threads  # Threads of the owner that are driving the engine in a wait.
     uint32_t cpu  # On which the latest of those waits began.
-    char padding3[120]
+    uint32_t heartbeat  # Under csum, changes whenever the owner's engine runs its timers.
+    char padding3[116]
 
     uint64_t doorbell_summary  # Bit i: doorbell[i] may have bits set.
     uint64_t doorbell[64]  # Bit r: the ring from the node's rank r has packets.
@@ -88,5 +89,5 @@ cdef struct Mailbox:
 
     uint64_t lifeline[15]  # A robust mutex that the owner holds: see lifeline.pxd.
     uint32_t presence
-    uint32_t padding5
+    uint32_t lost_link  # Under csum, 1 + the world rank of a peer that has found their link to lose all.
     Poster poster

@@ -3,29 +3,32 @@
 It stands between ob1 and each transport. A header is copied and checked before any field is used. A message's
 bytes are checked in the buffer where they land; other frames are checked in scratch, and act from there.
 
-A retry is used up only by damage or a gap that was seen, never by silence. The engine's lock is held.
+A retry is used up only by damage or a gap that was seen; `liveness.pxd` judges silence. The engine's lock is
+held.
 """
 
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdio cimport fprintf, stderr
 from libc.stdlib cimport calloc
 from libc.string cimport memcpy, strdup
 
 from ompi_py.btl.btl cimport Btl, Sink
+from ompi_py.btl.fault cimport commit_without_faults
 from ompi_py.channel.layout cimport CELL_SIZE, Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.crc32c cimport crc_kernels
-from ompi_py.pml cimport window
+from ompi_py.pml cimport liveness, window
 from ompi_py.pml.engine cimport ACTIVE, BODY, EAGER, IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER
 from ompi_py.pml.engine cimport IN_MESSAGE, IN_QUEUE, IN_TRANSIT, IN_WAITING_MESSAGE, MORE, Damage, Request
-from ompi_py.pml.engine cimport Unexpected, fail
+from ompi_py.pml.engine cimport Unexpected, connection, fail
 from ompi_py.pml.receiving cimport Landing, find_landing, take_frame
 from ompi_py.pml.session cimport ALL_SENT, BARE_SEAL, HAS_FAILED, KNOWS_FAILURE, MOST_PAYLOAD, WANTS_ANSWER
+from ompi_py.pml.session cimport EVERY_FRAME, LINK_IS_LOST, PING, PONG
 from ompi_py.pml.session cimport Carrier, Csum, Header, Record, Seal, Session
-from ompi_py.system.atomics cimport store_relaxed
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport CHECKSUM_FAILED, NO_MEMORY, OK, TRANSPORT_FAILED
-from ompi_py.system.links cimport make_empty, unlink
+from ompi_py.system.links cimport Link, make_empty, unlink
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 
 
@@ -42,17 +45,73 @@ cdef enum Verdict:
     PUT_OFF  # The transport is to offer it again.
 
 
+cdef void print_failure(const Csum* csum, const Damage* damage) noexcept nogil:
+    """The program may be busy or over, with no call left to raise in."""
+    cdef const char* cause = "a frame could not be repaired"
+    if damage.place == IN_TRANSIT and damage.tag == EVERY_FRAME:
+        cause = "it loses every frame, one way or both"
+    if 0 <= damage.sender < csum.engine.size and 0 <= damage.receiver < csum.engine.size:
+        fprintf(
+            stderr,
+            "ompi-py: ChecksumError on rank %d: the link from rank %d on %s to rank %d on %s has failed: "
+            "%s\n",
+            csum.engine.rank, damage.sender, csum.hosts[damage.sender], damage.receiver,
+            csum.hosts[damage.receiver], cause,
+        )
+
+
 cdef void fail_link(Session* session, const Damage* damage) noexcept nogil:
     """The timer goes on telling the peer until it answers."""
     cdef Engine* engine = session.csum.engine
     if not engine.failure:
         engine.checker.damage = damage[0]
+        print_failure(session.csum, damage)
     session.damage = damage[0]
     fail(engine, CHECKSUM_FAILED)
     wake(&engine.mailbox.sleepers)
     window.forget_below(session, session.next_number)
     session.has_failed = session.owes_seal = True
     window.start_timer(session)
+
+
+cdef void fail_lost_link(Session* session, int sender, int receiver) noexcept nogil:
+    cdef Damage damage = Damage(sender, receiver, IN_TRANSIT, EVERY_FRAME, 0, 0, 0)
+    if not session.has_failed:
+        fail_link(session, &damage)
+
+
+cdef inline void note_peer_knows_failure(Session* session) noexcept nogil:
+    session.peer_knows_failure = True
+    unlink(&session.unsettled)
+
+
+cdef void take_lost_link(Session* session) noexcept nogil:
+    fail_lost_link(session, session.vc.rank, session.csum.engine.rank)
+    note_peer_knows_failure(session)
+
+
+cdef void run_timers(Engine* engine, int64_t now) noexcept nogil:
+    cdef Csum* csum = <Csum*>engine.checker
+    cdef Session* session
+    cdef Link* link
+    window.run_timers(engine, now)
+    liveness.beat(engine)
+    if now < csum.next_look:
+        return
+    csum.next_look = now + liveness.LOOK_INTERVAL
+    cdef uint32_t reporter = load_relaxed(&engine.mailbox.lost_link)
+    cdef VC* vc = connection(engine, reporter - 1) if reporter else NULL
+    if vc != NULL and window.session_of(vc) != NULL:
+        take_lost_link(<Session*>vc.session)
+        store_relaxed(&engine.mailbox.lost_link, 0)
+    link = csum.checker.unsettled.next
+    while link != &csum.checker.unsettled:
+        session = <Session*>(link - 1)
+        link = link.next
+        if liveness.is_lost(session):
+            fail_lost_link(session, engine.rank, session.vc.rank)
+            if liveness.report_lost(session):
+                note_peer_knows_failure(session)
 
 
 cdef void warn_once(Session* session) noexcept nogil:
@@ -197,9 +256,19 @@ cdef void take_failure(Session* session, const Header* header, const char* paylo
         return
     if session.csum.copy_and_sum(0, <char*>&damage, payload, sizeof(Damage)) == header.seal.payload_sum:
         fail_link(session, &damage)
-        session.peer_knows_failure = True
+        note_peer_knows_failure(session)
         session.owes_seal = not header.seal.signals & KNOWS_FAILURE
-        unlink(&session.unsettled)
+
+
+cdef void take_signal(Session* session, const Header* header, const char* payload) noexcept nogil:
+    if header.seal.signals & HAS_FAILED:
+        take_failure(session, header, payload)
+    elif header.seal.signals & LINK_IS_LOST:
+        take_lost_link(session)
+    elif header.seal.signals & PING:
+        liveness.signal(session, PONG)
+    else:
+        session.has_pong = True
 
 
 cdef inline Verdict take_readable(Session* session, Header* header, const char* payload) noexcept nogil:
@@ -207,7 +276,7 @@ cdef inline Verdict take_readable(Session* session, Header* header, const char* 
     cdef int32_t ahead = seal.number - session.awaited_number
     cdef Verdict verdict = TAKEN
     window.hear(session, seal)
-    session.unreadable_in_a_row = 0
+    session.unreadable_in_a_row = session.silent_looks = 0
     session.is_round_heard |= seal.round_heard == session.round_asked
     if ahead == 0 and header.frame.kind != BARE_SEAL:
         verdict = take_awaited(session, header, payload)
@@ -217,7 +286,9 @@ cdef inline Verdict take_readable(Session* session, Header* header, const char* 
         if not session.has_new_damage:
             note_damage(session, IN_TRANSIT, 0, 0, 0, 0)
         ask_again(session)
-    if seal.signals & WANTS_ANSWER and verdict != PUT_OFF:
+    if verdict == PUT_OFF:
+        liveness.answer_though_full(session)
+    elif seal.signals & WANTS_ANSWER:
         session.owes_seal = True
     return verdict
 
@@ -244,8 +315,8 @@ cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* sealed, si
         note_damage(session, IN_HEADER, 0, 0, sum_sent, sum)
         if not session.has_failed:
             take_unreadable(session)
-    elif header.seal.signals & HAS_FAILED:
-        take_failure(session, &header, sealed + sizeof(Seal))
+    elif header.seal.signals & (HAS_FAILED | PING | PONG | LINK_IS_LOST):
+        take_signal(session, &header, sealed + sizeof(Seal))
     elif not session.has_failed:
         verdict = take_readable(session, &header, sealed + sizeof(Seal))
     engine.counters.csum_checked += verdict != PUT_OFF
@@ -291,9 +362,15 @@ cdef char* find_no_room(Btl* btl, VC* vc, size_t* size) noexcept nogil:
     return NULL
 
 
+cdef void run_no_timers(Engine* engine, int64_t now) noexcept nogil:
+    pass
+
+
 cdef void fall_silent(Engine* engine) noexcept nogil:
     """Give MPI no more frames, and drop those that come. For the end of a job in which a link has failed."""
     engine.sink.deliver = ignore
+    if engine.checker != NULL:
+        engine.checker.run_timers = run_no_timers
     if engine.remote != NULL and engine.checker != NULL:
         (<Carrier*>engine.remote.checks).reserve = find_no_room
 
@@ -308,7 +385,9 @@ cdef int take_over(Csum* csum, Btl* btl, size_t most_payload, size_t window_size
     if btl == NULL:
         return 0
     cdef Carrier* carrier = <Carrier*>allocated(calloc(1, sizeof(Carrier)))
-    carrier[0] = Carrier(csum, btl.reserve, btl.commit, most_payload, window_size, NULL, False)
+    carrier[0] = Carrier(
+        csum, btl.reserve, btl.commit, commit_without_faults(btl), most_payload, window_size, NULL, False
+    )
     btl.checks = carrier
     btl.reserve = window.reserve
     btl.commit = window.commit
@@ -332,7 +411,7 @@ cdef int check_frames(Engine* engine, uint32_t retries, list hosts) except -1:
     csum.checker.copy_waiting = copy_waiting
     csum.checker.sum = sum_of
     csum.checker.resume = window.resume
-    csum.checker.run_timers = window.run_timers
+    csum.checker.run_timers = run_timers
     csum.checker.retries = retries
     make_empty(&csum.checker.blocked)
     make_empty(&csum.checker.unsettled)

@@ -19,6 +19,7 @@ cdef enum:
     # The kind of a frame that is only its seal. It takes no number, and shows the next one to be sent.
     BARE_SEAL = 0
     MOST_PAYLOAD = (64 << 10) + 32  # An eager message or a put is one frame between nodes.
+    EVERY_FRAME = -1  # The tag of a Damage IN_TRANSIT, when nothing at all gets through.
 
 
 cdef enum Signal:
@@ -26,6 +27,10 @@ cdef enum Signal:
     ALL_SENT = 2  # Of a bare seal: no frame is waiting to be sent again.
     HAS_FAILED = 4  # Its payload is a Damage.
     KNOWS_FAILURE = 8
+    # Of the bare seals that `liveness.pxd` sends beneath the fault injector. Their other fields are ignored.
+    PING = 16
+    PONG = 32
+    LINK_IS_LOST = 64
 
 
 cdef struct Seal:
@@ -63,6 +68,7 @@ cdef struct Csum:
     Engine* engine
     CopyAndSum copy_and_sum
     char** hosts  # By rank.
+    int64_t next_look  # For links that lose every frame.
     char scratch[MOST_PAYLOAD]  # Where the frames that are not part of a message are checked.
 
 
@@ -71,6 +77,7 @@ cdef struct Carrier:
     Csum* csum
     Reserve reserve
     Commit commit
+    Commit commit_without_faults
     size_t most_payload
     size_t window
     # Between `reserve` and `commit`.
@@ -112,6 +119,13 @@ cdef struct Session:
     int64_t asked_at
     bint has_warned
     Damage damage  # The most telling, for the awaited frame.
+
+    # Since the peer's last readable seal.
+    uint32_t silent_looks
+    uint32_t unanswered_probes  # Counted only while the peer's engine is known to run.
+    uint32_t heartbeat_seen
+    bint has_pong
+    int64_t put_off_answered_at
 
     bint has_failed
     bint peer_knows_failure

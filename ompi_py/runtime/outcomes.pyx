@@ -3,6 +3,7 @@
 from ompi_py.pml.engine cimport IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER, IN_MESSAGE, IN_QUEUE
 from ompi_py.pml.engine cimport IN_TRANSIT, IN_WAITING_MESSAGE
 from ompi_py.pml.ob1 cimport GOES_ON, OBJECT_IS_LOST, WAS_DONE, fate_of_given_up
+from ompi_py.pml.session cimport EVERY_FRAME
 from ompi_py.system cimport caller
 from ompi_py.system.atomics cimport load_relaxed
 
@@ -56,6 +57,8 @@ cdef int wind_up(Pml pml, Outcome outcome, object buffers) except -1:
 
 
 cdef str describe_frame(place, tag, offset, sum_sent, sum_found, retries):
+    if place == IN_TRANSIT and tag == EVERY_FRAME:
+        return "it loses every frame, one way or both, though both ranks are running"
     if place == IN_TRANSIT:
         return f"a frame was still lost after {retries} retries"
     if place == IN_QUEUE:
