@@ -8,14 +8,12 @@ while they wait for a member, which may need our helper in order to get there. S
 
 from __future__ import annotations
 
-import functools
 import zlib
 from typing import Any
 
 from mpi4py import MPI
 
 from ..runtime.open_mpi import call_without_helper, is_helper_a_risk
-from ..runtime.startup import running
 from .children import world_ranks_in
 from .patching import original, replace
 
@@ -81,10 +79,7 @@ def _guard(world: MPI.Intracomm) -> None:
     replace(MPI.Intercomm, "Create_from_groups", from_groups)
 
 
-@functools.cache
-def guard_group_constructors() -> None:
-    """The first call is collective over the world."""
-    runtime = running()
-    assert runtime is not None
-    if runtime.world.allreduce(is_helper_a_risk(), MPI.LOR):
-        _guard(runtime.world.Dup())
+def guard_group_constructors(world: MPI.Intracomm) -> None:
+    """Collective."""
+    if world.allreduce(is_helper_a_risk(), MPI.LOR):
+        _guard(world.Dup())

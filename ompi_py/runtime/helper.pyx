@@ -17,6 +17,7 @@ from ompi_py.pml.relief cimport relieve_senders
 from ompi_py.system.atomics cimport exchange, fetch_add, full_fence, load_acquire, load_relaxed
 from ompi_py.system.atomics cimport store_relaxed, store_release
 from ompi_py.system.caller cimport Caller, native_caller
+from ompi_py.system.libmpi cimport read_handle
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
 
 
@@ -51,6 +52,10 @@ cdef struct Helper:
     uint32_t turns_seen
     uint32_t bans  # Calls of the program during which we must not make MPI poll.
     uint32_t is_in_turn
+    # Nor while any of these native requests is not null. We read them only when there is no ban.
+    const void** requests
+    size_t request_count
+    Handle null_request
 
 
 cdef Helper helper
@@ -62,13 +67,31 @@ cdef inline bint program_took_over() noexcept nogil:
     return helper.turns_seen != before
 
 
-cdef int take_turn(bint is_thorough) noexcept nogil:
+cdef inline bint is_banned() noexcept nogil:
+    cdef size_t index
+    if load_acquire(&helper.bans):  # Pairs with `lift_ban`.
+        return True
+    for index in range(helper.request_count):
+        if read_handle(helper.requests[index]) != helper.null_request:
+            return True
+    return False
+
+
+cdef inline void begin_turn() noexcept nogil:
     exchange(&helper.is_in_turn, True)
     full_fence()  # Pairs with the one in `ban_from_polling`.
-    helper.caller.leaves_progress = load_acquire(&helper.bans) != 0
-    cdef Engine* engine = helper.engine
-    cdef int work = (progress_thoroughly if is_thorough else progress_watchfully)(engine, &helper.caller)
+    helper.caller.leaves_progress = is_banned()
+
+
+cdef inline void end_turn() noexcept nogil:
     store_release(&helper.is_in_turn, False)
+
+
+cdef int take_turn(bint is_thorough) noexcept nogil:
+    cdef Engine* engine = helper.engine
+    begin_turn()
+    cdef int work = (progress_thoroughly if is_thorough else progress_watchfully)(engine, &helper.caller)
+    end_turn()
     return work
 
 
@@ -82,6 +105,13 @@ cdef void ban_from_polling() noexcept nogil:
 
 cdef void lift_ban() noexcept nogil:
     fetch_add(&helper.bans, <uint32_t>-1)
+
+
+cdef void ban_while_pending(const void** requests, size_t count, Handle null) noexcept nogil:
+    """Replace the list of the places where native requests keep their handles. Call it during a ban."""
+    helper.requests = requests
+    helper.request_count = count
+    helper.null_request = null
 
 
 cdef bint is_helper_thread() noexcept nogil:
@@ -128,9 +158,13 @@ cdef void* run(void* unused) noexcept nogil:
                 is_dozing = True
                 store_relaxed(&engine.mailbox.helper_dozing, True)
         else:
+            begin_turn()
             run_timers(engine, &helper.caller)  # A program whose calls never wait long does not.
+            end_turn()
         if load_relaxed(&engine.held_messages):
+            begin_turn()
             relieve_senders(engine, &helper.caller)
+            end_turn()
         if polls_mpi:
             pause = nap_length(now_ns() - worked_at)
             pause = min(pause, <int64_t>TICK) if is_dozing else pause
