@@ -59,7 +59,10 @@ def _check_intracomm(call: str, comm: object) -> None:
 
 
 def install() -> None:
-    """Move COMM_WORLD and COMM_SELF to our engine, starting MPI if need be. Collective over the world."""
+    """Move COMM_WORLD and COMM_SELF to our engine, starting MPI if need be. Collective over the world.
+
+    In a job of several nodes they stay native if any rank runs MPI below THREAD_MULTIPLE.
+    """
     from .runtime.steps import Steps
 
     step = Steps("ompi-py")
@@ -80,7 +83,7 @@ def accelerate(comm: _Intracomm) -> _Intracomm:
     """Move a communicator and its future children to our engine, and return it.
 
     Collective over `comm`. No native message may be pending on it. If the engine is not running yet, `comm`
-    must span the world.
+    must span the world. It stays native where `install` would leave the world so.
     """
     from .runtime.startup import running, start
     from .runtime.steps import Steps
@@ -112,8 +115,13 @@ def native(comm: _Intracomm) -> _Intracomm:
     from mpi4py import MPI
 
     from .comm.patching import original
+    from .runtime.startup import running
 
     duplicate: _Intracomm = original(MPI.Comm, "Dup")(comm)
+    if (runtime := running()) is None or runtime.is_checked:
+        from .comm.native_communicators import note_as_chosen
+
+        note_as_chosen(duplicate)
     return duplicate
 
 

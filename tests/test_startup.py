@@ -1,7 +1,9 @@
 """Whoever starts MPI, and in whatever way, the engine starts on it and it is finalized exactly once."""
 
+from pathlib import Path
+
 import pytest
-from harness import run_script
+from harness import run_python, run_script
 
 ACROSS_NODES = {"ranks_per_node": 1}
 
@@ -55,6 +57,33 @@ def test_init_by_hand_keeps_progress_between_nodes():
         MPI.Finalize()
     """
     run_script(script, mca=ACROSS_NODES).check()
+
+
+def run_with_one_low_level(**mca):
+    program = Path(__file__).with_name("programs") / "low_thread_level.py"
+    return run_python([program], 3, mca=mca, rank_env={2: {"LEVEL": "funneled"}}).check()
+
+
+def test_one_low_thread_level_between_nodes_leaves_all_ranks_native_and_is_said_once():
+    result = run_with_one_low_level(ranks_per_node=2, pml="ob1")
+    assert result.stdout == ["0\n"] * 3
+    assert [text.count("communicators stay on the MPI library") for text in result.stderr] == [1, 0, 0]
+
+
+def test_a_low_thread_level_between_nodes_refuses_checksums():
+    for text in run_with_one_low_level(ranks_per_node=2, pml="csum").stdout:
+        assert "pml=csum (environment OMPI_PY_MCA_pml) needs MPI at THREAD_MULTIPLE" in text
+
+
+def test_a_low_thread_level_on_one_node_keeps_the_engine():
+    result = run_with_one_low_level()
+    assert int(result.stdout[0]) >= 2
+    assert "THREAD_MULTIPLE" not in result.stderr[0]
+
+
+def test_at_a_low_thread_level_openshmem_is_served_while_the_program_waits_in_mpi4py():
+    program = Path(__file__).with_name("programs") / "shmem_beside_native_waits.py"
+    assert run_python([program], mca={**ACROSS_NODES, "pml": "ob1"}).check().stdout == ["True\n"] * 2
 
 
 def test_a_low_thread_level_between_nodes_warns_and_as_an_error_stops_every_rank():

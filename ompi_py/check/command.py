@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mpi4py import MPI
 
+from ..errors import StartupError
 from ..runtime import draining
 from ..runtime.startup import Runtime
 from .findings import has_passed, judge
@@ -54,6 +55,8 @@ def check(
     patience: float,
 ) -> int:
     """Collective over an accelerated world. Rank 0 shows the findings, and has the exit status."""
+    if runtime.lacks_helper:
+        raise StartupError("ompi-py check needs MPI at THREAD_MULTIPLE in a job of several nodes")
     native = runtime.world.Dup()
     bar = Bar(native.rank == 0 and (reaches_terminal() if wants_bar is None else wants_bar))
     ends = Tester(MPI.COMM_WORLD, native, patience).run(repeats, bar.show)

@@ -32,6 +32,8 @@ class Runtime(NamedTuple):
     node: Node
     node_of: list[int]
     """For each world rank, the lowest world rank on its node."""
+    lacks_helper: bool
+    """The job has several nodes, and a rank whose helper may not call MPI. The same on all ranks."""
 
     @property
     def is_checked(self) -> bool:
@@ -101,12 +103,12 @@ def _open_pml(settings: Settings, wire: Intracomm, node: Node, hosts: list[str] 
     return pml
 
 
-def _warn_of_slow_paths(node: Node, world: Intracomm, helper_may_call_mpi: bool) -> None:
+def _warn_of_slow_paths(node: Node, world: Intracomm, lacks_helper: bool) -> None:
     concerns = list(node.concerns)
-    if world.rank == 0 and len(node.members) < world.size and not helper_may_call_mpi:
+    if world.rank == 0 and lacks_helper:
         concerns.append(
-            "MPI was started below THREAD_MULTIPLE, so transfers between nodes advance only inside our "
-            "calls; a rank that waits in native MPI for a peer that waits for one will hang"
+            "MPI was started below THREAD_MULTIPLE in a job of several nodes, so communicators stay on the "
+            "MPI library, and OpenSHMEM serves other nodes only while a PE is in its calls or mpi4py's waits"
         )
     for concern in concerns:
         warnings.warn(f"ompi-py: {concern}", RuntimeWarning, stacklevel=1)
@@ -136,16 +138,17 @@ def _start(step: Steps) -> Runtime:
         pml = together(world, lambda: _open_pml(settings, world, node, hosts))
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
-        together(world, lambda: _warn_of_slow_paths(node, world, may_call_mpi))
+        lacks_helper = len(node.members) < world.size and not world.allreduce(may_call_mpi, MPI.LAND)
+        together(world, lambda: _warn_of_slow_paths(node, world, lacks_helper))
         grace = settings.fraction("exit_grace")
-        together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi, grace))
+        together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi, lacks_helper, grace))
     if settings.is_on("preconnect"):
         with step("preconnect"):
             outcome = pml.preconnect()
             if outcome:
                 raise StartupError(describe(outcome, pml))
     parameters.fix(settings)
-    return Runtime(settings, pml, world, node, node_of)
+    return Runtime(settings, pml, world, node, node_of, lacks_helper)
 
 
 def start(step: Steps) -> Runtime:

@@ -1,0 +1,3 @@
+from ..pml.assembly import Pml
+
+def serve_peers(pml: Pml) -> None: ...
