@@ -9,4 +9,5 @@ from ompi_py.system.memory cimport Allocator
 cdef Btl* open_mpi(
     Sink* sink, Allocator* allocator, Handle comm, int rank, int size, uint32_t tag_limit
 ) noexcept nogil
+cdef void await_turn(Btl* btl, Caller* caller) noexcept nogil
 cdef void close_mpi(Btl* btl, Caller* caller) noexcept nogil

@@ -16,7 +16,7 @@ from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport Lock, drop_gil, lock, try_lock, unlock
-from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, move_request, request_slot
+from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, is_shut_out, move_request, request_slot
 from ompi_py.system.libmpi cimport mpi_irecv, mpi_irecv_any, mpi_isend
 from ompi_py.system.libmpi cimport mpi_issend, mpi_start_nothing, mpi_test, mpi_test_any, mpi_test_some
 from ompi_py.system.libmpi cimport mpi_withdraw
@@ -347,6 +347,15 @@ cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
     return done - caller.leaves_progress
 
 
+cdef inline bint take_turn(Wire* wire) noexcept nogil:
+    if not try_lock(&wire.turn):
+        return False
+    if is_shut_out():
+        unlock(&wire.turn)
+        return False
+    return True
+
+
 cdef void end_turn(Wire* wire, Caller* caller) noexcept nogil:
     while True:
         if load_relaxed(&wire.has_outbox):
@@ -355,7 +364,7 @@ cdef void end_turn(Wire* wire, Caller* caller) noexcept nogil:
             wire.btl.sink.fail(wire.btl.sink, wire.error)
         unlock(&wire.turn)
         full_fence()  # Pairs with the one in `flush`: a thread that missed the turn left its work to us.
-        if not load_relaxed(&wire.has_outbox) or not try_lock(&wire.turn):
+        if not load_relaxed(&wire.has_outbox) or not take_turn(wire):
             return
 
 
@@ -365,14 +374,14 @@ cdef void flush(Btl* btl, Caller* caller) noexcept nogil:
         return
     drop_gil(caller)
     full_fence()
-    if try_lock(&wire.turn):
+    if take_turn(wire):
         end_turn(wire, caller)
 
 
 cdef int exchange(Btl* btl, Caller* caller) noexcept nogil:
     cdef Wire* wire = <Wire*>btl
     drop_gil(caller)
-    if not try_lock(&wire.turn):
+    if not take_turn(wire):
         return 0
     cdef int work = collect(wire, caller)
     end_turn(wire, caller)
@@ -412,6 +421,12 @@ cdef Btl* open_mpi(
     wire.btl.start_direct = start_direct
     wire.btl.follow_frames = follow_frames
     return &wire.btl
+
+
+cdef void await_turn(Btl* btl, Caller* caller) noexcept nogil:
+    """After `reserve_mpi`: wait for the last other thread to leave MPI."""
+    lock(&(<Wire*>btl).turn, caller)
+    unlock(&(<Wire*>btl).turn)
 
 
 cdef void close_mpi(Btl* btl, Caller* caller) noexcept nogil:

@@ -18,7 +18,7 @@ from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Caller, Outcome, pytho
 from mpi4py import MPI
 
 from ompi_py.coll.coll import CollectiveError
-from ompi_py.comm.patching import original
+from ompi_py.comm.patching import originals_of
 from ompi_py.runtime.statistics import collective_calls, native_calls
 from ompi_py.system.signals import uninterrupted
 
@@ -32,10 +32,7 @@ cdef enum:
     MOST_BYTES_WITHOUT_WAITING = 64 << 10
 
 
-cdef dict NATIVE = {
-    name: original(MPI.Comm, name)
-    for name in "Barrier barrier Bcast Reduce Allreduce Gather Scatter Allgather Alltoall".split()
-}
+cdef dict NATIVE = originals_of(MPI.Comm)
 cdef dict other_reductions = {}
 IN_PLACE = MPI.IN_PLACE
 OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR, MPI.LAND, MPI.LOR, MPI.LXOR)

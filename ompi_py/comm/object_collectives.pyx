@@ -30,7 +30,7 @@ import functools
 import mpi4py
 from mpi4py import MPI
 
-from ompi_py.comm.patching import original
+from ompi_py.comm.patching import originals_of
 from ompi_py.runtime.statistics import native_calls
 
 
@@ -49,10 +49,7 @@ cdef struct Call:
     int tag
 
 
-cdef dict NATIVE = {
-    name: original(MPI.Comm, name)
-    for name in "bcast reduce allreduce gather scatter allgather alltoall Bcast".split()
-}
+cdef dict NATIVE = originals_of(MPI.Comm)
 REDUCES_BY_TREE = getattr(mpi4py.rc, "fast_reduce", True) not in (False, "no")
 cdef bint reduces_by_tree = REDUCES_BY_TREE
 

@@ -45,8 +45,9 @@ def original(type owner, str name):
     return callables[owner, name]
 
 
+@functools.cache
 def originals_of(type owner) -> dict:
-    """`original` of each of its methods, by name."""
+    """`original` of each of its methods, by name. All callers share one dictionary."""
     return {
         name: original(owner, name)
         for name, member in list(owner.__dict__.items())
@@ -72,6 +73,16 @@ def replace(type owner, str name, function) -> None:
     found = getattr(owner, name)
     if (found.__func__ if is_class_method else found) is not function:
         raise StartupError(f"this Python would not let ompi-py replace mpi4py's {owner.__name__}.{name}")
+
+
+def wrap_original(type owner, str name, function) -> None:
+    """Put `function` beneath our replacement, if there is one: from now on it is what `original` gives."""
+    functools.update_wrapper(function, unwrapped(owner, name), updated=())
+    member = owner.__dict__[name]
+    installed = member.__func__ if isinstance(member, classmethod) else member
+    if installed is unwrapped(owner, name) or installed is original(owner, name):
+        replace(owner, name, function)
+    callables[owner, name] = originals_of(owner)[name] = function
 
 
 def override(type owner, str name, function) -> None:

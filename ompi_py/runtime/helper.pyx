@@ -6,9 +6,7 @@ tick if one of the program's threads has driven the engine meanwhile. Then it sl
 with peers on other nodes, which cannot nudge, it goes on looking at a slower pace.
 """
 
-from libc.signal cimport SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV
 from libc.stdint cimport int64_t, uint32_t
-from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 
 from ompi_py.channel.lifeline cimport hold_lifeline, release_lifeline
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
@@ -19,16 +17,7 @@ from ompi_py.system.atomics cimport store_relaxed, store_release
 from ompi_py.system.caller cimport Caller, native_caller
 from ompi_py.system.libmpi cimport read_handle
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
-
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef unsigned long pthread_t
-    int pthread_create(
-        pthread_t* thread, const void* attributes, void* (*run)(void*) noexcept nogil, void* argument
-    )
-    int pthread_join(pthread_t thread, void** result)
-    int pthread_setname_np(pthread_t thread, const char* name)
-    int pthread_sigmask(int how, const sigset_t* mask, sigset_t* previous)
+from ompi_py.system.threads cimport create_thread, pthread_join, pthread_t
 
 
 cdef extern from *:
@@ -180,24 +169,13 @@ cdef void* run(void* unused) noexcept nogil:
 
 cdef int start_helper(Engine* engine, bint may_call_mpi) noexcept nogil:
     """Returns 0 or an errno."""
-    cdef sigset_t blocked, previous
     helper.engine = engine
     helper.caller = native_caller(may_call_mpi)
     helper.is_running = True
-    # The thread inherits this mask, so signals go to the program's threads. Faults must stay deliverable.
-    sigfillset(&blocked)
-    sigdelset(&blocked, SIGABRT)
-    sigdelset(&blocked, SIGBUS)
-    sigdelset(&blocked, SIGFPE)
-    sigdelset(&blocked, SIGILL)
-    sigdelset(&blocked, SIGSEGV)
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous)
-    cdef int failure = pthread_create(&helper.thread, NULL, run, NULL)
-    pthread_sigmask(SIG_SETMASK, &previous, NULL)
+    cdef int failure = create_thread(&helper.thread, b"ompi-py-helper", run)
     if failure:
         helper.is_running = False
     else:
-        pthread_setname_np(helper.thread, "ompi-py-helper")
         while not load_acquire(&helper.has_started):  # From then on, the neighbours would see us die.
             sched_yield()
     return failure

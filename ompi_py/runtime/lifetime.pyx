@@ -18,7 +18,7 @@ from posix.types cimport pid_t
 from posix.unistd cimport _exit, getpid, usleep
 cimport cython
 
-from ompi_py.btl.mpi cimport close_mpi
+from ompi_py.btl.mpi cimport await_turn, close_mpi
 from ompi_py.channel.lifeline cimport has_lost_a_neighbour, hold_lifeline, outlive_neighbours
 from ompi_py.pml.assembly cimport Pml
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, Engine, leave
@@ -34,7 +34,7 @@ from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, s
 from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
 from ompi_py.system.interpreter cimport Py_IsInitialized, close_python, has_gil, own_thread_state
 from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
-from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized
+from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, reserve_mpi
 from ompi_py.system.threads cimport start_thread
 
 import atexit as python_atexit
@@ -72,6 +72,8 @@ cdef pid_t finalizing_process = 0  # The one that is to call MPI_Finalize, if no
 cdef int status = 0  # With which the program has failed.
 cdef double grace = 0
 cdef bint is_hooked = False
+cdef bint is_out_of_touch = False  # Ranks that are in native MPI do not hear the coordinator.
+cdef bint has_mpi_to_itself = False
 cdef bint has_drained = False
 cdef bint holds_session = False
 cdef Handle session
@@ -96,6 +98,22 @@ cdef void report_failure_under_way() noexcept with gil:
         report_failure(failure.status, failure.cause, failure.is_consequence)
 
 
+cdef void clear_mpi_of_other_threads() noexcept nogil:
+    """The helper, and any daemon thread that is in a call of ours. Only once: btl mpi keeps its last turn."""
+    global has_mpi_to_itself
+    cdef Caller caller = native_caller(True)
+    if has_mpi_to_itself:
+        return
+    has_mpi_to_itself, caller.holds_gil = True, has_gil(own_thread_state())
+    drop_gil(&caller)  # One of them may be running a Python operator there.
+    if engine.remote != NULL:
+        stop_helper()
+    reserve_mpi()
+    if engine.remote != NULL:
+        await_turn(engine.remote, &caller)
+    retake_gil(&caller)
+
+
 cdef void shut_down() noexcept nogil:
     global has_drained
     cdef Caller caller = native_caller(True), finalizer = native_caller(True)
@@ -107,6 +125,7 @@ cdef void shut_down() noexcept nogil:
     if finalizer.holds_gil:
         report_failure_under_way()
     drop_gil(&finalizer)  # MPI.Finalize keeps it, and the program's other threads may need it.
+    clear_mpi_of_other_threads()
     stop_helper()
     hold_lifeline(engine.mailbox)  # For good, so the neighbours see when the process ends.
     store_release(&state, LEAVING)
@@ -140,19 +159,18 @@ cdef void before_finalize() noexcept nogil:
         return
     if not (Py_IsInitialized() or mpi_is_finalized()):
         shut_down()
-    if engine.remote != NULL:
-        stop_helper()
+    clear_mpi_of_other_threads()
     if holds_session:
         holds_session = False
         mpi_close_session(session)
 
 
 cdef void* limit_finalize(void* unused) noexcept nogil:
-    """MPI_Finalize may wait for processes that we cannot tell: spawned ones, or any if there is no engine."""
+    """MPI_Finalize may wait for processes that we cannot reach: spawned ones, or any without helpers."""
     cdef int64_t ticks = 0, most = <int64_t>(grace * TICKS_PER_SECOND) + 1
     while load_acquire(&state) != FINALIZED and ticks < most:
         usleep(1000000 // TICKS_PER_SECOND)
-        if engine == NULL or load_acquire(&state) == QUIET:
+        if engine == NULL or is_out_of_touch or load_acquire(&state) == QUIET:
             ticks += 1
             if ticks == min(<int64_t>WARN_AFTER_TICKS, most):
                 fprintf(
@@ -248,12 +266,12 @@ cdef void call_on_leaving(Hook hook) noexcept nogil:
     on_leaving = hook
 
 
-def run_until_finalize(Pml pml not None, bint helper_may_call_mpi, double grace_seconds) -> None:
+def run_until_finalize(Pml pml not None, bint helper_may_call_mpi, bint lacks_helper, double grace_seconds) -> None:
     """Start the helper, and have the engine shut down when MPI is finalized. No other thread drives it yet."""
     from mpi4py import MPI
 
-    global engine
-    engine = pml.engine
+    global engine, is_out_of_touch
+    engine, is_out_of_touch = pml.engine, lacks_helper
     open_aborting(engine)
     open_reports(engine, <int64_t>(grace_seconds * 1e9))
     if helper_may_call_mpi and engine.remote != NULL:

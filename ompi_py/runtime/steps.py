@@ -33,7 +33,8 @@ def together(comm: Intracomm, action: Callable[[], Result]) -> Result:
         cause = error
     first_failed = memoryview(bytearray(4)).cast("i")
     first_failed[0] = comm.size if cause is None else comm.rank
-    comm.Allreduce(MPI.IN_PLACE, first_failed, MPI.MIN)
+    # MPICH hangs in the fifth blocking collective of neighbours whose thread levels differ.
+    comm.Iallreduce(MPI.IN_PLACE, first_failed, MPI.MIN).Wait()
     rank = first_failed[0]
     if rank == comm.size:
         return result

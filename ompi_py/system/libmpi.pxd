@@ -54,6 +54,7 @@ cdef int mpi_isum(
     const int64_t* terms, int64_t* sums, int count, Handle comm, MpiRequest* request
 ) noexcept nogil
 cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil
+cdef int mpi_test_any(int count, void* handles, int* index) noexcept nogil
 cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil
 cdef int mpi_pack(
     const void* items, int count, Handle datatype, void* packed, int size, Handle comm
@@ -63,6 +64,8 @@ cdef int mpi_unpack(
 ) noexcept nogil
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
 cdef int mpi_poke(Handle comm) noexcept nogil
+cdef void reserve_mpi() noexcept nogil
+cdef bint is_shut_out() noexcept nogil
 cdef bint mpi_is_finalized() noexcept nogil
 cdef int mpi_finalize_if_running() noexcept nogil
 cdef int mpi_close_session(Handle session) noexcept nogil

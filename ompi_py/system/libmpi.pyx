@@ -6,7 +6,11 @@ stack to itself. Only a handle that MPI stores needs its true width.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport uint32_t
 from posix.dlfcn cimport dlopen, dlsym
+
+from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, store_release
+from ompi_py.system.linux cimport sched_yield
 
 import os
 import sys
@@ -23,6 +27,7 @@ cdef struct Library:
     StartTransfer Irecv
     int (*Iallreduce)(const void*, void*, int, Handle, Handle, Handle, MpiRequest*) noexcept nogil
     int (*Test)(MpiRequest*, int*, void*) noexcept nogil
+    int (*Testany)(int, void*, int*, int*, void*) noexcept nogil
     int (*Testsome)(int, void*, int*, int*, void*) noexcept nogil
     int (*Status_set_elements)(void*, Handle, int64_t) noexcept nogil
     int (*Status_set_cancelled)(void*, int) noexcept nogil
@@ -83,6 +88,7 @@ def load(MPI) -> None:
     mpi.Irecv = <StartTransfer>find(module, b"MPI_Irecv")
     (<void**>&mpi.Iallreduce)[0] = find(module, b"MPI_Iallreduce")
     (<void**>&mpi.Test)[0] = find(module, b"MPI_Test")
+    (<void**>&mpi.Testany)[0] = find(module, b"MPI_Testany")
     (<void**>&mpi.Testsome)[0] = find(module, b"MPI_Testsome")
     (<void**>&mpi.Status_set_elements)[0] = find(module, b"MPI_Status_set_elements_x")
     (<void**>&mpi.Status_set_cancelled)[0] = find(module, b"MPI_Status_set_cancelled")
@@ -162,6 +168,13 @@ cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil:
     return mpi.Test(request, <int*>done, &status)
 
 
+cdef int mpi_test_any(int count, void* handles, int* index) noexcept nogil:
+    """`index` is negative if none is complete."""
+    cdef MpiStatus status
+    cdef int is_done = 0
+    return mpi.Testany(count, handles, index, &is_done, &status)
+
+
 cdef int mpi_test_some(
     int count, void* handles, int* done_count, int* indices, void* statuses
 ) noexcept nogil:
@@ -190,11 +203,40 @@ cdef int mpi_withdraw(MpiRequest* request) noexcept nogil:
     return mpi.Cancel(request) or mpi.Wait(request, &status)
 
 
+cdef extern from "<pthread.h>" nogil:
+    unsigned long pthread_self()
+
+
+cdef uint32_t is_reserved = False, pokes = 0
+cdef unsigned long finalizer
+
+
+cdef void reserve_mpi() noexcept nogil:
+    """This thread is about to finalize MPI. A daemon thread may be in a call of ours, and must stay out."""
+    global finalizer
+    finalizer = pthread_self()
+    store_release(&is_reserved, True)
+    full_fence()  # Pairs with the count in `mpi_poke`, and with the taking of btl mpi's turn.
+    while load_acquire(&pokes):
+        sched_yield()
+
+
+cdef bint is_shut_out() noexcept nogil:
+    return load_acquire(&is_reserved) and finalizer != pthread_self()
+
+
 cdef int mpi_poke(Handle comm) noexcept nogil:
     """Give the library one turn. No message may be waiting on `comm`: a probe that hits does no work."""
     cdef MpiStatus status
-    cdef int found = 0
-    return mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
+    cdef int found = 0, error = 0
+    if is_shut_out():
+        return 0
+    fetch_add(&pokes, 1)
+    full_fence()
+    if not is_shut_out():
+        error = mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
+    fetch_add(&pokes, <uint32_t>-1)
+    return error
 
 
 cdef bint mpi_is_finalized() noexcept nogil:

@@ -75,12 +75,14 @@ def _start(step: Steps) -> Job:
         runtime = engine.start(step)
     with step("world communicator"):
         # These import mpi4py.MPI, which the engine has to be the first to do.
-        from ompi_py.comm.group_constructors import guard_group_constructors
+        from ompi_py.comm.helper_guards import guard_helper
+        from ompi_py.comm.native_waits import serve_in_native_waits
 
         from ..memheap.heap import Heap
         from ..scoll.selection import SYNC_AREA_SIZE
 
-        guard_group_constructors()
+        guard_helper()
+        serve_in_native_waits()
         comm = runtime.world.Dup()
     with step("memheap"):
         size = max(comm.allgather(together(comm, lambda: environment.first_segment_size(runtime.settings))))
