@@ -8,7 +8,9 @@ from harness import Layout, run_python
 
 PROGRAM = Path(__file__).parent / "programs" / "early_messages.py"
 LAYOUTS = [Layout(2), Layout(2, ranks_per_node=1), Layout(2, pml="csum")]
-with_plain_malloc = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer keeps freed memory")
+with_plain_malloc = pytest.mark.skipif(
+    "ASAN_OPTIONS" in os.environ, reason="the sanitizer keeps freed memory"
+)
 
 
 @with_plain_malloc

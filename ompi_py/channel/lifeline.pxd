@@ -80,7 +80,7 @@ cdef inline bint has_lost_a_neighbour(const Node* node) noexcept nogil:
 
 
 cdef inline void outlive_neighbours(const Node* node) noexcept nogil:
-    """Return once each has ended or is doing the same. All hold their lifelines, and none needs us any more."""
+    """Return once each has ended or is doing the same. All hold their lifelines, and none needs us."""
     cdef uint32_t neighbour
     cdef Mailbox* mailbox
     store_release(&mailbox_of(node, node.rank).presence, KILLED)

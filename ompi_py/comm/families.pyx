@@ -264,7 +264,7 @@ cdef class Call:
         return self.wait_for_news(False) if load_relaxed(&self.comm.engine.is_alert) else 0
 
     cdef int wait_for_news(self, bint waits=True) except -1:
-        """Wait until some request may have become ready; or only raise if one needs a rank that has failed."""
+        """Wait until some request may have become ready; or only raise if one needs a failed rank."""
         cdef Caller caller = python_caller()
         cdef Communicator comm = self.comm
         cdef Watch watch = Watch(&caller, NULL, 0, NULL)

@@ -1,6 +1,6 @@
 """The memory that early messages take. The engine's lock is held throughout.
 
-They may take `unexpected_room`, which doubles up to `pml_unexpected_total` for as long as memory is plentiful.
+They may take `unexpected_room`, which doubles up to `pml_unexpected_total` while memory is plentiful.
 Past it a sender is told IS_FULL and announces its messages, which costs us little and still lets them match.
 """
 

@@ -147,7 +147,7 @@ cdef struct Unexpected:
     char* data  # The frame's payload, in the bytes after this struct or from the allocator.
     uint64_t size  # Of `data`.
     uint64_t stored
-    Request* fetching  # Brings the body of a message that WAS_HELD. Its keepsake is a receive that has matched.
+    Request* fetching  # Of the body of one that WAS_HELD. Its keepsake is a receive that has matched.
 
 
 # Applies an active message. False if it changed nothing and is to be offered again later.

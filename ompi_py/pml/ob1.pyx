@@ -19,7 +19,7 @@ from ompi_py.pml.needs cimport add_request
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, progress, tend_native, wait_until
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_send, send_at_once
-from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed
+from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, PYTHON_RAISED, drop_gil, lock, retake_gil, unlock
 
 from ompi_py.errors import WaitTimeout

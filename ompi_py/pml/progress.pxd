@@ -45,7 +45,7 @@ cdef Outcome wait_until(
 
 
 cdef inline void tend_native(Engine* engine, Caller* caller) noexcept nogil:
-    """For calls that may not have to wait: a program that makes only such calls keeps native MPI moving too."""
+    """For calls that may not have to wait: a program that makes only those keeps native MPI moving too."""
     cdef uint32_t left = load_relaxed(&engine.calls_until_poke)
     if left:
         store_relaxed(&engine.calls_until_poke, left - 1)

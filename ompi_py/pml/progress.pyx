@@ -28,7 +28,7 @@ cdef enum:
     CALLS_PER_CLOCK = 16
     DENSE_POKE_INTERVAL = 200 * MICROSECOND
     LOOK_AFTER_DEPARTURE = MILLISECOND
-    # A yield that lasts this long has handed some busy process a time slice. None follows for many times as long.
+    # A yield that lasts this long gave a busy process a time slice. None follows for many times as long.
     SLOW_YIELD = 500 * MICROSECOND
     CONTEST_FACTOR = 64
     LONGEST_CONTEST = 500 * MILLISECOND
@@ -212,9 +212,8 @@ cdef Outcome check_poll(
     Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
 ) noexcept nogil:
     """For a call that does not wait, while the engine is alert: the watcher raises if it polls in vain."""
-    cdef Wait poll = Wait(
-        engine, caller, condition, explain, subject, ANY_PEER, now_ns(), 0, 0, load_acquire(&engine.departures), True
-    )
+    cdef uint32_t departures = load_acquire(&engine.departures)
+    cdef Wait poll = Wait(engine, caller, condition, explain, subject, ANY_PEER, 0, 0, 0, departures, True)
     if condition(subject):
         return OK
     drop_gil(caller)

@@ -1,6 +1,6 @@
 """Finding out that this rank's program has failed, and why. `lifetime` does the rest.
 
-This is no `sys.excepthook`, which the program may replace, and which also reports exceptions that it survives.
+This is no `sys.excepthook`, which the program may replace, and which also sees exceptions that it survives.
 It looks at what Python has reported once Python begins to shut down, before any thread is joined.
 """
 
@@ -11,8 +11,9 @@ import functools
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType, ModuleType
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ..errors import ParameterError, PeerError
 from ..mca import settings
@@ -60,9 +61,22 @@ class _ExitWitness:
             _ending = _ending or SystemExit(self._code)
 
 
-def _witnessed(error: SystemExit) -> SystemExit:
-    vars(error)["_witness"] = _ExitWitness(error.code)
-    return error
+class _WitnessedExit:
+    """Stands in for `sys.exit`. Like it, and unlike a function, it does not become a method in a class."""
+
+    def __init__(self, plain_exit: Callable[..., NoReturn]) -> None:
+        self._exit = plain_exit
+        functools.update_wrapper(self, plain_exit)
+
+    def __call__(self, *status: Any) -> NoReturn:
+        try:
+            self._exit(*status)
+        except SystemExit as error:
+            vars(error)["_witness"] = _ExitWitness(error.code)
+            raise
+
+    def __reduce__(self) -> str:
+        return "exit"
 
 
 def _uncaught_exception() -> BaseException | None:
@@ -168,9 +182,5 @@ def watch() -> None:
         finally:
             join_threads()
 
-    @functools.wraps(sys.exit)
-    def exit_with_witness(status: object = None, /) -> NoReturn:
-        raise _witnessed(SystemExit() if status is None else SystemExit(status))
-
     threading._shutdown = shut_down  # type: ignore[attr-defined]
-    sys.exit = exit_with_witness
+    sys.exit = _WitnessedExit(sys.exit)

@@ -1,11 +1,11 @@
 """The one state machine that ends a rank. Every hook on the way out is set here, and moves it on.
 
-    RUNNING    -> FAILED     `fail`: Python begins to shut down after a failure. The coordinator is told, and the
-                             rank's threads and exit handlers go on communicating.
-    either     -> LEAVING    `shut_down`: MPI_Finalize begins, whoever calls it. The peers are told, and served
-                             until all have come this far.
-    LEAVING    -> QUIET      Nothing is in flight, and the engine has stopped.
-    QUIET      -> FINALIZED  `after_python`: MPI_Finalize has returned, and the interpreter is gone.
+    FAILED     by `fail`, as Python begins to shut down after a failure. The coordinator is told, and the
+               rank's threads and exit handlers go on communicating. Any other rank stays RUNNING.
+    LEAVING    by `shut_down`, as MPI_Finalize begins, whoever calls it. The peers are told, and served until
+               all have come this far.
+    QUIET      once nothing is in flight, and the engine has stopped.
+    FINALIZED  by `after_python`, when MPI_Finalize has returned and the interpreter is gone.
 
 A failed job ends by the same steps as any other, so no rank is cut off. From LEAVING on, none needs Python.
 """
@@ -266,8 +266,10 @@ cdef void call_on_leaving(Hook hook) noexcept nogil:
     on_leaving = hook
 
 
-def run_until_finalize(Pml pml not None, bint helper_may_call_mpi, bint lacks_helper, double grace_seconds) -> None:
-    """Start the helper, and have the engine shut down when MPI is finalized. No other thread drives it yet."""
+def run_until_finalize(
+    Pml pml not None, bint helper_may_call_mpi, bint lacks_helper, double grace_seconds
+) -> None:
+    """Start the helper, and have the engine shut down when MPI is finalized. No thread drives it yet."""
     from mpi4py import MPI
 
     global engine, is_out_of_touch

@@ -9,7 +9,8 @@ from ompi_py.pml.departures cimport announce_news, knock
 from ompi_py.pml.engine cimport is_backlogged, leave, program_frames
 from ompi_py.runtime.aborting cimport take_abort_message
 from ompi_py.runtime.control cimport COORDINATOR, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
-from ompi_py.runtime.control cimport IS_UNWINDING, IS_WAITING, LONGEST_CAUSE, PROBES_PYTHON, QUERY, RANK_FAILED
+from ompi_py.runtime.control cimport IS_UNWINDING, IS_WAITING, LONGEST_CAUSE, PROBES_PYTHON, QUERY
+from ompi_py.runtime.control cimport RANK_FAILED
 from ompi_py.runtime.control cimport STALLED, STATE, WATCH_JOB, Cause, Control, control, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64

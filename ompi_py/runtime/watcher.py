@@ -51,7 +51,8 @@ class Vigil:
         self.since = since
         self.next_look = 0.0
         self.departures = 0
-        self.has_knocked = False
+        self.needs: list[Need] | None = None
+        """As they were once, since asking costs as much as the wait has requests."""
         self.is_unwinding: bool | None = None
         self.is_alone = False
         self.activity: int | None = None
@@ -83,7 +84,9 @@ def _to_blame(need: Need, others: Sequence[int], gone: Mapping[int, int], is_qui
 
 
 class Watcher:
-    def __init__(self, inquiry: Inquiry, timeout: float, finds_stalls: bool, detector: Detector | None) -> None:
+    def __init__(
+        self, inquiry: Inquiry, timeout: float, finds_stalls: bool, detector: Detector | None
+    ) -> None:
         self._inquiry = inquiry
         self._timeout = timeout
         self._finds_stalls = finds_stalls
@@ -108,9 +111,9 @@ class Watcher:
             vigil.note(self._inquiry.activity(), absences)
         if absences and (not vigil.killed or vigil.looks_since_kill >= _LOOKS_AFTER_KILL):
             self._raise_if_hopeless(wait, absences, vigil.quiet_looks >= _QUIET_LOOKS)
-        if not vigil.has_knocked and (is_settled or self._inquiry.knows_of_failure):
-            vigil.has_knocked = True
-            for need in self._needs_of(wait):
+        if vigil.needs is None and (is_settled or self._inquiry.knows_of_failure):
+            vigil.needs = self._needs_of(wait)
+            for need in vigil.needs:
                 self._inquiry.knock_on_other_node(need.peer)
         if is_settled:
             self._look_at_settled(wait, vigil)
@@ -119,11 +122,10 @@ class Watcher:
         if vigil.is_unwinding is None:
             vigil.is_unwinding = failure_under_way() is not None
             self._inquiry.spread_unwinding()
-        needs = self._needs_of(wait)
         stall = reports.describe_stall(wait.since)
-        if stall and needs and all(need.kind is not Kind.NOTHING for need in needs):
+        if stall and (needs := self._unmet_needs_of(wait)):
             raise PeerError(f"{stall}, while {describe_wait(self._inquiry, needs)}")
-        is_alone = vigil.is_alone and not any(need.may_be_met_from_outside() for need in needs)
+        is_alone = vigil.is_alone and not any(need.may_be_met_from_outside() for need in vigil.needs or ())
         reports.describe_own_wait(self._finds_stalls and is_alone, vigil.is_unwinding)
         if self._detector is not None:
             self._detector.look(wait, vigil.quiet_looks)
@@ -139,9 +141,13 @@ class Watcher:
     def _needs_of(self, wait: LongWait) -> list[Need]:
         return read_needs(self._inquiry, wait.explain()[1])
 
-    def _time_out(self, wait: LongWait) -> None:
+    def _unmet_needs_of(self, wait: LongWait) -> list[Need]:
+        """None, if it is about to end."""
         needs = self._needs_of(wait)
-        if needs and all(need.kind is not Kind.NOTHING for need in needs):
+        return [] if any(need.kind is Kind.NOTHING for need in needs) else needs
+
+    def _time_out(self, wait: LongWait) -> None:
+        if needs := self._unmet_needs_of(wait):
             raise WaitTimeout(f"{describe_wait(self._inquiry, needs)} (wait_timeout={self._timeout:g} s)")
 
     def _raise_if_hopeless(self, wait: LongWait, gone: Mapping[int, int], is_quiet: bool) -> None:

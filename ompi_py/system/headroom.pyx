@@ -55,7 +55,7 @@ cdef int64_t spare_under(int resource, const char* label) noexcept nogil:
 
 
 cdef int64_t spare_in_cgroup() noexcept nogil:
-    """The page cache does not count: the kernel gives it up before it kills. The labels are of both versions."""
+    """By the labels of either version. The page cache does not count: the kernel gives it up first."""
     if cgroup_usage == NULL:
         return INT64_MAX
     return cgroup_limit - (

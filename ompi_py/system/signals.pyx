@@ -63,7 +63,7 @@ cdef void schedule() noexcept:
 
 
 cdef int run_deferred(void* unused) except -1:
-    """The interpreter calls this before its next bytecode, which may be in the same collective's next wait."""
+    """The interpreter calls this before its next bytecode, which may be in the collective's next wait."""
     global is_scheduled
     is_scheduled = False
     cdef PyObject* frame = PyEval_GetFrame()
@@ -113,7 +113,7 @@ cdef int wrap_those_set(void* unused) except -1:
     for number in _signal.valid_signals():
         handler = get_handler(number)
         if type(handler) is not Wrapper and wrapped(handler) is not handler:
-            sigaction(number, NULL, &action)  # Its flags, and any handler that compiled code has put before it.
+            sigaction(number, NULL, &action)  # Its flags, and any handler of compiled code's in front.
             set_handler(number, wrapped(handler))
             sigaction(number, &action, NULL)
     return 0

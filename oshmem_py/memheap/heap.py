@@ -148,7 +148,7 @@ class Heap:
             arena.release_gaps()
 
     def close(self) -> None:
-        """Give back the pages that no PE views. A segment stays mapped until the last array over it is gone."""
+        """Give back the pages that no PE views. A segment stays mapped until its last array is gone."""
         expire_blocks()
         self.release_gaps()
         self._arenas.clear()

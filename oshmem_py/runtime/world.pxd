@@ -59,7 +59,9 @@ cdef World current  # None unless OpenSHMEM is running.
 cdef World latest  # The last that has run. No World is ever freed.
 cdef uint32_t compiled_collectives  # How many are under way. Each counts itself before it looks at its team.
 
-cdef Outcome check_read(World world, int pe, const Place* source, const void* value, size_t size) noexcept nogil
+cdef Outcome check_read(
+    World world, int pe, const Place* source, const void* value, size_t size
+) noexcept nogil
 cdef int refuse_call(str call) except -1
 cdef int refuse(World world, str call, object kind, str problem) except -1
 
@@ -80,7 +82,8 @@ cdef inline bint has_failed(World world, int pe) noexcept nogil:
 
 cdef inline bint polls_in_vain(World world) noexcept nogil:
     """Any PE could be the one that is to store what this one is looking for."""
-    return is_alert(world) and (load_relaxed(&world.engine.failed_peers) or has_long_been_unwinding(world.engine))
+    cdef Engine* engine = world.engine
+    return is_alert(world) and (load_acquire(&engine.failed_peers) or has_long_been_unwinding(engine))
 
 
 cdef inline Outcome after_read(
@@ -189,8 +192,8 @@ cdef inline bint polls_before(World world, int pe, cpu.Amo amo) noexcept nogil:
 
 
 cdef inline Outcome after_atomic(
-    World world, Outcome outcome, int pe, cpu.Amo amo, const Place* word, uint64_t operand, uint64_t comparand,
-    const uint64_t* old
+    World world, Outcome outcome, int pe, cpu.Amo amo, const Place* word, uint64_t operand,
+    uint64_t comparand, const uint64_t* old
 ) noexcept nogil:
     """One that has changed nothing is a read."""
     if not is_alert(world) or old == NULL or outcome != OK:
@@ -267,10 +270,10 @@ cdef inline Outcome poll(World world, Caller* caller) noexcept nogil:
     return OK if world.engine.remote == NULL else look_around(world.engine, caller)
 
 
-cdef inline Outcome fetch_own(World world, Caller* caller, const Place* signal, uint64_t* seen) noexcept nogil:
+cdef inline Outcome fetch_own(World world, Caller* caller, const Place* word, uint64_t* seen) noexcept nogil:
     cdef Outcome outcome = poll(world, caller)
-    seen[0] = load_acquire64(<uint64_t*>signal.address)
-    return after_read(world, outcome, world.my_pe, signal, seen, sizeof(uint64_t))
+    seen[0] = load_acquire64(<uint64_t*>word.address)
+    return after_read(world, outcome, world.my_pe, word, seen, sizeof(uint64_t))
 
 
 cdef inline bint is_quiet(World world) noexcept nogil:

@@ -191,10 +191,13 @@ cdef bint has_met_unwinding_pe(Engine* engine) noexcept:
     return load_relaxed(&engine.unwinding_peers) or (since and now_ns() - since < LONGEST_PAUSE_IN_POLL)
 
 
-cdef Outcome check_read(World world, int pe, const Place* source, const void* value, size_t size) noexcept nogil:
-    """After a failure, a PE may still save what any has stored. Reading one unchanged word again is a poll."""
+cdef Outcome check_read(
+    World world, int pe, const Place* source, const void* value, size_t size
+) noexcept nogil:
+    """After a failure, a PE may still save what any has stored. Rereading an unchanged word is a poll."""
     cdef uint64_t bits = 0
-    if not (has_failed(world, pe) or size <= sizeof(bits) and polls_in_vain(world)) or not try_lock(&sample.lock):
+    cdef bint is_suspect = has_failed(world, pe) or (size <= sizeof(bits) and polls_in_vain(world))
+    if not is_suspect or not try_lock(&sample.lock):
         return OK
     memcpy(&bits, value, min(size, sizeof(bits)))
     cdef int64_t now = now_ns()

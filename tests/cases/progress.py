@@ -94,7 +94,9 @@ def test_a_native_irecv_moves_while_its_receiver_waits_in_our_barrier(world, nat
 
 BUSY_CALLS = {
     "Sendrecv": lambda: MPI.COMM_SELF.Sendrecv(b"", 0, 0, bytearray(), 0),
-    "Waitall": lambda: MPI.Request.Waitall([MPI.COMM_SELF.Isend(b"", 0), MPI.COMM_SELF.Irecv(bytearray(), 0)]),
+    "Waitall": lambda: MPI.Request.Waitall(
+        [MPI.COMM_SELF.Isend(b"", 0), MPI.COMM_SELF.Irecv(bytearray(), 0)]
+    ),
     "Allreduce": lambda: MPI.COMM_SELF.Allreduce(MPI.IN_PLACE, np.zeros(1)),
     "Iprobe": MPI.COMM_SELF.Iprobe,
 }

@@ -14,10 +14,11 @@ OVERFULL = 2 << 20  # a pipe holds 16 pages, of up to 64 KiB
 
 
 def await_nap(pid):
-    """Return once a rank's main thread, which does nothing else that sleeps, has long been in a wait of ours."""
+    """Return once a rank's main thread, which sleeps in no other way, has long been in a wait of ours."""
 
     def sleeps():
-        return int(Path(f"/proc/{pid}/status").read_text().partition("\nvoluntary_ctxt_switches:")[2].split()[0])
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(status.partition("\nvoluntary_ctxt_switches:")[2].split()[0])
 
     before = sleeps()
     while sleeps() < before + 30:

@@ -18,6 +18,7 @@ def handler(*_):
 
 signal.signal(signal.SIGALRM, handler)  # Before the import, while that of SIGUSR2 is set after it.
 
+import ompi_py  # noqa: E402
 from ompi_py import MPI  # noqa: E402
 from oshmem_py import shmem  # noqa: E402
 
@@ -53,7 +54,7 @@ def check(call, awaits_handler=False):
     call()
 
 
-one, two, is_checked = np.ones(1), np.zeros(2), os.environ.get("OMPI_PY_MCA_pml") == "csum"
+one, two, is_checked = np.ones(1), np.zeros(2), ompi_py.stats()["csum_checked"] > 0
 check(lambda: world.Allreduce(MPI.IN_PLACE, two))
 check(lambda: world.allgather("x" * 100))
 check(lambda: world.gather(1))
