@@ -5,7 +5,6 @@ handler is put in a wrapper, which the `signal` module hides. While handlers are
 notes the signal. Python's own handler of Ctrl-C is left as it is.
 """
 
-from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from posix.signal cimport sigaction, sigaction_t
 cimport cython
@@ -19,7 +18,7 @@ ctypedef int (*PendingCall)(void* argument) except -1
 
 cdef extern from "Python.h":
     int Py_AddPendingCall(PendingCall function, void* argument)
-    PyObject* PyEval_GetFrame()
+    void* PyEval_GetFrame()
 
 
 cdef object set_handler = _signal.signal, get_handler = _signal.getsignal
@@ -66,7 +65,7 @@ cdef int run_deferred(void* unused) except -1:
     """The interpreter calls this before its next bytecode, which may be in the collective's next wait."""
     global is_scheduled
     is_scheduled = False
-    cdef PyObject* frame = PyEval_GetFrame()
+    cdef void* frame = PyEval_GetFrame()
     try:
         while deferred and not deferrals:
             number = min(deferred)
