@@ -198,7 +198,10 @@ def test_a_link_that_loses_every_frame_fails_on_both_sides(csum):
         assert f"ChecksumError on rank {rank}: " in printed, result
         for text in filter(None, (raised, printed)):
             found = re.search(FAILED_LINK + "it loses every frame", text)
-            assert found and {int(found[1]), int(found[2])} == {rank, rank ^ 1}, result
+            assert found, result
+            # A rank that waits also asks after rank 4, which has exited, and may find that link lost first.
+            ends = {int(found[1]), int(found[2])}
+            assert ends == {rank, rank ^ 1} or ends >= {rank, 4}, result
 
 
 def test_a_link_that_loses_every_frame_is_reported_though_all_programs_have_ended(csum):
