@@ -11,8 +11,8 @@ CHECKED = Layout(3, ranks_per_node=2, pml="csum")
 CAUSE = "OSError: the first cause"
 
 
-def play(layout, *scene, runner=(), **mca):
-    return run_python([*runner, PROGRAM, *scene], layout.ranks, mca=layout.mca | mca)
+def play(layout, *scene, **mca):
+    return run_python([PROGRAM, *scene], layout.ranks, mca=layout.mca | mca)
 
 
 @pytest.mark.parametrize("layout", [ONE_NODE, NODES], ids=str)
@@ -81,6 +81,15 @@ def test_survivors_that_wait_for_each_other_unwind(layout, way, status, words):
 def test_a_failed_rank_whose_exit_handler_waits_for_the_others_ends_too():
     result = play(Layout(2), "exit_handler_waits_too")
     assert result.status == 1 and "and no rank can go on" in "".join(result.stderr), result
+
+
+def test_a_failed_ranks_polling_thread_does_not_keep_the_others_waiting():
+    result = play(Layout(2), "listener_outlives_its_rank")
+    assert (result.status, result.stdout[1]) == (1, "stop\n"), result
+
+
+def test_a_rank_that_waits_in_a_finally_clause_waits_for_a_slow_peer():
+    assert play(Layout(2), "slow_peer_of_a_finally_clause").check().stdout[1] == "stop\n"
 
 
 @pytest.mark.parametrize("layout", [ONE_NODE, NODES], ids=str)

@@ -371,6 +371,7 @@ def test_a_probed_message_that_is_dropped_frees_its_sender_though_the_pool_is_fu
 # A value other than the default, for each parameter on which the ranks must agree.
 MUST_MATCH = {
     "on_deadlock": "abort",
+    "exit_grace": "5",
     "segment": "sysv",
     "btl": "^shm",
     "pml": "csum",

@@ -15,6 +15,10 @@ print(ompi_py.stats()["peers"][1 - world.rank]["messages_sent"] > 0)
 """
 BY_HAND = "import mpi4py; mpi4py.rc(initialize=False, finalize=True)\n"
 RUNNER = ("-m", "ompi_py")
+ALONE = """
+world.sendrecv(1, world.rank)
+print(ompi_py.stats()["peers"][world.rank]["transport"])
+"""
 
 
 def run(before, code, ranks=2, **options):
@@ -70,8 +74,8 @@ def test_the_programs_options_and_the_command_lines_hold():
         ompi_py.configure(btl="self,shm")
         assert MPI.Query_thread() == MPI.THREAD_SERIALIZED and mpi4py.rc.initialize is True
     """
-    code = textwrap.dedent(code) + RING + "print(ompi_py.stats()['peers'][1 - world.rank]['transport'])"
-    assert run([*RUNNER, "--mca", "btl", "^shm"], code).check().stdout == ["True\nmpi\n"] * 2
+    code = textwrap.dedent(code) + RING + ALONE
+    assert run([*RUNNER, "--mca", "btl", "^self"], code).check().stdout == ["True\nshm\n"] * 2
 
 
 def test_mpi4pys_own_runner_runs_under_ours():

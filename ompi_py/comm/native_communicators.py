@@ -18,7 +18,7 @@ from ..runtime.statistics import ON_OBJECTS
 from . import native_methods
 from .communicator import create_watching_key, is_accelerated
 from .patching import original, wrap_original
-from .unchecked import _note
+from .unchecked import note_unchecked
 
 _PACKAGES = ("ompi_py.", "oshmem_py.")
 
@@ -55,7 +55,7 @@ def _watch_method(owner: type, name: str) -> None:
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not _is_our_call(sys._getframe()) and _is_native_by_chance(self):
-            _note("communicators that stay native", label, subject)
+            note_unchecked("communicators that stay native", label, subject)
         return native(self, *args, **kwargs)
 
     wrap_original(owner, name, method)

@@ -16,6 +16,7 @@ from ..runtime.serving import serve_peers
 from ..runtime.startup import running
 from ..runtime.statistics import ON_OBJECTS
 from . import native_methods
+from .children import world_ranks_in
 from .patching import original, wrap_original
 
 Method = Callable[..., Any]
@@ -108,9 +109,20 @@ def _exchange_objects(
     return received
 
 
+def _is_within_the_job(comm: MPI.Comm) -> bool:
+    """Spawned and connected processes would not come to the meeting."""
+    groups = [comm.Get_group(), *([MPI.Intercomm(comm).Get_remote_group()] if comm.Is_inter() else [])]
+    try:
+        return all(MPI.UNDEFINED not in world_ranks_in(group) for group in groups)
+    finally:
+        for group in groups:
+            group.Free()
+
+
 def _meeting_first(collective: Method) -> Method:
     def method(self: MPI.Comm, *args: Any, **kwargs: Any) -> Any:
-        self.Ibarrier().Wait()
+        if _is_within_the_job(self):
+            self.Ibarrier().Wait()
         return collective(self, *args, **kwargs)
 
     return method

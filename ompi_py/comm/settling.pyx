@@ -3,6 +3,8 @@
 from cpython.object cimport PyObject
 
 from ompi_py.runtime.orphans cimport settle_orphans
+from ompi_py.system.atomics cimport store_relaxed
+from ompi_py.system.libmpi cimport native_calls
 
 import re
 
@@ -30,6 +32,7 @@ cdef object LOCAL = re.compile(
 
 
 cdef object call_and_settle(object native, PyObject** args, Py_ssize_t count, PyObject* names):
+    store_relaxed(&native_calls, native_calls + 1)
     result = PyObject_Vectorcall(native, args, count, names)
     settle_orphans()
     return result

@@ -40,7 +40,7 @@ _is_watching = False
 _warned_of: dict[str, object] = {}
 
 
-def _note(kind: str, name: str, subject: str) -> None:
+def note_unchecked(kind: str, name: str, subject: str) -> None:
     unchecked_calls[name] += 1
     token = object()
     if _warned_of.setdefault(kind, token) is token:  # In one step, since threads may race.
@@ -57,7 +57,7 @@ def _note(kind: str, name: str, subject: str) -> None:
 
 def note_device_buffer() -> None:
     if _is_watching:
-        _note("device buffers", "device buffer", "the copy between a device and the host")
+        note_unchecked("device buffers", "device buffer", "the copy between a device and the host")
 
 
 def _watch_method(kind: str, owner: type, name: str, only_if_accelerated: bool) -> None:
@@ -68,7 +68,7 @@ def _watch_method(kind: str, owner: type, name: str, only_if_accelerated: bool) 
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not only_if_accelerated or is_accelerated(self):
-            _note(kind, label, subject)
+            note_unchecked(kind, label, subject)
         return inner(self, *args, **kwargs)
 
     override(owner, name, method)

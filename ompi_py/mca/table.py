@@ -91,7 +91,8 @@ FRAMEWORKS = {
 
 def _component_parameter(name: str, framework: Framework) -> Parameter:
     names = tuple(component.name for component in framework.components)
-    return Parameter(name, ComponentList(names), ",".join(names), f"{framework.help}.", must_match=True)
+    default = "ob1" if name == "pml" else ",".join(names)  # A list that names csum asks for it.
+    return Parameter(name, ComponentList(names), default, f"{framework.help}.", must_match=True)
 
 
 _TUNING = (

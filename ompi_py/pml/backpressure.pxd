@@ -69,7 +69,6 @@ cdef inline void weigh_out(Engine* engine, uint64_t weight) noexcept nogil:
     """The message's memory has been freed."""
     cdef uint64_t total = engine.counters.unexpected_bytes - weight
     engine.counters.unexpected_bytes = total
-    engine.unexpected_taken += 1
     if engine.peers_held and total <= engine.unexpected_room // 2:
         release_peers(engine)
     if engine.unexpected_peak > <uint64_t>FIRST_ROOM and total < engine.unexpected_peak // 4:

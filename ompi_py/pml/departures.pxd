@@ -1,6 +1,6 @@
 """What the ranks tell each other of their leaving. The engine's lock is held, unless noted."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
@@ -51,7 +51,13 @@ cdef inline void tell_all_known(Engine* engine, uint8_t standing) noexcept nogil
             give_notice(engine, vc, vc.standing & ~before | standing)
 
 
-cdef inline bint has_long_been_unwinding(Engine* engine) noexcept nogil:
-    """Of some peer, whose exception will not get out while we only poll. It needs no lock."""
-    cdef int64_t held_up = now_ns() - <int64_t>load_relaxed64(&engine.unwinding_since)
-    return load_relaxed(&engine.unwinding_peers) and held_up > <int64_t>3000 * MILLISECOND
+cdef inline bint polls_beside_unwinding_peer(Engine* engine) noexcept nogil:
+    """For each poll, without the lock. Whether they have long kept a peer's exception from getting out."""
+    if not load_relaxed(&engine.unwinding_peers):
+        return False
+    cdef uint64_t now = now_ns(), first = load_relaxed64(&engine.first_poll_ns)
+    if now - load_relaxed64(&engine.last_poll_ns) > 1500 * MILLISECOND or first < engine.unwinding_since:
+        first = now
+    store_relaxed64(&engine.first_poll_ns, first)
+    store_relaxed64(&engine.last_poll_ns, now)
+    return now - first > <uint64_t>3000 * MILLISECOND

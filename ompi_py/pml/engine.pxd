@@ -252,6 +252,8 @@ cdef struct Engine:
     uint32_t held_messages  # Unexpected ones that WAS_HELD marks, and that are not being fetched.
     uint32_t last_to_unwind
     uint64_t unwinding_since
+    uint64_t first_poll_ns  # Of those that have followed each other since then.
+    uint64_t last_poll_ns
     uint64_t stalled_before  # The waits that began before then can never end.
     uint64_t last_poke_ns
     uint64_t last_tended_ns
@@ -296,7 +298,7 @@ cdef struct Engine:
     uint32_t peers_held  # How many have been told IS_FULL.
     uint64_t unexpected_room  # See backpressure.pxd.
     uint64_t unexpected_peak  # Since memory was last given back.
-    uint64_t unexpected_taken
+    bint has_raised_failure  # The program has been told of `failure`.
     uint8_t standing  # The NOTICE bits that are for all peers.
     bint has_exited  # The program is over, and the engine only serves its peers.
     FaultCounts faults

@@ -11,7 +11,7 @@ from ompi_py.channel.layout cimport POSTER_TEXT, Poster, Presence
 from ompi_py.channel.lifeline cimport presence_of
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.departures cimport has_long_been_unwinding, knock
+from ompi_py.pml.departures cimport polls_beside_unwinding_peer, knock
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, IS_UNWINDING, Engine, Request, Unexpected
 from ompi_py.pml.engine cimport has_transfers, leave, length_of, program_frames, unexpected_of
 from ompi_py.pml.matching cimport Entry
@@ -171,7 +171,7 @@ cdef class Inquiry:
         cdef Engine* engine = self.engine
         cdef Presence presence
         cdef int rank, neighbour, heard
-        with_unwinding = with_unwinding and has_long_been_unwinding(engine)
+        with_unwinding = with_unwinding and polls_beside_unwinding_peer(engine)
         gone = {}
         for rank in range(engine.size):
             neighbour = engine.node.node_ranks[rank]

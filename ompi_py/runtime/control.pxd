@@ -34,7 +34,9 @@ cdef enum:
     IS_BUSY = 16  # A transfer is under way.
     IS_FAILED = 32
     IS_CONSEQUENCE = 64  # It has failed with PeerError.
-    PROBES_PYTHON = 128  # Of a QUERY.
+    HAS_ONLY_DAEMONS = 128  # As IS_ALONE, but for daemon threads.
+    IS_POLLING = 256  # It has failed, and a thread of its program goes on polling.
+    PROBES_PYTHON = 512  # Of a QUERY.
 
 
 cdef struct Control:

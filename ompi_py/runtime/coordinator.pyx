@@ -18,7 +18,7 @@ from posix.unistd cimport usleep
 from ompi_py.runtime.aborting cimport abort_job
 from ompi_py.runtime.control cimport IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE, IS_UNWINDING
 from ompi_py.runtime.control cimport IS_WAITING, PROBES_PYTHON, QUERY, RANK_FAILED, STALLED, Cause, control
-from ompi_py.runtime.control cimport precedes, tell
+from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_POLLING, precedes, tell
 from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 from ompi_py.system.threads cimport start_thread
@@ -44,6 +44,7 @@ cdef struct Member:
 cdef struct Survey:
     int dying  # Gone, or on the way there because of a PeerError.
     int waiting
+    int polling
     int stuck  # Neither waiting nor running Python.
     int moving
     int moving_to_die
@@ -126,12 +127,13 @@ cdef bint pause(Caller* caller, int64_t ns) noexcept nogil:
     return not (is_over or engine.failure)
 
 
-cdef bint ask(Caller* caller, int start, int end, bint is_failing) noexcept nogil:
+cdef bint ask(Caller* caller, int start, int end) noexcept nogil:
     global answers_due
+    cdef uint32_t flags = PROBES_PYTHON if first.header.status else 0
     cdef int rank
     for rank in range(start, end):
         answers_due += 1
-        if not tell(engine, rank, QUERY, control(rank, 0, PROBES_PYTHON if is_failing else 0), NULL, 0):
+        if not tell(engine, rank, QUERY, control(rank, 0, flags), NULL, 0):
             answers_due -= 1
             members[rank].still_for = 0
     while pause(caller, WAVE_INTERVAL):
@@ -141,7 +143,7 @@ cdef bint ask(Caller* caller, int start, int end, bint is_failing) noexcept nogi
 
 
 cdef inline bint is_at_work(const Member* member) noexcept nogil:
-    return not member.state.flags & (IS_GONE | IS_ALONE | IS_UNWINDING)
+    return not member.state.flags & (IS_GONE | HAS_ONLY_DAEMONS)
 
 
 cdef int find_worker() noexcept nogil:
@@ -152,24 +154,36 @@ cdef int find_worker() noexcept nogil:
     return -1
 
 
-cdef Survey survey(bint is_failing) noexcept nogil:
-    cdef Survey found = Survey(0, 0, 0, 0, 0, -1, -1, grace, 0)
-    cdef int64_t enough = STALL_AFTER_FAILURE if is_failing else STALL_AFTER_EXIT
+cdef int find_culprit() noexcept nogil:
+    """Why the job is ending, if no rank has failed. Negative if it is not."""
+    cdef int rank, culprit = -1
+    for rank in range(engine.size):
+        if members[rank].state.flags & IS_UNWINDING:
+            return rank
+        if members[rank].state.flags & IS_GONE and culprit < 0:
+            culprit = rank
+    return culprit
+
+
+cdef Survey survey() noexcept nogil:
+    """Without a failure, we must be surer that nothing else could end a wait."""
+    cdef Survey found = Survey(0, 0, 0, 0, 0, 0, find_culprit(), -1, grace, 0)
+    cdef int64_t enough = STALL_AFTER_FAILURE if first.header.status else STALL_AFTER_EXIT
+    cdef uint32_t flags, sure_to_wait = IS_WAITING if first.header.status else IS_ALONE
     cdef const Member* member
-    cdef uint32_t flags
     cdef int rank
+    if not first.header.status and found.culprit >= 0 and members[found.culprit].state.flags & IS_UNWINDING:
+        sure_to_wait = HAS_ONLY_DAEMONS
     for rank in range(engine.size):
         member, flags = &members[rank], members[rank].state.flags
         found.balance += member.state.balance
         found.dying += flags & (IS_GONE | IS_CONSEQUENCE) != 0
-        if flags & IS_UNWINDING or (flags & IS_GONE and found.culprit < 0):
-            found.culprit = rank
         if member.still_for < enough:
             found.moving += 1
             found.moving_to_die += flags & (IS_GONE | IS_CONSEQUENCE) != 0
-        elif flags & IS_GONE:
-            pass
-        elif flags & (IS_WAITING if is_failing else IS_ALONE) and not member.was_told:
+        elif flags & (IS_GONE | IS_POLLING):
+            found.polling += flags & IS_POLLING != 0
+        elif flags & sure_to_wait and not member.was_told:
             found.waiting += 1
         else:
             found.stuck += 1
@@ -214,7 +228,7 @@ cdef void deal_with_stuck(const Survey* found) noexcept nogil:
             announce(found, False)
     elif found.waiting:
         release_waiters(found.culprit)
-    else:
+    elif not found.polling:
         announce(found, True)
         unlock(&engine.sink.lock)
         abort_job(first.header.status)
@@ -223,34 +237,31 @@ cdef void deal_with_stuck(const Survey* found) noexcept nogil:
 cdef void* run(void* unused) noexcept nogil:
     global worker
     cdef Caller caller = native_caller(False)
-    cdef bint is_failing = False
     cdef int rank, dying = 0, cascade = 0
+    cdef bint only_deaths_go_on
     cdef Survey found
     lock(&engine.sink.lock, &caller)
     while not is_over:
-        is_failing |= first.header.status != 0
-        if worker >= 0 and not is_failing:
+        if worker >= 0 and not first.header.status:
             rank = worker
-            if not ask(&caller, rank, rank + 1, False):
+            if not ask(&caller, rank, rank + 1):
                 break
             worker = worker if is_at_work(&members[rank]) else -1
             continue
         worker = engine.size
-        if not ask(&caller, 0, engine.size, is_failing):
+        if not ask(&caller, 0, engine.size):
             break
-        found = survey(is_failing)
-        cascade += is_failing and found.dying > dying and found.moving == found.moving_to_die
+        if worker >= 0:  # Or a rank has asked for us during the wave, and its state may be older.
+            worker = find_worker()
+        found = survey()
+        only_deaths_go_on = first.header.status and found.moving == found.moving_to_die
+        cascade += only_deaths_go_on and found.dying > dying
         dying = found.dying
         if found.stuck:
             if first.header.status and grace and not found.moving:
                 deal_with_stuck(&found)
         elif found.waiting and (first.header.status or found.culprit >= 0):
-            if (not found.moving and found.balance == 0) or (
-                cascade >= WAVES_OF_A_CASCADE and found.moving == found.moving_to_die
-            ):
+            if found.moving == found.balance == 0 or (only_deaths_go_on and cascade >= WAVES_OF_A_CASCADE):
                 release_waiters(found.culprit)
-        is_failing = found.culprit >= 0 and members[found.culprit].state.flags & IS_UNWINDING
-        if worker >= 0:  # Or a rank has asked for us during the wave, and its state may be older.
-            worker = find_worker()
     unlock(&engine.sink.lock)
     return NULL

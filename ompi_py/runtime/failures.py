@@ -7,13 +7,11 @@ It looks at what Python has reported once Python begins to shut down, before any
 from __future__ import annotations
 
 import contextlib
-import functools
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from types import FrameType, ModuleType
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..errors import ParameterError, PeerError
 from ..mca import settings
@@ -23,7 +21,6 @@ from .fork import is_forked_child
 Error = TypeVar("Error", bound=BaseException)
 
 _ending: BaseException | None = None
-_is_under_runner = False
 
 
 class Failure(NamedTuple):
@@ -44,39 +41,9 @@ def is_common(error: BaseException) -> bool:
 
 
 def note_ending(error: BaseException) -> None:
-    """For a runner, which sees every SystemExit too."""
-    global _ending, _is_under_runner
-    _ending, _is_under_runner = error, True
-
-
-class _ExitWitness:
-    """Goes with a SystemExit, of which Python keeps no record. With no frame left, nothing has caught it."""
-
-    def __init__(self, code: object) -> None:
-        self._code = code
-
-    def __del__(self) -> None:
-        global _ending
-        if sys._getframe().f_back is None and threading.get_ident() == threading.main_thread().ident:
-            _ending = _ending or SystemExit(self._code)
-
-
-class _WitnessedExit:
-    """Stands in for `sys.exit`. Like it, and unlike a function, it does not become a method in a class."""
-
-    def __init__(self, plain_exit: Callable[..., NoReturn]) -> None:
-        self._exit = plain_exit
-        functools.update_wrapper(self, plain_exit)
-
-    def __call__(self, *status: Any) -> NoReturn:
-        try:
-            self._exit(*status)
-        except SystemExit as error:
-            vars(error)["_witness"] = _ExitWitness(error.code)
-            raise
-
-    def __reduce__(self) -> str:
-        return "exit"
+    """For a runner, which sees SystemExit too. Python keeps no record of that."""
+    global _ending
+    _ending = error
 
 
 def _uncaught_exception() -> BaseException | None:
@@ -94,13 +61,13 @@ def _settings() -> Settings:
         return Settings({}, {})
 
 
-def _is_wanted() -> bool:
+def counts_failures() -> bool:
     is_interactive = sys.flags.inspect or hasattr(sys, "ps1")
     return not is_interactive and not is_forked_child() and _settings().is_on("abort_on_exception")
 
 
 def _failure_by(error: BaseException | None) -> Failure | None:
-    if error is None or isinstance(error, GeneratorExit) or is_common(error) or not _is_wanted():
+    if error is None or isinstance(error, GeneratorExit) or is_common(error) or not counts_failures():
         return None
     if isinstance(error, SystemExit):
         status = error.code % 256 if isinstance(error.code, int) else int(error.code is not None)
@@ -113,12 +80,27 @@ def _failure_by(error: BaseException | None) -> Failure | None:
 
 
 def _will_reraise(frame: FrameType) -> bool:
-    """True in a `finally` clause and on leaving a `with` block. False in an `except` clause that ends."""
+    """Whether every way on from here raises before the handler ends, as in `finally` but not in `except`."""
     import dis
 
-    ahead = (step.opname for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
-    endings = (name for name in ahead if name in ("RERAISE", "RAISE_VARARGS", "POP_EXCEPT"))
-    return next(endings, "POP_EXCEPT") != "POP_EXCEPT"
+    steps = list(dis.get_instructions(frame.f_code))
+    places = {step.offset: place for place, step in enumerate(steps)}
+    here = max(place for offset, place in places.items() if offset <= frame.f_lasti)
+    if steps[here].opname == "WITH_EXCEPT_START":  # An `__exit__` seldom swallows the exception.
+        return True
+    ahead, seen = [here + 1], set()
+    while ahead:
+        place = ahead.pop()
+        name = steps[place].opname
+        if name == "POP_EXCEPT" or name.startswith("RETURN_"):
+            return False
+        if place not in seen and name not in ("RERAISE", "RAISE_VARARGS"):
+            seen.add(place)
+            if "JUMP" in name or name in ("FOR_ITER", "SEND"):
+                ahead.append(places[steps[place].argval])
+            if not name.startswith(("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE")):
+                ahead.append(place + 1)
+    return True
 
 
 def failure_under_way() -> Failure | None:
@@ -148,7 +130,7 @@ def _fail_if_ended_badly() -> None:
         if mpi.COMM_WORLD.size > 1 or mpi.Comm.Get_parent():
             if not (failure.is_consequence or isinstance(error, SystemExit)):
                 _say(mpi.COMM_WORLD.rank, f"has failed with {failure.cause}")
-        elif not _is_under_runner:  # Under one, it may have spawned.
+        elif _ending is None:  # Under a runner, it may have spawned.
             return
     try:
         from .lifetime import fail
@@ -161,7 +143,7 @@ def _fail_if_ended_badly() -> None:
 def abort_if_stranding(error: Exception) -> None:
     """For a failure in the midst of collective calls, which the peers can never leave, caught or not."""
     mpi = _started_mpi()
-    if mpi is not None and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1 and _is_wanted():
+    if mpi is not None and not mpi.Is_finalized() and mpi.COMM_WORLD.size > 1 and counts_failures():
         sys.__excepthook__(type(error), error, error.__traceback__)
         _say(mpi.COMM_WORLD.rank, "ends the job because of that failure, of which the others cannot be told")
         try:
@@ -183,4 +165,3 @@ def watch() -> None:
             join_threads()
 
     threading._shutdown = shut_down  # type: ignore[attr-defined]
-    sys.exit = _WitnessedExit(sys.exit)

@@ -5,14 +5,14 @@
     LEAVING    by `shut_down`, as MPI_Finalize begins, whoever calls it. The peers are told, and served until
                all have come this far.
     QUIET      once nothing is in flight, and the engine has stopped.
-    FINALIZED  by `after_python`, when MPI_Finalize has returned and the interpreter is gone.
+    FINALIZED  by `finalize`, when MPI_Finalize has returned and the interpreter is gone.
 
 A failed job ends by the same steps as any other, so no rank is cut off. From LEAVING on, none needs Python.
 """
 
 from libc.signal cimport SIGINT
 from libc.stdint cimport int64_t, uint32_t
-from libc.stdio cimport fflush, fprintf, stderr
+from libc.stdio cimport fflush, fprintf, snprintf, stderr
 from libc.stdlib cimport atexit, exit
 from posix.types cimport pid_t
 from posix.unistd cimport _exit, getpid, usleep
@@ -31,7 +31,8 @@ from ompi_py.runtime.helper cimport start_helper, stop_helper
 from ompi_py.runtime.orphans cimport release_at_shutdown
 from ompi_py.runtime.reports cimport first_status, has_reported_failure, open_reports, report_failure
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
-from ompi_py.system.caller cimport FORKED, STOPPED, Caller, drop_gil, lock, native_caller, retake_gil
+from ompi_py.system.caller cimport CHECKSUM_FAILED, FORKED, STOPPED, Caller, drop_gil, lock, native_caller
+from ompi_py.system.caller cimport python_caller, retake_gil
 from ompi_py.system.interpreter cimport Py_IsInitialized, close_python, has_gil, own_thread_state
 from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
 from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, reserve_mpi
@@ -39,14 +40,24 @@ from ompi_py.system.threads cimport start_thread
 
 import atexit as python_atexit
 import os
+import sys
 
-from ompi_py.runtime.failures import failure_under_way
+from ompi_py.runtime.failures import counts_failures, failure_under_way
 from ompi_py.runtime.open_mpi import keep_helper_to_transports
 from ompi_py.system import libmpi
 
 
 cdef extern from "Python.h" nogil:
     int Py_AtExit(void (*function)() noexcept nogil)
+
+
+cdef extern from "<stdlib.h>" nogil:
+    """
+    #ifndef __GLIBC__
+    #define on_exit(function, argument) -1
+    #endif
+    """
+    int on_exit(void (*function)(int, void*) noexcept nogil, void* argument)
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -71,6 +82,7 @@ cdef Engine* engine = NULL
 cdef pid_t finalizing_process = 0  # The one that is to call MPI_Finalize, if no other code will.
 cdef int status = 0  # With which the program has failed.
 cdef double grace = 0
+cdef bint counts_exit_status = False
 cdef bint is_hooked = False
 cdef bint is_out_of_touch = False  # Ranks that are in native MPI do not hear the coordinator.
 cdef bint has_mpi_to_itself = False
@@ -81,21 +93,33 @@ cdef Hook on_leaving = NULL
 cdef list on_end_of_python = []
 
 
-def fail(mpi, failure, double grace_seconds) -> None:
-    global finalizing_process, grace, status
-    libmpi.load(mpi)
-    hook_exit()
-    finalizing_process, grace, status = getpid(), grace_seconds, failure.status
+cdef void become_failed(int code, const char* cause, bint is_consequence, Caller* caller) noexcept nogil:
+    global finalizing_process, status
+    finalizing_process, status = getpid(), code
     if load_acquire(&state) == RUNNING:
         store_release(&state, FAILED)
-        report_failure(failure.status, failure.cause, failure.is_consequence)
+        report_failure(caller, status, cause, is_consequence)
+
+
+def fail(mpi, failure, double grace_seconds) -> None:
+    global grace
+    cdef Caller caller = python_caller()
+    cdef bytes cause = failure.cause.encode(errors="replace")
+    libmpi.load(mpi)
+    hook_exit()
+    grace = grace_seconds
+    become_failed(failure.status, cause, failure.is_consequence, &caller)
+    retake_gil(&caller)
 
 
 cdef void report_failure_under_way() noexcept with gil:
     """For `finally: MPI.Finalize()`."""
+    cdef Caller caller = python_caller()
     failure = failure_under_way()
     if failure is not None:
-        report_failure(failure.status, failure.cause, failure.is_consequence)
+        cause = failure.cause.encode(errors="replace")
+        report_failure(&caller, failure.status, cause, failure.is_consequence)
+        retake_gil(&caller)
 
 
 cdef void clear_mpi_of_other_threads() noexcept nogil:
@@ -117,7 +141,7 @@ cdef void clear_mpi_of_other_threads() noexcept nogil:
 cdef void shut_down() noexcept nogil:
     global has_drained
     cdef Caller caller = native_caller(True), finalizer = native_caller(True)
-    if load_relaxed(&engine.failure) in (FORKED, STOPPED):
+    if load_relaxed(&engine.failure) == FORKED or load_acquire(&state) >= LEAVING:
         return
     if not Py_IsInitialized():
         note_python_is_gone()
@@ -148,6 +172,11 @@ cdef void shut_down() noexcept nogil:
     retake_gil(&finalizer)
 
 
+cdef inline bint awaits_exit_status() noexcept nogil:
+    """Python does not tell of `sys.exit`. If finalizing is ours to do, that can wait for the C library."""
+    return counts_exit_status and getpid() == finalizing_process and load_acquire(&state) == RUNNING
+
+
 cdef void before_finalize() noexcept nogil:
     """Take the helper out of MPI, and then let that take itself apart.
 
@@ -157,7 +186,7 @@ cdef void before_finalize() noexcept nogil:
     global holds_session
     if load_relaxed(&engine.failure) == FORKED:
         return
-    if not (Py_IsInitialized() or mpi_is_finalized()):
+    if not (Py_IsInitialized() or mpi_is_finalized() or awaits_exit_status()):
         shut_down()
     clear_mpi_of_other_threads()
     if holds_session:
@@ -183,6 +212,11 @@ cdef void* limit_finalize(void* unused) noexcept nogil:
     return NULL
 
 
+cdef void start_grace() noexcept nogil:
+    if status and grace and getpid() == finalizing_process:
+        start_thread(b"ompi-py-grace", limit_finalize)
+
+
 @cython.internal
 cdef class LastExitHandler:
     """`atexit` drops its handlers once all have run. Next, the interpreter takes itself apart."""
@@ -193,14 +227,12 @@ cdef class LastExitHandler:
     def __dealloc__(self):
         if engine == NULL or load_relaxed(&engine.failure) != FORKED:
             close_python()
-        if status and grace and getpid() == finalizing_process:
-            start_thread(b"ompi-py-grace", limit_finalize)
+        start_grace()
         for function in on_end_of_python:
             function()
 
 
-cdef void after_python() noexcept nogil:
-    note_python_is_gone()
+cdef void finalize() noexcept nogil:
     if getpid() == finalizing_process:
         if engine != NULL:
             before_finalize()
@@ -214,6 +246,29 @@ cdef void after_python() noexcept nogil:
     # They also mix the ranks' statuses, and Python would end itself by the signal after Ctrl-C.
     if status and first_status() and (first_status() != status or status == 128 + SIGINT):
         exit(first_status())
+    if not status and load_relaxed(&engine.failure) == CHECKSUM_FAILED and not engine.has_raised_failure:
+        exit(1)
+
+
+cdef void finalize_with_status(int code, void* unused) noexcept nogil:
+    global counts_exit_status
+    cdef Caller caller = native_caller(True)
+    cdef char cause[32]
+    counts_exit_status = False
+    if code % 256:
+        snprintf(cause, sizeof(cause), b"exit status %d", code & 255)
+        become_failed(code & 255, cause, False, &caller)
+        start_grace()
+    finalize()
+
+
+cdef void after_python() noexcept nogil:
+    """A handler that is set this late runs first, before any library has taken itself apart."""
+    global counts_exit_status
+    note_python_is_gone()
+    if not awaits_exit_status() or on_exit(finalize_with_status, NULL) != 0:
+        counts_exit_status = False
+        finalize()
 
 
 cdef void after_foreign_finalize() noexcept nogil:
@@ -272,8 +327,9 @@ def run_until_finalize(
     """Start the helper, and have the engine shut down when MPI is finalized. No thread drives it yet."""
     from mpi4py import MPI
 
-    global engine, is_out_of_touch
-    engine, is_out_of_touch = pml.engine, lacks_helper
+    global counts_exit_status, engine, grace, is_out_of_touch
+    engine, grace, is_out_of_touch = pml.engine, grace_seconds, lacks_helper
+    counts_exit_status = engine.size > 1 and bool(sys.orig_argv) and counts_failures()  # Unless embedded.
     open_aborting(engine)
     open_reports(engine, <int64_t>(grace_seconds * 1e9))
     if helper_may_call_mpi and engine.remote != NULL:

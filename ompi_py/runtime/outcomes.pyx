@@ -97,6 +97,7 @@ cpdef str describe(Outcome outcome, Pml pml):
     if outcome == caller.TRANSPORT_FAILED:
         return "a frame arrived damaged or out of order, so communication has been stopped"
     if outcome == caller.CHECKSUM_FAILED:
+        pml.engine.has_raised_failure = True
         return describe_damage(pml.hosts, **pml.damage)
     if outcome == caller.REFUSED_BY_TARGET:
         return "the target refused an access that lies outside its symmetric heap"

@@ -5,7 +5,7 @@ from ompi_py.system.caller cimport Caller
 
 
 cdef void open_reports(Engine* engine, int64_t grace_ns) noexcept nogil
-cdef int report_failure(int status, str cause, bint is_consequence) except -1
+cdef void report_failure(Caller* caller, int status, const char* cause, bint is_consequence) noexcept nogil
 cdef void ask_for_watch(Caller* caller) noexcept nogil
 cdef bint has_reported_failure() noexcept nogil
 cdef int first_status() noexcept nogil

@@ -1,7 +1,7 @@
 """What a rank tells the coordinator of a job's end, and what it hears from it."""
 
 from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, strlen
 from posix.resource cimport RUSAGE_SELF, getrusage, rusage
 
 from ompi_py.channel.vc cimport VC
@@ -10,7 +10,7 @@ from ompi_py.pml.engine cimport is_backlogged, leave, program_frames
 from ompi_py.runtime.aborting cimport take_abort_message
 from ompi_py.runtime.control cimport COORDINATOR, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
 from ompi_py.runtime.control cimport IS_UNWINDING, IS_WAITING, LONGEST_CAUSE, PROBES_PYTHON, QUERY
-from ompi_py.runtime.control cimport RANK_FAILED
+from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_POLLING, RANK_FAILED
 from ompi_py.runtime.control cimport STALLED, STATE, WATCH_JOB, Cause, Control, control, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
@@ -21,6 +21,9 @@ from ompi_py.system.linux cimport MILLISECOND, now_ns
 
 cdef enum:
     LEAST_STALLED_WAIT = 500 * MILLISECOND  # A younger wait has begun since the coordinator looked.
+    LONGEST_PAUSE_IN_POLLING = 1500 * MILLISECOND
+    # 8 MiB. One compiled call that writes a checkpoint is not stuck, while a log keeps no job alive.
+    BLOCKS_OF_PROGRESS = 1 << 14
 
 
 # All under the engine's lock.
@@ -29,6 +32,8 @@ cdef Cause own, first
 cdef Control stall
 cdef uint32_t described_wait = 0  # The engine's `long_waits` when the next was set.
 cdef uint32_t wait_flags = 0
+cdef uint32_t turns_seen = 0
+cdef int64_t polled_at = 0
 
 
 cdef void open_reports(Engine* opened, int64_t grace_ns) noexcept nogil:
@@ -38,17 +43,30 @@ cdef void open_reports(Engine* opened, int64_t grace_ns) noexcept nogil:
     open_coordinator(engine, grace_ns)
 
 
+cdef bint only_polls() noexcept nogil:
+    """Of a failed rank, whose listening thread may never hear the word to stop."""
+    global turns_seen, polled_at
+    if load_relaxed(&engine.turns) != turns_seen and not load_relaxed(&engine.mailbox.waiting_threads):
+        polled_at = now_ns()
+    turns_seen = load_relaxed(&engine.turns)
+    return own.header.status and not engine.has_exited and now_ns() - polled_at < LONGEST_PAUSE_IN_POLLING
+
+
 cdef Control own_state() noexcept nogil:
     cdef Control state = control(engine.rank, 0, own.header.flags)
     cdef uint32_t waits = load_relaxed(&engine.long_waits)
     cdef rusage used
-    getrusage(RUSAGE_SELF, &used)  # One compiled call that writes a checkpoint is not stuck.
-    state.activity = program_frames(engine) + python_progress() + <uint64_t>used.ru_oublock
+    state.activity = program_frames(engine)
     state.balance = (engine.counters.frames_sent - engine.control_frames_sent) - (
         engine.counters.frames_received - engine.control_frames_received
     )
     if engine.directs_arriving or is_backlogged(engine):
         state.flags |= IS_BUSY
+    if only_polls():
+        state.flags |= IS_POLLING
+        return state
+    getrusage(RUSAGE_SELF, &used)
+    state.activity += python_progress() + <uint64_t>used.ru_oublock // BLOCKS_OF_PROGRESS
     if engine.has_exited:
         state.flags |= IS_GONE
         return state
@@ -95,22 +113,17 @@ cdef bint take_control(
     return True
 
 
-cdef int report_failure(int status, str cause, bint is_consequence) except -1:
+cdef void report_failure(Caller* caller, int status, const char* cause, bint is_consequence) noexcept nogil:
     """Only the first counts."""
-    cdef bytes text = cause.encode(errors="replace")[:LONGEST_CAUSE].decode(errors="ignore").encode()
-    cdef const char* characters = text
-    cdef size_t length = len(text)
-    cdef Caller caller = python_caller()
+    cdef size_t length = min(strlen(cause), <size_t>LONGEST_CAUSE)
     if engine == NULL or engine.size == 1 or load_relaxed(&engine.failure):
-        return 0
-    lock(&engine.sink.lock, &caller)
+        return
+    lock(&engine.sink.lock, caller)
     if not own.header.status:
         own.header = control(engine.rank, status, IS_FAILED | (IS_CONSEQUENCE if is_consequence else 0))
-        memcpy(own.text, characters, length)
+        memcpy(own.text, cause, length)
         tell(engine, COORDINATOR, RANK_FAILED, own.header, own.text, length)
-    leave(engine, &caller)
-    retake_gil(&caller)
-    return 0
+    leave(engine, caller)
 
 
 cdef void ask_for_watch(Caller* caller) noexcept nogil:
@@ -129,14 +142,15 @@ cdef int first_status() noexcept nogil:
     return first.header.status
 
 
-def describe_own_wait(bint is_alone, bint is_unwinding) -> None:
+def describe_own_wait(bint is_alone, bint has_only_daemons, bint is_unwinding) -> None:
     """For the watcher of a long wait."""
     global described_wait, wait_flags
     cdef Caller caller = python_caller()
     lock(&engine.sink.lock, &caller)
     cdef bint is_new = described_wait != load_relaxed(&engine.long_waits)
     described_wait = load_relaxed(&engine.long_waits)
-    wait_flags = (IS_ALONE if is_alone else 0) | (IS_UNWINDING if is_unwinding else 0)
+    wait_flags = (IS_ALONE if is_alone else 0) | (HAS_ONLY_DAEMONS if has_only_daemons else 0)
+    wait_flags |= IS_UNWINDING if is_unwinding else 0
     unlock(&engine.sink.lock)
     if is_unwinding and is_new:
         ask_for_watch(&caller)
@@ -152,7 +166,7 @@ def describe_failure(int rank) -> str:
     retake_gil(&caller)
     if not known.header.status or known.header.rank != rank:
         return f"rank {rank} has failed"
-    return f"rank {rank} has failed ({known.text[:known.length].decode(errors='replace')})"
+    return f"rank {rank} has failed ({known.text[:known.length].decode(errors='ignore')})"
 
 
 def describe_alert() -> str:

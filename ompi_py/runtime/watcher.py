@@ -8,6 +8,7 @@ from __future__ import annotations
 import _thread
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 
@@ -29,6 +30,12 @@ _SETTLED_SECONDS = 0.5  # Shorter waits send no knock and put up no poster.
 _LONGEST_PAUSE = 0.2  # Between looks, which cost more than the rest of an idle wait.
 _SHORT_TIMEOUT = 5  # It explains a wait as soon as the table would, and the program may go on after it.
 _FATES = {EXITED: "has exited", KILLED: "was killed", UNWINDING: "has an exception under way"}
+
+
+def _has_only_daemons() -> bool:
+    """Beside this thread, which is the main one."""
+    others = set(threading.enumerate()) - {threading.main_thread()}
+    return threading.get_ident() == threading.main_thread().ident and all(thread.daemon for thread in others)
 
 
 def _is_alone() -> bool:
@@ -120,13 +127,17 @@ class Watcher:
 
     def _look_at_settled(self, wait: LongWait, vigil: Vigil) -> None:
         if vigil.is_unwinding is None:
-            vigil.is_unwinding = failure_under_way() is not None
+            is_finalizing = any(need.kind is Kind.ROLL_CALL for need in vigil.needs or ())
+            vigil.is_unwinding = bool(sys.exc_info()[0] if is_finalizing else failure_under_way())
             self._inquiry.spread_unwinding()
         stall = reports.describe_stall(wait.since)
         if stall and (needs := self._unmet_needs_of(wait)):
             raise PeerError(f"{stall}, while {describe_wait(self._inquiry, needs)}")
-        is_alone = vigil.is_alone and not any(need.may_be_met_from_outside() for need in vigil.needs or ())
-        reports.describe_own_wait(self._finds_stalls and is_alone, vigil.is_unwinding)
+        needs_peers = self._finds_stalls and not any(map(Need.may_be_met_from_outside, vigil.needs or ()))
+        is_alone = needs_peers and vigil.is_alone
+        reports.describe_own_wait(
+            is_alone, is_alone or (needs_peers and _has_only_daemons()), vigil.is_unwinding
+        )
         if self._detector is not None:
             self._detector.look(wait, vigil.quiet_looks)
 

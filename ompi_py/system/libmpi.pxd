@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 
 ctypedef uintptr_t Handle  # Any MPI handle: an int in MPICH, a pointer in Open MPI and the standard ABI.
@@ -14,6 +14,7 @@ cdef struct MpiStatus:
 
 
 cdef bint handles_are_narrow
+cdef uint32_t native_calls  # Counts the program's calls through mpi4py. Written with the GIL.
 
 
 cdef inline MpiRequest* request_slot(void* handles, size_t index) noexcept nogil:

@@ -6,7 +6,6 @@ stack to itself. Only a handle that MPI stores needs its true width.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport uint32_t
 from posix.dlfcn cimport dlopen, dlsym
 
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, store_release

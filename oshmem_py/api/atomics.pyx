@@ -3,6 +3,7 @@
 from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport INCREMENT, INTEGERS, INTEGERS_OR_FLOATS, Elements, Operand, atomic_ops
 from oshmem_py.api.checks cimport check_array, check_peer, check_single, check_words, convert, look_up
@@ -51,7 +52,10 @@ cdef object run(str call, Amo amo, bint fetches, target, value, cond, pe, ctx):
     retake_gil(&caller)
     if outcome != OK:
         world.check(call, outcome, None)
-    return to_number(old, update.element) if fetches else None
+    if not fetches:
+        return None
+    settle_orphans()
+    return to_number(old, update.element)
 
 
 cdef int start(str call, Amo amo, fetch, target, value, cond, pe, ctx) except -1:

@@ -39,7 +39,14 @@ def _links_to_core(dispatcher: Any) -> bool:
 
 def _overloads_of(kind: Any) -> Iterator[Any]:
     caches = (getattr(template, "_impl_cache", {}) for template in kind.templates)
-    return (dispatcher for cache in caches for dispatcher, _ in cache.values())
+    entries = (entry for cache in caches for entry in cache.values())
+    return (entry[0] for entry in entries if isinstance(entry, tuple))  # An intrinsic keeps signatures there.
+
+
+def _is_programs_method(kind: Any) -> bool:
+    """One that the program added with `overload_method`."""
+    function = getattr(kind.template, "_overload_func", None)
+    return function is not None and not function.__module__.startswith("numba.")
 
 
 def _may_call_core(kind: Any) -> bool:
@@ -47,6 +54,8 @@ def _may_call_core(kind: Any) -> bool:
         return _links_to_core(kind.dispatcher)
     if isinstance(kind, types.Function):
         return kind.typing_key in _calls or any(map(_links_to_core, _overloads_of(kind)))
+    if isinstance(kind, types.BoundFunction):
+        return _is_programs_method(kind)
     return isinstance(kind, _OPAQUE)
 
 

@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 cimport cython
 cimport numpy as cnp
 
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport check_handle, free_words
 from oshmem_py.api.handles cimport Words
@@ -37,6 +38,7 @@ cdef bint take(str call, lock, bint waits) except -1:
         world.check(call, outcome, None)
     if verdict == MISUSED:
         refuse(world, call, RuntimeError, "this thread has the lock already, and locks are not re-entrant")
+    settle_orphans()
     return verdict == DONE
 
 

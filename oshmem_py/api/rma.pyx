@@ -3,6 +3,7 @@
 from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_peer, check_single, check_size, check_stride, check_symmetric
 from oshmem_py.api.checks cimport check_transfer, convert, count_to_move, element_in, is_number, one_element
@@ -54,6 +55,8 @@ cdef int transfer(str call, bint is_put, bint blocks, target, source, pe, size, 
         world.check(call, outcome, (target, source))
     if reordered is not None:
         reordered[1][...] = target
+    if not is_put:
+        settle_orphans()
     return 0 if blocks or world.routes[peer].copies else world.keep(source if is_put else target)
 
 
@@ -146,7 +149,7 @@ cdef int transfer_runs(
         if outcome == OK:
             outcome = operations.await_gets(world, &caller, peer)
     retake_gil(&caller)
-    return 0 if outcome == OK else world.check(call, outcome, (target, source))
+    return settle_orphans() if outcome == OK else world.check(call, outcome, (target, source))
 
 
 def iput(target, source, pe, tst=1, sst=1, size=None, ctx=None):
@@ -189,7 +192,8 @@ def p(target, value, pe, ctx=None):
     cdef uint64_t bits
     convert(world, "p", value, target, element, &bits)
     store_bits(<char*>&bits, bits, into.item_size)
-    if not world.routes[peer].copies:  # An interrupted send goes on reading, so not from the stack.
+    # An interrupted send goes on reading, so not from the stack. The copy below cannot fail.
+    if not world.routes[peer].copies or operations.is_alert(world):
         staged = numpy.frombuffer((<char*>&bits)[:into.item_size], target.dtype)
         transfer("p", True, True, target, staged, pe, None, ctx)
         return
@@ -207,13 +211,15 @@ def g(source, pe, ctx=None):
     check_symmetric(world, "g", "source", source, False, &out_of)
     check_single(world, "g", "source", &out_of)
     cdef int element = element_in(source), peer = check_peer(world, "g", pe, ctx)
-    if not is_number(element) or not world.routes[peer].copies or world.lacks_helper:
+    cdef bint is_direct = is_number(element) and world.routes[peer].copies and not world.lacks_helper
+    if not is_direct or operations.is_alert(world):
         staged = numpy.empty(1, source.dtype)
         transfer("g", False, True, staged, source, pe, None, ctx)
         return staged.item() if is_number(element) else staged[0]
     cdef uint64_t bits
     cdef Caller caller = python_caller()
     operations.get(world, &caller, peer, <char*>&bits, &out_of.place, min(out_of.item_size, sizeof(bits)))
+    settle_orphans()
     return to_number(load_bits(&bits, out_of.item_size), element)
 
 

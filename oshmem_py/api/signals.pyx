@@ -7,6 +7,7 @@ cimport numpy as cnp
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.elements cimport Element
 from ompi_py.system.atomics cimport exchange64
+from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
 from oshmem_py.api.checks cimport count_to_move, free_words, look_up, orders_differ, reorder_source
@@ -65,6 +66,7 @@ def signal_fetch(signal):
     retake_gil(&caller)
     if outcome != OK:
         world.check("signal_fetch", outcome, None)
+    settle_orphans()
     return seen
 
 

@@ -6,7 +6,7 @@ from ompi_py.coll.coll cimport Collectives
 from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.departures cimport has_long_been_unwinding
+from ompi_py.pml.departures cimport polls_beside_unwinding_peer
 from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.progress cimport look_around
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_acquire64, load_relaxed, release_fence
@@ -83,7 +83,7 @@ cdef inline bint has_failed(World world, int pe) noexcept nogil:
 cdef inline bint polls_in_vain(World world) noexcept nogil:
     """Any PE could be the one that is to store what this one is looking for."""
     cdef Engine* engine = world.engine
-    return is_alert(world) and (load_acquire(&engine.failed_peers) or has_long_been_unwinding(engine))
+    return is_alert(world) and (load_acquire(&engine.failed_peers) or polls_beside_unwinding_peer(engine))
 
 
 cdef inline Outcome after_read(

@@ -1,5 +1,6 @@
 """A freed or dropped request is over by the time that a later call proves it, whichever call that is."""
 
+import itertools
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +40,21 @@ def proofs(native):
     """After each, a rank's right neighbour has made the same call."""
     window = MPI.Win.Allocate(8, comm=native)
     ones, counter = np.ones(SIZE), shmem.zeros(1)
+    signal, rounds = shmem.new_signal(), itertools.count(1)
+
+    def polling(read):
+        def prove():
+            awaited = next(rounds)
+            shmem.signal_add(signal, 1, LEFT)
+            while read() < awaited:
+                pass
+
+        return prove
+
     yield {
+        "signal_fetch": polling(lambda: shmem.signal_fetch(signal)),
+        "atomic_fetch": polling(lambda: shmem.atomic_fetch(signal._array, RANK)),
+        "g": polling(lambda: shmem.g(signal._array, RANK)),
         "Barrier": WORLD.Barrier,
         "Allreduce": lambda: WORLD.Allreduce(ones, np.empty(SIZE)),
         "allreduce": lambda: WORLD.allreduce(1),
@@ -59,6 +74,7 @@ def proofs(native):
 PROOFS = (
     *("Barrier", "Allreduce", "allreduce", "allgather", "Alltoallv", "Ibarrier", "Split"),
     *("native_Barrier", "native_Sendrecv", "Fence", "barrier_all", "sum_reduce"),
+    *("signal_fetch", "atomic_fetch", "g"),
 )
 
 

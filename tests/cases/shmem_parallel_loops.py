@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import Layout
 from numba.experimental import jitclass
-from numba.extending import overload
+from numba.extending import intrinsic, overload, overload_method
 
 from oshmem_py import shmem
 
@@ -107,6 +107,40 @@ def test_a_read_does_not_get_the_value_that_the_loop_stored(counter):
     seen = np.zeros(1, int)
     read_after_a_store(*counter, seen)
     assert seen[0] == 8
+
+
+@overload_method(numba.types.Array, "bump")
+def bump_as_method(array, signal):
+    return lambda array, signal: bump(signal)
+
+
+def test_a_call_inside_a_method_of_the_programs_counts(counter):
+    @numba.njit(parallel=True)
+    def read(signal, word, seen):
+        for lap in numba.prange(LAPS):
+            seen.bump(signal)
+            seen[lap] = word[0]
+
+    seen = np.zeros(LAPS, int)
+    read(*counter, seen)
+    assert seen.min() > 0 and seen.max() == LAPS
+
+
+@intrinsic
+def same(context, number):
+    return number(number), lambda context, builder, signature, arguments: arguments[0]
+
+
+def test_loops_with_slices_and_intrinsics_compile():
+    @numba.njit(parallel=True)
+    def smooth(values, sums):
+        for index in numba.prange(len(sums)):
+            sums[index] = same(values[index : index + 2].sum())
+        sums[1:-1] += values[2:] - values[:-2]
+
+    sums = np.zeros(4)
+    smooth(np.arange(4.0), sums)
+    assert sums.tolist() == [1, 5, 7, 3]
 
 
 @numba.njit

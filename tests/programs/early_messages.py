@@ -79,10 +79,16 @@ def poll_for_the_end():
     world.Recv(bytearray(), 1, 1)
 
 
+def poll_native_mpi():
+    request = native.Ibarrier()
+    while not request.Test():
+        time.sleep(0.001)
+
+
 def no_deadlock():
     """The limit is 4 MiB."""
-    for meet, count in ((world.Barrier, 8000), (poll_for_the_end, 8000), (native.Barrier, 1900)):
-        send_then_meet(meet, count, 4000)
+    for meet in (world.Barrier, poll_for_the_end, poll_native_mpi, native.Barrier):
+        send_then_meet(meet, 1900 if meet == native.Barrier else 8000, 4000)
         world.Barrier()
 
 

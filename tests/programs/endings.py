@@ -63,7 +63,7 @@ def leave(way):
         signal.raise_signal(signal.SIGINT)
     if way == "raise":
         raise OSError("the first cause")
-    sys.exit(int(way))
+    raise SystemExit(int(way))
 
 
 def everybody_saves():
@@ -135,7 +135,7 @@ def messages_learn(way):
         expect_peer_error(getattr(MPI.Request, name), [alive, lost])
     expect_peer_error(world.Send, room, last)
     expect_peer_error(world.Isend(room, last).Wait)
-    expect_peer_error(world.Barrier)
+    expect_peer_error(world.scatter, None, last)
 
     assert not world.Iprobe(1) and not alive.Test()
     assert world.Iprobe(MPI.ANY_SOURCE, 1) and world.recv(tag=1) == "last words"
@@ -181,6 +181,8 @@ def polls_outlive_a_clean_exit():
             raise OSError("handled")
         except OSError:
             MPI.Finalize()
+            with open("log", "w") as log:
+                assert log.write("done")
         return
     with contextlib.suppress(PeerError):
         world.Recv(room, last)
@@ -204,6 +206,36 @@ def exit_handler_waits_too():
         atexit.register(world.Barrier)
         leave("raise")
     world.Recv(room, last)
+
+
+def listener_outlives_its_rank():
+    def listen():
+        while not world.iprobe(0):
+            time.sleep(0.01)
+        print(world.recv())
+
+    if rank == last:
+        threading.Thread(target=listen).start()
+        leave("raise")
+    try:
+        world.Barrier()
+    finally:
+        world.send("stop", last)
+
+
+def slow_peer_of_a_finally_clause():
+    """The exception is caught, so this is a valid program."""
+    if rank == 0:
+        with contextlib.suppress(OSError):
+            try:
+                leave("raise")
+            finally:
+                world.Barrier()
+        world.send("stop", 1)
+    else:
+        threading.Thread(target=lambda: print(world.recv())).start()
+        time.sleep(3.5)
+        world.Barrier()
 
 
 def slow_survivor_after_a_clean_exit():
@@ -245,7 +277,10 @@ def unwinds_through(call, others):
         try:
             leave("raise") if rank == last else waits[others]()
         finally:
-            shmem.finalize() if call == "finalize" else shmem.free(spare)
+            try:
+                shmem.finalize() if call == "finalize" else shmem.free(spare)
+            except MemoryError:  # Another handler lies between the call and the end of the clause.
+                print("hidden")
     except (OSError, PeerError) as error:
         print(type(error).__name__)
     if others == "nothing":  # The job goes on.
