@@ -79,9 +79,10 @@ cdef struct Mailbox:
     char padding2[120]
 
     uint32_t waiting_threads  # Threads of the owner that are driving the engine in a wait.
-    uint32_t cpu  # On which the latest of those waits began.
+    uint32_t cpu  # On which the owner has lately made a call.
+    uint32_t has_backlog  # Its engine has work left, as `Engine.has_backlog` says to itself.
     uint32_t heartbeat  # Under csum, changes whenever the owner's engine runs its timers.
-    char padding3[116]
+    char padding3[112]
 
     uint64_t doorbell_summary  # Bit i: doorbell[i] may have bits set.
     uint64_t doorbell[64]  # Bit r: the ring from the node's rank r has packets.

@@ -38,10 +38,15 @@ cdef inline uint32_t lines_taken(const Cursor* cursor, size_t inline_size) noexc
 
 
 cdef inline void advance(Cursor* cursor, uint32_t lines) noexcept nogil:
-    cursor.position += lines
+    store_relaxed(&cursor.position, cursor.position + lines)  # For `has_unread`.
     cursor.line += lines
     if cursor.line == RING_LINES:
         cursor.line = 0
+
+
+cdef inline bint has_unread(const Writer* writer) noexcept nogil:
+    """A hint, which needs no lock."""
+    return load_relaxed(&writer.cursor.ring.consumed) != load_relaxed(&writer.cursor.position)
 
 
 cdef inline void refresh_consumed(Writer* writer) noexcept nogil:

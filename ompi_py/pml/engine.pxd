@@ -394,9 +394,15 @@ cdef inline void start_direct(
     transport(request.vc).start_direct(transport(request.vc), &request.direct)
 
 
+cdef inline void note_backlog(Engine* engine, bint has_backlog) noexcept nogil:
+    if load_relaxed(&engine.has_backlog) != <uint32_t>has_backlog:
+        store_relaxed(&engine.has_backlog, has_backlog)
+        store_relaxed(&engine.mailbox.has_backlog, has_backlog)
+
+
 cdef inline void leave_work_behind(Engine* engine) noexcept nogil:
     """There is work that no peer will remind us of, and this thread may not come back for it."""
-    store_relaxed(&engine.has_backlog, True)
+    note_backlog(engine, True)
     wake(&engine.mailbox.sleepers)
     nudge_helper(engine.mailbox)
 

@@ -7,8 +7,9 @@ drops it and spins, yields and naps. Once the spin is over it also gives native 
 from libc.stdint cimport uint64_t
 
 from ompi_py.channel.node cimport mailbox_of
+from ompi_py.channel.queue cimport has_unread
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
-from ompi_py.pml.engine cimport is_backlogged, leave
+from ompi_py.pml.engine cimport is_backlogged, leave, note_backlog
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
 from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_acquire, load_relaxed64, store_relaxed64
@@ -61,7 +62,7 @@ cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
         if engine.checker != NULL:
             work += engine.checker.resume(engine)
         work += resume_stalled(engine) + advance_pulls(engine)
-        store_relaxed(&engine.has_backlog, is_backlogged(engine))
+        note_backlog(engine, is_backlogged(engine))
     leave(engine, caller)
     return work
 
@@ -118,6 +119,12 @@ cdef inline void poke_native(Engine* engine, Caller* caller, int turns) noexcept
             mpi_poke(engine.idle_comm)
 
 
+cdef inline void note_cpu(Engine* engine) noexcept nogil:
+    cdef uint32_t cpu = sched_getcpu()
+    if load_relaxed(&engine.mailbox.cpu) != cpu:
+        store_relaxed(&engine.mailbox.cpu, cpu)
+
+
 cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
     cdef int64_t now = now_ns()
     cdef bint is_dense = now - <int64_t>load_relaxed64(&engine.last_tended_ns) < CALLS_PER_CLOCK * DENSE_CALL
@@ -129,6 +136,7 @@ cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
     ):
         return
     store_relaxed64(&engine.last_poke_ns, now)
+    note_cpu(engine)
     run_timers(engine, caller)
     poke_native(engine, caller, 1)
     progress_remotely(engine, caller)
@@ -250,6 +258,13 @@ cdef inline bint yield_core(Engine* engine) noexcept nogil:
     return should_keep_core(engine, back)
 
 
+cdef inline bint has_work_for_helper(const VC* peer) noexcept nogil:
+    """Woken for nothing, a neighbour's helper would take the CPU from a rank that computes or waits."""
+    if peer == NULL or peer.shared == NULL:
+        return False
+    return load_relaxed(&peer.shared.mailbox.has_backlog) or has_unread(&peer.shared.writer)
+
+
 cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef Engine* engine = wait.engine
     cdef Caller* caller = wait.caller
@@ -260,7 +275,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef Outcome outcome = OK
     cdef int work
     cdef uint32_t departures = load_acquire(&engine.departures)
-    store_relaxed(&engine.mailbox.cpu, sched_getcpu())
+    note_cpu(engine)
     cdef bint keeps_core = should_keep_core(engine, now)
     if load_relaxed(&engine.is_alert):
         next_look = min(next_look, now + LOOK_AFTER_DEPARTURE)
@@ -288,7 +303,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             run_timers(engine, caller)
             poke_native(engine, caller, 1)
             next_poke = now + POKE_INTERVAL
-        if idle >= SUMMON_AFTER and not has_summoned and peer != NULL and peer.shared != NULL:
+        if idle >= SUMMON_AFTER and not has_summoned and has_work_for_helper(peer):
             summon_helper(peer.shared.mailbox)
             has_summoned = True
 

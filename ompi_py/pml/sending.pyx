@@ -10,9 +10,8 @@ from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MO
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
 from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED
-from ompi_py.pml.engine cimport HAS_FAILED, STREAMS_QUICKLY, WAS_HELD, counts_as_long
+from ompi_py.pml.engine cimport HAS_FAILED, STREAMS_QUICKLY, WAS_HELD, counts_as_long, note_backlog
 from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
-from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.links cimport Link, append, unlink
 
 
@@ -186,7 +185,7 @@ cdef inline void serve(Engine* engine, VC* vc) noexcept nogil:
         append(&engine.stalled, &vc.stalled)
         send_pending(engine, vc)
         if not is_empty(&vc.stalled):
-            store_relaxed(&engine.has_backlog, True)
+            note_backlog(engine, True)
 
 
 cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil:

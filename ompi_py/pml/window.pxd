@@ -9,10 +9,10 @@ from ompi_py.channel.handover cimport hand_over
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.pml.engine cimport EAGER, MORE, Damage, Engine, transport
+from ompi_py.pml.engine cimport EAGER, MORE, Damage, Engine, note_backlog, transport
 from ompi_py.pml.session cimport ALL_SENT, BARE_SEAL, HAS_FAILED, KNOWS_FAILURE, WANTS_ANSWER
 from ompi_py.pml.session cimport Carrier, Header, Record, Seal, Session
-from ompi_py.system.atomics cimport store_relaxed, store_relaxed64
+from ompi_py.system.atomics cimport store_relaxed64
 from ompi_py.system.links cimport Link, append, is_empty, make_empty, unlink
 from ompi_py.system.linux cimport MILLISECOND
 from ompi_py.system.memory cimport allocate, deallocate
@@ -117,7 +117,7 @@ cdef inline int catch_up(Session* session) noexcept nogil:
         unlink(&session.blocked)
     elif is_empty(&session.blocked):
         append(&engine.checker.blocked, &session.blocked)
-        store_relaxed(&engine.has_backlog, True)
+        note_backlog(engine, True)
     return sent
 
 
