@@ -192,7 +192,8 @@ LOSING = faults(rate=1, kind="drop")
 
 def test_a_link_that_loses_every_frame_fails_on_both_sides(csum):
     rank_env = dict.fromkeys((0, 1, 3, 4), LOSING)
-    result = run_python([PROGRAMS / "lost_links.py"], 6, mca=csum, rank_env=rank_env).check()
+    result = run_python([PROGRAMS / "lost_links.py"], 6, mca=csum, rank_env=rank_env)
+    assert result.status == 1, result  # Rank 4 had no call left to raise in.
     assert [bool(text) for text in result.stdout] == [True, True, True, True, False, True], result
     for rank, (raised, printed) in enumerate(zip(result.stdout, result.stderr, strict=True)):
         assert f"ChecksumError on rank {rank}: " in printed, result

@@ -37,7 +37,7 @@ def test_text_shows_the_mpi_every_component_and_every_parameter(cli):
     for name, framework in FRAMEWORKS.items():
         first = lines.index(f"{name}: {framework.help}") + 1
         for line, component in zip(lines[first:], framework.components, strict=False):
-            note = " (left out)" if (name, component.name) == ("btl", "shm") else ""
+            note = " (left out)" if (name, component.name) in (("btl", "shm"), ("pml", "csum")) else ""
             assert line == f"{component.name} {component.priority} {component.help}{note}"
     shown = dict(line.split(" = ") for line in lines if " = " in line)
     assert list(shown) == list(PARAMETERS)

@@ -33,3 +33,9 @@ def test_a_preloaded_tool_sees_the_end(tool, ending, call):
     result = run_python([PROGRAMS / "end_mpi.py", ending], 1, env={"LD_PRELOAD": tool})
     assert result.stdout[0] == f"the tool saw {call}\n", result
     assert (result.status == 0) == (ending == "exit")
+
+
+@pytest.mark.unshared
+@pytest.mark.parametrize("nodes", [{}, {"ranks_per_node": 1}], ids=["one node", "two nodes"])
+def test_a_rank_shuts_down_in_order_when_mpi4py_finalizes(nodes):
+    assert run_python([PROGRAMS / "mpi4py_finalizes.py"], mca=nodes).check().stdout == ["", ""]

@@ -1,9 +1,14 @@
 """Our waits against signal handlers, threads and native windows, each in a fresh process."""
 
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
 from harness import Layout, run_python, run_script
+from harness.extensions import CC
+
+from ompi_py.system.limits import cpu_quota
 
 PROGRAMS = Path(__file__).parent / "programs"
 WAITS = {
@@ -118,3 +123,13 @@ def test_a_waiting_rank_serves_a_native_window_and_sleeps_only_without_one():
         print(memory[0])
     """
     assert run_script(script).check().stdout == ["50\n", "0\n"]
+
+
+@pytest.mark.skipif(min(cpu_quota(), len(os.sched_getaffinity(0))) < 2, reason="ranks share a CPU")
+def test_a_rank_stops_yielding_its_cpu_to_a_process_that_keeps_it(tmp_path):
+    library = tmp_path / "slow_yield.so"
+    subprocess.run([*CC, PROGRAMS / "slow_yield.c", "-o", library], check=True, timeout=60)
+    cpus = map(str, sorted(os.sched_getaffinity(0)))
+    env = {"LD_PRELOAD": library, "OMPI_MCA_mpi_yield_when_idle": 0}
+    result = run_python([PROGRAMS / "short_waits.py", *cpus], env=env).check()
+    assert 0 < int(result.stdout[1]) < 50

@@ -127,6 +127,7 @@ ROWS = (
     Row("sum_reduce 1 MiB", Figure("oshm_reduce", MIB), SHMEM4PY, 4),
     Row("put and quiet 8 B, from Numba", Figure("oshm_put_compiled", 8), C_LOOP, 1),
     Row("CPU waiting in Recv, one node", WAITING, MPI4PY, 3, Goal.UNDER),
+    Row("A task of 0.1 ms, beside a busy process", Figure("busy_neighbour", "task"), MPI4PY, 0.9),
     Row("Allreduce 8 B, 8 ranks", Figure("allreduce", 8, ranks=8), MPI4PY, 1.5),
     Row("Ping-pong in a job of 32", Figure("latency", 8, ranks=32), JOB_OF_2, 1.3, Goal.WITHIN),
     Row("Matching against 100,000 pending", Figure("matching", 100_000), FEW_PENDING, 3, Goal.WITHIN),

@@ -81,6 +81,7 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(memory.shared_memory, MpiJob, ("ours",), (MIB,), columns=("mib",)),
     Benchmark(one_sided.window_put, MpiJob, ("mpi4py",), doubling(1, MIB)),
     Benchmark(progress.wait_cpu, MpiJob, MPI, columns=("cpu_percent",)),
+    Benchmark(progress.busy_neighbour, MpiJob, MPI),
     Benchmark(progress.idle_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(one_sided.oshm_put, ShmemJob, (*SHMEM, "bare"), doubling(1, MIB)),
     Benchmark(one_sided.oshm_put_compiled, ShmemJob, ("ours",), doubling(1, MIB)),

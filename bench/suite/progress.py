@@ -1,8 +1,11 @@
 """What waiting costs, and how soon a PE that is doing something else answers."""
 
 import ctypes
+import os
 import random
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from itertools import cycle
@@ -12,12 +15,15 @@ import numpy as np
 from .compiled import shared_library
 from .impls import MpiJob, ShmemJob
 from .payload import Words, expect, pattern
-from .timing import Options, Result, Results
+from .timing import Options, Result, Results, measure, stand_by
 
 WAIT_SECONDS = 2.0
 SETTLE_SECONDS = 0.4  # before the first probe
 PAUSE_SECONDS = 0.1  # between probes, so that each finds the target's progress thread backed off
 PROBES = 5  # of each operation
+TASK_SECONDS = 100e-6
+# It ends by itself if its parent is killed.
+BUSY_PROCESS = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
 
 
 def wait_cpu(job: MpiJob, options: Options) -> Results:
@@ -43,6 +49,41 @@ def idle_cpu(job: MpiJob, options: Options) -> Results:
     expect("the neighbour's message", received, pattern(8, before))
     share = _cpu_percent(lambda: time.sleep(WAIT_SECONDS))
     yield Result("sleep", {"cpu_percent": job.largest(share)})
+
+
+def busy_neighbour(job: MpiJob, options: Options) -> Results:
+    """Time of a task that a worker waits 0.1 ms for, while a busy process shares its core"""
+    cpus = job.comm.allgather(sorted(os.sched_getaffinity(0)))
+    first = cpus[0][0]
+    if job.rank < 2:
+        os.sched_setaffinity(0, {first if job.rank == 0 else min(set(cpus[1]) - {first}, default=first)})
+
+    answers: list[int] = []
+
+    def hand_out(tasks: int) -> None:
+        for task in range(tasks):
+            ready = time.perf_counter() + TASK_SECONDS
+            while time.perf_counter() < ready:
+                pass
+            job.comm.send(task, 1)
+            answers.append(job.comm.recv(source=1))
+
+    def work(tasks: int) -> None:
+        for _ in range(tasks):
+            job.comm.send(job.comm.recv(source=0), 0)
+
+    if job.rank == 0:
+        timing = measure(hand_out, job.largest, options, answers.clear)
+        expect("the worker's answers", np.array(answers), np.arange(timing.iterations))
+    elif job.rank == 1:
+        with subprocess.Popen([sys.executable, "-IS", "-c", BUSY_PROCESS]) as busy:
+            try:
+                timing = measure(work, job.largest, options)
+            finally:
+                busy.kill()
+    else:
+        timing = measure(stand_by, job.largest, options)
+    yield timing.result("task")
 
 
 def oshm_response_asleep(job: ShmemJob, options: Options) -> Results:

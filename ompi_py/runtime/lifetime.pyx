@@ -35,7 +35,7 @@ from ompi_py.system.caller cimport CHECKSUM_FAILED, FORKED, STOPPED, Caller, dro
 from ompi_py.system.caller cimport python_caller, retake_gil
 from ompi_py.system.interpreter cimport Py_IsInitialized, close_python, has_gil, own_thread_state
 from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
-from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, reserve_mpi
+from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, mpi_is_running, reserve_mpi
 from ompi_py.system.threads cimport start_thread
 
 import atexit as python_atexit
@@ -237,6 +237,8 @@ cdef void finalize() noexcept nogil:
         if engine != NULL:
             before_finalize()
         mpi_finalize_if_running()
+    if mpi_is_running():
+        return
     store_release(&state, FINALIZED)
     if engine == NULL or load_relaxed(&engine.failure) == FORKED:
         return
@@ -266,8 +268,12 @@ cdef void after_python() noexcept nogil:
     """A handler that is set this late runs first, before any library has taken itself apart."""
     global counts_exit_status
     note_python_is_gone()
-    if not awaits_exit_status() or on_exit(finalize_with_status, NULL) != 0:
-        counts_exit_status = False
+    if awaits_exit_status() and on_exit(finalize_with_status, NULL) == 0:
+        return
+    counts_exit_status = False
+    if getpid() != finalizing_process and mpi_is_running():
+        atexit(finalize)  # mpi4py has started MPI, and its exit function is yet to run.
+    else:
         finalize()
 
 

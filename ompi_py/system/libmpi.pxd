@@ -68,6 +68,7 @@ cdef int mpi_poke(Handle comm) noexcept nogil
 cdef void reserve_mpi() noexcept nogil
 cdef bint is_shut_out() noexcept nogil
 cdef bint mpi_is_finalized() noexcept nogil
+cdef bint mpi_is_running() noexcept nogil
 cdef int mpi_finalize_if_running() noexcept nogil
 cdef int mpi_close_session(Handle session) noexcept nogil
 
