@@ -237,8 +237,9 @@ cdef void finalize() noexcept nogil:
         if engine != NULL:
             before_finalize()
         mpi_finalize_if_running()
-    if mpi_is_running():
-        return
+    after_foreign_finalize()
+    if engine != NULL and load_acquire(&state) < QUIET:
+        return  # This is a forked child, or compiled code has yet to finalize.
     store_release(&state, FINALIZED)
     if engine == NULL or load_relaxed(&engine.failure) == FORKED:
         return
