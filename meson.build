@@ -1,9 +1,7 @@
 project(
   'ompi-py',
   'c',
-  version: run_command(
-    'sed', '-n', 's/^__version__ = "\\(.*\\)"/\\1/p', 'ompi_py/__init__.py', check: true,
-  ).stdout().strip(),
+  version: '0.1.0',  # As in ompi_py/__init__.py.
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'optimization=2', 'c_std=gnu11'],
 )
@@ -30,6 +28,9 @@ cython_options = [
   'oshmem_py.api:-Xbinding=False',
   'oshmem_py.api:-Xembedsignature=True',
   'oshmem_py.api:-Xembedsignature.format=clinic',
+  'oshmem_py.args:-Xbinding=False',
+  'oshmem_py.args:-Xembedsignature=True',
+  'oshmem_py.args:-Xembedsignature.format=clinic',
 ]
 add_project_arguments(
   '-D_GNU_SOURCE=1',
@@ -58,19 +59,57 @@ engine_dep = declare_dependency(
 
 compiled = {'dependencies': engine_dep, 'install': true}
 
+# The modules of a layer go into one library, where `ompi_py.libraries` finds them.
+layers = {
+  'ompi_py/binding': [
+    'checked/call', 'collectives', 'communicator', 'constructors', 'method', 'object_collectives',
+    'persistent', 'probe', 'pt2pt', 'pt2pt_args', 'pt2pt_objects', 'python_callbacks', 'request', 'status',
+    'wait_test', 'windows',
+  ],
+  'ompi_py/btl': ['fault', 'mpi', 'self', 'shm'],
+  'ompi_py/channel': ['cells', 'segment'],
+  'ompi_py/coll': ['coll', 'hierarchy', 'mismatch', 'p2p', 'shm'],
+  'ompi_py/compat': ['cpython_signal', 'cpython_trace', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi'],
+  'ompi_py/datatype': ['pickling', 'plain_pickles', 'reporter', 'spec', 'staging'],
+  'ompi_py/diagnose': ['introspect'],
+  'ompi_py/kernels': ['elements'],
+  'ompi_py/pml': [
+    'create', 'csum/checker', 'matching', 'ob1', 'overflow', 'probing', 'progress', 'receiving', 'rendezvous',
+    'sending', 'wait_reasons',
+  ],
+  'ompi_py/runtime': [
+    'abort', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce', 'reports',
+  ],
+  'ompi_py/system': ['headroom', 'interpreter', 'libmpi', 'memory'],
+  'oshmem_py/api': [
+    'atomics', 'batched', 'collectives', 'locks', 'pointers', 'rma', 'signals', 'views', 'waits',
+  ],
+  'oshmem_py/args': ['checks', 'handles'],
+  'oshmem_py/compiled': ['core', 'fallback'],
+  'oshmem_py/memheap': ['blocks'],
+  'oshmem_py/runtime': ['finalize', 'world'],
+  'oshmem_py/scoll': ['mpi'],
+  'oshmem_py/spml': ['am', 'am_deferred', 'am_target'],
+}
+
+# The loops of reductions are built once for each instruction set; `elements` imports the best that will run.
+instruction_sets = {'combine_plain': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {'combine_avx2': ['-mavx2']}
+endif
+
 # One step translates every module.
 sources = []
-modules = []
-foreach path : run_command('find', 'ompi_py', 'oshmem_py', '-name', '*.pyx', check: true).stdout().split()
-  module = path.replace('.pyx', '').replace('/', '.')
-  foreach variant : module == 'ompi_py.kernels.combine' ? ['_plain', '_avx2'] : ['']
-    sources += path
-    modules += module + variant
+outputs = []
+foreach layer, modules : layers
+  foreach module : modules
+    sources += layer / module + '.pyx'
+    outputs += (layer / module).replace('/', '.') + '.c'
   endforeach
 endforeach
-outputs = []
-foreach module : modules
-  outputs += module + '.c'
+foreach variant : instruction_sets.keys()
+  sources += 'ompi_py/kernels/combine.pyx'
+  outputs += f'ompi_py.kernels.@variant@.c'
 endforeach
 translated = custom_target(
   'Cython',
@@ -80,39 +119,32 @@ translated = custom_target(
   command: [py, files('tools/translate.py'), '@DEPFILE@', cython_options, '@INPUT@', '@OUTPUT@'],
 )
 
-# The loops of reductions are built once for each instruction set; `elements` imports the best that will run.
-instruction_sets = {'combine_plain': []}
-if host_machine.cpu_family() == 'x86_64'
-  instruction_sets += {'combine_avx2': ['-mavx2']}
-endif
-
-# Every other module goes into the one library of its folder, where `ompi_py.libraries` finds it.
-folders = {}
-foreach index : range(modules.length())
-  parts = modules[index].split('.')
-  folder = parts[0] / parts[1]
-  if not parts[2].startswith('combine_')
-    folders += {folder: folders.get(folder, []) + [translated[index]]}
-  elif parts[2] in instruction_sets
-    py.extension_module(
-      parts[2],
-      translated[index],
-      c_args: ['-O3', '-ffp-contract=off', '-Wno-tautological-compare', instruction_sets[parts[2]]],
-      kwargs: compiled,
-      subdir: folder,
-    )
-  endif
-endforeach
 # OpenSHMEM's checks are written to be inlined, but their error paths make them look too long for that.
 inlining = cc.get_supported_arguments('--param=max-inline-insns-single=600')
-foreach folder, files : folders
+next_output = 0
+foreach layer, modules : layers
+  files = []
+  foreach module : modules
+    files += translated[next_output]
+    next_output += 1
+  endforeach
   py.extension_module(
-    '_' + folder.underscorify(),
+    '_' + layer.underscorify(),
     files,
-    c_args: folder == 'oshmem_py/api' ? inlining : [],
+    c_args: layer in ['oshmem_py/api', 'oshmem_py/compiled'] ? inlining : [],
     kwargs: compiled,
-    subdir: folder,
+    subdir: layer,
   )
+endforeach
+foreach variant : instruction_sets.keys()
+  py.extension_module(
+    variant,
+    translated[next_output],
+    c_args: ['-O3', '-ffp-contract=off', '-Wno-tautological-compare', instruction_sets[variant]],
+    kwargs: compiled,
+    subdir: 'ompi_py/kernels',
+  )
+  next_output += 1
 endforeach
 
 # The folders are installed whole, so a traceback can show Cython source too.

@@ -6,16 +6,19 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .errors import ParameterError, PeerError, StartupError, WaitTimeout
+from .errors import ParameterError, PeerError, StartupError, UnknownMpi4pyError, WaitTimeout
 from .libraries import Finder as _Finder
 from .mca.settings import configure
 
 if TYPE_CHECKING:
     from mpi4py import MPI as _MPI
 
-    from .comm.errors import ChecksumError
+    from .binding.errors import ChecksumError
+    from .runtime.startup import Runtime
+    from .runtime.steps import Steps
 
 sys.meta_path.insert(0, _Finder)
 
@@ -44,7 +47,7 @@ if not TYPE_CHECKING:
         from .runtime.library import load_mpi
 
         load_mpi()
-        from .comm.errors import ChecksumError
+        from .binding.errors import ChecksumError
 
         return ChecksumError
 
@@ -58,6 +61,19 @@ def _check_intracomm(call: str, comm: object) -> None:
         raise ValueError(f"{call}(): the communicator is null or has been freed")
 
 
+def _start(step: Steps) -> Runtime | None:
+    """None, on every rank, if we cannot work on this mpi4py."""
+    with step("start MPI"):
+        from .diagnose.watcher import watch_waits
+        from .runtime.startup import start
+    try:
+        return start(step, watch_waits)
+    except UnknownMpi4pyError as error:
+        if sys.modules["mpi4py.MPI"].COMM_WORLD.rank == 0:
+            warnings.warn(f"{error}; every call stays on the MPI library", RuntimeWarning, stacklevel=1)
+        return None
+
+
 def install() -> None:
     """Move COMM_WORLD and COMM_SELF to our engine, starting MPI if need be. Collective over the world.
 
@@ -66,17 +82,16 @@ def install() -> None:
     from .runtime.steps import Steps
 
     step = Steps("ompi-py")
-    with step("start MPI"):
-        from .runtime.startup import start
-
-    runtime = start(step)
+    if (runtime := _start(step)) is None:
+        return
     from mpi4py import MPI
 
     with step("routing and coll"):
-        from .comm import acceleration, communicator
+        from .binding.communicator import is_accelerated
+        from .binding.install import finish_start
 
-    if not all(map(communicator.is_accelerated, (MPI.COMM_WORLD, MPI.COMM_SELF))):
-        acceleration.finish_start(runtime, step, MPI.COMM_WORLD, MPI.COMM_SELF)
+    if not all(map(is_accelerated, (MPI.COMM_WORLD, MPI.COMM_SELF))):
+        finish_start(runtime, step, MPI.COMM_WORLD, MPI.COMM_SELF)
 
 
 def accelerate(comm: _Intracomm) -> _Intracomm:
@@ -85,7 +100,7 @@ def accelerate(comm: _Intracomm) -> _Intracomm:
     Collective over `comm`. No native message may be pending on it. If the engine is not running yet, `comm`
     must span the world. It stays native where `install` would leave the world so.
     """
-    from .runtime.startup import running, start
+    from .runtime.startup import running
     from .runtime.steps import Steps
 
     _check_intracomm("accelerate", comm)
@@ -98,14 +113,15 @@ def accelerate(comm: _Intracomm) -> _Intracomm:
         )
     step = Steps("ompi-py")
     starts_engine = running() is None
-    runtime = start(step)
+    if (runtime := _start(step)) is None:
+        return comm
     with step("routing and coll"):
-        from .comm import acceleration
+        from .binding import install as binding
 
     if starts_engine:
-        acceleration.finish_start(runtime, step, comm)
+        binding.finish_start(runtime, step, comm)
     else:
-        acceleration.accelerate(runtime, comm)
+        binding.accelerate(runtime, comm)
     return comm
 
 
@@ -114,12 +130,14 @@ def native(comm: _Intracomm) -> _Intracomm:
     _check_intracomm("native", comm)
     from mpi4py import MPI
 
-    from .comm.patching import original
+    from .compat.mpi4py_abi import find_obstacle
+    from .compat.mpi4py_types import original
     from .runtime.startup import running
 
     duplicate: _Intracomm = original(MPI.Comm, "Dup")(comm)
-    if (runtime := running()) is None or runtime.is_checked:
-        from .comm.native_communicators import note_as_chosen
+    runtime = running()
+    if runtime.is_checked if runtime else not find_obstacle(MPI):
+        from .binding.csum_coverage import note_as_chosen
 
         note_as_chosen(duplicate)
     return duplicate
@@ -127,6 +145,6 @@ def native(comm: _Intracomm) -> _Intracomm:
 
 def stats() -> dict[str, Any]:
     """This rank's counters: traffic by transport and by peer, our collectives, and native calls."""
-    from .runtime import statistics
+    from .diagnose import statistics
 
     return statistics.stats()

@@ -3,7 +3,7 @@
 import sys
 
 from .autostart import install_on_import
-from .runner import run_command_line
+from .cli.runner import run_command_line
 
 SUMMARY = "Runs an mpi4py program unchanged, with its messages on ompi-py's engine."
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import sys
@@ -10,11 +9,14 @@ from collections.abc import Callable
 from types import ModuleType
 
 from . import install
-from .runtime.imports import intercept
+from .system.import_hooks import intercept
 
 
 def _replace_everywhere(mpi: ModuleType, name: str, replacement: Callable[..., object]) -> None:
-    """Also in the modules that have already said `from mpi4py.MPI import Init`."""
+    """Also in the modules that have already said `from mpi4py.MPI import Init`.
+
+    Through such a name a program would start MPI without us, or a second time after OpenSHMEM has.
+    """
     original = getattr(mpi, name)
     for holder in gc.get_referrers(original):
         if isinstance(holder, dict) and "__name__" in holder:
@@ -44,24 +46,8 @@ def _install_on_init(mpi: ModuleType) -> None:
     replace_init(mpi, init_thread)
 
 
-@functools.cache
-def _connect_late_sessions(mpi: ModuleType) -> None:
-    """For a session that starts after `MPI.Finalize()`, the library looks for its launcher again."""
-    from .comm import patching
-    from .runtime.launcher import connection_exported
-
-    start = patching.original(mpi.Session, "Init")
-
-    def init(cls: type, *args: object, **kwargs: object) -> object:
-        with connection_exported() if mpi.Is_finalized() else contextlib.nullcontext():
-            return start(cls, *args, **kwargs)
-
-    patching.replace(mpi.Session, "Init", init)
-
-
 def install_once_started(mpi: ModuleType) -> None:
     """Install now, or, if `mpi4py.rc` says that the program starts MPI itself, when it does."""
-    _connect_late_sessions(mpi)
     if not mpi.Is_initialized():
         _install_on_init(mpi)
     elif not mpi.Is_finalized():

@@ -17,3 +17,7 @@ class PeerError(RuntimeError):
 
 class WaitTimeout(TimeoutError):
     """A wait has lasted `wait_timeout`. The text says what was awaited, and what has come instead."""
+
+
+class UnknownMpi4pyError(StartupError):
+    """Raised on every rank. `ompi_py.MPI` then stays native."""

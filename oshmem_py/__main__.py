@@ -3,8 +3,8 @@
 import sys
 
 import oshmem_py
-from ompi_py.runner import run_command_line
-from ompi_py.runtime.imports import alias
+from ompi_py.cli.runner import run_command_line
+from ompi_py.system.import_hooks import alias
 
 SUMMARY = "Runs a shmem4py program unchanged, on oshmem_py. shmem4py need not be installed."
 

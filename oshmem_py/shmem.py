@@ -29,6 +29,7 @@ from .api.atomics import (
     atomic_swap_nbi,
     atomic_xor,
 )
+from .api.batched import atomic_add_at
 from .api.collectives import (
     alltoall,
     alltoalls,
@@ -49,7 +50,62 @@ from .api.collectives import (
     sync_all,
     xor_reduce,
 )
-from .api.constants import (
+from .api.indexing import remote
+from .api.lifecycle import (
+    THREAD,
+    THREAD_FUNNELED,
+    THREAD_MULTIPLE,
+    THREAD_SERIALIZED,
+    THREAD_SINGLE,
+    finalize,
+    global_exit,
+    init,
+    init_thread,
+    query_initialized,
+    query_thread,
+)
+from .api.lifecycle import start_on_import as _start_on_import
+from .api.locks import Lock, clear_lock, del_lock, new_lock, set_lock, test_lock
+from .api.memory import alloc, array, del_array, empty, free, fromalloc, full, new_array, ones, realloc, zeros
+from .api.queries import (
+    addr_accessible,
+    info_get_name,
+    info_get_version,
+    my_pe,
+    n_pes,
+    pcontrol,
+    pe_accessible,
+)
+from .api.rma import fence, g, get, get_nbi, ibget, ibput, iget, iput, p, pe_quiet, put, put_nbi, quiet
+from .api.signals import (
+    del_signal,
+    new_signal,
+    put_signal,
+    put_signal_nbi,
+    signal_add,
+    signal_fetch,
+    signal_set,
+)
+from .api.teams import CTX_DEFAULT, CTX_INVALID, TEAM_INVALID, TEAM_SHARED, TEAM_WORLD, Ctx, Team, ptr
+from .api.waits import (
+    signal_wait_until,
+    test,
+    test_all,
+    test_all_vector,
+    test_any,
+    test_any_vector,
+    test_some,
+    test_some_vector,
+    wait_until,
+    wait_until_all,
+    wait_until_all_vector,
+    wait_until_any,
+    wait_until_any_vector,
+    wait_until_some,
+    wait_until_some_vector,
+)
+from .args.allocation import MALLOC, MALLOC_ATOMICS_REMOTE, MALLOC_SIGNAL_REMOTE
+from .args.constants import (
     AMO,
     AMO_ADD,
     AMO_AND,
@@ -82,63 +138,7 @@ from .api.constants import (
     SIGNAL_ADD,
     SIGNAL_SET,
 )
-from .api.indexing import remote
-from .api.lifecycle import (
-    THREAD,
-    THREAD_FUNNELED,
-    THREAD_MULTIPLE,
-    THREAD_SERIALIZED,
-    THREAD_SINGLE,
-    finalize,
-    global_exit,
-    init,
-    init_thread,
-    query_initialized,
-    query_thread,
-)
-from .api.lifecycle import start_on_import as _start_on_import
-from .api.locks import Lock, clear_lock, del_lock, new_lock, set_lock, test_lock
-from .api.memory import alloc, array, del_array, empty, free, fromalloc, full, new_array, ones, realloc, zeros
-from .api.memory_plans import MALLOC, MALLOC_ATOMICS_REMOTE, MALLOC_SIGNAL_REMOTE
-from .api.queries import (
-    addr_accessible,
-    info_get_name,
-    info_get_version,
-    my_pe,
-    n_pes,
-    pcontrol,
-    pe_accessible,
-)
-from .api.rma import fence, g, get, get_nbi, ibget, ibput, iget, iput, p, pe_quiet, put, put_nbi, quiet
-from .api.scattering import atomic_add_at
-from .api.signals import (
-    del_signal,
-    new_signal,
-    put_signal,
-    put_signal_nbi,
-    signal_add,
-    signal_fetch,
-    signal_set,
-)
-from .api.teams import CTX_DEFAULT, CTX_INVALID, TEAM_INVALID, TEAM_SHARED, TEAM_WORLD, Ctx, Team, ptr
-from .api.waits import (
-    signal_wait_until,
-    test,
-    test_all,
-    test_all_vector,
-    test_any,
-    test_any_vector,
-    test_some,
-    test_some_vector,
-    wait_until,
-    wait_until_all,
-    wait_until_all_vector,
-    wait_until_any,
-    wait_until_any_vector,
-    wait_until_some,
-    wait_until_some_vector,
-)
-from .numba_hook import register_with_numba as _register_with_numba
+from .compiled.numba_hook import register_with_numba as _register_with_numba
 from .runtime.environment import MAJOR_VERSION, MAX_NAME_LEN, MINOR_VERSION, VENDOR_STRING
 
 __all__ = [

@@ -6,13 +6,13 @@ from ompi_py.btl.btl cimport Sink
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.queue cimport peek
 from ompi_py.channel.vc cimport VC
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
+from ompi_py.pml.csum.link cimport Link
+from ompi_py.pml.csum.resend cimport link_of
 from ompi_py.pml.engine cimport Engine, Unexpected, connection, unexpected_of
 from ompi_py.pml.matching cimport Entry
-from ompi_py.pml.session cimport Session
-from ompi_py.pml.window cimport session_of
 from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
-from ompi_py.system.links cimport is_empty
+from ompi_py.system.lists cimport is_empty
 
 
 cdef Engine* locked(Pml pml):
@@ -64,7 +64,7 @@ def cut_off(Pml pml):
 def awaited(Pml pml):
     """The number that the next frame from this rank to itself must have."""
     cdef VC* vc = connection(locked(pml), 0)
-    cdef uint32_t number = session_of(vc).awaited_number if pml.engine.checker else vc.receive_sequence
+    cdef uint32_t number = link_of(vc).awaited_number if pml.engine.checker else vc.receive_sequence
     unlock(&pml.engine.sink.lock)
     return number
 
@@ -77,7 +77,7 @@ def offer(Pml pml, bytes frame, uintptr_t payload, size_t size):
     decode(&engine.sink, vc, <const Frame*><const char*>frame, <const char*>payload, size)
     cdef bint is_taken = <uint32_t>engine.counters.frames_received != before, has_failed = engine.failure
     engine.failure = engine.trouble = 0
-    if vc.session != NULL:
-        (<Session*>vc.session).has_failed = False
+    if vc.link != NULL:
+        (<Link*>vc.link).has_failed = False
     unlock(&engine.sink.lock)
     return is_taken, has_failed

@@ -13,11 +13,12 @@ import pytest
 from harness import launchers, run_python, run_script
 from harness.jobs import TIME_LIMIT
 
-from ompi_py.check.findings import Link, mark_slow, suspect
-from ompi_py.check.report import MOST_ROWS, as_text
-from ompi_py.check.schedule import partners
+from ompi_py.cli.check import progress
+from ompi_py.cli.check.findings import Link, mark_slow, suspect
+from ompi_py.cli.check.report import MOST_ROWS, as_text
+from ompi_py.cli.check.schedule import partners
 
-MAIN = "import sys; from ompi_py.cli import main; sys.exit(main())"
+MAIN = "import sys; from ompi_py.cli.main import main; sys.exit(main())"
 
 
 def check(ranks, *arguments, **options):
@@ -63,8 +64,8 @@ def test_a_wrong_bit_that_no_checksum_saw_fails_the_check():
     script = """
         import sys
         from ompi_py import MPI
-        from ompi_py.check.traffic import Traffic
-        from ompi_py.cli import main
+        from ompi_py.cli.check.traffic import Traffic
+        from ompi_py.cli.main import main
 
         def messages(self, sender, receiver, number, size, count, true_messages=Traffic._messages):
             rows = true_messages(self, sender, receiver, number, size, count).copy()
@@ -136,9 +137,10 @@ def test_a_large_job_shows_its_worst_links_and_the_host_that_they_share():
     assert text.endswith("Passed: of 120 links, 48 slow, 72 ok.\nEvery slow link involves host node2.")
 
 
-def test_the_bar_shows_on_the_launchers_terminal_and_stays_out_of_the_json(tmp_path):
+def test_the_bar_shows_on_a_terminal_and_stays_out_of_the_json(tmp_path):
     launcher, (screen, terminal), shown = launchers.shared_memory(), pty.openpty(), b""
     command = [*launcher.command, "-n", "2", sys.executable, "-c", MAIN, "check", "--json", "--repeat", "2"]
+    command.append("--progress")
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": terminal}
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | launcher.env, timeout=TIME_LIMIT, **streams)
     os.close(terminal)
@@ -147,6 +149,16 @@ def test_the_bar_shows_on_the_launchers_terminal_and_stays_out_of_the_json(tmp_p
             shown += piece
     assert re.fullmatch(rb"\r\[\.{30}\] 0 of 2 rounds.*\r\[#{30}\] 2 of 2 rounds\s+", shown), shown
     assert json.loads(done.stdout)["passed"]
+
+
+def test_a_long_check_shows_its_progress_in_plain_lines_unless_told_not_to(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
+    reports = progress.Progress(None), progress.Progress(False)
+    for now in range(12):
+        for report in reports:
+            report.show(now, 11)
+    assert capsys.readouterr().err == "5 of 11 rounds\n10 of 11 rounds\n"
 
 
 @pytest.mark.parametrize(

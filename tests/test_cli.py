@@ -1,5 +1,6 @@
 """The `ompi-py` command."""
 
+import importlib.metadata
 import json
 import os
 import re
@@ -12,7 +13,7 @@ import pytest
 import ompi_py
 from ompi_py.mca.table import FRAMEWORKS, PARAMETERS
 
-MAIN = [sys.executable, "-c", "import sys; from ompi_py.cli import main; sys.exit(main())"]
+MAIN = [sys.executable, "-c", "import sys; from ompi_py.cli.main import main; sys.exit(main())"]
 SCRIPT = shutil.which("ompi-py", path=os.path.dirname(sys.executable))
 CHANGES = {"OMPI_PY_MCA_btl": "^shm", "OMPI_PY_MCA_PML_EAGER_LIMIT": "4k"}
 
@@ -62,7 +63,7 @@ def test_json_gives_values_and_their_sources(cli):
 
 
 def test_info_does_not_start_mpi(cli):
-    program = "from ompi_py.cli import main; main(); from mpi4py import MPI; print(MPI.Is_initialized())"
+    program = "from ompi_py.cli.main import main; main(); from mpi4py import MPI; print(MPI.Is_initialized())"
     done = cli("info", command=[sys.executable, "-c", program], MPI4PY_RC_INITIALIZE="1")
     assert done.stdout.endswith("\nFalse\n"), done.stderr
 
@@ -106,3 +107,7 @@ def test_no_command_gives_the_usage(cli):
     done = cli()
     assert done.returncode == 2
     assert done.stderr.startswith("usage: ompi-py")
+
+
+def test_the_package_and_its_metadata_have_one_version():
+    assert importlib.metadata.version("ompi-py") == ompi_py.__version__

@@ -83,7 +83,7 @@ def test_threads_survive_destroy_and_finalize_and_a_handler_cannot_swallow_ctrl_
     script = """
         import signal, threading, time
         import numba, numpy as np
-        from ompi_py.pml.inquiry import current_wait
+        from ompi_py.diagnose.introspect import current_wait
         from oshmem_py import shmem
 
         @numba.njit(nogil=True)
@@ -149,7 +149,7 @@ from ompi_py import MPI
 from oshmem_py import shmem
 assert not {"numba", "llvmlite"} & set(sys.modules)
 import numba
-from oshmem_py.api import core
+from oshmem_py.compiled import core
 
 core.CONSTANTS["CALL_VERSION"] -= len(sys.argv) > 1  # As if an earlier version had compiled it.
 
@@ -188,12 +188,12 @@ def use_extension(folder):
         loops.put(np.zeros(1, int), np.zeros(1, int), 0, 1)
     assert "mpi4py.MPI" not in sys.modules
     from oshmem_py import shmem
-    from oshmem_py.api import replaying
+    from oshmem_py.compiled import replay
 
-    me, pes, replay = shmem.my_pe(), shmem.n_pes(), replaying.replay
+    me, pes, in_python = shmem.my_pe(), shmem.n_pes(), replay.replay
     left, right = neighbours(me, pes)
     backwards = shmem.TEAM_WORLD.split_strided(pes - 1, -1)
-    replaying.replay = None  # Valid calls need no help from Python.
+    replay.replay = None  # Valid calls need no help from Python.
 
     for size in 2, 50_000:
         mine, theirs = np.arange(size) + me / 4, np.arange(size) + left / 4
@@ -231,7 +231,7 @@ def use_extension(folder):
     loops.count(bins, np.array([0, pes, pes + 1, 0]))
     assert bins.tolist() == [[2 * pes, pes], [0, pes], [0, 0]][me]
 
-    replaying.replay = replay
+    replay.replay = in_python
     target, ones = shmem.zeros(4, int), np.ones(5, int)
     for error, problem, *arguments in (
         (ValueError, "not symmetric", ones, ones, right, 1),

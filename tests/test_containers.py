@@ -135,9 +135,9 @@ def test_a_rank_with_no_spare_descriptor_ends_the_job_with_the_cause():
 
 @pytest.mark.parametrize("package", ["ompi_py.MPI", "oshmem_py.shmem"])
 def test_a_rank_that_cannot_load_a_module_ends_the_job(package):
-    missing = "import sys\nif rank == 1:\n    sys.modules['ompi_py.pml.assembly'] = None\n"
+    missing = "import sys\nif rank == 1:\n    sys.modules['ompi_py.pml.create'] = None\n"
     result = run_script(f"{NATIVE_START}{missing}import {package}")
-    assert result.status != 0 and "ompi_py.pml.assembly" in result.stderr[1], result
+    assert result.status != 0 and "ompi_py.pml.create" in result.stderr[1], result
 
 
 def test_a_limit_on_addresses_shrinks_the_heap_and_then_raises_on_every_rank():
@@ -167,12 +167,12 @@ def test_a_heap_that_was_asked_for_and_cannot_be_mapped_fails_on_every_rank():
         ("ompi_py.runtime.nodes.cpu_quota", "nodes and segments", True),
         ("ompi_py.runtime.nodes.share", "nodes and segments", False),
         ("ompi_py.runtime.startup.Pml", "btl and pml", True),
-        ("ompi_py.runtime.lifetime.run_until_finalize", "progress thread", True),
-        ("ompi_py.comm.acceleration.route", "routing and coll", True),
-        ("ompi_py.comm.selection.with_board", "routing and coll", False),
+        ("ompi_py.runtime.finalize.run_until_finalize", "progress thread", True),
+        ("ompi_py.binding.install.route", "routing and coll", True),
+        ("ompi_py.coll.select.with_segment", "routing and coll", False),
         ("oshmem_py.runtime.startup.ActiveMessages", "spml", True),
         ("oshmem_py.runtime.startup.Teams", "scoll", False),
-        ("oshmem_py.runtime.endings.begin", "memory keys", True),
+        ("oshmem_py.runtime.finalize.begin", "memory keys", True),
     ],
 )
 def test_a_failed_step_on_one_rank_hangs_no_other_even_if_it_is_caught(function, step, reaches_all):

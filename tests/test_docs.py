@@ -1,4 +1,4 @@
-"""The manual's samples run, and its table of parameters is the program's."""
+"""The manual's samples run, and its tables of parameters and methods are the program's."""
 
 import re
 import runpy
@@ -20,6 +20,8 @@ def test_a_sample_runs(name):
     run_script(SAMPLES[name], 3, mca={"ranks_per_node": 2, "pml": "ob1"}).check()
 
 
-def test_the_table_of_parameters_is_current():
-    tool = runpy.run_path(str(ROOT / "tools" / "parameter_reference.py"))
-    assert tool["PAGE"].read_text() == tool["updated_page"](), "run tools/parameter_reference.py"
+@pytest.mark.unshared
+@pytest.mark.parametrize("name", ["parameter_reference.py", "method_reference.py"])
+def test_a_generated_table_is_current(name):
+    tool = runpy.run_path(str(ROOT / "tools" / name))
+    assert tool["PAGE"].read_text() == tool["updated_page"](), f"run tools/{name}"

@@ -13,10 +13,10 @@ PRELUDE = """
 import atexit, ctypes, gc, os, signal, sys, threading, time
 from pathlib import Path
 from harness.jobs import note_library_files
-from ompi_py.runtime import aborting
+from ompi_py.runtime import abort
 rank = MPI.COMM_WORLD.rank
 note_library_files()
-aborting.PATIENCE_SECONDS = 50  # so that a slow machine loses no output
+abort.TIME_LIMIT_SECONDS = 50  # so that a slow machine loses no output
 sys.stdout = open(1, "w")  # buffered, which the harness's stream is not
 log = open(2, "w")
 print("from", rank)

@@ -17,7 +17,7 @@ import numpy as np
 import ompi_py
 from harness.data import KIB, MIB, assert_same, noise
 from ompi_py import MPI, PeerError, WaitTimeout
-from ompi_py.pml.inquiry import current_wait
+from ompi_py.diagnose.introspect import current_wait
 from oshmem_py import shmem
 world, native = MPI.COMM_WORLD, ompi_py.native(MPI.COMM_WORLD)
 rank, room = world.rank, bytearray(64)

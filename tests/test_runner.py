@@ -118,7 +118,8 @@ def test_a_failure_on_one_rank_ends_the_job(runner, start, wait, failure, status
     result = run(["-m", runner], code)
     assert (result.status, result.stdout) == (status, ["", ""]), result
     if status == 1:
-        assert result.stderr[1].startswith('Traceback (most recent call last):\n  File "<string>", line 6')
+        assert result.stderr[1].startswith("Traceback (most recent call last):\n")
+        assert 'File "<string>", line 6, in <module>\n' in result.stderr[1]
         assert "KeyError: 'lost'" in result.stderr[1]
 
 

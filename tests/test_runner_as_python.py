@@ -2,6 +2,7 @@
 
 import os
 import py_compile
+import re
 import subprocess
 import sys
 import zipapp
@@ -94,13 +95,22 @@ def test_an_isolated_python_stays_isolated(python, way):
     assert python("-I", "-m", "ompi_py", *WAYS[way]) == plain
 
 
+def programs_part(text):
+    """Less the frames through which Python and the runner reach the program."""
+    runners = r"[^\n>]*(runpy|importlib|/ompi_py/)"
+    text = re.sub(rf'  File "<?{runners}.*\n(    .*\n)*', "", text)
+    text = re.sub(rf"<FrameSummary file <?{runners}.*? in \S+>, ", "", text)
+    return text.replace("Traceback (most recent call last):\n", "")
+
+
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_it_ends_as_it_would_under_python(python, tmp_path, ending):
     (tmp_path / "ending.py").write_text(ENDINGS[ending])
     for words in (["ending.py"], ["-m", "ending"]):
         plain = python(*words)
         assert plain[0] != 0
-        assert python("-m", "ompi_py", *words) == plain
+        status, stdout, stderr = python("-m", "ompi_py", *words)
+        assert (status, *map(programs_part, (stdout, stderr))) == (plain[0], *map(programs_part, plain[1:]))
 
 
 def test_a_missing_module_is_reported_as_by_python(python):
@@ -119,7 +129,8 @@ def test_looking_for_mpi_does_not_load_it(python):
 
 @pytest.mark.parametrize("runner", ["ompi_py", "oshmem_py"])
 def test_the_command_line_beats_configure_which_beats_the_environment(python, runner):
-    code = "import ompi_py.cli; ompi_py.configure(timing='off', btl_shm_cells=2); ompi_py.cli.main(['info'])"
+    code = "import ompi_py; ompi_py.configure(timing='off', btl_shm_cells=2)\n"
+    code += "from ompi_py.cli.main import main; main(['info'])"
     variables = {f"OMPI_PY_MCA_{name}": "0" for name in ("timing", "btl_shm_cells", "preconnect")}
     options = ["--mca", "TIMING", "yes", "-mca", "pml_free_list_max", "-1", "--mca=btl=^shm"]
     status, text, _ = python("-m", runner, *options, "--mca", "pml-eager-limit=4k", "-c", code, **variables)

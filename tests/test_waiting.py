@@ -24,7 +24,7 @@ def test_the_first_exception_from_a_signal_handler_comes_out_as_it_is(wait):
     script = f"""
         import signal, sys
         from ompi_py import MPI
-        from ompi_py.pml.inquiry import current_wait
+        from ompi_py.diagnose.introspect import current_wait
         from oshmem_py import shmem
 
         def exit_from_a_wait(*_):
@@ -87,7 +87,7 @@ def test_a_waiting_rank_serves_a_native_window_and_sleeps_only_without_one():
         from pathlib import Path
         import numpy as np
         from ompi_py import MPI
-        from ompi_py.pml.inquiry import current_wait
+        from ompi_py.diagnose.introspect import current_wait
         world, memory = MPI.COMM_WORLD, np.zeros(1, int)
 
         def wait_during(work, naps):

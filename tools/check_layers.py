@@ -10,14 +10,17 @@ import tokenize
 from collections.abc import Iterator
 from pathlib import Path
 
-# Lowest first. A package's other top-level modules stand above all of its layers.
+# Lowest first. A package's other top-level modules stand at TOP.
+TOP = "__init__"
 LAYERS = {
     "ompi_py": (
-        *("errors", "mca", "system", "kernels", "channel", "btl", "pml"),
-        *("coll", "runtime", "comm", "check"),
+        *("errors", "mca", "system", "compat", "kernels", "channel", "btl", "datatype", "pml", "coll"),
+        *("runtime", "diagnose", "binding", TOP, "cli", "__main__"),
     ),
-    "oshmem_py": ("memheap", "spml", "atomic", "scoll", "runtime", "api"),
+    "oshmem_py": ("memheap", "spml", "atomic", "scoll", "runtime", "args", "api", "compiled", TOP),
 }
+# Users' extensions link to it by this name, but it belongs to `compiled`.
+POINTERS = ("oshmem_py", "api", "pointers")
 SUFFIXES = (".py", ".pyi", ".pyx", ".pxd")
 
 FROM_IMPORT = re.compile(r"\bfrom (?P<dots>[. ]*)(?P<module>[\w. ]*?) ?\bc?import (?P<names>.+)")
@@ -60,8 +63,8 @@ def imported_names(statement: str, package: Name) -> list[Name]:
 
 def height(name: Name) -> tuple[int, int]:
     layers = LAYERS[name[0]]
-    layer = layers.index(name[1]) if len(name) > 1 and name[1] in layers else len(layers)
-    return list(LAYERS).index(name[0]), layer
+    layer = "compiled" if name[:3] == POINTERS else name[1] if len(name) > 1 and name[1] in layers else TOP
+    return list(LAYERS).index(name[0]), layers.index(layer)
 
 
 def check_file(root: Path, path: Path) -> Iterator[str]:

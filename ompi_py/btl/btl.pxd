@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.system.caller cimport Caller, Lock
-from ompi_py.system.links cimport Link
+from ompi_py.system.lists cimport ListItem
 
 
 cdef enum:
@@ -28,7 +28,7 @@ cdef enum Pulled:
 
 cdef struct Direct:
     # A payload that goes straight between two users' buffers, beside the frames.
-    Link link
+    ListItem list_item
     VC* vc
     char* data
     uint64_t size

@@ -4,7 +4,6 @@ from ompi_py.btl.btl cimport Btl, Commit
 
 
 cdef enum FaultKind:
-    # In the order of the parameter's words.
     BIT
     BURST
     STALE

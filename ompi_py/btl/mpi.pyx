@@ -16,11 +16,10 @@ from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport Lock, drop_gil, lock, try_lock, unlock
-from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, is_shut_out, move_request, request_slot
-from ompi_py.system.libmpi cimport mpi_irecv, mpi_irecv_any, mpi_isend
-from ompi_py.system.libmpi cimport mpi_issend, mpi_start_nothing, mpi_test, mpi_test_any, mpi_test_some
-from ompi_py.system.libmpi cimport mpi_withdraw
-from ompi_py.system.links cimport Link, append, is_empty, make_empty, move_all, unlink
+from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, is_shut_out, move_request, mpi_irecv, mpi_irecv_any
+from ompi_py.system.libmpi cimport mpi_isend, mpi_issend, mpi_start_nothing, mpi_test, mpi_test_any
+from ompi_py.system.libmpi cimport mpi_test_some, mpi_withdraw, request_slot
+from ompi_py.system.lists cimport ListItem, append, is_empty, make_empty, move_all, unlink
 from ompi_py.system.memory cimport allocate, deallocate
 
 
@@ -35,7 +34,7 @@ cdef enum:
     OUT_OF_MEMORY = -1  # In place of an MPI error code.
 
 
-cdef struct Envelope:
+cdef struct WireFrame:
     # What goes on the wire, followed by the payload. Naming the sender saves decoding an MPI_Status.
     int32_t sender
     uint32_t size
@@ -43,13 +42,13 @@ cdef struct Envelope:
 
 
 cdef struct Outgoing:
-    Link link
+    ListItem list_item
     VC* vc
     # Its neighbours among the frames in flight to that peer, which MPI may finish in any order.
     Outgoing* earlier
     Outgoing* later
-    Link followers  # Directs that are done when this frame and all earlier ones are.
-    Envelope envelope
+    ListItem followers  # Directs that are done when this frame and all earlier ones are.
+    WireFrame envelope
 
 
 cdef enum Purpose:
@@ -59,17 +58,17 @@ cdef enum Purpose:
     FORESTALL_POLLING
 
 
-cdef struct Operation:
+cdef struct PendingOperation:
     Purpose purpose
     void* subject  # An Inbox, an Outgoing or a Direct.
 
 
 cdef struct Inbox:
-    Envelope* envelope
+    WireFrame* envelope
     bint is_full
 
 
-cdef struct Wire:
+cdef struct MpiBtl:
     Btl btl
     Allocator* allocator
     Handle comm
@@ -78,8 +77,8 @@ cdef struct Wire:
     uint32_t tag_limit
 
     # The outbox, under the engine's lock.
-    Link frames
-    Link directs
+    ListItem frames
+    ListItem directs
     uint32_t has_outbox  # Also read without it.
     Outgoing** latest  # By rank, the last frame in flight. Under that lock too.
 
@@ -93,7 +92,7 @@ cdef struct Wire:
     int count
     int room
     void* handles
-    Operation* operations
+    PendingOperation* operations
     int* done_indices
     MpiStatus* statuses
 
@@ -106,15 +105,15 @@ cdef char* reserve(Btl* btl, VC* vc, size_t* size) noexcept nogil:
     if vc.frames_in_flight >= MOST_FRAMES_IN_FLIGHT:
         return NULL
     size[0] = min(size[0], <size_t>MOST_PAYLOAD)
-    cdef Outgoing* outgoing = <Outgoing*>allocate((<Wire*>btl).allocator, sizeof(Outgoing) + size[0])
+    cdef Outgoing* outgoing = <Outgoing*>allocate((<MpiBtl*>btl).allocator, sizeof(Outgoing) + size[0])
     return <char*>(outgoing + 1) if outgoing != NULL else NULL
 
 
 cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t size) noexcept nogil:
-    cdef Wire* wire = <Wire*>btl
+    cdef MpiBtl* wire = <MpiBtl*>btl
     cdef Outgoing* outgoing = <Outgoing*>payload - 1
     outgoing.vc = vc
-    outgoing.envelope = Envelope(wire.rank, size, frame[0])
+    outgoing.envelope = WireFrame(wire.rank, size, frame[0])
     outgoing.earlier = wire.latest[vc.rank]
     outgoing.later = NULL
     if outgoing.earlier != NULL:
@@ -123,34 +122,34 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     make_empty(&outgoing.followers)
     store_relaxed(&vc.frames_in_flight, vc.frames_in_flight + 1)
     btl.sink.mpi_balance += 1
-    append(&wire.frames, &outgoing.link)
+    append(&wire.frames, &outgoing.list_item)
     store_relaxed(&wire.has_outbox, True)
 
 
 cdef void withdraw(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil:
-    deallocate((<Wire*>btl).allocator, <Outgoing*>payload - 1, sizeof(Outgoing) + size)
+    deallocate((<MpiBtl*>btl).allocator, <Outgoing*>payload - 1, sizeof(Outgoing) + size)
 
 
 cdef bint can_send_direct(Btl* btl, VC* vc, uint32_t tag) noexcept nogil:
-    return vc.direct_sends < MOST_DIRECT_SENDS and tag < (<Wire*>btl).tag_limit
+    return vc.direct_sends < MOST_DIRECT_SENDS and tag < (<MpiBtl*>btl).tag_limit
 
 
 cdef void start_direct(Btl* btl, Direct* direct) noexcept nogil:
-    cdef Wire* wire = <Wire*>btl
+    cdef MpiBtl* wire = <MpiBtl*>btl
     direct.vc.direct_sends += direct.is_send
     direct.pieces_left = (direct.size + DIRECT_PIECE - 1) // DIRECT_PIECE
-    append(&wire.directs, &direct.link)
+    append(&wire.directs, &direct.list_item)
     store_relaxed(&wire.has_outbox, True)
 
 
 cdef void follow_frames(Btl* btl, Direct* direct) noexcept nogil:
-    append(&(<Wire*>btl).latest[direct.vc.rank].followers, &direct.link)
+    append(&(<MpiBtl*>btl).latest[direct.vc.rank].followers, &direct.list_item)
 
 
-cdef void finish_frame(Wire* wire, Outgoing* outgoing) noexcept nogil:
+cdef void finish_frame(MpiBtl* wire, Outgoing* outgoing) noexcept nogil:
     """MPI has completed its send."""
     cdef VC* vc = outgoing.vc
-    cdef Link* follower
+    cdef ListItem* follower
     if outgoing.earlier != NULL:
         outgoing.earlier.later = outgoing.later
     if outgoing.later != NULL:
@@ -175,13 +174,13 @@ cdef bint enlarge(void** array, size_t size) noexcept nogil:
     return larger != NULL
 
 
-cdef MpiRequest* track(Wire* wire, Purpose purpose, void* subject) noexcept nogil:
+cdef MpiRequest* track(MpiBtl* wire, Purpose purpose, void* subject) noexcept nogil:
     """Where MPI is to put the handle of a new operation. NULL once the transport has failed."""
     cdef int room = 2 * wire.room + 2 * INBOXES
     if wire.count == wire.room and wire.error == 0:
         if (
             enlarge(&wire.handles, room * sizeof(MpiRequest))
-            and enlarge(<void**>&wire.operations, room * sizeof(Operation))
+            and enlarge(<void**>&wire.operations, room * sizeof(PendingOperation))
             and enlarge(<void**>&wire.done_indices, room * sizeof(int))
             and enlarge(<void**>&wire.statuses, room * sizeof(MpiStatus))
         ):
@@ -190,15 +189,15 @@ cdef MpiRequest* track(Wire* wire, Purpose purpose, void* subject) noexcept nogi
             wire.error = OUT_OF_MEMORY
     if wire.error:
         return NULL
-    wire.operations[wire.count] = Operation(purpose, subject)
+    wire.operations[wire.count] = PendingOperation(purpose, subject)
     wire.count += 1
     return request_slot(wire.handles, wire.count - 1)
 
 
-cdef void post_frame(Wire* wire, Outgoing* outgoing, Caller* caller) noexcept nogil:
+cdef void post_frame(MpiBtl* wire, Outgoing* outgoing, Caller* caller) noexcept nogil:
     """MPI mostly completes a short send at once, and one test then spares its sender the wait."""
     cdef MpiRequest* request = track(wire, SEND_FRAME, outgoing)
-    cdef int size = sizeof(Envelope) + outgoing.envelope.size
+    cdef int size = sizeof(WireFrame) + outgoing.envelope.size
     cdef bint is_sent = False
     if request == NULL:
         return
@@ -214,7 +213,7 @@ cdef void post_frame(Wire* wire, Outgoing* outgoing, Caller* caller) noexcept no
         unlock(&wire.btl.sink.lock)
 
 
-cdef void post_direct(Wire* wire, Direct* direct) noexcept nogil:
+cdef void post_direct(MpiBtl* wire, Direct* direct) noexcept nogil:
     cdef uint64_t offset = 0
     cdef int size, tag = FRAME_TAG + 1 + direct.tag
     cdef MpiRequest* request
@@ -231,25 +230,25 @@ cdef void post_direct(Wire* wire, Direct* direct) noexcept nogil:
         offset += size
 
 
-cdef void post_outbox(Wire* wire, Caller* caller) noexcept nogil:
-    cdef Link frames, directs
-    cdef Link* link
+cdef void post_outbox(MpiBtl* wire, Caller* caller) noexcept nogil:
+    cdef ListItem frames, directs
+    cdef ListItem* list_item
     lock(&wire.btl.sink.lock, caller)
     move_all(&frames, &wire.frames)
     move_all(&directs, &wire.directs)
     store_relaxed(&wire.has_outbox, False)
     unlock(&wire.btl.sink.lock)
     while not is_empty(&frames):
-        link = frames.next
-        unlink(link)
-        post_frame(wire, <Outgoing*>link, caller)
+        list_item = frames.next
+        unlink(list_item)
+        post_frame(wire, <Outgoing*>list_item, caller)
     while not is_empty(&directs):
-        link = directs.next
-        unlink(link)
-        post_direct(wire, <Direct*>link)
+        list_item = directs.next
+        unlink(list_item)
+        post_direct(wire, <Direct*>list_item)
 
 
-cdef void post_inboxes(Wire* wire) noexcept nogil:
+cdef void post_inboxes(MpiBtl* wire) noexcept nogil:
     cdef Inbox* inbox
     cdef MpiRequest* request
     while wire.posted_inboxes < INBOXES:
@@ -258,12 +257,12 @@ cdef void post_inboxes(Wire* wire) noexcept nogil:
         if request == NULL:
             return
         wire.error = mpi_irecv_any(
-            inbox.envelope, sizeof(Envelope) + MOST_PAYLOAD, FRAME_TAG, wire.comm, request
+            inbox.envelope, sizeof(WireFrame) + MOST_PAYLOAD, FRAME_TAG, wire.comm, request
         )
         wire.posted_inboxes += 1
 
 
-cdef void finish(Wire* wire, Operation* operation) noexcept nogil:
+cdef void finish(MpiBtl* wire, PendingOperation* operation) noexcept nogil:
     cdef Direct* direct = <Direct*>operation.subject
     if operation.purpose == RECEIVE_FRAME:
         (<Inbox*>operation.subject).is_full = True
@@ -277,7 +276,7 @@ cdef void finish(Wire* wire, Operation* operation) noexcept nogil:
     operation.subject = NULL
 
 
-cdef void forget_finished(Wire* wire) noexcept nogil:
+cdef void forget_finished(MpiBtl* wire) noexcept nogil:
     cdef int index, kept = 0
     for index in range(wire.count):
         if wire.operations[index].subject != NULL:
@@ -287,7 +286,7 @@ cdef void forget_finished(Wire* wire) noexcept nogil:
     wire.count = kept
 
 
-cdef inline bint deliver(Wire* wire, const Envelope* envelope) noexcept nogil:
+cdef inline bint deliver(MpiBtl* wire, const WireFrame* envelope) noexcept nogil:
     cdef Sink* sink = wire.btl.sink
     if not 0 <= envelope.sender < wire.size or envelope.size > <uint32_t>MOST_PAYLOAD:
         return sink.reject(sink, NULL)
@@ -295,7 +294,7 @@ cdef inline bint deliver(Wire* wire, const Envelope* envelope) noexcept nogil:
     return vc != NULL and sink.deliver(sink, vc, &envelope.frame, <const char*>(envelope + 1), envelope.size)
 
 
-cdef int deliver_inboxes(Wire* wire) noexcept nogil:
+cdef int deliver_inboxes(MpiBtl* wire) noexcept nogil:
     cdef Inbox* inbox = &wire.inboxes[wire.oldest_inbox]
     cdef int delivered = 0
     while inbox.is_full and deliver(wire, inbox.envelope):
@@ -309,7 +308,7 @@ cdef int deliver_inboxes(Wire* wire) noexcept nogil:
     return delivered
 
 
-cdef int test_without_polling(Wire* wire) noexcept nogil:
+cdef int test_without_polling(MpiBtl* wire) noexcept nogil:
     """Fill `done_indices`, and count them.
 
     Testany gives the first complete request, and polls only if there is none. So one is put at the end.
@@ -329,7 +328,7 @@ cdef int test_without_polling(Wire* wire) noexcept nogil:
     return done
 
 
-cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
+cdef int collect(MpiBtl* wire, Caller* caller) noexcept nogil:
     cdef int index, done = 0
     post_inboxes(wire)
     if caller.leaves_progress:
@@ -347,7 +346,7 @@ cdef int collect(Wire* wire, Caller* caller) noexcept nogil:
     return done - caller.leaves_progress
 
 
-cdef inline bint take_turn(Wire* wire) noexcept nogil:
+cdef inline bint take_turn(MpiBtl* wire) noexcept nogil:
     if not try_lock(&wire.turn):
         return False
     if is_shut_out():
@@ -356,7 +355,7 @@ cdef inline bint take_turn(Wire* wire) noexcept nogil:
     return True
 
 
-cdef void end_turn(Wire* wire, Caller* caller) noexcept nogil:
+cdef void end_turn(MpiBtl* wire, Caller* caller) noexcept nogil:
     while True:
         if load_relaxed(&wire.has_outbox):
             post_outbox(wire, caller)
@@ -369,7 +368,7 @@ cdef void end_turn(Wire* wire, Caller* caller) noexcept nogil:
 
 
 cdef void flush(Btl* btl, Caller* caller) noexcept nogil:
-    cdef Wire* wire = <Wire*>btl
+    cdef MpiBtl* wire = <MpiBtl*>btl
     if not load_relaxed(&wire.has_outbox):
         return
     drop_gil(caller)
@@ -379,7 +378,7 @@ cdef void flush(Btl* btl, Caller* caller) noexcept nogil:
 
 
 cdef int exchange(Btl* btl, Caller* caller) noexcept nogil:
-    cdef Wire* wire = <Wire*>btl
+    cdef MpiBtl* wire = <MpiBtl*>btl
     drop_gil(caller)
     if not take_turn(wire):
         return 0
@@ -391,8 +390,8 @@ cdef int exchange(Btl* btl, Caller* caller) noexcept nogil:
 cdef Btl* open_mpi(
     Sink* sink, Allocator* allocator, Handle comm, int rank, int size, uint32_t tag_limit
 ) noexcept nogil:
-    cdef size_t index, inbox_size = sizeof(Envelope) + MOST_PAYLOAD
-    cdef Wire* wire = <Wire*>calloc(1, sizeof(Wire))
+    cdef size_t index, inbox_size = sizeof(WireFrame) + MOST_PAYLOAD
+    cdef MpiBtl* wire = <MpiBtl*>calloc(1, sizeof(MpiBtl))
     cdef char* buffers = <char*>malloc(INBOXES * inbox_size)
     cdef Outgoing** latest = <Outgoing**>calloc(size, sizeof(Outgoing*))
     if wire == NULL or buffers == NULL or latest == NULL:
@@ -401,7 +400,7 @@ cdef Btl* open_mpi(
         free(latest)
         return NULL
     for index in range(INBOXES):
-        wire.inboxes[index].envelope = <Envelope*>(buffers + index * inbox_size)
+        wire.inboxes[index].envelope = <WireFrame*>(buffers + index * inbox_size)
     make_empty(&wire.frames)
     make_empty(&wire.directs)
     wire.latest = latest
@@ -425,13 +424,13 @@ cdef Btl* open_mpi(
 
 cdef void await_turn(Btl* btl, Caller* caller) noexcept nogil:
     """After `reserve_mpi`: wait for the last other thread to leave MPI."""
-    lock(&(<Wire*>btl).turn, caller)
-    unlock(&(<Wire*>btl).turn)
+    lock(&(<MpiBtl*>btl).turn, caller)
+    unlock(&(<MpiBtl*>btl).turn)
 
 
 cdef void close_mpi(Btl* btl, Caller* caller) noexcept nogil:
     """Leave MPI no request of ours. Every frame has been received, and the helper has stopped."""
-    cdef Wire* wire = <Wire*>btl
+    cdef MpiBtl* wire = <MpiBtl*>btl
     cdef int index
     lock(&wire.turn, caller)  # For good: a straggling thread must not call MPI any more.
     post_inboxes(wire)

@@ -13,7 +13,7 @@ from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
-from ompi_py.system.links cimport Link, append, make_empty, unlink
+from ompi_py.system.lists cimport ListItem, append, make_empty, unlink
 from ompi_py.system.memory cimport allocate, deallocate
 
 
@@ -26,12 +26,12 @@ cdef struct Loopback:
     Allocator* allocator
     Mailbox* mailbox
     VC* vc
-    Link queue
+    ListItem queue
     uint32_t queued
 
 
 cdef struct Queued:
-    Link link
+    ListItem list_item
     size_t size
     Frame frame
     # The payload follows.
@@ -53,7 +53,7 @@ cdef void commit(Btl* btl, VC* vc, const Frame* frame, char* payload, size_t siz
     cdef Queued* item = <Queued*>payload - 1
     item.size = size
     item.frame = frame[0]
-    append(&loopback.queue, &item.link)
+    append(&loopback.queue, &item.list_item)
     store_relaxed(&loopback.queued, loopback.queued + 1)
     wake(&loopback.mailbox.sleepers)
 
@@ -74,7 +74,7 @@ cdef int poll(Btl* btl) noexcept nogil:
         item = <Queued*>loopback.queue.next
         if not btl.sink.deliver(btl.sink, loopback.vc, &item.frame, <char*>(item + 1), item.size):
             break
-        unlink(&item.link)
+        unlink(&item.list_item)
         deallocate(loopback.allocator, item, sizeof(Queued) + item.size)
         store_relaxed(&loopback.queued, loopback.queued - 1)
         delivered += 1

@@ -2,7 +2,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.btl.btl cimport Btl, Sink
 from ompi_py.channel.cells cimport CellPool
-from ompi_py.channel.doorbell cimport WatchList
+from ompi_py.channel.doorbell cimport PollList
 from ompi_py.channel.node cimport Node
 from ompi_py.channel.vc cimport SharedPath
 
@@ -16,7 +16,7 @@ cdef struct Shm:
     Node* node
     uint32_t packets_since_sweep
     uint64_t cookie
-    WatchList watched
+    PollList poll_list
     CellPool cells
     # The peers that have yet to be told of a batch's frames, and all those frames' flags.
     SharedPath* untold[MOST_UNTOLD]

@@ -9,10 +9,10 @@ from libc.stdint cimport uint16_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from posix.unistd cimport getpid
 
-from ompi_py.btl.btl cimport NEEDS_ANSWER, PULL_FAILED, PULL_REFUSED, PULLED, Pulled
+from ompi_py.btl.btl cimport NEEDS_ANSWER, PULLED, PULL_FAILED, PULL_REFUSED, Pulled
 from ompi_py.channel.cells cimport borrow, claim_next_room, leave_unused, open_cells, open_loan
-from ompi_py.channel.doorbell cimport Watch, aim, any_news, forget_quiet_rings, ring_doorbell
-from ompi_py.channel.doorbell cimport start_watching, watch_has_news
+from ompi_py.channel.doorbell cimport PolledRing, aim, any_news, forget_quiet_rings, ring_doorbell
+from ompi_py.channel.doorbell cimport ring_has_news, start_polling
 from ompi_py.channel.layout cimport CELL_SIZE, IN_CELL, MOST_INLINE_PAYLOAD, Frame, Mailbox, Packet, Ring
 from ompi_py.channel.node cimport cells_offset, mailbox_of, ring_between
 from ompi_py.channel.queue cimport claim_ahead, consume, has_room, packet_at, peek, publish
@@ -177,7 +177,7 @@ cdef inline int drain(Shm* shm, VC* vc) noexcept nogil:
 
 
 cdef int answer_doorbell(Shm* shm) noexcept nogil:
-    cdef Mailbox* mailbox = shm.watched.mailbox
+    cdef Mailbox* mailbox = shm.poll_list.mailbox
     cdef uint64_t senders, words = exchange64(&mailbox.doorbell_summary, 0)
     cdef uint32_t word, sender
     cdef VC* vc
@@ -190,7 +190,7 @@ cdef int answer_doorbell(Shm* shm) noexcept nogil:
             sender = 64 * word + lowest_bit(senders)
             senders &= senders - 1
             vc = shm.btl.sink.connection(shm.btl.sink, shm.node.world_ranks[sender])
-            if vc != NULL and start_watching(&shm.watched, vc):
+            if vc != NULL and start_polling(&shm.poll_list, vc):
                 continue
             if vc != NULL:
                 delivered += drain(shm, vc)
@@ -200,26 +200,26 @@ cdef int answer_doorbell(Shm* shm) noexcept nogil:
 
 
 cdef bint has_news(Btl* btl) noexcept nogil:
-    return any_news(&(<Shm*>btl).watched)
+    return any_news(&(<Shm*>btl).poll_list)
 
 
 cdef int poll(Btl* btl) noexcept nogil:
     cdef Shm* shm = <Shm*>btl
-    cdef Watch* watch
+    cdef PolledRing* polled_ring
     cdef uint32_t index
     cdef int delivered = 0
-    if load_relaxed64(&shm.watched.mailbox.doorbell_summary):
+    if load_relaxed64(&shm.poll_list.mailbox.doorbell_summary):
         delivered = answer_doorbell(shm)
-    for index in range(shm.watched.count):
-        watch = &shm.watched.watches[index]
-        if watch_has_news(watch):
-            delivered += drain(shm, watch.vc)
-            watch.was_used = True
-            aim(watch, watch.vc)
+    for index in range(shm.poll_list.count):
+        polled_ring = &shm.poll_list.rings[index]
+        if ring_has_news(polled_ring):
+            delivered += drain(shm, polled_ring.vc)
+            polled_ring.was_used = True
+            aim(polled_ring, polled_ring.vc)
     shm.packets_since_sweep += delivered
     if shm.packets_since_sweep >= PACKETS_PER_SWEEP:
         shm.packets_since_sweep = 0
-        forget_quiet_rings(&shm.watched)
+        forget_quiet_rings(&shm.poll_list)
     return delivered
 
 
@@ -269,7 +269,7 @@ cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t coo
     mailbox.cookie = shm.cookie = cookie
     mailbox.cookie_address = <uintptr_t>&shm.cookie
     shm.node = node
-    shm.watched.mailbox = mailbox
+    shm.poll_list.mailbox = mailbox
     shm.btl.sink = sink
     shm.btl.wire = wire
     shm.btl.reserve = reserve

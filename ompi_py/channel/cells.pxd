@@ -3,7 +3,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from ompi_py.channel.layout cimport CELL_SIZE, LINE
 from ompi_py.channel.queue cimport Writer
 from ompi_py.system.atomics cimport prefetch_to_write
-from ompi_py.system.links cimport Link
+from ompi_py.system.lists cimport ListItem
 
 
 cdef struct Cell:
@@ -15,7 +15,7 @@ cdef struct Cell:
 
 cdef struct Loan:
     # The cells that one peer holds, oldest first.
-    Link borrowers
+    ListItem borrowers
     Writer* writer
     Cell* oldest
     Cell* newest
@@ -31,7 +31,7 @@ cdef struct CellPool:
     bint grows_on_demand  # Where many ranks share a core's cache, more cells would only crowd it.
     Cell* free_cells
     Cell* last_free
-    Link borrowers
+    ListItem borrowers
     uint64_t most_lent  # To one peer at once, so far.
 
 

@@ -9,7 +9,7 @@ from libc.stdlib cimport calloc
 from ompi_py.channel.layout cimport CELL_SIZE, LINE
 from ompi_py.channel.queue cimport refresh_consumed
 from ompi_py.channel.segment cimport reserve_pages
-from ompi_py.system.links cimport append, make_empty, unlink
+from ompi_py.system.lists cimport append, make_empty, unlink
 
 
 cdef bint open_cells(CellPool* pool, char* memory, uint32_t size, uint32_t most_per_peer) noexcept nogil:
@@ -49,7 +49,7 @@ cdef void reclaim(CellPool* pool, Loan* loan) noexcept nogil:
 
 cdef uint32_t count_lent(CellPool* pool) noexcept nogil:
     """The cells that are not back in the pool, having taken back all that can be."""
-    cdef Link* borrower = pool.borrowers.next
+    cdef ListItem* borrower = pool.borrowers.next
     cdef uint32_t lent = pool.touched
     while borrower != &pool.borrowers:
         borrower = borrower.next
@@ -63,7 +63,7 @@ cdef uint32_t count_lent(CellPool* pool) noexcept nogil:
 cdef Cell* take_cell(CellPool* pool) noexcept nogil:
     """A new cell, or the one that has rested longest: out of the reader's cache, it is quicker to write."""
     cdef Cell* cell
-    cdef Link* borrower = pool.borrowers.next
+    cdef ListItem* borrower = pool.borrowers.next
     if pool.touched < pool.size and not (pool.grows_on_demand and pool.free_cells != NULL):
         cell = &pool.cells[pool.touched]
         cell.offset = pool.touched * CELL_SIZE

@@ -18,7 +18,7 @@ cdef enum:
     MOST_INLINE_PAYLOAD = FIRST_LINE_PAYLOAD + SPILL_LINES * LINE
     MOST_NODE_RANKS = 64 * 64
     IN_CELL = 1 << 15
-    POSTER_TEXT = 880
+    WAIT_RECORD_TEXT = 880
 
 
 cdef struct Frame:
@@ -51,11 +51,11 @@ cdef struct Ring:
     Packet lines[RING_LINES + SPILL_LINES]
 
 
-cdef struct Poster:
-    # What a rank that has long been waiting shows its neighbours. `ompi_py.runtime.deadlock` reads it.
-    uint64_t spell  # Names a time in one wait during which nothing has happened to the rank. 0: none.
+cdef struct WaitRecord:
+    # What a rank that has long been waiting shows its neighbours. `ompi_py.diagnose.deadlock` reads it.
+    uint64_t stall  # Names a time in one wait during which nothing has happened to the rank. 0: none.
     uint64_t looks  # Counts the times that the rank has found it so.
-    char text[POSTER_TEXT]
+    char text[WAIT_RECORD_TEXT]
 
 
 cdef enum Presence:
@@ -88,7 +88,7 @@ cdef struct Mailbox:
     uint64_t doorbell[64]  # Bit r: the ring from the node's rank r has packets.
     char padding4[120]
 
-    uint64_t lifeline[15]  # A robust mutex that the owner holds: see lifeline.pxd.
+    uint64_t life_lock[15]  # A robust mutex that the owner holds: see life_lock.pxd.
     uint32_t presence
     uint32_t lost_link  # Under csum, 1 + the world rank of a peer that has found their link to lose all.
-    Poster poster
+    WaitRecord wait_record

@@ -7,8 +7,8 @@ position only when it is short of room. Positions count lines and wrap at 2**32.
 from libc.stdint cimport uint32_t
 
 from ompi_py.channel.layout cimport FIRST_LINE_PAYLOAD, LINE, RING_LINES, Packet, Ring
-from ompi_py.system.atomics cimport load_acquire, load_relaxed, prefetch_to_write
-from ompi_py.system.atomics cimport store_relaxed, store_release
+from ompi_py.system.atomics cimport load_acquire, load_relaxed, prefetch_to_write, store_relaxed
+from ompi_py.system.atomics cimport store_release
 
 
 cdef enum:

@@ -6,10 +6,10 @@ A rank that we never talk to costs one pointer. Its VC is made, and wired to a t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from ompi_py.channel.cells cimport Loan
-from ompi_py.channel.handover cimport Handover
+from ompi_py.channel.copy_tuner cimport CopyTuner
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.queue cimport Cursor, Writer
-from ompi_py.system.links cimport Link
+from ompi_py.system.lists cimport ListItem
 
 
 cdef enum SingleCopy:
@@ -23,7 +23,7 @@ cdef struct SharedPath:
     Writer writer
     Cursor reader
     Loan loan
-    Handover handover
+    CopyTuner tuner
     Mailbox* mailbox
     const char* peer_cells
     uint32_t node_rank
@@ -48,12 +48,12 @@ cdef struct Traffic:
 
 
 cdef struct VC:
-    Link stalled  # In the engine's list while sends are pending.
+    ListItem stalled  # In the engine's list while sends are pending.
     void* transport  # A Btl.
     int rank  # In the world.
     uint16_t send_sequence
     uint16_t receive_sequence
-    Link pending[<int>SEND_QUEUES]
+    ListItem pending[<int>SEND_QUEUES]
     # The eager message whose fragments are arriving: in its Request, or else in an Unexpected.
     void* receiving
     void* buffering
@@ -61,8 +61,8 @@ cdef struct VC:
     SharedPath* shared  # Set by btl shm.
     uint32_t frames_in_flight  # Kept by btl mpi.
     uint32_t direct_sends
-    void* session  # Under pml csum, its sequence numbers and resend window.
-    # NOTICE bits: what we have to say, what we have said, and what the peer has.
-    uint8_t standing
+    void* link  # Under pml csum, its sequence numbers and resend window.
+    # PEER_STATE bits: what we have to say, what we have said, and what the peer has.
+    uint8_t state_bits
     uint8_t told
     uint8_t heard

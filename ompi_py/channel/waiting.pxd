@@ -53,18 +53,18 @@ cdef inline void wake_memory_watchers(Mailbox* owner) noexcept nogil:
         wake(&owner.sleepers)
 
 
-cdef struct Patience:
+cdef struct Backoff:
     int64_t spin_ns  # Poll flat out for this long without news,
     int64_t yield_ns  # then poll between yields until this long, then nap.
     int64_t nap_factor  # For the naps that a peer's frame would end.
     bint is_packed  # A waiting peer is unlikely to have a CPU.
 
 
-cdef inline Patience patience_for(double ranks_per_cpu) noexcept nogil:
+cdef inline Backoff backoff_for(double ranks_per_cpu) noexcept nogil:
     """Where the ranks outnumber the CPUs, each look of a waiting rank takes time from those that work."""
     if ranks_per_cpu <= 1:
-        return Patience(30 * MICROSECOND, MILLISECOND, 1, False)
-    return Patience(0, 300 * MICROSECOND, <int64_t>min(max(ranks_per_cpu / 2, 1.0), 8.0), ranks_per_cpu > 2)
+        return Backoff(30 * MICROSECOND, MILLISECOND, 1, False)
+    return Backoff(0, 300 * MICROSECOND, <int64_t>min(max(ranks_per_cpu / 2, 1.0), 8.0), ranks_per_cpu > 2)
 
 
 cdef inline int64_t nap_length(int64_t idle_ns) noexcept nogil:

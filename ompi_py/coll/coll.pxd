@@ -3,13 +3,13 @@ from libc.stdint cimport uint32_t, uint64_t
 from ompi_py.kernels.copy cimport LONG_COPY, move_bytes
 from ompi_py.kernels.elements cimport Reduction
 from ompi_py.pml.engine cimport Engine
-from ompi_py.pml.progress cimport tend_native
+from ompi_py.pml.progress cimport count_call
 from ompi_py.system.atomics cimport compare_swap, load_relaxed, store_release
-from ompi_py.system.caller cimport COLLECTIVE_BROKEN, COLLECTIVE_IN_PROGRESS, OK, OUT_OF_STEP
-from ompi_py.system.caller cimport Caller, Outcome, drop_gil
+from ompi_py.system.caller cimport COLLECTIVE_BROKEN, COLLECTIVE_IN_PROGRESS, OK, OUT_OF_STEP, Caller, Outcome
+from ompi_py.system.caller cimport drop_gil
 
 
-cdef enum Operation:
+cpdef enum Operation:
     BARRIER
     BROADCAST
     REDUCE
@@ -18,25 +18,37 @@ cdef enum Operation:
     SCATTER
     ALLGATHER
     ALLTOALL
-    OPERATIONS
+    EXSCAN
+    SCAN
 
 
-cdef struct Intent:
+cdef enum:
+    OPERATIONS = <int>SCAN + 1
+
+
+cdef struct Signature:
     # What a member thinks that the group is doing.
     uint64_t purpose
     uint64_t size
 
 
 cdef enum Evidence:
-    # In the order of `ompi_py.coll.mismatch.Evidence`.
     NO_DETAILS
     THIS_CALL
     A_MESSAGE  # The sizes are those of one message of this call.
     EARLIER_CALL
-    FORGOTTEN_CALL  # An earlier one, whose intents are no longer known.
+    FORGOTTEN_CALL  # An earlier one, whose signatures are no longer known.
 
 
-cdef Outcome out_of_step(Evidence evidence, int peer, Intent ours, Intent theirs) noexcept nogil
+cdef struct Mismatch:
+    Evidence evidence
+    int peer  # In the world. Negative: not known.
+    Signature ours
+    Signature theirs
+
+
+cdef Mismatch take_mismatch() noexcept
+cdef Outcome out_of_step(Evidence evidence, int peer, Signature ours, Signature theirs) noexcept nogil
 
 
 cdef class Collectives:
@@ -184,7 +196,7 @@ cdef inline Outcome enter(Collectives group, Caller* caller, size_t size) noexce
     if load_relaxed(&group.engine.failure):
         return <Outcome>load_relaxed(&group.engine.failure)
     caller.is_in_collective = True
-    tend_native(group.engine, caller)
+    count_call(group.engine, caller)
     if size > LONG_COPY:
         drop_gil(caller)
     return <Outcome>compare_swap(&group.state, OK, COLLECTIVE_IN_PROGRESS)

@@ -13,19 +13,12 @@ from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
 from ompi_py.system.caller cimport python_caller, retake_gil
 
 
 class CollectiveError(RuntimeError):
     """Its argument is the Outcome."""
-
-
-cdef struct Mismatch:
-    Evidence evidence
-    int peer  # In the world. Negative: not known.
-    Intent ours
-    Intent theirs
 
 
 cdef extern from *:
@@ -35,14 +28,14 @@ cdef extern from *:
     uint64_t thread_memory "ompi_py_mismatch"[8]  # Holds a Mismatch.
 
 
-cdef Outcome out_of_step(Evidence evidence, int peer, Intent ours, Intent theirs) noexcept nogil:
+cdef Outcome out_of_step(Evidence evidence, int peer, Signature ours, Signature theirs) noexcept nogil:
     """Gives OUT_OF_STEP, and keeps what differs for the error that this thread is about to raise."""
     cdef Mismatch mismatch = Mismatch(evidence, peer, ours, theirs)
     memcpy(thread_memory, &mismatch, sizeof(Mismatch))
     return OUT_OF_STEP
 
 
-def take_mismatch() -> dict:
+cdef Mismatch take_mismatch() noexcept:
     cdef Mismatch mismatch
     memcpy(&mismatch, thread_memory, sizeof(Mismatch))
     memset(thread_memory, 0, sizeof(Mismatch))

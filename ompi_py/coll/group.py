@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..pml.assembly import Pml
+from ..pml.create import Pml
 from .coll import Collectives
 from .hierarchy import Hierarchy
 from .p2p import MessageCollectives
@@ -40,13 +40,13 @@ class Group:
         """The members on our node as a group of their own, by messages."""
         return self._messages_among(self.neighbours)
 
-    def by_shared_memory(self, desks: Sequence[int], memory: object) -> Collectives:
-        """`desks` are the neighbours' places on the board, which `memory` keeps mapped."""
+    def by_shared_memory(self, areas: Sequence[int], memory: object) -> Collectives:
+        """`areas` are the neighbours' areas in the collective segment, which `memory` keeps mapped."""
         if len(self.neighbours) == 1:
             return self.by_messages()
         world_ranks = [self.world_ranks[member] for member in self.neighbours]
         own = self.neighbours.index(self.rank)
-        return self._over_nodes(SharedCollectives(self.pml, own, world_ranks, desks, memory))
+        return self._over_nodes(SharedCollectives(self.pml, own, world_ranks, areas, memory))
 
     def _messages_among(self, members: Sequence[int]) -> Collectives:
         if len(members) == 1 or self.rank not in members:

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import final
 
-from ..pml.assembly import Pml
+from ..pml.create import Pml
 from .coll import Collectives
 from .p2p import MessageCollectives
 

@@ -10,13 +10,13 @@ from ompi_py.coll.coll cimport Collectives
 from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport Reduction
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
 
 cimport cython
 
 
-cdef struct Seat:
+cdef struct Placement:
     int node
     int leader
     int place  # In the order of members by node, then by rank.
@@ -28,7 +28,7 @@ cdef class Hierarchy(MessageCollectives):
 
     cdef Collectives local
     cdef Collectives leaders
-    cdef Seat* seats  # By rank.
+    cdef Placement* placements  # By rank.
     cdef int* first_places  # By node, and one more.
     cdef int node_count
     cdef bint is_in_node_order
@@ -44,22 +44,22 @@ cdef class Hierarchy(MessageCollectives):
         self.local = local
         self.leaders = leaders
         self.node_count = len(nodes)
-        self.seats = <Seat*>calloc(self.size, sizeof(Seat))
+        self.placements = <Placement*>calloc(self.size, sizeof(Placement))
         self.first_places = <int*>calloc(self.node_count + 1, sizeof(int))
         self.place_offsets = <size_t*>calloc(self.size + 1, sizeof(size_t))
         self.node_offsets = <size_t*>calloc(self.node_count + 1, sizeof(size_t))
-        if not (self.seats and self.first_places and self.place_offsets and self.node_offsets):
+        if not (self.placements and self.first_places and self.place_offsets and self.node_offsets):
             raise MemoryError
         self.is_in_node_order = True
         for node, members in enumerate(nodes):
             for member in members:
-                self.seats[member] = Seat(node, members[0], place)
+                self.placements[member] = Placement(node, members[0], place)
                 self.is_in_node_order &= member == place
                 place += 1
             self.first_places[node + 1] = place
 
     def __dealloc__(self):
-        free(self.seats)
+        free(self.placements)
         free(self.first_places)
         free(self.place_offsets)
         free(self.node_offsets)
@@ -71,8 +71,8 @@ cdef class Hierarchy(MessageCollectives):
         return self.local.barrier(caller) if outcome == OK else outcome
 
     cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
-        cdef Seat origin = self.seats[root]
-        cdef bint starts_here = origin.node == self.seats[self.rank].node
+        cdef Placement origin = self.placements[root]
+        cdef bint starts_here = origin.node == self.placements[self.rank].node
         cdef Outcome outcome = OK
         if starts_here:
             outcome = self.local.broadcast(caller, data, size, origin.place - self.first_places[origin.node])
@@ -86,7 +86,7 @@ cdef class Hierarchy(MessageCollectives):
         self, Caller* caller, const char* partial, char* target, size_t size, const Reduction* reduction,
         int root
     ) noexcept nogil:
-        cdef Seat goal = self.seats[root]
+        cdef Placement goal = self.placements[root]
         cdef bint leads = self.local.rank == 0
         cdef Outcome outcome = self.need_scratch(size if leads and self.rank != root else 0)
         if self.rank != root:
@@ -111,7 +111,7 @@ cdef class Hierarchy(MessageCollectives):
         return self.local.broadcast(caller, target, size, 0) if outcome == OK else outcome
 
     cdef Outcome gather_in_node_order(self, Caller* caller, char* parts) noexcept nogil:
-        cdef int node, own_first_place = self.first_places[self.seats[self.rank].node]
+        cdef int node, own_first_place = self.first_places[self.placements[self.rank].node]
         for node in range(self.node_count + 1):
             self.node_offsets[node] = self.place_offsets[self.first_places[node]]
         cdef Outcome outcome = self.local.allgather(caller, parts, self.place_offsets + own_first_place)
@@ -124,7 +124,7 @@ cdef class Hierarchy(MessageCollectives):
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
         cdef int member
         for member in range(self.size):
-            self.place_offsets[self.seats[member].place + 1] = offsets[member + 1] - offsets[member]
+            self.place_offsets[self.placements[member].place + 1] = offsets[member + 1] - offsets[member]
         for member in range(self.size):
             self.place_offsets[member + 1] += self.place_offsets[member]
         if self.is_in_node_order:
@@ -133,13 +133,13 @@ cdef class Hierarchy(MessageCollectives):
         cdef char* parts = <char*>malloc(self.place_offsets[self.size] + 1)
         if parts == NULL:
             return NO_MEMORY
-        cdef char* part = parts + self.place_offsets[self.seats[self.rank].place]
+        cdef char* part = parts + self.place_offsets[self.placements[self.rank].place]
         copy_bytes(part, target + offsets[self.rank], offsets[self.rank + 1] - offsets[self.rank])
         cdef Outcome outcome = self.gather_in_node_order(caller, parts)
         if outcome != OK:
             return outcome  # A transfer that was given up may still use `parts`, so it stays.
         for member in range(self.size):
-            part = parts + self.place_offsets[self.seats[member].place]
+            part = parts + self.place_offsets[self.placements[member].place]
             copy_bytes(target + offsets[member], part, offsets[member + 1] - offsets[member])
         free(parts)
         return OK

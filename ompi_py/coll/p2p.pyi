@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from ..pml.assembly import Pml
+from ..pml.create import Pml
 from .coll import Collectives
 
 class MessageCollectives(Collectives):

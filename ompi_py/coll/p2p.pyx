@@ -7,14 +7,13 @@ alltoall send every block straight to its place.
 
 from libc.stdlib cimport calloc, free, malloc
 
-from ompi_py.coll.coll cimport A_MESSAGE, Intent, out_of_step
-from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, GATHER, REDUCE, SCATTER
-from ompi_py.coll.coll cimport first_rank, purpose_of
+from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, A_MESSAGE, BARRIER, BROADCAST, GATHER, REDUCE
+from ompi_py.coll.coll cimport SCATTER, Signature, first_rank, out_of_step, purpose_of
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport combine
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
 from ompi_py.pml.matching cimport ANY, Key
-from ompi_py.pml.ob1 cimport Receipt, Transfer, exchange
+from ompi_py.pml.ob1 cimport Status, Transfer, exchange
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRUNCATED
 
 
@@ -69,7 +68,7 @@ cdef class MessageCollectives(Collectives):
         int source, char* received, size_t size
     ) noexcept nogil:
         cdef Transfer outgoing, incoming
-        cdef Receipt receipt
+        cdef Status status
         cdef Key key
         if to != NOBODY:
             key = Key(self.context, self.engine.rank, self.purpose)
@@ -77,16 +76,16 @@ cdef class MessageCollectives(Collectives):
         if source != NOBODY:
             source = self.world_ranks[source]
             incoming = Transfer(Key(self.context, source, ANY), source, received, size)
-        receipt.length = size
-        receipt.key.tag = self.purpose
+        status.length = size
+        status.key.tag = self.purpose
         cdef Outcome outcome = exchange(
             self.engine, caller, &outgoing if to != NOBODY else NULL, &incoming if source != NOBODY else NULL,
-            &receipt
+            &status
         )
         self.has_failed |= outcome != OK
-        if outcome == TRUNCATED or receipt.length != size or <uint32_t>receipt.key.tag != self.purpose:
+        if outcome == TRUNCATED or status.length != size or <uint32_t>status.key.tag != self.purpose:
             return out_of_step(
-                A_MESSAGE, source, Intent(self.purpose, size), Intent(receipt.key.tag, receipt.length)
+                A_MESSAGE, source, Signature(self.purpose, size), Signature(status.key.tag, status.length)
             )
         return outcome
 

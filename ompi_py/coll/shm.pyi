@@ -1,13 +1,13 @@
 from collections.abc import Sequence
 from typing import final
 
-from ..pml.assembly import Pml
+from ..pml.create import Pml
 from .coll import Collectives
 
-DESK_SIZE: int
+RANK_AREA_SIZE: int
 
 @final
 class SharedCollectives(Collectives):
     def __init__(
-        self, pml: Pml, rank: int, world_ranks: Sequence[int], desks: Sequence[int], memory: object
+        self, pml: Pml, rank: int, world_ranks: Sequence[int], areas: Sequence[int], memory: object
     ) -> None: ...

@@ -1,21 +1,22 @@
-"""coll shm: collectives among the ranks of one node, as steps on a board in shared memory.
+"""coll shm: collectives among the ranks of one node, as steps in a collective segment.
 
-Data moves a tray at a time. An operation of several steps starts with one in which all meet, so a mismatch
+Data moves a chunk at a time. An operation of several steps starts with one in which all meet, so a mismatch
 costs every member exactly one step, whether or not it notices, and the group stays usable.
 """
 
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
-from ompi_py.channel.handover cimport hand_over
+from ompi_py.channel.copy_tuner cimport copy_tuned
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.node cimport mailbox_of
-from ompi_py.coll.board cimport TRAY, Board, Desk, fan_in, fan_out, meet, take_tray, tray_of
 from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, GATHER, REDUCE, SCATTER
 from ompi_py.coll.coll cimport Collectives, first_rank, purpose_of
+from ompi_py.coll.shm_segment cimport CHUNK, CollSegment, RankArea, chunk_of, fan_in, fan_out, meet
+from ompi_py.coll.shm_segment cimport take_chunk
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport Reduction, combine
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
 from ompi_py.system.caller cimport OK, Caller, Outcome
 
 cimport cython
@@ -37,7 +38,7 @@ cdef struct Fold:
     size_t count
 
 
-DESK_SIZE = sizeof(Desk)
+RANK_AREA_SIZE = sizeof(RankArea)
 
 
 cdef inline const char* fold_leaf(const Fold* fold, int stand_in, char* room) noexcept nogil:
@@ -67,71 +68,71 @@ cdef inline size_t place_among_others(int member, int owner) noexcept nogil:
 
 @cython.final
 cdef class SharedCollectives(Collectives):
-    """For two or more members. Each desk is the address of DESK_SIZE zeroed bytes, which `memory` keeps.
+    """For two or more members. Each area is the address of RANK_AREA_SIZE zeroed bytes, which `memory` keeps.
 
-    A member may read the others' desks until it returns from its last collective.
+    A member may read the others' rank areas until it returns from its last collective.
     """
 
-    cdef Board board
+    cdef CollSegment shared
     cdef const char** operands
-    cdef size_t portion  # Of a tray that holds something for each other member.
+    cdef size_t portion  # Of a chunk that holds something for each other member.
     cdef object memory
 
-    def __init__(self, Pml pml not None, int rank, world_ranks, desks, memory):
+    def __init__(self, Pml pml not None, int rank, world_ranks, areas, memory):
         Collectives.__init__(self, pml, rank, len(world_ranks))
         self.survives_mismatch = True
         self.memory = memory
-        self.portion = TRAY // (self.size - 1) // 16 * 16
+        self.portion = CHUNK // (self.size - 1) // 16 * 16
         self.operands = <const char**>calloc(self.size, sizeof(char*))
-        self.board.engine = self.engine
-        self.board.rank = rank
-        self.board.size = self.size
-        self.board.desks = <Desk**>calloc(self.size, sizeof(Desk*))
-        self.board.mailboxes = <Mailbox**>calloc(self.size, sizeof(Mailbox*))
-        if self.operands == NULL or self.board.desks == NULL or self.board.mailboxes == NULL:
+        self.shared.engine = self.engine
+        self.shared.rank = rank
+        self.shared.size = self.size
+        self.shared.areas = <RankArea**>calloc(self.size, sizeof(RankArea*))
+        self.shared.mailboxes = <Mailbox**>calloc(self.size, sizeof(Mailbox*))
+        if self.operands == NULL or self.shared.areas == NULL or self.shared.mailboxes == NULL:
             raise MemoryError
-        for member, (world_rank, desk) in enumerate(zip(world_ranks, desks)):
-            self.board.desks[member] = <Desk*><uintptr_t>desk
-            self.board.mailboxes[member] = mailbox_of(
+        for member, (world_rank, area) in enumerate(zip(world_ranks, areas)):
+            self.shared.areas[member] = <RankArea*><uintptr_t>area
+            self.shared.mailboxes[member] = mailbox_of(
                 &self.engine.node, self.engine.node.node_ranks[world_rank]
             )
 
     def __dealloc__(self):
         free(self.operands)
-        free(self.board.desks)
-        free(self.board.mailboxes)
+        free(self.shared.areas)
+        free(self.shared.mailboxes)
 
     cdef inline Outcome give(self, Caller* caller, const char* data, size_t count) noexcept nogil:
-        """Take a tray, and fill it."""
-        cdef char* tray = NULL
-        cdef Outcome outcome = take_tray(&self.board, caller, count, &tray)
+        """Take a chunk, and fill it."""
+        cdef char* chunk = NULL
+        cdef Outcome outcome = take_chunk(&self.shared, caller, count, &chunk)
         if outcome == OK:
-            hand_over(&self.board.handover, tray, data, count)
+            copy_tuned(&self.shared.tuner, chunk, data, count)
         return outcome
 
     cdef inline Outcome deal(
         self, Caller* caller, const char* blocks, size_t block, size_t count
     ) noexcept nogil:
-        """Take a tray, and fill it with `count` bytes of each other member's block."""
-        cdef char* tray = NULL
-        cdef Outcome outcome = take_tray(&self.board, caller, count * (self.size - 1), &tray)
+        """Take a chunk, and fill it with `count` bytes of each other member's block."""
+        cdef char* chunk = NULL
+        cdef Outcome outcome = take_chunk(&self.shared, caller, count * (self.size - 1), &chunk)
         cdef int member
         for member in range(self.size if outcome == OK else 0):
             if member != self.rank:
-                hand_over(&self.board.handover, tray, blocks + member * block, count)
-                tray += count
+                copy_tuned(&self.shared.tuner, chunk, blocks + member * block, count)
+                chunk += count
         return outcome
 
     cdef inline const char* dealt_by(self, int dealer, size_t count) noexcept nogil:
-        cdef const char* tray = tray_of(&self.board, dealer, count * (self.size - 1))
-        return tray + place_among_others(self.rank, dealer) * count
+        cdef const char* chunk = chunk_of(&self.shared, dealer, count * (self.size - 1))
+        return chunk + place_among_others(self.rank, dealer) * count
 
     cdef inline Outcome spread(
         self, Caller* caller, int root, uint32_t purpose, size_t size, size_t done, size_t count
     ) noexcept nogil:
         if done == 0 and count < size:
-            return meet(&self.board, caller, purpose, size)
-        return fan_out(&self.board, caller, root, purpose, size)
+            return meet(&self.shared, caller, purpose, size)
+        return fan_out(&self.shared, caller, root, purpose, size)
 
     cdef inline Outcome hand_in(
         self, Caller* caller, int root, uint32_t purpose, const char* source, size_t size, size_t done,
@@ -141,23 +142,23 @@ cdef class SharedCollectives(Collectives):
         if outcome != OK:
             return outcome
         if done == 0 and count < size:
-            return meet(&self.board, caller, purpose, size)
-        return fan_in(&self.board, caller, root, purpose, size)
+            return meet(&self.shared, caller, purpose, size)
+        return fan_in(&self.shared, caller, root, purpose, size)
 
     cdef Outcome barrier(self, Caller* caller) noexcept nogil:
         cdef Outcome outcome = self.give(caller, NULL, 0)
-        return meet(&self.board, caller, purpose_of(BARRIER, 0, NULL), 0) if outcome == OK else outcome
+        return meet(&self.shared, caller, purpose_of(BARRIER, 0, NULL), 0) if outcome == OK else outcome
 
     cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
         cdef size_t count, done = 0
         cdef Outcome outcome
         while True:
-            count = min(size - done, <size_t>TRAY)
+            count = min(size - done, <size_t>CHUNK)
             outcome = self.give(caller, data + done, count if self.rank == root else 0)
             if outcome == OK:
                 outcome = self.spread(caller, root, purpose_of(BROADCAST, root, NULL), size, done, count)
             if outcome == OK and self.rank != root:
-                copy_bytes(data + done, tray_of(&self.board, root, count), count)
+                copy_bytes(data + done, chunk_of(&self.shared, root, count), count)
             done += count
             if outcome != OK or done == size:
                 return outcome
@@ -174,14 +175,16 @@ cdef class SharedCollectives(Collectives):
                 copy_bytes(result + fold.start, <char*>aside, fold.count)
             fold.start += fold.count
 
-    cdef inline void reduce_trays(
+    cdef inline void reduce_chunks(
         self, const Reduction* reduction, char* result, const char* own, size_t room, size_t start,
         size_t count
     ) noexcept nogil:
-        """Combine `count` bytes from `start` of every tray, with `own` in place of ours."""
+        """Combine `count` bytes from `start` of every chunk, with `own` in place of ours."""
         cdef int member
         for member in range(self.size):
-            self.operands[member] = own if member == self.rank else tray_of(&self.board, member, room) + start
+            self.operands[member] = (
+                own if member == self.rank else chunk_of(&self.shared, member, room) + start
+            )
         if self.size == 2:
             combine(reduction, result, self.operands[0], self.operands[1], count)
         else:
@@ -192,31 +195,31 @@ cdef class SharedCollectives(Collectives):
         const Reduction* reduction, uint32_t purpose
     ) noexcept nogil:
         """`target` is NULL on the members that do not want the result."""
-        cdef Board* board = &self.board
+        cdef CollSegment* shared = &self.shared
         cdef size_t width = (count + self.size * SLICE_UNIT - 1) // (self.size * SLICE_UNIT) * SLICE_UNIT
         cdef size_t start = min(self.rank * width, count), end = min(start + width, count)
-        cdef char* tray = NULL
+        cdef char* chunk = NULL
         cdef int member
-        cdef Outcome outcome = take_tray(board, caller, count, &tray)
+        cdef Outcome outcome = take_chunk(shared, caller, count, &chunk)
         if outcome == OK:
-            hand_over(&board.handover, tray, source, start)
-            hand_over(&board.handover, tray + end, source + end, count - end)
-            outcome = meet(board, caller, purpose, size)
+            copy_tuned(&shared.tuner, chunk, source, start)
+            copy_tuned(&shared.tuner, chunk + end, source + end, count - end)
+            outcome = meet(shared, caller, purpose, size)
         if outcome == OK:
-            outcome = take_tray(board, caller, width, &tray)
+            outcome = take_chunk(shared, caller, width, &chunk)
         if outcome != OK:
             return outcome
 
         if target == NULL:
-            self.reduce_trays(reduction, tray, source + start, count, start, end - start)
-            return meet(board, caller, purpose, size)
-        self.reduce_trays(reduction, target + start, source + start, count, start, end - start)
-        hand_over(&board.handover, tray, target + start, end - start)
-        outcome = meet(board, caller, purpose, size)
+            self.reduce_chunks(reduction, chunk, source + start, count, start, end - start)
+            return meet(shared, caller, purpose, size)
+        self.reduce_chunks(reduction, target + start, source + start, count, start, end - start)
+        copy_tuned(&shared.tuner, chunk, target + start, end - start)
+        outcome = meet(shared, caller, purpose, size)
         for member in range(self.size if outcome == OK else 0):
             start = min(member * width, count)
             if member != self.rank:
-                copy_bytes(target + start, tray_of(board, member, width), min(width, count - start))
+                copy_bytes(target + start, chunk_of(shared, member, width), min(width, count - start))
         return outcome
 
     cdef Outcome reduce(
@@ -228,16 +231,16 @@ cdef class SharedCollectives(Collectives):
         cdef char* result
         cdef Outcome outcome
         while True:
-            count = min(size - done, <size_t>TRAY)
+            count = min(size - done, <size_t>CHUNK)
             result = target + done if self.rank == root else NULL
-            if size > TRAY and self.size > MOST_MEMBERS_FOR_ROOT_ALONE:
+            if size > CHUNK and self.size > MOST_MEMBERS_FOR_ROOT_ALONE:
                 outcome = self.reduce_by_slices(
                     caller, source + done, result, count, size, reduction, purpose
                 )
             else:
                 outcome = self.hand_in(caller, root, purpose, source, size, done, count)
                 if outcome == OK and self.rank == root:
-                    self.reduce_trays(reduction, result, source + done, count, 0, count)
+                    self.reduce_chunks(reduction, result, source + done, count, 0, count)
             done += count
             if outcome != OK or done == size:
                 return outcome
@@ -249,7 +252,7 @@ cdef class SharedCollectives(Collectives):
         cdef size_t count, done = 0
         cdef Outcome outcome
         while True:
-            count = min(size - done, <size_t>TRAY)
+            count = min(size - done, <size_t>CHUNK)
             if count * self.size > MOST_REDUCED_BY_ALL and count > SLICE_UNIT:
                 outcome = self.reduce_by_slices(
                     caller, source + done, target + done, count, size, reduction, purpose
@@ -257,9 +260,9 @@ cdef class SharedCollectives(Collectives):
             else:
                 outcome = self.give(caller, source + done, count)
                 if outcome == OK:
-                    outcome = meet(&self.board, caller, purpose, size)
+                    outcome = meet(&self.shared, caller, purpose, size)
                 if outcome == OK:
-                    self.reduce_trays(reduction, target + done, source + done, count, 0, count)
+                    self.reduce_chunks(reduction, target + done, source + done, count, 0, count)
             done += count
             if outcome != OK or done == size:
                 return outcome
@@ -271,11 +274,11 @@ cdef class SharedCollectives(Collectives):
         cdef int member
         cdef Outcome outcome
         while True:
-            count = min(block - done, <size_t>TRAY)
+            count = min(block - done, <size_t>CHUNK)
             outcome = self.hand_in(caller, root, purpose_of(GATHER, root, NULL), source, block, done, count)
             for member in range(self.size if outcome == OK and self.rank == root else 0):
                 if member != root:
-                    copy_bytes(target + member * block + done, tray_of(&self.board, member, count), count)
+                    copy_bytes(target + member * block + done, chunk_of(&self.shared, member, count), count)
             done += count
             if outcome != OK or done == block:
                 return outcome
@@ -300,25 +303,25 @@ cdef class SharedCollectives(Collectives):
                 return outcome
 
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
-        cdef Board* board = &self.board
+        cdef CollSegment* shared = &self.shared
         cdef size_t start, count, room, longest = 0, done = 0
-        cdef char* tray = NULL
+        cdef char* chunk = NULL
         cdef int member
         cdef Outcome outcome
         for member in range(self.size):
             longest = max(longest, offsets[member + 1] - offsets[member])
         while True:
-            room = min(longest - done, <size_t>TRAY)
-            outcome = take_tray(board, caller, room, &tray)
+            room = min(longest - done, <size_t>CHUNK)
+            outcome = take_chunk(shared, caller, room, &chunk)
             if outcome == OK:
                 start = min(offsets[self.rank] + done, offsets[self.rank + 1])
-                hand_over(&board.handover, tray, target + start, min(offsets[self.rank + 1] - start, room))
-                outcome = meet(board, caller, purpose_of(ALLGATHER, 0, NULL), longest)
+                copy_tuned(&shared.tuner, chunk, target + start, min(offsets[self.rank + 1] - start, room))
+                outcome = meet(shared, caller, purpose_of(ALLGATHER, 0, NULL), longest)
             for member in range(self.size if outcome == OK else 0):
                 start = min(offsets[member] + done, offsets[member + 1])
                 count = min(offsets[member + 1] - start, room)
                 if member != self.rank:
-                    copy_bytes(target + start, tray_of(board, member, room), count)
+                    copy_bytes(target + start, chunk_of(shared, member, room), count)
             done += room
             if outcome != OK or done == longest:
                 return outcome
@@ -333,7 +336,7 @@ cdef class SharedCollectives(Collectives):
             count = min(block - done, self.portion)
             outcome = self.deal(caller, source + done, block, count)
             if outcome == OK:
-                outcome = meet(&self.board, caller, purpose_of(ALLTOALL, 0, NULL), block)
+                outcome = meet(&self.shared, caller, purpose_of(ALLTOALL, 0, NULL), block)
             for member in range(self.size if outcome == OK else 0):
                 if member != self.rank:
                     copy_bytes(target + member * block + done, self.dealt_by(member, count), count)

@@ -7,7 +7,7 @@ NumPy's do.
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
-from ompi_py.kernels.elements cimport Operator
+from ompi_py.kernels.elements cimport Element, Operator
 
 ctypedef long double long_double
 
@@ -94,22 +94,20 @@ cdef void combine_complex(Operator op, real* result, real* left, real* right, si
         result[2 * i] = real_part
 
 
-def addresses() -> tuple[int, ...]:
-    """The kernel of each Element, in order."""
-    return (
-        <uintptr_t>&combine_integers[int8_t],
-        <uintptr_t>&combine_integers[int16_t],
-        <uintptr_t>&combine_integers[int32_t],
-        <uintptr_t>&combine_integers[int64_t],
-        <uintptr_t>&combine_integers[uint8_t],
-        <uintptr_t>&combine_integers[uint16_t],
-        <uintptr_t>&combine_integers[uint32_t],
-        <uintptr_t>&combine_integers[uint64_t],
-        <uintptr_t>&combine_reals[float],
-        <uintptr_t>&combine_reals[double],
-        <uintptr_t>&combine_reals[long_double],
-        <uintptr_t>&combine_complex[float],
-        <uintptr_t>&combine_complex[double],
-        <uintptr_t>&combine_complex[long_double],
-        <uintptr_t>&combine_integers[uint8_t],
-    )
+KERNELS = {
+    Element.INT8: <uintptr_t>&combine_integers[int8_t],
+    Element.INT16: <uintptr_t>&combine_integers[int16_t],
+    Element.INT32: <uintptr_t>&combine_integers[int32_t],
+    Element.INT64: <uintptr_t>&combine_integers[int64_t],
+    Element.UINT8: <uintptr_t>&combine_integers[uint8_t],
+    Element.UINT16: <uintptr_t>&combine_integers[uint16_t],
+    Element.UINT32: <uintptr_t>&combine_integers[uint32_t],
+    Element.UINT64: <uintptr_t>&combine_integers[uint64_t],
+    Element.FLOAT32: <uintptr_t>&combine_reals[float],
+    Element.FLOAT64: <uintptr_t>&combine_reals[double],
+    Element.LONG_DOUBLE: <uintptr_t>&combine_reals[long_double],
+    Element.COMPLEX64: <uintptr_t>&combine_complex[float],
+    Element.COMPLEX128: <uintptr_t>&combine_complex[double],
+    Element.LONG_COMPLEX: <uintptr_t>&combine_complex[long_double],
+    Element.BOOL: <uintptr_t>&combine_integers[uint8_t],
+}

@@ -17,33 +17,40 @@ if has_avx2():
 else:
     from ompi_py.kernels import combine_plain as kernels
 
-ARITHMETIC = (SUM, PROD)
-ORDERED = (*ARITHMETIC, MAX, MIN)
-LOGICAL = (LOGICAL_AND, LOGICAL_OR, LOGICAL_XOR)
-INTEGRAL = (*ORDERED, BIT_AND, BIT_OR, BIT_XOR, *LOGICAL)
-
-# In the order of Element: NumPy's kind, the item size, and the operators that apply.
-ELEMENTS = (
-    *((kind, size, INTEGRAL) for kind in "iu" for size in (1, 2, 4, 8)),
-    *(("f", size, ORDERED) for size in (4, 8, sizeof(long double))),
-    *(("c", size, ARITHMETIC) for size in (8, 16, 2 * sizeof(long double))),
-    ("b", 1, LOGICAL),
-)
+# MPI's name for each.
+OPERATOR_NAMES = {
+    SUM: "SUM", PROD: "PROD", MAX: "MAX", MIN: "MIN", BIT_AND: "BAND", BIT_OR: "BOR", BIT_XOR: "BXOR",
+    LOGICAL_AND: "LAND", LOGICAL_OR: "LOR", LOGICAL_XOR: "LXOR",
+}
+# NumPy's name and kind, the item size, and MPI's name.
+ELEMENT_TYPES = {
+    INT8: ("int8", "i", 1, "INT8_T"), UINT8: ("uint8", "u", 1, "UINT8_T"),
+    INT16: ("int16", "i", 2, "INT16_T"), UINT16: ("uint16", "u", 2, "UINT16_T"),
+    INT32: ("int32", "i", 4, "INT32_T"), UINT32: ("uint32", "u", 4, "UINT32_T"),
+    INT64: ("int64", "i", 8, "INT64_T"), UINT64: ("uint64", "u", 8, "UINT64_T"),
+    FLOAT32: ("float32", "f", 4, "FLOAT"), COMPLEX64: ("complex64", "c", 8, "C_FLOAT_COMPLEX"),
+    FLOAT64: ("float64", "f", 8, "DOUBLE"), COMPLEX128: ("complex128", "c", 16, "C_DOUBLE_COMPLEX"),
+    LONG_DOUBLE: ("longdouble", "f", sizeof(long double), "LONG_DOUBLE"),
+    LONG_COMPLEX: ("clongdouble", "c", 2 * sizeof(long double), "C_LONG_DOUBLE_COMPLEX"),
+    BOOL: ("bool", "b", 1, "C_BOOL"),
+}
 
 
 cdef Element element_of(str kind, size_t item_size) noexcept:
     """The element for a NumPy kind and size, in this machine's byte order."""
-    for index, (known_kind, known_size, _) in enumerate(ELEMENTS):
-        if known_kind == kind and known_size == item_size:
-            return <Element><int>index
+    for element, known in ELEMENT_TYPES.items():
+        if known[1] == kind and known[2] == item_size:
+            return <Element><int>element
     return OTHER_ELEMENT
 
 
 cdef fill_table():
-    for element, ((_, item_size, operators), address) in enumerate(zip(ELEMENTS, kernels.addresses())):
-        for op in operators:
+    by_kind = {"c": (SUM, PROD), "f": (SUM, PROD, MAX, MIN), "b": (LOGICAL_AND, LOGICAL_OR, LOGICAL_XOR)}
+    for element, (_, kind, item_size, _) in ELEMENT_TYPES.items():
+        kernel = kernels.KERNELS[element]
+        for op in by_kind.get(kind, OPERATOR_NAMES):
             reductions[<int>element][<int>op] = Reduction(
-                <Combine><uintptr_t>address, <Operator><int>op, <Element><int>element, item_size
+                <Combine><uintptr_t>kernel, <Operator><int>op, <Element><int>element, item_size
             )
 
 

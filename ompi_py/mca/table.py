@@ -147,7 +147,7 @@ _TUNING = (
         "pml_rndv_eager_limit",
         Number(0, 16 * KIB, in_bytes=True),
         8 * KIB,
-        "Bytes of a longer message that travel with its announcement, unless it goes direct between nodes.",
+        "Bytes of a longer message that travel with its RTS, unless it goes direct between nodes.",
     ),
     Parameter(
         "pml_free_list_num",

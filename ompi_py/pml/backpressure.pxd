@@ -1,7 +1,8 @@
 """The memory that early messages take. The engine's lock is held throughout.
 
 They may take `unexpected_room`, which doubles up to `pml_unexpected_total` while memory is plentiful.
-Past it a sender is told IS_FULL and announces its messages, which costs us little and still lets them match.
+Past it a sender is told IS_FULL and sends its messages by rendezvous, which costs us little and still lets
+them match.
 """
 
 from libc.stdint cimport int64_t, uint64_t
@@ -9,7 +10,7 @@ from libc.stdint cimport int64_t, uint64_t
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
 from ompi_py.pml.engine cimport IS_FULL, Engine
-from ompi_py.pml.sending cimport give_notice
+from ompi_py.pml.sending cimport tell_state
 from ompi_py.system.atomics cimport store_relaxed
 from ompi_py.system.headroom cimport return_free_memory, spare_memory
 
@@ -23,9 +24,9 @@ cdef inline void reset_room(Engine* engine) noexcept nogil:
 
 
 cdef inline void hold_back(Engine* engine, VC* vc) noexcept nogil:
-    if not vc.standing & IS_FULL:
+    if not vc.state_bits & IS_FULL:
         engine.peers_held += 1
-        give_notice(engine, vc, vc.standing | IS_FULL)
+        tell_state(engine, vc, vc.state_bits | IS_FULL)
 
 
 cdef inline void count_held(Engine* engine, int change) noexcept nogil:
@@ -40,8 +41,8 @@ cdef inline void release_peers(Engine* engine) noexcept nogil:
     engine.peers_held = 0
     for rank in range(engine.size):
         vc = engine.connections[rank]
-        if vc != NULL and vc.standing & IS_FULL:
-            give_notice(engine, vc, vc.standing & ~IS_FULL)
+        if vc != NULL and vc.state_bits & IS_FULL:
+            tell_state(engine, vc, vc.state_bits & ~IS_FULL)
 
 
 cdef inline bint widen_room(Engine* engine) noexcept nogil:

@@ -11,12 +11,12 @@ from ompi_py.btl.fault cimport FaultCounts
 from ompi_py.channel.layout cimport Frame, Mailbox
 from ompi_py.channel.node cimport Node
 from ompi_py.channel.vc cimport VC
-from ompi_py.channel.waiting cimport Patience, nudge_helper, wake
+from ompi_py.channel.waiting cimport Backoff, nudge_helper, wake
 from ompi_py.pml.matching cimport Entry, MatchQueue
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport OK, Caller, Outcome, unlock
 from ompi_py.system.libmpi cimport Handle
-from ompi_py.system.links cimport Link, is_empty, make_empty
+from ompi_py.system.lists cimport ListItem, is_empty, make_empty
 from ompi_py.system.memory cimport Allocator, Pool, PoolItem, return_item, take_item
 
 
@@ -25,52 +25,53 @@ cdef enum FrameKind:
     EAGER = 1
     # The next bytes of the VC's latest EAGER message.
     MORE
-    # A long or synchronous message's key. The payload is an Announcement, then the message's first bytes.
-    ANNOUNCE
-    # The receiver's answer to that. The payload is a Clearance.
-    CLEAR
-    # The next bytes that a Clearance asked for. `tag` is the receiver's request.
+    # Request to send: a long or synchronous message's key. The payload is an RtsHeader, then the message's
+    # first bytes.
+    RTS
+    # Clear to send: the receiver's answer to that. The payload is a CtsHeader.
+    CTS
+    # The next bytes that a CtsHeader asked for. `tag` is the receiver's request.
     BODY
     # An active message: a header of ACTIVE_HEADER bytes, then the part of its data at offset `context`.
     # `tag` is a verb for the handler: the engine's `control_handler` if negative, else its `active_handler`.
     ACTIVE
     # No payload. `tag` holds all of the bits below that are true of its sender.
-    NOTICE
+    PEER_STATE
 
 
 cdef enum:
-    # The bits of a NOTICE.
-    HAS_KNOCKED = 1  # It waits for us, and wants to hear if we exit.
-    IS_FULL = 2  # It keeps too much unexpected data, so we are to announce every message.
+    # The bits of a PEER_STATE.
+    HAS_SUBSCRIBED = 1  # It waits for us, and wants to hear if we exit.
+    IS_FULL = 2  # It keeps too much unexpected data, so we are to send every message by rendezvous.
     HAS_EXITED = 4  # No message of its program follows.
-    HAS_FAILED = 8  # With that. Every message is announced to it too, so that it can refuse them.
+    HAS_FAILED = 8  # With that. Every message goes to it by rendezvous too, so that it can refuse them.
     IS_UNWINDING = 16  # It has entered a collective with an exception under way.
-    WANTS_ANNOUNCEMENTS = IS_FULL | HAS_FAILED
+    WANTS_RENDEZVOUS = IS_FULL | HAS_FAILED
 
 
 cdef enum:
-    # Frame.flags of an ANNOUNCE, beside the transport's NEEDS_ANSWER.
+    # Frame.flags of an RTS, beside the transport's NEEDS_ANSWER.
     SENDER_WAITS = 2
     SENT_DIRECT = 4
-    STREAMS_QUICKLY = 64  # The sender's Handover is quick.
+    STREAMS_QUICKLY = 64  # The sender's CopyTuner is quick.
     WAS_HELD = 128  # But for IS_FULL it would have been EAGER.
-    # Of a CLEAR: the receiver has exited without matching the message. A true CLEAR follows at shutdown.
+    # Of a CTS: the receiver has exited without matching the message. A true CTS follows at shutdown.
     REFUSED = 8
-    # Of a CLEAR that is no last word: the sender is to write its range into the receiver's memory.
+    # Of a CTS that is no last word: the sender is to write its range into the receiver's memory.
     INVITES = 16
-    # Of the CLEAR with which the sender answers that. Its range is what it has not written.
+    # Of the CTS with which the sender answers that. Its range is what it has not written.
     HAS_PUSHED = 32
     ACTIVE_HEADER = 32
 
 
-cdef struct Announcement:
+cdef struct RtsHeader:
     uint64_t length
     uint64_t address
     uint64_t request
     uint64_t padding  # To a whole FRAGMENT_UNIT.
 
 
-cdef struct Clearance:
+cdef struct CtsHeader:
     uint32_t sender_request
     uint32_t receiver_request
     # The bytes to send as BODY frames. If there are none, the receiver has all that it wants.
@@ -83,15 +84,15 @@ cdef enum Stage:
     # A request in one of these waits in a queue of its VC for room to send that kind of frame.
     SENDING_EAGER
     SENDING_MORE
-    SENDING_ANNOUNCE
-    SENDING_CLEAR
+    SENDING_RTS
+    SENDING_CTS
     SENDING_PUSHED
     SENDING_BODY
     SENDING_ACTIVE
 
     POSTED
     AWAITING_MORE
-    AWAITING_CLEAR
+    AWAITING_CTS
     AWAITING_BODY
     PULLING
     PUSHING
@@ -112,7 +113,7 @@ cdef struct Request:
     Stage stage
     Outcome outcome
     uint8_t is_awaited
-    uint8_t flags  # Of the ANNOUNCE, sent or received, and of the CLEARs since.
+    uint8_t flags  # Of the RTS, sent or received, and of the CLEARs since.
     uint8_t is_synchronous
     uint8_t is_elastic
     uint8_t is_cancelled
@@ -126,8 +127,8 @@ cdef struct Request:
     uint64_t moved
     uint64_t end  # Where `moved` stops.
     Continuation on_done  # If set, nobody waits for the request: this disposes of it.
-    void* keepsake  # The continuation's.
-    Link queued
+    void* continuation_state  # The continuation's.
+    ListItem queued
     Entry entry  # Its key becomes the message's once it has matched.
     uint32_t peer_request
     uint32_t failed_pulls
@@ -188,8 +189,8 @@ cdef struct Checker:
     uint32_t (*sum)(Engine* engine, const char* data, size_t size) noexcept nogil
     int (*resume)(Engine* engine) noexcept nogil  # Sends what found no room, and counts the frames.
     void (*run_timers)(Engine* engine, int64_t now) noexcept nogil
-    Link blocked  # The sessions that have such frames.
-    Link unsettled  # The sessions whose timers run.
+    ListItem blocked  # The links that have such frames.
+    ListItem unsettled  # The links whose timers run.
     uint64_t next_timer  # Read without the lock.
     uint32_t retries
     Damage damage
@@ -203,7 +204,7 @@ cdef enum SingleCopyPolicy:
 
 cdef struct Limits:
     uint64_t eager
-    uint64_t announced_bytes
+    uint64_t rts_payload
     uint64_t unexpected_inline
     uint64_t unexpected_total
     uint64_t pull_size
@@ -244,7 +245,7 @@ cdef struct Engine:
     uint32_t spin_penalty  # and how many will after the next spin that is in vain.
     uint32_t arrivals  # Changes when a message joins `unexpected`.
     uint32_t is_alert  # Either of `failed_peers` and `unwinding_peers` is nonzero.
-    uint32_t calls_until_poke  # See `tend_native`.
+    uint32_t calls_until_poke  # See `count_call`.
     uint32_t long_waits  # Counts those that have begun.
     uint32_t departures  # Changes when a wait may have become hopeless.
     uint32_t failed_peers
@@ -256,7 +257,7 @@ cdef struct Engine:
     uint64_t last_poll_ns
     uint64_t stalled_before  # The waits that began before then can never end.
     uint64_t last_poke_ns
-    uint64_t last_tended_ns
+    uint64_t last_call_ns
     uint64_t core_is_contested_until
     uint32_t* has_failed  # By rank.
 
@@ -269,20 +270,20 @@ cdef struct Engine:
     Btl* remote  # Any of the three may be NULL.
     Node node
     Handle idle_comm  # A native communicator on which no message ever arrives.
-    Patience patience
+    Backoff backoff
     Limits limits
     Checker* checker  # NULL under ob1.
     # Called with the GIL, again and again, in a wait that has lasted `first_look_ns`. Nonzero: it raised.
-    int (*look_into)(void* wait) noexcept nogil
+    int (*check_long_wait)(void* wait) noexcept nogil
     int64_t first_look_ns
 
     VC** connections
     MatchQueue posted
     MatchQueue unexpected
-    Link taken  # Messages that a matched probe has taken out of `unexpected`.
-    Link stalled  # VCs with pending sends.
-    Link pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
-    uint64_t long_sends  # Announced and not done, if `counts_as_long`: they will keep our core busy.
+    ListItem taken  # Messages that a matched probe has taken out of `unexpected`.
+    ListItem stalled  # VCs with pending sends.
+    ListItem pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
+    uint64_t long_sends  # Rendezvous sends not done, if `counts_as_long`: they will keep our core busy.
     uint16_t long_sends_begun  # It wraps, which at worst picks the slower way to copy.
     Pool requests
     Pool unexpected_items
@@ -291,7 +292,7 @@ cdef struct Engine:
     void* active_state
     uint64_t active_context  # Of the replies to active messages. The next is that of long puts.
     ActiveHandler control_handler
-    # Notices and control messages, which are no sign of a program's activity.
+    # PEER_STATE frames and control messages, which are no sign of a program's activity.
     uint64_t control_frames_sent
     uint64_t control_frames_received
     uint32_t directs_arriving
@@ -299,14 +300,14 @@ cdef struct Engine:
     uint64_t unexpected_room  # See backpressure.pxd.
     uint64_t unexpected_peak  # Since memory was last given back.
     bint has_raised_failure  # The program has been told of `failure`.
-    uint8_t standing  # The NOTICE bits that are for all peers.
+    uint8_t state_bits  # The PEER_STATE bits that are for all peers.
     bint has_exited  # The program is over, and the engine only serves its peers.
     FaultCounts faults
     int mpi_error
     Counters counters
 
 
-cdef inline Request* request_of_link(Link* queued) noexcept nogil:
+cdef inline Request* request_of_list_item(ListItem* queued) noexcept nogil:
     return <Request*>(<char*>queued - <size_t>&(<Request*>NULL).queued)
 
 
@@ -315,11 +316,11 @@ cdef inline Unexpected* unexpected_of(Entry* entry) noexcept nogil:
 
 
 cdef inline uint64_t length_of(const Unexpected* message) noexcept nogil:
-    return message.size if message.kind == EAGER else (<Announcement*>message.data).length
+    return message.size if message.kind == EAGER else (<RtsHeader*>message.data).length
 
 
-cdef inline bint counts_as_long(const Engine* engine, const Request* announced) noexcept nogil:
-    return announced.vc.shared != NULL and announced.size > engine.limits.eager
+cdef inline bint counts_as_long(const Engine* engine, const Request* send) noexcept nogil:
+    return send.vc.shared != NULL and send.size > engine.limits.eager
 
 
 cdef inline Btl* transport(const VC* vc) noexcept nogil:

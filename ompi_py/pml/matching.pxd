@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint64_t
 
-from ompi_py.system.links cimport Link, append, is_empty, unlink
+from ompi_py.system.lists cimport ListItem, append, is_empty, unlink
 
 
 cdef enum:
@@ -16,10 +16,10 @@ cdef struct Key:
 
 
 cdef struct Entry:
-    Link order
+    ListItem order
     Key key
     uint64_t serial
-    Link twins[SHAPES]  # By index: a ring of the entries filed under the same key, oldest first.
+    ListItem twins[SHAPES]  # By index: a ring of the entries filed under the same key, oldest first.
 
 
 cdef struct Slot:
@@ -36,7 +36,7 @@ cdef struct Index:
 
 cdef struct MatchQueue:
     # Holds either receives, whose keys may have wildcards, or messages, whose keys do not.
-    Link entries
+    ListItem entries
     uint64_t next_serial
     uint64_t filed_below  # The greatest of its indexes'.
     Index indexes[SHAPES]

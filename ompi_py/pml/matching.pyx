@@ -10,7 +10,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
 from ompi_py.system.atomics cimport prefetch
-from ompi_py.system.links cimport make_empty
+from ompi_py.system.lists cimport make_empty
 from ompi_py.system.memory cimport PoolItem, allocate_table
 
 
@@ -90,37 +90,37 @@ cdef void vacate(Index* index, Slot* slot) noexcept nogil:
     index.used -= 1
 
 
-cdef inline Link* scout_slot(MatchQueue* queue, int shape, Link* link) noexcept nogil:
+cdef inline ListItem* scout_slot(MatchQueue* queue, int shape, ListItem* list_item) noexcept nogil:
     """Fetch what filing this entry will touch. Returns the next entry, or stays at the list's head."""
     cdef Index* index = &queue.indexes[shape]
-    if link == &queue.entries:
-        return link
-    cdef Key key = blur(&(<Entry*>link).key, shape)
+    if list_item == &queue.entries:
+        return list_item
+    cdef Key key = blur(&(<Entry*>list_item).key, shape)
     if index.capacity:
         prefetch(&index.slots[hash_of(&key) & (index.capacity - 1)])
-    prefetch(&(<Entry*>link).twins[shape])
-    return link.next
+    prefetch(&(<Entry*>list_item).twins[shape])
+    return list_item.next
 
 
 cdef bint file_newcomers(MatchQueue* queue, int shape) noexcept nogil:
     """Bring an index up to date. The queue is not empty."""
     cdef Index* index = &queue.indexes[shape]
-    cdef Link* link = &queue.entries
+    cdef ListItem* list_item = &queue.entries
     cdef Entry* entry
     cdef Slot* slot
     cdef Key key
-    if (<Entry*>link.next).serial >= index.filed_below:
-        link = link.next  # All are new. Walking back would cost a cache miss for each.
-    while link.previous != &queue.entries and (<Entry*>link.previous).serial >= index.filed_below:
-        link = link.previous
-    cdef Link* scout = link
+    if (<Entry*>list_item.next).serial >= index.filed_below:
+        list_item = list_item.next  # All are new. Walking back would cost a cache miss for each.
+    while list_item.previous != &queue.entries and (<Entry*>list_item.previous).serial >= index.filed_below:
+        list_item = list_item.previous
+    cdef ListItem* scout = list_item
     for _ in range(SCOUTED):
         scout = scout_slot(queue, shape, scout)
-    while link != &queue.entries:
+    while list_item != &queue.entries:
         scout = scout_slot(queue, shape, scout)
         if 2 * index.used >= index.capacity and not grow(index):
             return False
-        entry = <Entry*>link
+        entry = <Entry*>list_item
         key = blur(&entry.key, shape)
         slot = find_slot(index, shape, &key)
         if slot.oldest == NULL:
@@ -131,7 +131,7 @@ cdef bint file_newcomers(MatchQueue* queue, int shape) noexcept nogil:
             append(&slot.oldest.twins[shape], &entry.twins[shape])
         index.filed_below = entry.serial + 1
         queue.filed_below = max(queue.filed_below, index.filed_below)
-        link = link.next
+        list_item = list_item.next
     return True
 
 
@@ -139,7 +139,7 @@ cdef void unfile(MatchQueue* queue, Entry* entry) noexcept nogil:
     cdef int shape
     cdef Key key
     cdef Slot* slot
-    cdef Link* twins
+    cdef ListItem* twins
     for shape in range(SHAPES):
         if entry.serial >= queue.indexes[shape].filed_below:
             continue
@@ -153,31 +153,31 @@ cdef void unfile(MatchQueue* queue, Entry* entry) noexcept nogil:
         unlink(twins)
 
 
-cdef Link* scan(MatchQueue* queue, const Key* key, bint key_is_pattern, size_t most) noexcept nogil:
+cdef ListItem* scan(MatchQueue* queue, const Key* key, bint key_is_pattern, size_t most) noexcept nogil:
     """The first match, the list's head if there is none, or NULL if `most` entries did not settle it."""
-    cdef Link* link = queue.entries.next
+    cdef ListItem* list_item = queue.entries.next
     cdef const Key* other
-    while link != &queue.entries:
-        other = &(<Entry*>link).key
+    while list_item != &queue.entries:
+        other = &(<Entry*>list_item).key
         if matches(key, other) if key_is_pattern else matches(other, key):
             break
         most -= 1
         if most == 0:
             return NULL
-        link = link.next
-    return link
+        list_item = list_item.next
+    return list_item
 
 
 cdef bint settle_by_scan(
     MatchQueue* queue, const Key* key, bint key_is_pattern, int shape, Entry** found
 ) noexcept nogil:
     """False if the answer is to be looked up in the shape's index, which is then up to date."""
-    cdef Link* link = scan(queue, key, key_is_pattern, SHORT_SEARCH)
-    if link == NULL:
+    cdef ListItem* list_item = scan(queue, key, key_is_pattern, SHORT_SEARCH)
+    if list_item == NULL:
         if file_newcomers(queue, shape):
             return False
-        link = scan(queue, key, key_is_pattern, <size_t>-1)
-    found[0] = NULL if link == &queue.entries else <Entry*>link
+        list_item = scan(queue, key, key_is_pattern, <size_t>-1)
+    found[0] = NULL if list_item == &queue.entries else <Entry*>list_item
     return True
 
 

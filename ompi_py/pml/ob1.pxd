@@ -2,14 +2,14 @@ from libc.stdint cimport uint64_t
 
 from ompi_py.pml.engine cimport Engine, Request
 from ompi_py.pml.matching cimport Key
-from ompi_py.pml.needs cimport Needs
+from ompi_py.pml.wait_reasons cimport WaitReasons
 from ompi_py.system.atomics cimport load_acquire
 from ompi_py.system.caller cimport Caller, Outcome
 from ompi_py.system.memory cimport PoolItem
 
 
 cdef enum:
-    # The bits of a manner.
+    # The bits of a mode.
     WILL_WAIT = 1  # The caller waits next.
     SYNCHRONOUS = 2  # A send completes only once it has matched.
     ELASTIC = 4  # A receive that is too short allocates room for its message.
@@ -33,11 +33,11 @@ cdef struct Transfer:
 
 cdef struct Operation:
     Transfer transfer
-    int manner
+    int mode
     Request* request
 
 
-cdef struct Receipt:
+cdef struct Status:
     # What a finished request leaves behind.
     Key key
     uint64_t length  # Of the message, which may be more than was stored.
@@ -47,13 +47,13 @@ cdef struct Receipt:
 
 
 cdef Outcome start_send(
-    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil
 cdef Outcome start_receive(
-    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil
 cdef Outcome start_exchange(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int mode,
     Request** sending, Request** receiving
 ) noexcept nogil
 cdef Outcome start_batch(
@@ -61,35 +61,35 @@ cdef Outcome start_batch(
 ) noexcept nogil
 cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil
 cdef bint request_is_done(void* request) noexcept nogil
-cdef void explain_request(void* request, Needs* needs) noexcept nogil
+cdef void explain_request(void* request, WaitReasons* reasons) noexcept nogil
 cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept nogil
-cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
+cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Status* status) noexcept nogil
 cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
-cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil
+cdef Outcome wait_and_free(Engine* engine, Caller* caller, Request* request, Status* status) noexcept nogil
 cdef void give_up(Engine* engine, Caller* caller, Request* request) noexcept nogil
 cdef void note_fate(int fate) noexcept nogil
 cdef int fate_of_given_up() noexcept nogil
 cdef Outcome exchange_as(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
-    Receipt* receipt
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int mode,
+    Status* status
 ) noexcept nogil
 
 
 cdef inline Outcome exchange(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, Receipt* receipt
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, Status* status
 ) noexcept nogil:
-    return exchange_as(engine, caller, outgoing, incoming, 0, receipt)
+    return exchange_as(engine, caller, outgoing, incoming, 0, status)
 
 
 cdef inline bint is_done(const Request* request) noexcept nogil:
     return load_acquire(&request.is_done)  # Pairs with the release in `complete`.
 
 
-cdef inline Receipt receipt_of(const Request* done) noexcept nogil:
-    return Receipt(done.entry.key, done.length, done.size, done.allocated, done.is_cancelled)
+cdef inline Status status_of(const Request* done) noexcept nogil:
+    return Status(done.entry.key, done.length, done.size, done.allocated, done.is_cancelled)
 
 
 cdef inline Request* add_spent(Request* spent, Request* done) noexcept nogil:
-    """Chain a request whose receipt has been taken to others, or to NULL, to be recycled under one lock."""
+    """Chain a request whose status has been taken to others, or to NULL, to be recycled under one lock."""
     done.item.next_free = <PoolItem*>spent
     return done

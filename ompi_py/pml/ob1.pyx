@@ -1,7 +1,7 @@
 """pml ob1 as its users see it: start a send or a receive, wait for it, and dispose of it.
 
-Any thread may call these, with or without the GIL. A request ends in exactly one of `finish`, `settle`,
-`recycle` and `give_up`, unless it becomes an orphan.
+Any thread may call these, with or without the GIL. A request ends in exactly one of `finish`,
+`wait_and_free`, `recycle` and `give_up`, unless it becomes an orphan.
 
 A send is done only when its frames would outlive this process as well as a send of MPI's: they are in shared
 memory, or MPI has completed their sends.
@@ -11,14 +11,14 @@ from libc.stdint cimport uint32_t
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.kernels.copy cimport LONG_COPY
-from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_MORE, MOVING_DIRECT, PULLING, SENDING_CLEAR
-from ompi_py.pml.engine cimport DONE, POSTED, complete, connection, discard_request, free_request, leave
+from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_MORE, DONE, MOVING_DIRECT, POSTED, PULLING
+from ompi_py.pml.engine cimport SENDING_CTS, complete, connection, discard_request, free_request, leave
 from ompi_py.pml.engine cimport new_request, unless_done
 from ompi_py.pml.matching cimport ANY, remove
-from ompi_py.pml.needs cimport add_request
-from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, progress, tend_native, wait_until
+from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, count_call, progress, wait_until
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_send, send_at_once
+from ompi_py.pml.wait_reasons cimport add_request
 from ompi_py.system.atomics cimport fetch_add, load_pointer, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, PYTHON_RAISED, drop_gil, lock, retake_gil, unlock
 
@@ -39,10 +39,10 @@ cdef void* timeout_class = <void*>WaitTimeout
 
 
 cdef inline void post_receive(
-    Engine* engine, Request* request, const Transfer* transfer, int manner
+    Engine* engine, Request* request, const Transfer* transfer, int mode
 ) noexcept nogil:
-    request.is_awaited = manner & WILL_WAIT
-    request.is_elastic = manner & ELASTIC
+    request.is_awaited = mode & WILL_WAIT
+    request.is_elastic = mode & ELASTIC
     request.peer = transfer.peer
     request.vc = NULL if transfer.peer == ANY else engine.connections[transfer.peer]
     begin_receive(engine, request, &transfer.key, transfer.data, transfer.size)
@@ -64,11 +64,11 @@ cdef void complete_behind_frames(Engine* engine, Request* request) noexcept nogi
 
 
 cdef inline Request* post_send(
-    Engine* engine, Request* request, VC* vc, const Transfer* transfer, int manner
+    Engine* engine, Request* request, VC* vc, const Transfer* transfer, int mode
 ) noexcept nogil:
     """The request, or NULL if it is done and freed already."""
-    request.is_awaited = manner & WILL_WAIT
-    request.is_synchronous = manner & SYNCHRONOUS
+    request.is_awaited = mode & WILL_WAIT
+    request.is_synchronous = mode & SYNCHRONOUS
     if vc.transport == engine.remote:
         request.on_done = complete_behind_frames
     begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
@@ -76,12 +76,12 @@ cdef inline Request* post_send(
 
 
 cdef inline Outcome send_under_lock(
-    Engine* engine, const Transfer* transfer, int manner, Request** request
+    Engine* engine, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil:
     cdef VC* vc = connection(engine, transfer.peer)
     if vc == NULL:
         return NO_MEMORY
-    cdef bint needs_request = manner & SYNCHRONOUS or (
+    cdef bint needs_request = mode & SYNCHRONOUS or (
         vc.transport == engine.remote and (vc.frames_in_flight or engine.sink.is_batching)
     )
     if not needs_request and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
@@ -89,17 +89,17 @@ cdef inline Outcome send_under_lock(
     cdef Request* new = new_request(engine)
     if new == NULL:
         return engine.requests.failure
-    request[0] = post_send(engine, new, vc, transfer, manner)
+    request[0] = post_send(engine, new, vc, transfer, mode)
     return OK
 
 
 cdef inline Outcome receive_under_lock(
-    Engine* engine, const Transfer* transfer, int manner, Request** request
+    Engine* engine, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil:
     cdef Request* new = new_request(engine)
     if new == NULL:
         return engine.requests.failure
-    post_receive(engine, new, transfer, manner)
+    post_receive(engine, new, transfer, mode)
     request[0] = new
     return OK
 
@@ -137,7 +137,7 @@ cdef Outcome follow_short_send(
 
 
 cdef Outcome start_send(
-    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil:
     """Leaves NULL in `request` if the message has gone already, or on failure."""
     cdef uint64_t frames_before
@@ -146,7 +146,7 @@ cdef Outcome start_send(
     if outcome == OK:
         lock(&engine.sink.lock, caller)
         frames_before = engine.counters.frames_sent
-        outcome = send_under_lock(engine, transfer, manner, request)
+        outcome = send_under_lock(engine, transfer, mode, request)
         leave_and_listen(engine, caller, frames_before)
     if engine.remote != NULL and outcome == OK and request[0] == NULL:
         if not has_no_frame_in_flight(engine.connections[transfer.peer]):
@@ -155,14 +155,14 @@ cdef Outcome start_send(
 
 
 cdef Outcome start_receive(
-    Engine* engine, Caller* caller, const Transfer* transfer, int manner, Request** request
+    Engine* engine, Caller* caller, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil:
     """Leaves NULL in `request` on failure."""
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     request[0] = NULL
     if outcome == OK:
         lock(&engine.sink.lock, caller)
-        outcome = receive_under_lock(engine, transfer, manner, request)
+        outcome = receive_under_lock(engine, transfer, mode, request)
         leave(engine, caller)
     return outcome
 
@@ -182,10 +182,10 @@ cdef Outcome start_batch(
     engine.sink.is_batching = True
     while done < count and outcome == OK:
         next = operations[done]
-        if next.manner & SENDS:
-            outcome = send_under_lock(engine, &next.transfer, next.manner, &next.request)
+        if next.mode & SENDS:
+            outcome = send_under_lock(engine, &next.transfer, next.mode, &next.request)
         else:
-            outcome = receive_under_lock(engine, &next.transfer, next.manner, &next.request)
+            outcome = receive_under_lock(engine, &next.transfer, next.mode, &next.request)
         done += outcome == OK
     engine.sink.is_batching = False
     if engine.shm != NULL:
@@ -220,8 +220,8 @@ cdef bint request_is_done(void* request) noexcept nogil:
     return is_done(<Request*>request)
 
 
-cdef void explain_request(void* request, Needs* needs) noexcept nogil:
-    add_request(needs, <Request*>request)
+cdef void explain_request(void* request, WaitReasons* reasons) noexcept nogil:
+    add_request(reasons, <Request*>request)
 
 
 cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept nogil:
@@ -235,11 +235,11 @@ cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept
     return wait_until(engine, caller, request_is_done, explain_request, request, awaiting, vc)
 
 
-cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil:
+cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Status* status) noexcept nogil:
     """Free a request that is done, and return how it went."""
     cdef Outcome outcome = request.outcome
-    if receipt != NULL:
-        receipt[0] = receipt_of(request)
+    if status != NULL:
+        status[0] = status_of(request)
     recycle(engine, caller, add_spent(NULL, request))
     return outcome
 
@@ -254,7 +254,7 @@ cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
         request, spent = spent, <Request*>spent.item.next_free
         free_request(engine, request)
     unlock(&engine.sink.lock)
-    tend_native(engine, caller)
+    count_call(engine, caller)
 
 
 cdef void forget(Engine* engine, Request* request) noexcept nogil:
@@ -313,7 +313,7 @@ cdef Outcome outlast_timeout(Engine* engine, Caller* caller, Request* request) n
     while outcome == PYTHON_RAISED:
         lock(&engine.sink.lock, caller)
         is_arriving = request.stage == DONE or request.moved != moved and (
-            request.stage in (SENDING_CLEAR, AWAITING_MORE, AWAITING_BODY, PULLING)
+            request.stage in (SENDING_CTS, AWAITING_MORE, AWAITING_BODY, PULLING)
             or (request.stage == MOVING_DIRECT and not request.direct.is_send)
         )
         moved = request.moved
@@ -326,7 +326,7 @@ cdef Outcome outlast_timeout(Engine* engine, Caller* caller, Request* request) n
     return outcome
 
 
-cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* receipt) noexcept nogil:
+cdef Outcome wait_and_free(Engine* engine, Caller* caller, Request* request, Status* status) noexcept nogil:
     """Wait for a request, which may be NULL, and finish it; or give it up if the wait fails."""
     if request == NULL:
         return OK
@@ -334,13 +334,13 @@ cdef Outcome settle(Engine* engine, Caller* caller, Request* request, Receipt* r
     if outcome == PYTHON_RAISED:
         outcome = outlast_timeout(engine, caller, request)
     if outcome == OK:
-        return finish(engine, caller, request, receipt)
+        return finish(engine, caller, request, status)
     give_up(engine, caller, request)
     return outcome
 
 
 cdef Outcome start_both(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int mode,
     Request** sending, Request** receiving
 ) noexcept nogil:
     """Start both sides or neither, so that a full pool takes no message and sends none."""
@@ -352,8 +352,8 @@ cdef Outcome start_both(
     cdef Request* first = new_request(engine) if vc != NULL else NULL
     receiving[0] = new_request(engine) if first != NULL else NULL
     if receiving[0] != NULL:
-        sending[0] = post_send(engine, first, vc, outgoing, manner)
-        post_receive(engine, receiving[0], incoming, manner)
+        sending[0] = post_send(engine, first, vc, outgoing, mode)
+        post_receive(engine, receiving[0], incoming, mode)
     else:
         outcome = engine.requests.failure if vc != NULL else NO_MEMORY
         if first != NULL:
@@ -363,32 +363,32 @@ cdef Outcome start_both(
 
 
 cdef Outcome start_exchange(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int mode,
     Request** sending, Request** receiving
 ) noexcept nogil:
     """Either side may be NULL. Both requests are NULL beforehand, and on failure."""
     if incoming == NULL:
-        return OK if outgoing == NULL else start_send(engine, caller, outgoing, manner, sending)
+        return OK if outgoing == NULL else start_send(engine, caller, outgoing, mode, sending)
     if outgoing == NULL:
-        return start_receive(engine, caller, incoming, manner, receiving)
-    return start_both(engine, caller, outgoing, incoming, manner, sending, receiving)
+        return start_receive(engine, caller, incoming, mode, receiving)
+    return start_both(engine, caller, outgoing, incoming, mode, sending, receiving)
 
 
 cdef Outcome exchange_as(
-    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int manner,
-    Receipt* receipt
+    Engine* engine, Caller* caller, const Transfer* outgoing, const Transfer* incoming, int mode,
+    Status* status
 ) noexcept nogil:
     """A blocking send, receive or both: either side may be NULL."""
     cdef Request* sending = NULL
     cdef Request* receiving = NULL
     cdef Outcome outcome = start_exchange(
-        engine, caller, outgoing, incoming, manner | WILL_WAIT, &sending, &receiving
+        engine, caller, outgoing, incoming, mode | WILL_WAIT, &sending, &receiving
     )
     if sending == NULL and receiving == NULL:
-        tend_native(engine, caller)
+        count_call(engine, caller)
     if outcome == OK:
-        outcome = settle(engine, caller, sending, NULL)
+        outcome = wait_and_free(engine, caller, sending, NULL)
     if outcome == OK:
-        return settle(engine, caller, receiving, receipt)
+        return wait_and_free(engine, caller, receiving, status)
     give_up(engine, caller, receiving)
     return outcome

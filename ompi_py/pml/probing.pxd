@@ -6,7 +6,7 @@ from ompi_py.pml.ob1 cimport Transfer
 from ompi_py.system.caller cimport Caller, Outcome
 
 
-cdef struct Sighting:
+cdef struct ProbeResult:
     bint is_found
     Key key
     uint64_t length
@@ -14,10 +14,10 @@ cdef struct Sighting:
 
 
 cdef Outcome probe(
-    Engine* engine, Caller* caller, const Transfer* wanted, bint waits, bint takes, Sighting* sighting
+    Engine* engine, Caller* caller, const Transfer* wanted, bint waits, bint takes, ProbeResult* probe_result
 ) noexcept nogil
 cdef Outcome start_taken(
-    Engine* engine, Caller* caller, Unexpected* message, const Transfer* transfer, int manner,
+    Engine* engine, Caller* caller, Unexpected* message, const Transfer* transfer, int mode,
     Request** request
 ) noexcept nogil
 cdef void drop_taken(Engine* engine, Caller* caller, Unexpected* message) noexcept nogil

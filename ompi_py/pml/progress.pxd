@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport Engine
-from ompi_py.pml.needs cimport Explain
+from ompi_py.pml.wait_reasons cimport Explain
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport Caller, Outcome
 
@@ -33,7 +33,7 @@ cdef void run_timers(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_watchfully(Engine* engine, Caller* caller) noexcept nogil
 cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil
-cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil
+cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil
 cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome check_poll(
     Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
@@ -44,7 +44,7 @@ cdef Outcome wait_until(
 ) noexcept nogil
 
 
-cdef inline void tend_native(Engine* engine, Caller* caller) noexcept nogil:
+cdef inline void count_call(Engine* engine, Caller* caller) noexcept nogil:
     """For calls that may not have to wait: a program that makes only those keeps native MPI moving too."""
     cdef uint32_t left = load_relaxed(&engine.calls_until_poke)
     if left:

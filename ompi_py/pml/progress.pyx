@@ -13,8 +13,7 @@ from ompi_py.pml.engine cimport is_backlogged, leave, note_backlog
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
 from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_acquire, load_relaxed64, store_relaxed64
-from ompi_py.system.caller cimport OK, PEER_FAILED, PYTHON_RAISED, drop_gil, lock, lock_politely
-from ompi_py.system.caller cimport retake_gil
+from ompi_py.system.caller cimport OK, PEER_FAILED, PYTHON_RAISED, drop_gil, lock, lock_politely, retake_gil
 from ompi_py.system.libmpi cimport mpi_poke
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_getcpu, sched_yield
 
@@ -127,8 +126,8 @@ cdef inline void note_cpu(Engine* engine) noexcept nogil:
 
 cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
     cdef int64_t now = now_ns()
-    cdef bint is_dense = now - <int64_t>load_relaxed64(&engine.last_tended_ns) < CALLS_PER_CLOCK * DENSE_CALL
-    store_relaxed64(&engine.last_tended_ns, now)
+    cdef bint is_dense = now - <int64_t>load_relaxed64(&engine.last_call_ns) < CALLS_PER_CLOCK * DENSE_CALL
+    store_relaxed64(&engine.last_call_ns, now)
     store_relaxed(&engine.calls_until_poke, CALLS_PER_CLOCK - 1 if is_dense else 0)
     cdef int64_t interval = POKE_INTERVAL if load_relaxed(&engine.native_windows) else DENSE_POKE_INTERVAL
     if load_relaxed(&engine.failure) or (
@@ -142,20 +141,20 @@ cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
     progress_remotely(engine, caller)
 
 
-cdef Outcome look_around(Engine* engine, Caller* caller) noexcept nogil:
+cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil:
     """One turn for a call that does not wait. A loop of such calls keeps native MPI moving too."""
     if load_relaxed(&engine.failure):
         return <Outcome>load_relaxed(&engine.failure)
     note_turn(engine)
     store_relaxed(&engine.trouble, OK)
     if engine.remote == NULL:
-        tend_native(engine, caller)
+        count_call(engine, caller)
     if progress(engine, caller):
         return OK
     if load_relaxed(&engine.turns) % 16 == 0:
         run_timers(engine, caller)
         poke_native(engine, caller, 1)
-        if engine.patience.spin_ns == 0:
+        if engine.backoff.spin_ns == 0:
             drop_gil(caller)
             sched_yield()  # The peer that the program is polling for may need this CPU.
     return <Outcome>load_relaxed(&engine.trouble)
@@ -168,7 +167,7 @@ cdef inline bint may_nap(const Engine* engine) noexcept nogil:
 
 cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
     cdef bint will_be_woken = wait.engine.remote == NULL and wait.awaiting != MEMORY
-    return nap_length(now_ns() - wait.idle_since) * (wait.engine.patience.nap_factor if will_be_woken else 1)
+    return nap_length(now_ns() - wait.idle_since) * (wait.engine.backoff.nap_factor if will_be_woken else 1)
 
 
 cdef Outcome nap(Wait* wait) noexcept nogil:
@@ -211,7 +210,7 @@ cdef inline Outcome look(Wait* wait) noexcept nogil:
     if wait.caller.saved == NULL:
         return PEER_FAILED if is_hopeless(wait) else OK
     retake_gil(wait.caller)
-    cdef bint raised = wait.engine.look_into(wait) != 0
+    cdef bint raised = wait.engine.check_long_wait(wait) != 0
     drop_gil(wait.caller)
     return PYTHON_RAISED if raised else OK
 
@@ -245,7 +244,7 @@ cdef inline bint should_keep_core(const Engine* engine, int64_t now) noexcept no
 
 cdef inline bint yield_core(Engine* engine) noexcept nogil:
     """Whether to keep it from now on. Where the ranks outnumber the CPUs, it is theirs to share."""
-    if engine.patience.spin_ns == 0:
+    if engine.backoff.spin_ns == 0:
         sched_yield()
         return False
     cdef int64_t left = now_ns()
@@ -307,9 +306,9 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             summon_helper(peer.shared.mailbox)
             has_summoned = True
 
-        if work or idle < engine.patience.spin_ns:
+        if work or idle < engine.backoff.spin_ns:
             cpu_relax()
-        elif idle >= engine.patience.yield_ns and now >= wait.stay_up_until and may_nap(engine):
+        elif idle >= engine.backoff.yield_ns and now >= wait.stay_up_until and may_nap(engine):
             outcome = nap_watching_memory(wait) if wait.awaiting == MEMORY else nap(wait)
         elif keeps_core:
             cpu_relax()
@@ -340,7 +339,7 @@ cdef inline bint poll_briskly(
         cpu_relax()
     if to_skip:
         store_relaxed(&engine.spins_to_skip, to_skip - 1)
-    elif engine.patience.spin_ns == 0:
+    elif engine.backoff.spin_ns == 0:
         penalty = load_relaxed(&engine.spin_penalty)
         store_relaxed(&engine.spins_to_skip, penalty)
         store_relaxed(&engine.spin_penalty, min(2 * penalty + 1, <uint32_t>MOST_SKIPPED_SPINS))

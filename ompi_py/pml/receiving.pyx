@@ -13,15 +13,15 @@ from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
 from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes
 from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
-from ompi_py.pml.departures cimport take_notice, tell_all_known
-from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, AWAITING_BODY, AWAITING_MORE, BODY, CLEAR
-from ompi_py.pml.engine cimport EAGER, MORE, NOTICE, POSTED, SENT_DIRECT, WAS_HELD, Announcement
-from ompi_py.pml.engine cimport Clearance, complete, fail, free_request, new_request, transport, unexpected_of
+from ompi_py.pml.departures cimport take_peer_state, tell_all_known
+from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_MORE, BODY, CTS, EAGER, MORE
+from ompi_py.pml.engine cimport PEER_STATE, POSTED, RTS, SENT_DIRECT, WAS_HELD, CtsHeader, RtsHeader, complete
+from ompi_py.pml.engine cimport fail, free_request, new_request, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
-from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_clearance
+from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED
-from ompi_py.system.links cimport Link, append, is_empty, unlink
+from ompi_py.system.lists cimport ListItem, append, is_empty, unlink
 from ompi_py.system.memory cimport Pool, allocate, deallocate, find_item, return_item, take_item
 
 
@@ -77,20 +77,20 @@ cdef inline void accept_eager(
         request.vc.receiving = request
 
 
-cdef inline Announcement announcement_in(const char* payload) noexcept nogil:
-    cdef Announcement announcement
-    memcpy(&announcement, payload, sizeof(announcement))
-    return announcement
+cdef inline RtsHeader rts_in(const char* payload) noexcept nogil:
+    cdef RtsHeader rts
+    memcpy(&rts, payload, sizeof(rts))
+    return rts
 
 
-cdef void accept_announcement(
+cdef void accept_rts(
     Engine* engine, Request* request, VC* vc, const Key* key, uint8_t flags, const char* payload, size_t size
 ) noexcept nogil:
-    cdef Announcement announcement = announcement_in(payload)
-    pair(request, vc, key, announcement.length)
+    cdef RtsHeader rts = rts_in(payload)
+    pair(request, vc, key, rts.length)
     request.end = min(request.length, request.size)
-    store(request, payload + sizeof(Announcement), min(size - sizeof(Announcement), request.end))
-    fetch_body(engine, request, &announcement, flags)
+    store(request, payload + sizeof(RtsHeader), min(size - sizeof(RtsHeader), request.end))
+    fetch_body(engine, request, &rts, flags)
 
 
 cdef inline uint64_t weight_of(const Engine* engine, const Unexpected* message) noexcept nogil:
@@ -144,7 +144,7 @@ cdef void receive_unexpected(
         store_pointer(<void**>&request.vc, early.vc)
         request.entry.key, request.length = key[0], early.fetching.length
         request.stage = AWAITING_MORE
-        early.fetching.keepsake = request
+        early.fetching.continuation_state = request
         return
     if early.vc.buffering == early:
         early.vc.buffering = NULL
@@ -156,14 +156,14 @@ cdef void receive_unexpected(
     else:
         if early.flags & WAS_HELD:
             count_held(engine, -1)
-        accept_announcement(engine, request, early.vc, key, early.flags, early.data, early.stored)
+        accept_rts(engine, request, early.vc, key, early.flags, early.data, early.stored)
     free_unexpected(engine, early)
 
 
 cdef void land_held(Engine* engine, Request* fetch) noexcept nogil:
     """It becomes the EAGER message that it would have been."""
     cdef Unexpected* early = (<Unexpected**>fetch.header)[0]
-    cdef Request* matched = <Request*>fetch.keepsake
+    cdef Request* matched = <Request*>fetch.continuation_state
     engine.counters.unexpected_bytes -= weight_of(engine, early) - engine.unexpected_items.item_size
     free_payload(engine, early)
     early.kind, early.flags, early.fetching = EAGER, 0, NULL
@@ -178,7 +178,7 @@ cdef void land_held(Engine* engine, Request* fetch) noexcept nogil:
 
 cdef bint fetch_held(Engine* engine, Unexpected* early) noexcept nogil:
     """Store a message that WAS_HELD after all, which lets its sender go on. False without memory for it."""
-    cdef uint64_t length = announcement_in(early.data).length
+    cdef uint64_t length = rts_in(early.data).length
     cdef char* body = <char*>allocate(&engine.allocator, length)
     cdef Request* fetch = new_request(engine) if body != NULL else NULL
     if fetch == NULL:
@@ -187,10 +187,10 @@ cdef bint fetch_held(Engine* engine, Unexpected* early) noexcept nogil:
     count_held(engine, -1)
     weigh_in(engine, early.vc, length)
     early.fetching = fetch
-    fetch.on_done, fetch.keepsake = land_held, NULL
+    fetch.on_done, fetch.continuation_state = land_held, NULL
     (<Unexpected**>fetch.header)[0] = early
     open_receive(engine, fetch, body, length)
-    accept_announcement(engine, fetch, early.vc, &early.entry.key, early.flags, early.data, early.stored)
+    accept_rts(engine, fetch, early.vc, &early.entry.key, early.flags, early.data, early.stored)
     return True
 
 
@@ -236,10 +236,10 @@ cdef Outcome keep_unexpected(
     if size < early.size:
         vc.buffering = early
     weigh_in(engine, vc, weight_of(engine, early))
-    if early.kind == ANNOUNCE and early.flags & WAS_HELD:
+    if early.kind == RTS and early.flags & WAS_HELD:
         count_held(engine, 1)
-    if engine.has_exited and early.kind == ANNOUNCE:
-        refuse(engine, vc, <const Announcement*>early.data)
+    if engine.has_exited and early.kind == RTS:
+        refuse(engine, vc, <const RtsHeader*>early.data)
     engine.counters.unexpected_messages += 1
     store_relaxed(&engine.arrivals, engine.arrivals + 1)
     wake(&engine.mailbox.sleepers)  # For probes. The lock stands in for the fence, as in `complete`.
@@ -251,11 +251,11 @@ cdef inline Outcome take_message(
 ) noexcept nogil:
     cdef Key key = Key(frame.context, frame.source, frame.tag)
     cdef bint is_eager = frame.kind == EAGER
-    if size > frame.length if is_eager else size < sizeof(Announcement):
+    if size > frame.length if is_eager else size < sizeof(RtsHeader):
         return TRANSPORT_FAILED
     if frame.flags & SENT_DIRECT and transport(vc).start_direct == NULL:
         return TRANSPORT_FAILED
-    cdef uint64_t length = frame.length if is_eager else announcement_in(payload).length
+    cdef uint64_t length = frame.length if is_eager else rts_in(payload).length
     cdef Entry* entry = find_receive(&engine.posted, &key)
     cdef Outcome outcome = OK
     if entry == NULL:
@@ -266,7 +266,7 @@ cdef inline Outcome take_message(
             pair(request_of(entry), vc, &key, length)
             accept_eager(engine, request_of(entry), payload, size)
         else:
-            accept_announcement(engine, request_of(entry), vc, &key, frame.flags, payload, size)
+            accept_rts(engine, request_of(entry), vc, &key, frame.flags, payload, size)
     if outcome == OK:
         vc.traffic.messages_received += 1
         vc.traffic.bytes_received += length
@@ -327,19 +327,19 @@ cdef Outcome take_other(
     Engine* engine, VC* vc, const Frame* frame, const char* payload, size_t size
 ) noexcept nogil:
     cdef Request* request
-    cdef Clearance clearance
+    cdef CtsHeader cts
     if frame.kind == MORE:
         return take_more(engine, vc, payload, size)
     if frame.kind == BODY:
         request = awaiting_body(engine, vc, frame)
         if request != NULL:
             return take_fragment(engine, request, payload, size)
-    elif frame.kind == CLEAR and size == sizeof(Clearance):
-        memcpy(&clearance, payload, size)
-        if take_clearance(engine, vc, &clearance, frame.flags):
+    elif frame.kind == CTS and size == sizeof(CtsHeader):
+        memcpy(&cts, payload, size)
+        if take_cts(engine, vc, &cts, frame.flags):
             return OK
-    elif frame.kind == NOTICE:
-        take_notice(engine, vc, frame.tag)
+    elif frame.kind == PEER_STATE:
+        take_peer_state(engine, vc, frame.tag)
         engine.control_frames_received += 1
         return OK
     elif frame.kind == ACTIVE and size >= ACTIVE_HEADER and frame.tag < 0 and engine.control_handler != NULL:
@@ -362,7 +362,7 @@ cdef inline Outcome take(
     Engine* engine, VC* vc, const Frame* frame, const char* payload, size_t size
 ) noexcept nogil:
     cdef Outcome outcome
-    if frame.kind == EAGER or frame.kind == ANNOUNCE:
+    if frame.kind == EAGER or frame.kind == RTS:
         outcome = take_message(engine, vc, frame, payload, size)
     else:
         outcome = take_other(engine, vc, frame, payload, size)
@@ -392,23 +392,23 @@ cdef bint deliver(Sink* sink, VC* vc, const Frame* frame, const char* payload, s
     return True
 
 
-cdef void refuse_all(Engine* engine, Link* messages) noexcept nogil:
-    cdef Link* link = messages.next
+cdef void refuse_all(Engine* engine, ListItem* messages) noexcept nogil:
+    cdef ListItem* list_item = messages.next
     cdef Unexpected* early
-    while link != messages:
-        early = unexpected_of(<Entry*>link)
-        link = link.next
-        if early.kind == ANNOUNCE and early.fetching == NULL:
-            refuse(engine, early.vc, <const Announcement*>early.data)
+    while list_item != messages:
+        early = unexpected_of(<Entry*>list_item)
+        list_item = list_item.next
+        if early.kind == RTS and early.fetching == NULL:
+            refuse(engine, early.vc, <const RtsHeader*>early.data)
 
 
-cdef void take_leave(Engine* engine, uint8_t standing) noexcept nogil:
+cdef void take_leave(Engine* engine, uint8_t state_bits) noexcept nogil:
     """The program is over. Tell the peers, so that none waits for it in vain."""
     engine.has_exited = True
     engine.requests.cap = engine.unexpected_items.cap = -1  # Nobody is left to raise to.
     refuse_all(engine, &engine.taken)
     refuse_all(engine, &engine.unexpected.entries)
-    tell_all_known(engine, standing)
+    tell_all_known(engine, state_bits)
     store_release(&engine.mailbox.presence, EXITED)
 
 

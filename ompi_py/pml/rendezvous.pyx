@@ -11,19 +11,19 @@ to lie outside them is shared: the receiver pulls one half while the sender push
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
-from ompi_py.btl.btl cimport PULL_FAILED, PULLED, Btl, Pulled
+from ompi_py.btl.btl cimport PULLED, PULL_FAILED, Btl, Pulled
 from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED
 from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.pml.engine cimport ALWAYS, AWAITING_CLEAR, NEVER, PULLING, SENDER_WAITS, SENDING_BODY
-from ompi_py.pml.engine cimport SENDING_CLEAR, SENT_DIRECT, complete, fail, leave_work_behind
-from ompi_py.pml.engine cimport MOVING_DIRECT, REFUSED, free_request, new_request
-from ompi_py.pml.engine cimport counts_as_long, request_of_link, start_direct, transport
-from ompi_py.pml.engine cimport HAS_PUSHED, INVITES, PUSHING, SENDING_PUSHED, STREAMS_QUICKLY, Stage
+from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
+from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
+from ompi_py.pml.engine cimport SENT_DIRECT, STREAMS_QUICKLY, Stage, complete, counts_as_long, fail
+from ompi_py.pml.engine cimport free_request, leave_work_behind, new_request, request_of_list_item
+from ompi_py.pml.engine cimport start_direct, transport
 from ompi_py.pml.sending cimport enqueue, invite
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY
-from ompi_py.system.links cimport append, is_empty, unlink
 from ompi_py.system.linux cimport MICROSECOND, now_ns
+from ompi_py.system.lists cimport append, is_empty, unlink
 from ompi_py.system.memory cimport find_item
 
 
@@ -47,9 +47,9 @@ cdef inline bint prefers_pull(const Engine* engine, const Request* request) noex
         return True
     if request.end < LEAST_PREFERRED_PULL:
         return False
-    if engine.patience.is_packed:
+    if engine.backoff.is_packed:
         return True
-    if engine.patience.spin_ns == 0 and request.end >= MOST_BYTES_IN_CACHE:
+    if engine.backoff.spin_ns == 0 and request.end >= MOST_BYTES_IN_CACHE:
         # Our own send counts even if it is over: the core that it freed goes to another rank.
         return engine.long_sends_begun != request.long_sends_over
     if request.flags & STREAMS_QUICKLY and engine.long_sends <= MOST_SENDS_IN_CACHE:
@@ -90,7 +90,7 @@ cdef inline void share_if_worthwhile(Engine* engine, Request* request) noexcept 
 
 
 cdef inline void ask_for_rest(Engine* engine, Request* request) noexcept nogil:
-    request.stage = SENDING_CLEAR
+    request.stage = SENDING_CTS
     enqueue(engine, request, ANSWERS)
 
 
@@ -122,12 +122,12 @@ cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
 
 
 cdef void fetch_body(
-    Engine* engine, Request* request, const Announcement* announcement, uint8_t flags
+    Engine* engine, Request* request, const RtsHeader* rts, uint8_t flags
 ) noexcept nogil:
-    """Go on with a receive that has matched an announcement and holds the bytes that came with it."""
+    """Go on with a receive that has matched an RTS and holds the bytes that came with it."""
     request.flags = flags & (SENDER_WAITS | SENT_DIRECT | STREAMS_QUICKLY)
-    request.peer_request = announcement.request
-    request.peer_address = announcement.address
+    request.peer_request = rts.request
+    request.peer_address = rts.address
     request.failed_pulls = 0
     if flags & SENT_DIRECT:
         claim_direct(engine, request)
@@ -178,7 +178,7 @@ cdef int advance_pulls(Engine* engine) noexcept nogil:
     """Take one step with the oldest pull or push, and tell whether there was one."""
     if is_empty(&engine.pulls):
         return 0
-    cdef Request* request = request_of_link(engine.pulls.next)
+    cdef Request* request = request_of_list_item(engine.pulls.next)
     if request.stage == PUSHING:
         push_piece(engine, request)
         return 1
@@ -195,14 +195,14 @@ cdef int advance_pulls(Engine* engine) noexcept nogil:
     return 1
 
 
-cdef void refuse(Engine* engine, VC* vc, const Announcement* announcement) noexcept nogil:
+cdef void refuse(Engine* engine, VC* vc, const RtsHeader* rts) noexcept nogil:
     """Tell the sender that our program is over, so that it does not wait for a receive."""
     cdef Request* request = new_request(engine)
     if request != NULL:
         request.on_done = free_request
         request.vc = vc
         request.flags = REFUSED
-        request.peer_request = announcement.request
+        request.peer_request = rts.request
         request.data = NULL
         request.end = 0
         ask_for_rest(engine, request)
@@ -210,7 +210,7 @@ cdef void refuse(Engine* engine, VC* vc, const Announcement* announcement) noexc
 
 cdef void take_invitation(Engine* engine, Request* request, uint64_t address) noexcept nogil:
     """A rank with other bodies to copy declines, since the receiver can pull sooner."""
-    cdef const Request* other = NULL if is_empty(&engine.pulls) else request_of_link(engine.pulls.next)
+    cdef const Request* other = NULL if is_empty(&engine.pulls) else request_of_list_item(engine.pulls.next)
     cdef bint is_free = other == NULL or (other.stage == PUSHING and other.vc == request.vc)
     request.peer_address = address
     if is_free and transport(request.vc).push != NULL and engine.limits.single_copy != NEVER:
@@ -219,7 +219,7 @@ cdef void take_invitation(Engine* engine, Request* request, uint64_t address) no
         end_push(engine, request)
 
 
-cdef bint take_push_report(Engine* engine, VC* vc, const Clearance* left) noexcept nogil:
+cdef bint take_push_report(Engine* engine, VC* vc, const CtsHeader* left) noexcept nogil:
     cdef Request* request = <Request*>find_item(&engine.requests, left.receiver_request)
     if request == NULL or request.stage != PULLING or request.vc != vc:
         return False
@@ -237,30 +237,30 @@ cdef bint take_push_report(Engine* engine, VC* vc, const Clearance* left) noexce
     return True
 
 
-cdef bint take_clearance(Engine* engine, VC* vc, const Clearance* clearance, uint8_t flags) noexcept nogil:
+cdef bint take_cts(Engine* engine, VC* vc, const CtsHeader* cts, uint8_t flags) noexcept nogil:
     """False if no send of ours could have been given this answer."""
-    cdef Request* request = <Request*>find_item(&engine.requests, clearance.sender_request)
+    cdef Request* request = <Request*>find_item(&engine.requests, cts.sender_request)
     if flags & HAS_PUSHED:
-        return take_push_report(engine, vc, clearance)
+        return take_push_report(engine, vc, cts)
     if flags & REFUSED:
-        if request != NULL and request.vc == vc and request.stage in (AWAITING_CLEAR, MOVING_DIRECT):
+        if request != NULL and request.vc == vc and request.stage in (AWAITING_CTS, MOVING_DIRECT):
             if request.stage == MOVING_DIRECT and not request.flags & REFUSED:  # It rests until shutdown.
                 store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
             request.flags |= REFUSED
         return True
-    if request == NULL or request.stage != AWAITING_CLEAR or request.vc != vc:
+    if request == NULL or request.stage != AWAITING_CTS or request.vc != vc:
         return False
-    if not clearance.start <= clearance.end <= request.size:
+    if not cts.start <= cts.end <= request.size:
         return False
-    if clearance.start == clearance.end and not flags & INVITES:
+    if cts.start == cts.end and not flags & INVITES:
         engine.long_sends -= counts_as_long(engine, request)
         complete(engine, request)
         return True
-    request.peer_request = clearance.receiver_request
-    request.moved = clearance.start
-    request.end = clearance.end
+    request.peer_request = cts.receiver_request
+    request.moved = cts.start
+    request.end = cts.end
     if flags & INVITES:
-        take_invitation(engine, request, clearance.address)
+        take_invitation(engine, request, cts.address)
     else:
         request.stage = SENDING_BODY
         enqueue(engine, request, BULK)

@@ -4,9 +4,9 @@ from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC, SendQueue
 from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.pml.engine cimport EAGER, WANTS_ANNOUNCEMENTS, Engine, Request, transport
+from ompi_py.pml.engine cimport EAGER, WANTS_RENDEZVOUS, Engine, Request, transport
 from ompi_py.pml.matching cimport Key
-from ompi_py.system.links cimport is_empty
+from ompi_py.system.lists cimport is_empty
 
 
 cdef void begin_send(
@@ -17,7 +17,7 @@ cdef void begin_active(
 ) noexcept nogil
 cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil
 cdef bint invite(Engine* engine, Request* request, uint64_t start) noexcept nogil
-cdef void give_notice(Engine* engine, VC* vc, uint8_t standing) noexcept nogil
+cdef void tell_state(Engine* engine, VC* vc, uint8_t state_bits) noexcept nogil
 cdef int resume_stalled(Engine* engine) noexcept nogil
 
 
@@ -39,7 +39,7 @@ cdef inline bint send_at_once(
     """Send a short message without a request, if nothing is in its way."""
     if size > LEAST_FRAGMENT or size > engine.limits.eager or not is_empty(&vc.stalled):
         return False
-    if vc.heard & WANTS_ANNOUNCEMENTS:
+    if vc.heard & WANTS_RENDEZVOUS:
         return False
     cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
     if payload == NULL:

@@ -4,15 +4,15 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
 from ompi_py.btl.btl cimport NEEDS_ANSWER, Btl
-from ompi_py.channel.handover cimport hand_over
+from ompi_py.channel.copy_tuner cimport copy_tuned
 from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
-from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, ANNOUNCE, BODY, CLEAR, MORE, SENDER_WAITS, SENT_DIRECT
-from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_CLEAR, DONE, Announcement, Clearance
-from ompi_py.pml.engine cimport SENDING_ACTIVE, SENDING_ANNOUNCE, SENDING_BODY, SENDING_CLEAR, SENDING_EAGER
-from ompi_py.pml.engine cimport HAS_EXITED, HAS_PUSHED, INVITES, NOTICE, REFUSED, SENDING_PUSHED
-from ompi_py.pml.engine cimport HAS_FAILED, STREAMS_QUICKLY, WAS_HELD, counts_as_long, note_backlog
-from ompi_py.pml.engine cimport SENDING_MORE, complete, leave_work_behind, request_of_link, start_direct
-from ompi_py.system.links cimport Link, append, unlink
+from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_CTS, BODY, CTS, DONE
+from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MORE, PEER_STATE, REFUSED, RTS
+from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
+from ompi_py.pml.engine cimport SENDING_MORE, SENDING_PUSHED, SENDING_RTS, SENT_DIRECT, STREAMS_QUICKLY
+from ompi_py.pml.engine cimport WAS_HELD, CtsHeader, RtsHeader, complete, counts_as_long, leave_work_behind
+from ompi_py.pml.engine cimport note_backlog, request_of_list_item, start_direct
+from ompi_py.system.lists cimport ListItem, append, unlink
 
 
 cdef inline bint send_frame(
@@ -29,7 +29,7 @@ cdef inline bint send_frame(
     if engine.checker != NULL:
         engine.checker.fill(vc, frame, payload, prefix_size, data, size - prefix_size)
     elif vc.shared != NULL:
-        hand_over(&vc.shared.handover, payload + prefix_size, data, size - prefix_size)
+        copy_tuned(&vc.shared.tuner, payload + prefix_size, data, size - prefix_size)
     else:
         copy_bytes(payload + prefix_size, data, size - prefix_size)
     commit(engine, vc, frame, payload, size)
@@ -49,31 +49,31 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
     return True
 
 
-cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogil:
+cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
-    cdef Announcement announcement = Announcement(request.size, <uintptr_t>request.data, request.item.id, 0)
+    cdef RtsHeader rts = RtsHeader(request.size, <uintptr_t>request.data, request.item.id, 0)
     cdef bint direct = (
         btl.can_send_direct != NULL
         and request.size > engine.limits.eager
         and btl.can_send_direct(btl, request.vc, request.item.id)
     )
-    frame.kind = ANNOUNCE
+    frame.kind = RTS
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
-    if request.vc.shared != NULL and request.vc.shared.handover.is_quick:
+    if request.vc.shared != NULL and request.vc.shared.tuner.is_quick:
         frame.flags |= STREAMS_QUICKLY
-    cdef uint64_t first_bytes = min(request.size, engine.limits.announced_bytes)
+    cdef uint64_t first_bytes = min(request.size, engine.limits.rts_payload)
     if request.size <= engine.limits.eager and not request.is_synchronous:
         frame.flags |= WAS_HELD
-    if direct or request.vc.heard & WANTS_ANNOUNCEMENTS:
+    if direct or request.vc.heard & WANTS_RENDEZVOUS:
         first_bytes = 0
-    if not send_frame(engine, request, frame, &announcement, sizeof(announcement), first_bytes):
+    if not send_frame(engine, request, frame, &rts, sizeof(rts), first_bytes):
         return False
     engine.counters.rendezvous_sends += 1
     engine.counters.direct_sends += direct
     if direct:
         start_direct(engine, request, request.data, request.item.id, True)
     else:
-        request.stage = AWAITING_CLEAR
+        request.stage = AWAITING_CTS
         if counts_as_long(engine, request):
             engine.long_sends += 1
             engine.long_sends_begun += 1
@@ -81,10 +81,10 @@ cdef bint announce(Engine* engine, Request* request, Frame* frame) noexcept nogi
 
 
 cdef bint clear_to_send(Engine* engine, Request* request, Frame* frame) noexcept nogil:
-    cdef Clearance clearance = Clearance(request.peer_request, request.item.id, request.moved, request.end, 0)
-    frame.kind = CLEAR
+    cdef CtsHeader cts = CtsHeader(request.peer_request, request.item.id, request.moved, request.end, 0)
+    frame.kind = CTS
     frame.flags = NEEDS_ANSWER if request.moved < request.end else request.flags & REFUSED
-    if not send_frame(engine, request, frame, &clearance, sizeof(clearance), 0):
+    if not send_frame(engine, request, frame, &cts, sizeof(cts), 0):
         return False
     request.stage = AWAITING_BODY if request.moved < request.end else DONE
     return True
@@ -92,30 +92,30 @@ cdef bint clear_to_send(Engine* engine, Request* request, Frame* frame) noexcept
 
 cdef bint invite(Engine* engine, Request* request, uint64_t start) noexcept nogil:
     """Ask the sender to write a receive's bytes from `start` on. False if there is no room to ask now."""
-    cdef Frame frame = Frame(0, 0, 0, 0, 0, CLEAR, NEEDS_ANSWER | INVITES)
-    cdef Clearance share = Clearance(
+    cdef Frame frame = Frame(0, 0, 0, 0, 0, CTS, NEEDS_ANSWER | INVITES)
+    cdef CtsHeader share = CtsHeader(
         request.peer_request, request.item.id, start, request.end, <uintptr_t>request.data
     )
     return send_frame(engine, request, &frame, &share, sizeof(share), 0)
 
 
 cdef bint report_push(Engine* engine, Request* request, Frame* frame) noexcept nogil:
-    cdef Clearance left = Clearance(request.item.id, request.peer_request, request.moved, request.end, 0)
-    frame.kind = CLEAR
+    cdef CtsHeader left = CtsHeader(request.item.id, request.peer_request, request.moved, request.end, 0)
+    frame.kind = CTS
     frame.flags = NEEDS_ANSWER | HAS_PUSHED
     if not send_frame(engine, request, frame, &left, sizeof(left), 0):
         return False
-    request.stage = AWAITING_CLEAR
+    request.stage = AWAITING_CTS
     return True
 
 
 cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
     cdef Key* key = &request.entry.key
     cdef Frame frame = Frame(key.context, key.source, key.tag, request.size, 0, EAGER, 0)
-    cdef bint is_held = request.vc.heard & WANTS_ANNOUNCEMENTS and key.context != engine.active_context
-    if request.stage == SENDING_ANNOUNCE or (request.stage == SENDING_EAGER and is_held):
-        return announce(engine, request, &frame)
-    if request.stage == SENDING_CLEAR:
+    cdef bint is_held = request.vc.heard & WANTS_RENDEZVOUS and key.context != engine.active_context
+    if request.stage == SENDING_RTS or (request.stage == SENDING_EAGER and is_held):
+        return send_rts(engine, request, &frame)
+    if request.stage == SENDING_CTS:
         return clear_to_send(engine, request, &frame)
     if request.stage == SENDING_PUSHED:
         return report_push(engine, request, &frame)
@@ -131,20 +131,20 @@ cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
     return send_data(engine, request, &frame)
 
 
-cdef bint send_notice(Engine* engine, VC* vc) noexcept nogil:
+cdef bint send_state(Engine* engine, VC* vc) noexcept nogil:
     """Say what has changed, if anything. That we have exited waits until the last message has gone."""
-    cdef uint8_t standing = vc.standing
+    cdef uint8_t state_bits = vc.state_bits
     cdef size_t size = 0
     if not is_empty(&vc.pending[<int>MESSAGES]):
-        standing &= vc.told | ~(HAS_EXITED | HAS_FAILED)
-    if standing == vc.told:
+        state_bits &= vc.told | ~(HAS_EXITED | HAS_FAILED)
+    if state_bits == vc.told:
         return True
     cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
-    cdef Frame frame = Frame(0, 0, standing, 0, 0, NOTICE, NEEDS_ANSWER)
+    cdef Frame frame = Frame(0, 0, state_bits, 0, 0, PEER_STATE, NEEDS_ANSWER)
     if payload != NULL:
         commit(engine, vc, &frame, payload, 0)
         engine.control_frames_sent += 1
-        vc.told = standing
+        vc.told = state_bits
     return payload != NULL
 
 
@@ -156,13 +156,13 @@ cdef int send_pending(Engine* engine, VC* vc) noexcept nogil:
     """Send what the VC has pending, and take it off the stalled list if that was all. Counts the frames."""
     cdef Request* request
     cdef int queue = 0, sent = 0
-    if vc.standing != vc.told and not send_notice(engine, vc):
+    if vc.state_bits != vc.told and not send_state(engine, vc):
         return 0
     while queue < SEND_QUEUES:
         if is_empty(&vc.pending[queue]):
             queue += 1
             continue
-        request = request_of_link(vc.pending[queue].next)
+        request = request_of_list_item(vc.pending[queue].next)
         if sent == FRAMES_PER_TURN:
             leave_work_behind(engine)
             return sent
@@ -174,7 +174,7 @@ cdef int send_pending(Engine* engine, VC* vc) noexcept nogil:
         if request.stage == DONE:
             complete(engine, request)
             queue = 0  # A continuation may have queued more.
-    if vc.standing == vc.told or send_notice(engine, vc):
+    if vc.state_bits == vc.told or send_state(engine, vc):
         unlink(&vc.stalled)
     return sent
 
@@ -193,18 +193,18 @@ cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept no
     serve(engine, request.vc)
 
 
-cdef void give_notice(Engine* engine, VC* vc, uint8_t standing) noexcept nogil:
-    vc.standing = standing
+cdef void tell_state(Engine* engine, VC* vc, uint8_t state_bits) noexcept nogil:
+    vc.state_bits = state_bits
     serve(engine, vc)
 
 
 cdef int resume_stalled(Engine* engine) noexcept nogil:
-    cdef Link* link = engine.stalled.next
+    cdef ListItem* list_item = engine.stalled.next
     cdef VC* vc
     cdef int sent = 0
-    while link != &engine.stalled:
-        vc = <VC*>link
-        link = link.next
+    while list_item != &engine.stalled:
+        vc = <VC*>list_item
+        list_item = list_item.next
         sent += send_pending(engine, vc)
     return sent
 
@@ -218,12 +218,12 @@ cdef inline void set_source(Request* request, VC* vc, const char* data, uint64_t
 cdef void begin_send(
     Engine* engine, Request* request, VC* vc, const Key* key, const char* data, uint64_t size
 ) noexcept nogil:
-    """An announced message is answered only once it has matched, which is all that synchronous asks."""
+    """An RTS is answered only once it has matched, which is all that synchronous asks."""
     set_source(request, vc, data, size)
     count_sent(vc, size)
     request.entry.key = key[0]
     cdef bint is_eager = size <= engine.limits.eager and not request.is_synchronous
-    request.stage = SENDING_EAGER if is_eager else SENDING_ANNOUNCE
+    request.stage = SENDING_EAGER if is_eager else SENDING_RTS
     enqueue(engine, request, MESSAGES)
 
 

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from .failures import watch
+from .uncaught import watch
 
 watch()  # Before anything that may fail to load on one rank alone.
 

@@ -15,10 +15,10 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy
 from posix.unistd cimport usleep
 
-from ompi_py.runtime.aborting cimport abort_job
-from ompi_py.runtime.control cimport IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE, IS_UNWINDING
-from ompi_py.runtime.control cimport IS_WAITING, PROBES_PYTHON, QUERY, RANK_FAILED, STALLED, Cause, control
-from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_POLLING, precedes, tell
+from ompi_py.runtime.abort cimport abort_job
+from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
+from ompi_py.runtime.control cimport IS_POLLING, IS_UNWINDING, IS_WAITING, PROBES_PYTHON, QUERY, RANK_FAILED
+from ompi_py.runtime.control cimport STALLED, Cause, control, precedes, tell
 from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 from ompi_py.system.threads cimport start_thread
@@ -202,7 +202,7 @@ cdef void release_waiters(int culprit) noexcept nogil:
             members[rank].was_told = tell(engine, rank, STALLED, reason, NULL, 0)
 
 
-cdef void announce(const Survey* found, bint is_time) noexcept nogil:
+cdef void warn_of_stuck_rank(const Survey* found, bint is_time) noexcept nogil:
     cdef Member* named = &members[found.first_stuck]
     cdef char* outlook = b"Unless it returns, the job ends after"
     if is_time:
@@ -225,11 +225,11 @@ cdef void deal_with_stuck(const Survey* found) noexcept nogil:
     """No rank is moving. Those that wait get to unwind before the job is aborted."""
     if found.least_stuck_for < grace:
         if found.least_stuck_for >= min(<int64_t>WARN_AFTER_SECONDS * 1000 * MILLISECOND, grace // 2):
-            announce(found, False)
+            warn_of_stuck_rank(found, False)
     elif found.waiting:
         release_waiters(found.culprit)
     elif not found.polling:
-        announce(found, True)
+        warn_of_stuck_rank(found, True)
         unlock(&engine.sink.lock)
         abort_job(first.header.status)
 

@@ -8,12 +8,12 @@ with peers on other nodes, which cannot nudge, it goes on looking at a slower pa
 
 from libc.stdint cimport int64_t, uint32_t
 
-from ompi_py.channel.lifeline cimport hold_lifeline, release_lifeline
+from ompi_py.channel.life_lock cimport hold_life_lock, release_life_lock
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, wake
+from ompi_py.pml.overflow cimport accept_overflow
 from ompi_py.pml.progress cimport progress_thoroughly, progress_watchfully, run_timers
-from ompi_py.pml.relief cimport relieve_senders
-from ompi_py.system.atomics cimport exchange, fetch_add, full_fence, load_acquire, load_relaxed
-from ompi_py.system.atomics cimport store_relaxed, store_release
+from ompi_py.system.atomics cimport exchange, fetch_add, full_fence, load_acquire, load_relaxed, store_relaxed
+from ompi_py.system.atomics cimport store_release
 from ompi_py.system.caller cimport Caller, native_caller
 from ompi_py.system.libmpi cimport read_handle
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, now_ns, sched_yield
@@ -130,7 +130,7 @@ cdef void* run(void* unused) noexcept nogil:
     cdef uint32_t ticket
     cdef bint is_dozing, has_chores, was_woken = False
     runs_helper = True
-    hold_lifeline(engine.mailbox)
+    hold_life_lock(engine.mailbox)
     store_release(&helper.has_started, True)
     while True:
         now = now_ns()
@@ -139,7 +139,7 @@ cdef void* run(void* unused) noexcept nogil:
         # From here a nudge wakes us, and what came before it is seen below.
         ticket = prepare_to_sleep(&engine.mailbox.helper_bell)
         if not load_relaxed(&helper.is_running):
-            release_lifeline(engine.mailbox)
+            release_life_lock(engine.mailbox)
             return NULL
         if not program_took_over() or was_woken or not (is_dozing or polls_mpi):
             if serve():
@@ -152,7 +152,7 @@ cdef void* run(void* unused) noexcept nogil:
             end_turn()
         if load_relaxed(&engine.held_messages):
             begin_turn()
-            relieve_senders(engine, &helper.caller)
+            accept_overflow(engine, &helper.caller)
             end_turn()
         if polls_mpi:
             pause = nap_length(now_ns() - worked_at)
@@ -186,3 +186,13 @@ cdef void stop_helper() noexcept nogil:
         full_fence()
         wake(&helper.engine.mailbox.helper_bell)
         pthread_join(helper.thread, NULL)
+
+
+def call_without_helper(function, *args, **kwargs):
+    """Make a call of mpi4py's while the helper leaves MPI's polling to that call."""
+    with nogil:
+        ban_from_polling()
+    try:
+        return function(*args, **kwargs)
+    finally:
+        lift_ban()

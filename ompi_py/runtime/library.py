@@ -9,12 +9,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from ..compat.launcher import hide_connection
+from ..compat.mpi4py_abi import load_library
 from ..errors import StartupError
-from ..system import libmpi
+from ..system.import_hooks import intercept
+from .finalize import finalize_mpi_at_exit, hook_exit
 from .fork import refuse_forked_child
-from .imports import intercept
-from .launcher import hide_connection
-from .lifetime import finalize_mpi_at_exit, hook_exit
 
 _YES = (True, "yes")
 _NO = (False, "no")
@@ -32,7 +32,7 @@ def _initialize(mpi: ModuleType, rc: Any) -> None:
 
 @functools.cache
 def _adopt(mpi: ModuleType) -> None:
-    libmpi.load(mpi)
+    load_library(mpi)
     finalize = mpi.Finalize
 
     @functools.wraps(finalize, updated=())

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from ..channel.segment import Segment
 from ..channel.sharing import share
 from ..mca.settings import Settings
-from ..pml.assembly import MOST_RANKS_PER_NODE, segment_size
+from ..pml.create import MOST_RANKS_PER_NODE, segment_size
 from ..system.limits import cpu_quota
 from .steps import together
 

@@ -9,13 +9,13 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport free, malloc
 
 from ompi_py.pml.engine cimport DONE, POSTED, Engine, discard_request
-from ompi_py.pml.needs cimport Needs, add_request
 from ompi_py.pml.progress cimport ANY_PEER, progress, progress_thoroughly, wait_until
-from ompi_py.runtime.outcomes cimport wind_up
+from ompi_py.pml.wait_reasons cimport WaitReasons, add_request
+from ompi_py.runtime.error_text cimport end_failed_call
 from ompi_py.system.atomics cimport store_relaxed
-from ompi_py.system.caller cimport PYTHON_RAISED, Caller, Outcome, drop_gil, lock, native_caller
-from ompi_py.system.caller cimport collective_caller, python_caller, retake_gil, unlock
-from ompi_py.system.links cimport Link, append, is_empty, make_empty, unlink
+from ompi_py.system.caller cimport PYTHON_RAISED, Caller, Outcome, collective_caller, drop_gil, lock
+from ompi_py.system.caller cimport native_caller, python_caller, retake_gil, unlock
+from ompi_py.system.lists cimport ListItem, append, is_empty, make_empty, unlink
 
 import threading
 
@@ -32,18 +32,18 @@ cdef enum:
 
 
 cdef struct Orphan:
-    Link link
+    ListItem list_item
     Request* request  # Until it is done.
-    void* keeper
+    void* owner
     Unpack unpack  # NULL unless it is a staged receive.
     uint64_t stored
     bint is_visible
 
 
-cdef Pml owner = None
+cdef Pml engine_pml = None
 cdef Engine* engine = NULL
 # Under the engine's lock. An orphan is in one of the three lists.
-cdef Link long_receives, others, finished
+cdef ListItem long_receives, others, finished
 cdef bint has_asked_interpreter = False
 # Unpacking drops the GIL, and no other thread may take the orphan for released meanwhile.
 cdef object releasing = threading.RLock()
@@ -66,14 +66,14 @@ cdef int release_for_interpreter(void* _unused) noexcept:
 
 
 cdef void list_as_finished(Orphan* orphan) noexcept nogil:
-    unlink(&orphan.link)
-    append(&finished, &orphan.link)
+    unlink(&orphan.list_item)
+    append(&finished, &orphan.list_item)
     store_relaxed(&has_finished, True)
 
 
 cdef void finish(Engine* engine, Request* request) noexcept nogil:
     global has_asked_interpreter
-    cdef Orphan* orphan = <Orphan*>request.keepsake
+    cdef Orphan* orphan = <Orphan*>request.continuation_state
     orphan.stored = min(request.length, request.size)
     discard_request(engine, request)
     list_as_finished(orphan)
@@ -81,23 +81,23 @@ cdef void finish(Engine* engine, Request* request) noexcept nogil:
         has_asked_interpreter = Py_AddPendingCall(release_for_interpreter, NULL) == 0
 
 
-cdef void adopt(Pml pml, Request* request, keeper, bint is_visible, bint receives, Unpack unpack) noexcept:
-    """`keeper` holds the request's bytes in place; for good, if the engine has failed or memory is out."""
-    global owner, engine, visible_count
+cdef void adopt(Pml pml, Request* request, owner, bint is_visible, bint receives, Unpack unpack) noexcept:
+    """`owner` holds the request's bytes in place; for good, if the engine has failed or memory is out."""
+    global engine_pml, engine, visible_count
     cdef Caller caller = python_caller()
-    owner, engine = pml, pml.engine
-    Py_INCREF(keeper)
+    engine_pml, engine = pml, pml.engine
+    Py_INCREF(owner)
     if load_relaxed(&engine.failure):
         return  # The lock may be held by a thread that a fork left behind.
     cdef Orphan* orphan = <Orphan*>malloc(sizeof(Orphan))
     if orphan == NULL:
         return
-    orphan[0] = Orphan(Link(NULL, NULL), request, <void*>keeper, unpack, 0, is_visible)
+    orphan[0] = Orphan(ListItem(NULL, NULL), request, <void*>owner, unpack, 0, is_visible)
     visible_count += is_visible
     lock(&engine.sink.lock, &caller)
-    cdef bint is_long = is_visible and receives and request.size > engine.limits.announced_bytes
-    append(&long_receives if is_long else &others, &orphan.link)
-    request.keepsake = orphan
+    cdef bint is_long = is_visible and receives and request.size > engine.limits.rts_payload
+    append(&long_receives if is_long else &others, &orphan.list_item)
+    request.continuation_state = orphan
     request.on_done = finish
     if request.stage == DONE:
         finish(engine, request)
@@ -107,32 +107,32 @@ cdef void adopt(Pml pml, Request* request, keeper, bint is_visible, bint receive
 
 cdef Orphan* take_finished() noexcept:
     cdef Caller caller = python_caller()
-    cdef Link* link = NULL
+    cdef ListItem* list_item = NULL
     lock(&engine.sink.lock, &caller)
     if not is_empty(&finished):
-        link = finished.next
-        unlink(link)
+        list_item = finished.next
+        unlink(list_item)
     store_relaxed(&has_finished, not is_empty(&finished))
     unlock(&engine.sink.lock)
     retake_gil(&caller)
-    return <Orphan*>link
+    return <Orphan*>list_item
 
 
 cdef int release_finished() except -1:
     global visible_count
     cdef Orphan* orphan
-    cdef list keepers = []  # They go last, outside the lock, since their destructors are the program's code.
+    cdef list owners = []  # They go last, outside the lock, since their destructors are the program's code.
     if load_relaxed(&engine.failure):
         return 0
     with releasing:
         orphan = take_finished()
         while orphan != NULL:
-            keeper = <object>orphan.keeper
-            Py_DECREF(keeper)
+            owner = <object>orphan.owner
+            Py_DECREF(owner)
             try:
-                keepers.append(keeper)
+                owners.append(owner)
                 if orphan.unpack != NULL:
-                    orphan.unpack(keeper, orphan.stored)
+                    orphan.unpack(owner, orphan.stored)
             finally:
                 visible_count -= orphan.is_visible
                 free(orphan)
@@ -142,10 +142,10 @@ cdef int release_finished() except -1:
 
 cdef Request* first_arriving() noexcept nogil:
     """A receive that has matched. The engine's lock is held."""
-    cdef Link* link = long_receives.next
-    while link != &long_receives and (<Orphan*>link).request.stage == POSTED:
-        link = link.next
-    return NULL if link == &long_receives else (<Orphan*>link).request
+    cdef ListItem* list_item = long_receives.next
+    while list_item != &long_receives and (<Orphan*>list_item).request.stage == POSTED:
+        list_item = list_item.next
+    return NULL if list_item == &long_receives else (<Orphan*>list_item).request
 
 
 cdef bint none_is_arriving(void* caller) noexcept nogil:
@@ -155,14 +155,14 @@ cdef bint none_is_arriving(void* caller) noexcept nogil:
     return arriving == NULL
 
 
-cdef void explain_arrival(void* _caller, Needs* needs) noexcept nogil:
+cdef void explain_arrival(void* _caller, WaitReasons* reasons) noexcept nogil:
     cdef Request* arriving = first_arriving()
     if arriving != NULL:
-        add_request(needs, arriving)
+        add_request(reasons, arriving)
 
 
 cdef int catch_up() except -1:
-    """The proof may have overtaken the orphan's frames, on a board or through MPI. So take those first.
+    """The proof may have overtaken the orphan's frames, by coll shm or through MPI. So take those first.
 
     Inside a node, a send is over only when its last frame is in our ring. Between nodes, its body may
     still be on the way, and comes whatever the sender does next.
@@ -181,12 +181,12 @@ cdef int catch_up() except -1:
         outcome = wait_until(engine, &caller, none_is_arriving, explain_arrival, &caller, ANY_PEER, NULL)
         retake_gil(&caller)
         if outcome == PYTHON_RAISED:  # Any other failure is for the next call to report.
-            wind_up(owner, outcome, None)
+            end_failed_call(engine_pml, outcome, None)
     retake_gil(&caller)
     return release_finished()
 
 
-cdef void give_up_all(Link* orphans) noexcept nogil:
+cdef void give_up_all(ListItem* orphans) noexcept nogil:
     while not is_empty(orphans):
         (<Orphan*>orphans.next).request.on_done = discard_request
         list_as_finished(<Orphan*>orphans.next)

@@ -5,17 +5,17 @@ from libc.string cimport memcpy, strlen
 from posix.resource cimport RUSAGE_SELF, getrusage, rusage
 
 from ompi_py.channel.vc cimport VC
-from ompi_py.pml.departures cimport announce_news, knock
+from ompi_py.compat.cpython_trace cimport probe_python, python_progress
+from ompi_py.pml.departures cimport alert_waits, subscribe
 from ompi_py.pml.engine cimport is_backlogged, leave, program_frames
-from ompi_py.runtime.aborting cimport take_abort_message
-from ompi_py.runtime.control cimport COORDINATOR, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
-from ompi_py.runtime.control cimport IS_UNWINDING, IS_WAITING, LONGEST_CAUSE, PROBES_PYTHON, QUERY
-from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_POLLING, RANK_FAILED
-from ompi_py.runtime.control cimport STALLED, STATE, WATCH_JOB, Cause, Control, control, precedes, tell
+from ompi_py.runtime.abort cimport take_abort_message
+from ompi_py.runtime.control cimport COORDINATOR, HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE
+from ompi_py.runtime.control cimport IS_FAILED, IS_GONE, IS_POLLING, IS_UNWINDING, IS_WAITING, LONGEST_CAUSE
+from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, STALLED, STATE, WATCH_JOB, Cause
+from ompi_py.runtime.control cimport Control, control, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
-from ompi_py.system.interpreter cimport probe_python, python_progress
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 
 
@@ -80,7 +80,7 @@ cdef void take_cause(const Control* header, const char* text, size_t length) noe
     if precedes(header, &first):
         first.header, first.length = header[0], length
         memcpy(first.text, text, length)
-        knock(engine, header.rank)  # It tells us itself when its program is over, behind its last message.
+        subscribe(engine, header.rank)  # It tells us when its program is over, behind its last message.
 
 
 cdef bint take_control(
@@ -107,7 +107,7 @@ cdef bint take_control(
     elif verb == STALLED:
         stall = header
         store_relaxed64(&engine.stalled_before, now_ns() - LEAST_STALLED_WAIT)
-        announce_news(engine)
+        alert_waits(engine)
     else:
         take_abort_message(vc.rank, verb, &header)
     return True

@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..errors import ParameterError, StartupError
+from ..compat.mpi4py_abi import find_obstacle
+from ..errors import ParameterError, StartupError, UnknownMpi4pyError
 from ..mca import settings as parameters
 from ..mca.selection import choose
 from ..mca.settings import Settings
-from ..pml.assembly import SEGMENT_LAYOUT, Pml
-from . import lifetime
+from ..pml.create import SEGMENT_LAYOUT, Pml
+from . import finalize
+from .error_text import describe
 from .library import start_mpi
-from .outcomes import describe
 from .steps import Steps, together
-from .watcher import watch_waits
+from .uncaught import note_as_common
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Comm, Intracomm
@@ -56,8 +58,9 @@ def new_context(comm: Comm) -> int:
     return int.from_bytes(drawn, "little") & ~3 | 1 << 63
 
 
-def _agree(world: Intracomm, settings: Settings) -> None:
+def _agree(world: Intracomm, settings: Settings, obstacle: str) -> None:
     own = {**settings.shared(), "segment layout": str(SEGMENT_LAYOUT), "byte order": sys.byteorder}
+    own["what is wrong with mpi4py"] = obstacle or "nothing"
     first = world.bcast(own)
 
     def compare() -> None:
@@ -76,16 +79,16 @@ def _select_pml(settings: Settings) -> str:
 
 
 def _select_transports(settings: Settings, node: Node, world_size: int) -> set[str]:
-    needs = {"from a rank to itself": {"self": True, "shm": True, "mpi": True}}
+    purposes = {"from a rank to itself": {"self": True, "shm": True, "mpi": True}}
     if len(node.members) > 1:
-        needs["inside a node"] = {"self": False, "shm": True, "mpi": True}
+        purposes["inside a node"] = {"self": False, "shm": True, "mpi": True}
     if len(node.members) < world_size:
-        needs["that reaches ranks with which no memory is shared"] = {
+        purposes["that reaches ranks with which no memory is shared"] = {
             "self": False,
             "shm": False,
             "mpi": True,
         }
-    return {choose(settings, "btl", accepts, purpose) for purpose, accepts in needs.items()}
+    return {choose(settings, "btl", accepts, purpose) for purpose, accepts in purposes.items()}
 
 
 def _open_pml(settings: Settings, wire: Intracomm, node: Node, hosts: list[str] | None) -> Pml:
@@ -96,11 +99,9 @@ def _open_pml(settings: Settings, wire: Intracomm, node: Node, hosts: list[str] 
     transports = _select_transports(settings, node, wire.size)
     tag_limit = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     assert tag_limit is not None
-    pml = Pml(
+    return Pml(
         settings, wire, tag_limit, node.segment, node.members, node.cells, transports, node.crowding, hosts
     )
-    watch_waits(pml, settings)
-    return pml
 
 
 def _warn_of_slow_paths(node: Node, world: Intracomm, lacks_helper: bool) -> None:
@@ -114,7 +115,7 @@ def _warn_of_slow_paths(node: Node, world: Intracomm, lacks_helper: bool) -> Non
         warnings.warn(f"ompi-py: {concern}", RuntimeWarning, stacklevel=1)
 
 
-def _start(step: Steps) -> Runtime:
+def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime:
     with step("start MPI"):
         start_mpi()
     if _runtime is not None:  # A program that stands in for mpi4py installs as soon as MPI has started.
@@ -126,7 +127,11 @@ def _start(step: Steps) -> Runtime:
         world.Set_errhandler(MPI.ERRORS_RETURN)
     with step("parameters"):
         settings = together(world, parameters.current)
-        _agree(world, settings)
+        obstacle = find_obstacle(MPI)
+        _agree(world, settings, obstacle)
+    if obstacle:
+        kind = StartupError if _select_pml(settings) == "csum" else UnknownMpi4pyError
+        raise note_as_common(kind(f"ompi-py cannot work on this mpi4py, since {obstacle}"))
     with step("nodes and segments"):
         from .nodes import find_node
 
@@ -136,12 +141,13 @@ def _start(step: Steps) -> Runtime:
         hosts = world.allgather(os.uname().nodename) if _select_pml(settings) == "csum" else None
         # Frames use `world` too. Its other uses are collectives, which never match a message.
         pml = together(world, lambda: _open_pml(settings, world, node, hosts))
+        together(world, lambda: watch_waits(pml, settings))
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         lacks_helper = len(node.members) < world.size and not world.allreduce(may_call_mpi, MPI.LAND)
         together(world, lambda: _warn_of_slow_paths(node, world, lacks_helper))
         grace = settings.fraction("exit_grace")
-        together(world, lambda: lifetime.run_until_finalize(pml, may_call_mpi, lacks_helper, grace))
+        together(world, lambda: finalize.run_until_finalize(pml, may_call_mpi, lacks_helper, grace))
     if settings.is_on("preconnect"):
         with step("preconnect"):
             outcome = pml.preconnect()
@@ -151,18 +157,18 @@ def _start(step: Steps) -> Runtime:
     return Runtime(settings, pml, world, node, node_of, lacks_helper)
 
 
-def start(step: Steps) -> Runtime:
+def start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime:
     """Collective the first time. Its steps are recorded in `step`."""
     global _runtime, _failure
     if _failure is not None:
         raise StartupError(f"an earlier start failed: {_failure}") from _failure
     if _runtime is None:
         try:
-            _runtime = _start(step)
-        except ParameterError:
+            _runtime = _start(step, watch_waits)
+        except (ParameterError, UnknownMpi4pyError):
             raise  # Found before anything was running, so the program may mend it and try again.
         except StartupError as error:
             _failure = error
-            lifetime.abandon_start()
+            finalize.abandon_start()
             raise
     return _runtime

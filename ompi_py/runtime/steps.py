@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ParameterError, StartupError
-from .failures import abort_if_stranding, is_common, note_as_common
 from .fork import refuse_forked_child
+from .uncaught import abort_if_stranding, is_common, note_as_common
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -19,7 +19,7 @@ cdef extern from "Python.h" nogil:
 
 
 cdef enum Outcome:
-    # How an engine call ended. `ompi_py.runtime.outcomes` words them.
+    # How an engine call ended. `ompi_py.runtime.error_text` words them.
     OK = 0
     TRUNCATED
     NO_MEMORY

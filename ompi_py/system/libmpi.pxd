@@ -14,7 +14,7 @@ cdef struct MpiStatus:
 
 
 cdef bint handles_are_narrow
-cdef uint32_t native_calls  # Counts the program's calls through mpi4py. Written with the GIL.
+cdef uint32_t mpi4py_calls  # Counts the program's calls through mpi4py. Written with the GIL.
 
 
 cdef inline MpiRequest* request_slot(void* handles, size_t index) noexcept nogil:
@@ -36,7 +36,7 @@ cdef inline Handle read_handle(const void* stored) noexcept nogil:
 ctypedef void* (*AddressOf)(object mpi_object) except NULL
 
 cdef Handle handle_of(object mpi_object) except? 0
-cdef AddressOf find_address_of(str class_name) except NULL
+cdef void* address_in_library() noexcept
 
 # Takes no lock of MPI's, so the GIL may be held.
 cdef int mpi_set_status(void* status, int64_t size, bint is_cancelled) noexcept nogil

@@ -5,16 +5,12 @@ the 64-bit calling conventions make the same as passing an int: each argument ha
 stack to itself. Only a handle that MPI stores needs its true width.
 """
 
-from cpython.pycapsule cimport PyCapsule_GetPointer
 from posix.dlfcn cimport dlopen, dlsym
 
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, store_release
 from ompi_py.system.linux cimport sched_yield
 
 import os
-import sys
-
-from ompi_py.errors import StartupError
 
 ctypedef int (*StartTransfer)(const void*, int, Handle, int, int, Handle, MpiRequest*) noexcept nogil
 ctypedef int (*DeleteAttribute)(Handle, int, void*, void*) noexcept nogil
@@ -70,13 +66,10 @@ cdef void* find_wrapped(void* module, bytes name) except NULL:
     return function if function != NULL else find(module, name)
 
 
-def load(MPI) -> None:
+def load(MPI, bint has_narrow_handles) -> None:
     """Look up the calls and constants through the module `mpi4py.MPI`. MPI need not have started."""
     global handles_are_narrow
-    width = MPI._sizeof(MPI.Comm)
-    if sizeof(void*) != 8 or width not in (4, 8) or MPI._sizeof(MPI.Status) > sizeof(MpiStatus):
-        raise OSError(f"ompi-py needs a 64-bit machine and MPI handles of 4 or 8 bytes, not {width}")
-    handles_are_narrow = width == 4
+    handles_are_narrow = has_narrow_handles
 
     cdef void* module = NULL  # RTLD_DEFAULT, which is right when mpi4py is linked into the interpreter.
     if getattr(MPI, "__file__", None):
@@ -116,15 +109,6 @@ cdef Handle handle_of(object mpi_object) except? 0:
     """The handle as `read_handle` gives it."""
     cdef Handle handle = mpi_object.handle
     return <Handle><int>handle if handles_are_narrow else handle
-
-
-cdef AddressOf find_address_of(str class_name) except NULL:
-    """mpi4py's function that tells where an object of the class keeps its handle, or its MPI_Status."""
-    name, signature = f"PyMPI{class_name}_Get", f"MPI_{class_name} *(PyObject *)".encode()
-    try:
-        return <AddressOf>PyCapsule_GetPointer(sys.modules["mpi4py.MPI"].__pyx_capi__[name], signature)
-    except (AttributeError, KeyError, ValueError) as error:
-        raise StartupError(f"this mpi4py does not export {name} as mpi4py 4 does") from error
 
 
 cdef int mpi_set_status(void* status, int64_t size, bint is_cancelled) noexcept nogil:
@@ -313,51 +297,5 @@ cdef int create_inherited_key(HandleHook when_freed) except? -1:
     return key
 
 
-ctypedef void (*SignalHandler)(int number) noexcept nogil
-
-
-cdef extern from "Python.h":
-    SignalHandler PyOS_getsig(int number)
-    SignalHandler PyOS_setsig(int number, SignalHandler handler)
-
-
-cdef extern from "<dlfcn.h>":
-    ctypedef struct Dl_info:
-        void* dli_fbase
-    int dladdr(const void* address, Dl_info* info)
-
-
-cdef SignalHandler both_handlers[2]
-
-
-cdef void run_both_handlers(int number) noexcept nogil:
-    both_handlers[0](number)
-    both_handlers[1](number)
-
-
-def handler_address(int number) -> int:
-    """Tells apart handlers that compiled code has set, which all look alike to Python."""
-    return <size_t>PyOS_getsig(number)
-
-
-def handles_signal(int number) -> bool:
-    """Whether the signal's handler is the library's. MPICH's launcher reports dead ranks by SIGUSR1."""
-    cdef Dl_info handler, library
-    if not dladdr(<void*>PyOS_getsig(number), &handler) or not dladdr(<void*>mpi.Isend, &library):
-        return False
-    return handler.dli_fbase == library.dli_fbase
-
-
-def share_signal(int number, install) -> None:
-    """Call `install` to set a handler for the signal, and keep the library's beside it if it has one."""
-    both_handlers[0] = PyOS_getsig(number) if handles_signal(number) else NULL
-    install()
-    if both_handlers[0] != NULL:
-        both_handlers[1] = PyOS_getsig(number)
-        PyOS_setsig(number, run_both_handlers)
-
-
-def return_signal(int number) -> None:
-    """Leave a shared signal to the library alone again."""
-    if both_handlers[0] != NULL:
-        PyOS_setsig(number, both_handlers[0])
+cdef void* address_in_library() noexcept:
+    return <void*>mpi.Isend

@@ -5,9 +5,9 @@ cimport numpy as cnp
 
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport INCREMENT, INTEGERS, INTEGERS_OR_FLOATS, Elements, Operand, atomic_ops
-from oshmem_py.api.checks cimport check_array, check_peer, check_single, check_words, convert, look_up
-from oshmem_py.api.checks cimport to_number
+from oshmem_py.args.checks cimport INCREMENT, Operand, atomic_ops, check_array, check_peer, check_single
+from oshmem_py.args.checks cimport check_words, convert, look_up, to_number
+from oshmem_py.args.rules cimport INTEGERS, INTEGERS_OR_FLOATS, Elements
 from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
 from oshmem_py.runtime.world cimport World, atomic, atomic_nbi, refuse, running
 

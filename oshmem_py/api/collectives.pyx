@@ -8,17 +8,17 @@ from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.elements cimport Operator, Reduction
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_apart, check_dtypes, check_pe, check_reduction, check_stride
-from oshmem_py.api.checks cimport check_symmetric, count_to_move, look_up, operators, orders_differ
-from oshmem_py.api.checks cimport reorder_source, reorder_target, runs_in
-from oshmem_py.api.handles cimport meet, members_of
-from oshmem_py.runtime.world cimport Roster, World, refuse, running
+from oshmem_py.args.checks cimport Operand, check_apart, check_dtypes, check_pe, check_reduction, check_stride
+from oshmem_py.args.checks cimport check_symmetric, count_to_move, look_up, operators, orders_differ
+from oshmem_py.args.checks cimport reorder_source, reorder_target, runs_in
+from oshmem_py.args.handles cimport meet, members_of
+from oshmem_py.runtime.world cimport TeamInfo, World, refuse, running
 from oshmem_py.scoll.scans cimport scan
 from oshmem_py.scoll.strided cimport alltoall_runs
 from oshmem_py.spml.runs cimport Runs, span
 
-from oshmem_py.api.constants import OP
-from oshmem_py.api.memory_order import check_unrelated
+from oshmem_py.args.constants import OP
+from oshmem_py.args.memory_order import check_unrelated
 
 cnp.import_array()
 
@@ -212,9 +212,9 @@ cdef int combine(str call, Operator op, Extent extent, target, source, size, tea
     cdef World world = running(call)
     cdef Operand into, out_of
     check_arrays(world, call, target, source, &into, &out_of)
-    cdef Roster roster = members_of(world, call, team)
-    cdef coll.Collectives group = roster.collectives
-    cdef MessageCollectives messages = roster.scans
+    cdef TeamInfo team_info = members_of(world, call, team)
+    cdef coll.Collectives group = team_info.collectives
+    cdef MessageCollectives messages = team_info.scans
     cdef const Reduction* reduction = check_reduction(world, call, op, target, source)
     cdef size_t count = count_to_move(world, call, size, min(into.count, out_of.count))
     cdef size_t total = count * into.item_size

@@ -16,8 +16,8 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar
 import numpy
 from numpy.typing import DTypeLike, NDArray
 
+from ..args.records import bytes_in_fields
 from ..runtime.world import started_world
-from .records import bytes_in_fields
 from .teams import Ctx
 from .views import check_remote, transfer_view
 

@@ -8,12 +8,12 @@ from typing import NoReturn, SupportsIndex
 
 from ompi_py import ParameterError
 from ompi_py.mca.kinds import Switch
-from ompi_py.runtime import aborting
+from ompi_py.runtime import abort
 
+from ..args.errors import integer
 from ..runtime import startup
 from ..runtime.options import Rc, rc
 from ..runtime.world import running_world
-from .arguments import integer
 
 
 class THREAD(enum.IntEnum):
@@ -71,7 +71,7 @@ def global_exit(status: SupportsIndex = 0) -> NoReturn:
     Each PE has 5 s to flush its output and open files. No exit handler or `finally` clause runs.
     """
     number = integer("global_exit(): status", status)
-    aborting.abort_now("global_exit", number % 256)
+    abort.abort_now("global_exit", number % 256)
 
 
 def _switch(option: str) -> bool:

@@ -1,6 +1,6 @@
 from typing import final
 
-from .handles import Words
+from ..args.handles import Words
 
 @final
 class LockHandle(Words): ...

@@ -6,14 +6,14 @@ cimport numpy as cnp
 
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport check_handle, free_words
-from oshmem_py.api.handles cimport Words
+from oshmem_py.args.checks cimport check_handle
+from oshmem_py.args.handles cimport Words
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport locks
-from oshmem_py.runtime.locks cimport DONE, MISUSED, LockWords, Verdict
+from oshmem_py.runtime.locks cimport DONE, MISUSED, LockResult, LockWords
 from oshmem_py.runtime.world cimport World, refuse, running
 
-from oshmem_py.api.memory import allocate_words, free_array
+from oshmem_py.api.memory import allocate_words, free_array, free_words
 
 cnp.import_array()
 
@@ -30,7 +30,7 @@ cdef LockHandle create(str call):
 cdef bint take(str call, lock, bint waits) except -1:
     cdef World world = running(call)
     cdef const Place* words = check_handle(world, call, "lock", lock, LockHandle)
-    cdef Verdict verdict
+    cdef LockResult verdict
     cdef Caller caller = python_caller()
     cdef Outcome outcome = locks.acquire(world, &caller, words, waits, &verdict)
     retake_gil(&caller)
@@ -45,7 +45,7 @@ cdef bint take(str call, lock, bint waits) except -1:
 cdef int give_back(str call, lock) except -1:
     cdef World world = running(call)
     cdef const Place* words = check_handle(world, call, "lock", lock, LockHandle)
-    cdef Verdict verdict
+    cdef LockResult verdict
     cdef Caller caller = python_caller()
     cdef Outcome outcome = locks.release(world, &caller, words, &verdict)
     retake_gil(&caller)

@@ -9,13 +9,10 @@ from typing import Any, Literal, SupportsIndex, cast
 import numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ompi_py.runtime.failures import failure_under_way
-from ompi_py.system.signals import uninterrupted
+from ompi_py.compat.cpython_signal import uninterrupted
+from ompi_py.runtime.uncaught import failure_under_way
 
-from ..memheap.blocks import Block, array_over, find_block
-from ..runtime.startup import current_job, is_running
-from .arguments import naming
-from .memory_plans import (
+from ..args.allocation import (
     Plan,
     Shape,
     check_alignment,
@@ -26,8 +23,13 @@ from .memory_plans import (
     plan_filled,
     plan_view,
 )
+from ..args.checks import refuse_words
+from ..args.errors import naming
+from ..args.records import note_records
+from ..memheap.blocks import Block, array_over, find_block
+from ..runtime.startup import current_job, is_running
+from ..runtime.world import running_world
 from .memory_protocol import Change
-from .records import note_records
 
 Order = Literal["C", "F"]
 
@@ -98,6 +100,16 @@ def allocate_words(call: str, count: int) -> NDArray[numpy.uint64]:
 
 def free_array(call: str, array: NDArray[Any]) -> None:
     _free(call, array, (numpy.ndarray,))
+
+
+def free_words(call: str, role: str, handle: Any, kind: type) -> None:
+    """Of a signal or a lock."""
+    if type(handle) is kind:
+        free_array(call, handle._array)
+        return
+    with contextlib.suppress(TypeError):
+        _free(call, None, (numpy.ndarray,))  # The other PEs are waiting there, and raise too.
+    refuse_words(running_world(call), call, role, handle, kind)
 
 
 def alloc(

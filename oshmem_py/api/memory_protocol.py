@@ -16,12 +16,12 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from ..args.allocation import Plan, spelling_of
+from ..args.errors import naming
+from ..args.records import note_records
 from ..memheap.blocks import Block, array_over
-from ..runtime.reclaiming import bid_to_reclaim, reclaim, reclaim_now
+from ..runtime.reclaim import bid_to_reclaim, reclaim, reclaim_now
 from ..runtime.startup import current_job
-from .arguments import naming
-from .memory_plans import Plan, spelling_of
-from .records import note_records
 
 _MOST_BYTES = 2**60
 _NONE = -1

@@ -7,13 +7,14 @@ from libc.stdint cimport int64_t
 from libc.string cimport strcspn
 cimport numpy as cnp
 
-from ompi_py.system.interpreter cimport halt_if_python_is_ending, own_thread_state
-from oshmem_py.api cimport core
-from oshmem_py.api.calls cimport ABSENT, ARRAY, CALL_VERSION, CONTIGUOUS, ITEM, NONE, OBJECT, SIGNED, TEXT
-from oshmem_py.api.calls cimport DONE, UNSIGNED, WRITABLE, Argument, Call, Status
-from oshmem_py.api.checks cimport INCREMENT
-from oshmem_py.api.fallback cimport take_error
+from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending, own_thread_state
+from oshmem_py.args.checks cimport INCREMENT
+from oshmem_py.args.rules cimport CONTIGUOUS, WRITABLE
 from oshmem_py.atomic cimport cpu
+from oshmem_py.compiled cimport core
+from oshmem_py.compiled.call cimport ABSENT, ARRAY, CALL_VERSION, DONE, ITEM, NONE, OBJECT, SIGNED, TEXT
+from oshmem_py.compiled.call cimport UNSIGNED, Argument, Call, CallStatus
+from oshmem_py.compiled.fallback cimport take_error
 
 
 cdef extern from "Python.h" nogil:
@@ -21,7 +22,7 @@ cdef extern from "Python.h" nogil:
     void* PyEval_SaveThread()
 
 
-ctypedef Status (*Function)(const Call* call) noexcept nogil
+ctypedef CallStatus (*Function)(const Call* call) noexcept nogil
 
 cdef int AMOS[8]  # By Update.
 AMOS[:] = [cpu.FETCH, cpu.SWAP, cpu.COMPARE_SWAP, INCREMENT, cpu.ADD, cpu.AND, cpu.OR, cpu.XOR]
@@ -90,7 +91,7 @@ cdef int set_error() noexcept with gil:
     return -1
 
 
-cdef inline int end(Status status) noexcept nogil:
+cdef inline int end(CallStatus status) noexcept nogil:
     if status == DONE:
         return 0
     halt_if_python_is_ending()
@@ -196,7 +197,7 @@ cdef uint64_t read_signal(bint waits, object signal, int cmp, uint64_t value) no
     return <uint64_t>-1 if end(core.signal_wait_until(&call) if waits else core.signal_fetch(&call)) else seen
 
 
-cdef int watch(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil:
+cdef int comparison(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil:
     cdef Call call
     begin(&call, "wait_until" if waits else "test", 0, None)
     set_array(&call.target, dtype, ivar, 1)

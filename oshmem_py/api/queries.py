@@ -7,10 +7,10 @@ from typing import Any, SupportsIndex
 import numpy
 from numpy.typing import NDArray
 
+from ..args.errors import integer, naming
 from ..memheap.blocks import find_block
 from ..runtime.environment import MAJOR_VERSION, MINOR_VERSION, VENDOR_STRING
 from ..runtime.world import started_world
-from .arguments import integer, naming
 
 
 def my_pe() -> int:

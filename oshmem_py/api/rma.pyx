@@ -5,10 +5,11 @@ cimport numpy as cnp
 
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_peer, check_single, check_size, check_stride, check_symmetric
-from oshmem_py.api.checks cimport check_transfer, convert, count_to_move, element_in, is_number, one_element
-from oshmem_py.api.checks cimport orders_differ, reorder_source, reorder_target, runs_in, to_number
-from oshmem_py.api.handles cimport is_usable, order
+from oshmem_py.args.checks cimport Operand, check_peer, check_single, check_size, check_stride
+from oshmem_py.args.checks cimport check_symmetric, check_transfer, convert, count_to_move, element_in
+from oshmem_py.args.checks cimport is_number, one_element, orders_differ, reorder_source, reorder_target
+from oshmem_py.args.checks cimport runs_in, to_number
+from oshmem_py.args.handles cimport is_usable, order
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.spml.am_protocol cimport load_bits, store_bits
@@ -17,7 +18,7 @@ from oshmem_py.spml.shm cimport Neighbour, address_on
 
 import numpy
 
-from oshmem_py.api.memory_order import check_unrelated
+from oshmem_py.args.memory_order import check_unrelated
 
 cnp.import_array()
 

@@ -2,7 +2,7 @@ from typing import Any, SupportsIndex, final
 
 from numpy.typing import NDArray
 
-from .handles import Words
+from ..args.handles import Words
 from .teams import Ctx
 
 @final

@@ -6,19 +6,18 @@ cimport numpy as cnp
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.elements cimport Element
-from ompi_py.system.atomics cimport exchange64
 from ompi_py.runtime.orphans cimport settle_orphans
+from ompi_py.system.atomics cimport exchange64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
-from oshmem_py.api.checks cimport count_to_move, free_words, look_up, orders_differ, reorder_source
-from oshmem_py.api.checks cimport signal_ops
-from oshmem_py.api.handles cimport Words
+from oshmem_py.args.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
+from oshmem_py.args.checks cimport count_to_move, look_up, orders_differ, reorder_source, signal_ops
+from oshmem_py.args.handles cimport Words
 from oshmem_py.atomic.cpu cimport ADD, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
 
-from oshmem_py.api.memory import allocate_words
+from oshmem_py.api.memory import allocate_words, free_words
 
 cnp.import_array()
 

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 import numpy
 from numpy.typing import NDArray
 
-from ..memheap.blocks import find_block, neighbours_view
-from ..runtime.startup import current_job, is_running
-from ..runtime.teams import Membership
-from ..runtime.world import running_world
-from .arguments import integer, naming
-from .constants import CTX, SESSION
-from .handles import (
+from ..args.constants import CTX, SESSION
+from ..args.errors import integer, naming
+from ..args.handles import (
     EVERYONE,
     NEIGHBOURS,
     Context,
     ContextHandle,
     Handle,
     TeamHandle,
-    roster_of_context,
-    roster_of_team,
+    info_of_team,
+    team_of_context,
 )
+from ..memheap.blocks import find_block, neighbours_view
+from ..runtime.startup import current_job, is_running
+from ..runtime.teams import Membership
+from ..runtime.world import running_world
 from .rma import pe_quiet, quiet
-from .splitting import Config, only_setting, plan_2d, plan_strided, split
+from .team_split import Config, only_setting, plan_2d, plan_strided, split
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -35,7 +35,7 @@ _Handle = TypeVar("_Handle", bound="_Shared")
 
 
 def _membership(call: str, team: Team | None) -> Membership:
-    return cast(Membership, roster_of_team(running_world(call), call, TEAM_WORLD if team is None else team))
+    return cast(Membership, info_of_team(running_world(call), call, TEAM_WORLD if team is None else team))
 
 
 def _check_options(options: SupportsIndex, kind: type[CTX | SESSION]) -> None:
@@ -202,7 +202,7 @@ class Ctx(_Shared, ContextHandle):
 
     def get_team(self) -> Team:
         """A new handle to the context's team."""
-        roster_of_context(running_world("Ctx.get_team"), "Ctx.get_team", self)
+        team_of_context(running_world("Ctx.get_team"), "Ctx.get_team", self)
         return Team._of(self._resource.team)
 
     def pe_quiet(self, pes: Iterable[SupportsIndex]) -> None:
@@ -225,10 +225,10 @@ class Ctx(_Shared, ContextHandle):
 
 
 def _create_context(call: str, options: SupportsIndex, team: Team) -> Ctx:
-    roster = _membership(call, team)
+    team_info = _membership(call, team)
     with naming(call):
         _check_options(options, CTX)
-    return Ctx._of(Context(team._resource, roster))
+    return Ctx._of(Context(team._resource, team_info))
 
 
 def _peer_view(call: str, target: NDArray[Any], pe: SupportsIndex, team: Team | None) -> NDArray[Any] | None:

@@ -1,12 +1,15 @@
 """Moving a symmetric view with any strides, as rows of runs. This is the compiled half of `remote`."""
 
+from cpython.object cimport PyObject
 cimport numpy as cnp
 
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
-from oshmem_py.api.checks cimport check_integer, check_peer, check_plain_data, holds, refuse_asymmetric
+from oshmem_py.args.checks cimport check_integer, check_peer, check_plain_data, refuse_array, refuse_non_array
+from oshmem_py.args.rules cimport CONTIGUOUS, INTEGERS, OUTSIDE_BLOCK, Violation, array_violation
+from oshmem_py.args.rules cimport symmetry_violation
 from oshmem_py.memheap.blocks cimport Block, Place, block_of
 from oshmem_py.runtime cimport world as operations
-from oshmem_py.runtime.world cimport World, refuse, running
+from oshmem_py.runtime.world cimport World, running
 from oshmem_py.spml.runs cimport Runs, overlap
 from oshmem_py.spml.shm cimport Neighbour, address_on
 
@@ -24,16 +27,18 @@ cdef struct Axis:
     size_t packed_stride
 
 
+cdef inline int check(World world, view, Violation violation) except -1:
+    return refuse_array(world, "remote", "a", view, violation, INTEGERS) if violation else 0
+
+
 cdef Py_ssize_t check_view(World world, view, bint writable, Place* place) except -1:
     """A symmetric array with any strides. Returns the bytes from its lowest to its highest."""
     if not cnp.PyArray_Check(view):
-        refuse(world, "remote", TypeError, f"a must be a numpy.ndarray, not {type(view).__name__}")
+        refuse_non_array(world, "remote", "a", view)
     cdef cnp.ndarray array = view
     cdef Block block = block_of(array)
-    if block is None or not block.is_live:
-        refuse_asymmetric(world, "remote", "a", block)
-    if writable and not cnp.PyArray_ISWRITEABLE(array):
-        refuse(world, "remote", ValueError, "a is read-only")
+    check(world, view, symmetry_violation(NULL if block is None else <PyObject*>block, NULL, 0))
+    check(world, view, array_violation(cnp.PyArray_FLAGS(array) | CONTIGUOUS, writable))
     if not 0 <= cnp.PyArray_TYPE(array) < cnp.NPY_OBJECT:
         check_plain_data(world, "remote", view.dtype)
     place[0] = block.place
@@ -44,11 +49,10 @@ cdef Py_ssize_t check_view(World world, view, bint writable, Place* place) excep
     for axis in range(cnp.PyArray_NDIM(array)):
         stride, steps = cnp.PyArray_STRIDE(array, axis), cnp.PyArray_DIM(array, axis) - 1
         if steps and <size_t>abs(stride) > block.size // steps:
-            refuse_asymmetric(world, "remote", "a", block)
+            check(world, view, OUTSIDE_BLOCK)
         extent += abs(stride) * steps
         place.address += min(stride, 0) * steps
-    if not holds(block, place.address, extent):
-        refuse_asymmetric(world, "remote", "a", block)
+    check(world, view, symmetry_violation(<PyObject*>block, place.address, extent))
     return extent
 
 

@@ -6,17 +6,18 @@ cimport numpy as cnp
 
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.api.checks cimport INTEGERS_OR_SHORTS, Operand, check_handle, check_single, check_words
-from oshmem_py.api.checks cimport comparisons, convert, look_up
-from oshmem_py.api.handles cimport Words
-from oshmem_py.runtime.watching cimport ALL, ANY, SOME, Quorum, Watch, aim, observe
+from oshmem_py.args.checks cimport Operand, check_handle, check_single, check_words, comparisons, convert
+from oshmem_py.args.checks cimport look_up
+from oshmem_py.args.handles cimport Words
+from oshmem_py.args.rules cimport INTEGERS_OR_SHORTS
+from oshmem_py.runtime.wait_until cimport ALL, ANY, SOME, Comparison, Quorum, observe, set_comparison
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.spml.am_protocol cimport store_bits
 
 import numpy
 
 from oshmem_py.api import signals
-from oshmem_py.api.memory_order import order_of
+from oshmem_py.args.memory_order import order_of
 
 cnp.import_array()
 
@@ -24,27 +25,31 @@ cdef type Signal = signals.Signal
 cdef object INTS = numpy.dtype(numpy.intc), OBJECTS = numpy.dtype(object)
 
 
-cdef inline int prepare(World world, str call, str role, ivars, cmp, Operand* words, Watch* watch) except -1:
+cdef inline int prepare(
+    World world, str call, str role, ivars, cmp, Operand* words, Comparison* comparison
+) except -1:
     """Returns the Element."""
     cdef int element = check_words(world, call, role, ivars, False, INTEGERS_OR_SHORTS, words)
     cdef int accepted = look_up(world, call, comparisons, cmp)
-    aim(watch, words.place.address, words.count, words.item_size, element, accepted)
+    set_comparison(comparison, words.place.address, words.count, words.item_size, element, accepted)
     return element
 
 
-cdef inline int run(World world, str call, Watch* watch, Quorum quorum, bint waits) except -1:
+cdef inline int run(World world, str call, Comparison* comparison, Quorum quorum, bint waits) except -1:
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = observe(world, &caller, watch, quorum, waits)
+    cdef Outcome outcome = observe(world, &caller, comparison, quorum, waits)
     retake_gil(&caller)
     return settle_orphans() if outcome == OK else world.check(call, outcome, None)
 
 
-cdef inline int watch_one(World world, str call, bint waits, ivar, cmp, value, Watch* watch) except -1:
+cdef inline int compare_one(
+    World world, str call, bint waits, ivar, cmp, value, Comparison* comparison
+) except -1:
     cdef Operand word
-    cdef int element = prepare(world, call, "ivar", ivar, cmp, &word, watch)
+    cdef int element = prepare(world, call, "ivar", ivar, cmp, &word, comparison)
     check_single(world, call, "ivar", &word)
-    convert(world, call, value, ivar, element, &watch.value)
-    return run(world, call, watch, ALL, waits)
+    convert(world, call, value, ivar, element, &comparison.value)
+    return run(world, call, comparison, ALL, waits)
 
 
 def wait_until(ivar, cmp, value):
@@ -52,24 +57,24 @@ def wait_until(ivar, cmp, value):
 
     `cmp` is a CMP member, its name, or one of '==', '!=', '<', '<=', '>' and '>='.
     """
-    cdef Watch watch
-    watch_one(running("wait_until"), "wait_until", True, ivar, cmp, value, &watch)
+    cdef Comparison comparison
+    compare_one(running("wait_until"), "wait_until", True, ivar, cmp, value, &comparison)
 
 
 def test(ivar, cmp, value):
     """Tell whether `ivar cmp value` holds for this PE's own `ivar`."""
-    cdef Watch watch
-    watch_one(running("test"), "test", False, ivar, cmp, value, &watch)
-    return watch.found != 0
+    cdef Comparison comparison
+    compare_one(running("test"), "test", False, ivar, cmp, value, &comparison)
+    return comparison.found != 0
 
 
 def signal_wait_until(signal, cmp, value):
     """Block until `signal cmp value` holds for this PE's own signal, and return the value that it held."""
     cdef World world = running("signal_wait_until")
-    cdef Watch watch
+    cdef Comparison comparison
     check_handle(world, "signal_wait_until", "signal", signal, Signal)
-    watch_one(world, "signal_wait_until", True, (<Words>signal)._array, cmp, value, &watch)
-    return watch.seen
+    compare_one(world, "signal_wait_until", True, (<Words>signal)._array, cmp, value, &comparison)
+    return comparison.seen
 
 
 cdef cnp.ndarray flat(World world, str call, str role, entries, dtype, ivars, size_t count):
@@ -117,34 +122,34 @@ cdef cnp.ndarray operands(World world, str call, values, ivars, int element, siz
     return converted
 
 
-cdef object watch_many(str call, Quorum quorum, bint waits, bint is_vector, ivars, cmp, value, status):
+cdef object compare_many(str call, Quorum quorum, bint waits, bint is_vector, ivars, cmp, value, status):
     cdef World world = running(call)
     cdef Operand words
-    cdef Watch watch
+    cdef Comparison comparison
     cdef cnp.ndarray values, mask
     cdef size_t index
-    cdef int element = prepare(world, call, "ivars", ivars, cmp, &words, &watch)
+    cdef int element = prepare(world, call, "ivars", ivars, cmp, &words, &comparison)
     if is_vector:
         values = operands(world, call, value, ivars, element, words.count)
-        watch.values = cnp.PyArray_BYTES(values)
+        comparison.values = cnp.PyArray_BYTES(values)
     else:
-        convert(world, call, value, ivars, element, &watch.value)
+        convert(world, call, value, ivars, element, &comparison.value)
     if status is not None:
         mask = flat(world, call, "status", status, INTS, ivars, words.count)
-        watch.status = <const int*>cnp.PyArray_DATA(mask)
+        comparison.status = <const int*>cnp.PyArray_DATA(mask)
     if quorum != SOME:
-        run(world, call, &watch, quorum, waits)
+        run(world, call, &comparison, quorum, waits)
         if quorum == ANY:
-            return watch.index if watch.found else None
-        return None if waits else watch.found == watch.count
-    watch.indices = <size_t*>PyMem_Malloc(words.count * sizeof(size_t))
-    if watch.indices == NULL:
+            return comparison.index if comparison.found else None
+        return None if waits else comparison.found == comparison.count
+    comparison.indices = <size_t*>PyMem_Malloc(words.count * sizeof(size_t))
+    if comparison.indices == NULL:
         raise MemoryError
     try:
-        run(world, call, &watch, SOME, waits)
-        return [watch.indices[index] for index in range(watch.found)]
+        run(world, call, &comparison, SOME, waits)
+        return [comparison.indices[index] for index in range(comparison.found)]
     finally:
-        PyMem_Free(watch.indices)
+        PyMem_Free(comparison.indices)
 
 
 def wait_until_all(ivars, cmp, value, status=None):
@@ -153,12 +158,12 @@ def wait_until_all(ivars, cmp, value, status=None):
     `status` has an entry for each of `ivars`, and a nonzero one leaves it out. With none left, no call of
     this family blocks.
     """
-    return watch_many("wait_until_all", ALL, True, False, ivars, cmp, value, status)
+    return compare_many("wait_until_all", ALL, True, False, ivars, cmp, value, status)
 
 
 def wait_until_all_vector(ivars, cmp, values, status=None):
     """As `wait_until_all`, comparing entry i with `values[i]`."""
-    return watch_many("wait_until_all_vector", ALL, True, True, ivars, cmp, values, status)
+    return compare_many("wait_until_all_vector", ALL, True, True, ivars, cmp, values, status)
 
 
 def wait_until_any(ivars, cmp, value, status=None):
@@ -166,49 +171,49 @@ def wait_until_any(ivars, cmp, value, status=None):
 
     Repeated calls take turns among the entries that match.
     """
-    return watch_many("wait_until_any", ANY, True, False, ivars, cmp, value, status)
+    return compare_many("wait_until_any", ANY, True, False, ivars, cmp, value, status)
 
 
 def wait_until_any_vector(ivars, cmp, values, status=None):
     """As `wait_until_any`, comparing entry i with `values[i]`."""
-    return watch_many("wait_until_any_vector", ANY, True, True, ivars, cmp, values, status)
+    return compare_many("wait_until_any_vector", ANY, True, True, ivars, cmp, values, status)
 
 
 def wait_until_some(ivars, cmp, value, status=None):
     """Block until one of `ivars` matches, and list the indices of all that do; none if all are left out."""
-    return watch_many("wait_until_some", SOME, True, False, ivars, cmp, value, status)
+    return compare_many("wait_until_some", SOME, True, False, ivars, cmp, value, status)
 
 
 def wait_until_some_vector(ivars, cmp, values, status=None):
     """As `wait_until_some`, comparing entry i with `values[i]`."""
-    return watch_many("wait_until_some_vector", SOME, True, True, ivars, cmp, values, status)
+    return compare_many("wait_until_some_vector", SOME, True, True, ivars, cmp, values, status)
 
 
 def test_all(ivars, cmp, value, status=None):
     """Tell whether all of `ivars` that `status` does not leave out compare with `value` as `cmp` says."""
-    return watch_many("test_all", ALL, False, False, ivars, cmp, value, status)
+    return compare_many("test_all", ALL, False, False, ivars, cmp, value, status)
 
 
 def test_all_vector(ivars, cmp, values, status=None):
     """As `test_all`, comparing entry i with `values[i]`."""
-    return watch_many("test_all_vector", ALL, False, True, ivars, cmp, values, status)
+    return compare_many("test_all_vector", ALL, False, True, ivars, cmp, values, status)
 
 
 def test_any(ivars, cmp, value, status=None):
     """The index of one of `ivars` that matches, or None. Repeated calls take turns among those that do."""
-    return watch_many("test_any", ANY, False, False, ivars, cmp, value, status)
+    return compare_many("test_any", ANY, False, False, ivars, cmp, value, status)
 
 
 def test_any_vector(ivars, cmp, values, status=None):
     """As `test_any`, comparing entry i with `values[i]`."""
-    return watch_many("test_any_vector", ANY, False, True, ivars, cmp, values, status)
+    return compare_many("test_any_vector", ANY, False, True, ivars, cmp, values, status)
 
 
 def test_some(ivars, cmp, value, status=None):
     """The list of the indices of all of `ivars` that match."""
-    return watch_many("test_some", SOME, False, False, ivars, cmp, value, status)
+    return compare_many("test_some", SOME, False, False, ivars, cmp, value, status)
 
 
 def test_some_vector(ivars, cmp, values, status=None):
     """As `test_some`, comparing entry i with `values[i]`."""
-    return watch_many("test_some_vector", SOME, False, True, ivars, cmp, values, status)
+    return compare_many("test_some_vector", SOME, False, True, ivars, cmp, values, status)

@@ -229,16 +229,16 @@ cdef class NeighboursCopy:
 
 cpdef Block find_block(object holder):
     """The block behind an array or memoryview, however it was derived; or None."""
-    cdef object link = holder
+    cdef object list_item = holder
     for _ in range(LONGEST_CHAIN):
-        if type(link) is Block:
-            return link
-        if type(link) is NeighboursCopy:
+        if type(list_item) is Block:
+            return list_item
+        if type(list_item) is NeighboursCopy:
             return None
-        if cnp.PyArray_Check(link) and cnp.PyArray_BASE(<cnp.ndarray>link) != NULL:
-            link = <object>cnp.PyArray_BASE(<cnp.ndarray>link)
-        elif is_memoryview(<PyObject*>link) and exporter_of(<PyObject*>link) != NULL:
-            link = <object>exporter_of(<PyObject*>link)
+        if cnp.PyArray_Check(list_item) and cnp.PyArray_BASE(<cnp.ndarray>list_item) != NULL:
+            list_item = <object>cnp.PyArray_BASE(<cnp.ndarray>list_item)
+        elif is_memoryview(<PyObject*>list_item) and exporter_of(<PyObject*>list_item) != NULL:
+            list_item = <object>exporter_of(<PyObject*>list_item)
         else:
             break
     if cnp.PyArray_Check(holder):

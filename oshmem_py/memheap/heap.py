@@ -19,8 +19,8 @@ from mpi4py import MPI
 
 from ompi_py.channel.sharing import share, whole_pages
 from ompi_py.mca.table import PARAMETERS
-from ompi_py.runtime.failures import note_as_common
 from ompi_py.runtime.startup import Runtime
+from ompi_py.runtime.uncaught import note_as_common
 from ompi_py.system.limits import available_memory
 
 from .arena import LARGE, Arena, footprint, round_up

@@ -8,8 +8,8 @@ A wait that fails, through a signal handler for instance, keeps its place for th
 from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
-from ompi_py.pml.needs cimport A_LOCK, Needs, add_peer
-from ompi_py.pml.progress cimport MEMORY, look_around, wait_until
+from ompi_py.pml.progress cimport MEMORY, poll_once, wait_until
+from ompi_py.pml.wait_reasons cimport A_LOCK, WaitReasons, add_peer
 from ompi_py.system.atomics cimport compare_swap, exchange, load_acquire, load_relaxed64, store_relaxed
 from ompi_py.system.atomics cimport store_relaxed64
 from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil, native_caller
@@ -32,14 +32,14 @@ cdef extern from * nogil:
     uint64_t thread_id "oshmem_py_thread_id"()
 
 
-cdef enum Standing:
+cdef enum LockState:
     OUTSIDE = 0
     ATTENDED  # A thread is acquiring or releasing.
     QUEUED  # The thread that joined the queue has left its wait.
     HOLDING
 
 
-cdef enum Verdict:
+cdef enum LockResult:
     DONE
     BUSY
     MISUSED  # Acquired twice by one thread, or released without being held.
@@ -51,7 +51,7 @@ cdef struct LockWords:
     uint32_t successor
     uint32_t is_granted
     # Peers never touch the rest.
-    uint32_t standing
+    uint32_t state
     uint64_t thread
     uint64_t predecessor  # Until it has been told of us.
 
@@ -80,12 +80,12 @@ cdef inline bint is_set(void* word) noexcept nogil:
 
 
 cdef inline bint is_unattended(void* words) noexcept nogil:
-    return load_acquire(&(<LockWords*>words).standing) in (OUTSIDE, QUEUED)
+    return load_acquire(&(<LockWords*>words).state) in (OUTSIDE, QUEUED)
 
 
-cdef inline void step_aside(World world, LockWords* words, Standing standing) noexcept nogil:
+cdef inline void step_aside(World world, LockWords* words, LockState state) noexcept nogil:
     store_relaxed64(&words.thread, 0)
-    exchange(&words.standing, standing)
+    exchange(&words.state, state)
     wake_memory_watchers(world.engine.mailbox)
 
 
@@ -103,8 +103,8 @@ cdef inline Outcome join_queue(World world, Caller* caller, const Place* lock, b
     return outcome
 
 
-cdef inline void explain_lock(void* unused, Needs* needs) noexcept nogil:
-    add_peer(needs, A_LOCK, -1)
+cdef inline void explain_lock(void* unused, WaitReasons* reasons) noexcept nogil:
+    add_peer(reasons, A_LOCK, -1)
 
 
 cdef struct Turn:
@@ -116,26 +116,26 @@ cdef inline bint has_come(void* turn) noexcept nogil:
     return is_set((<Turn*>turn).is_granted)
 
 
-cdef inline void explain_turn(void* turn, Needs* needs) noexcept nogil:
-    add_peer(needs, A_LOCK, (<Turn*>turn).predecessor)
+cdef inline void explain_turn(void* turn, WaitReasons* reasons) noexcept nogil:
+    add_peer(reasons, A_LOCK, (<Turn*>turn).predecessor)
 
 
 cdef inline Outcome find_busy(World world, Caller* caller) noexcept nogil:
-    return PEER_FAILED if polls_in_vain(world) else look_around(world.engine, caller)
+    return PEER_FAILED if polls_in_vain(world) else poll_once(world.engine, caller)
 
 
 cdef inline Outcome acquire(
-    World world, Caller* caller, const Place* lock, bint waits, Verdict* verdict
+    World world, Caller* caller, const Place* lock, bint waits, LockResult* verdict
 ) noexcept nogil:
     cdef LockWords* words = <LockWords*>lock.address
     cdef Outcome outcome = OK
-    cdef uint32_t standing
+    cdef uint32_t state
     verdict[0] = MISUSED if load_relaxed64(&words.thread) == thread_id() else BUSY
     while outcome == OK and verdict[0] == BUSY:
-        standing = load_acquire(&words.standing)
-        if standing in (OUTSIDE, QUEUED) and compare_swap(&words.standing, standing, ATTENDED) == standing:
+        state = load_acquire(&words.state)
+        if state in (OUTSIDE, QUEUED) and compare_swap(&words.state, state, ATTENDED) == state:
             store_relaxed64(&words.thread, thread_id())
-            return attend(world, caller, lock, standing == QUEUED, waits, verdict)
+            return attend(world, caller, lock, state == QUEUED, waits, verdict)
         if not waits:
             return find_busy(world, caller)
         outcome = wait_until(world.engine, caller, is_unattended, explain_lock, words, MEMORY, NULL)
@@ -143,7 +143,7 @@ cdef inline Outcome acquire(
 
 
 cdef inline Outcome attend(
-    World world, Caller* caller, const Place* lock, bint is_queued, bint waits, Verdict* verdict
+    World world, Caller* caller, const Place* lock, bint is_queued, bint waits, LockResult* verdict
 ) noexcept nogil:
     cdef LockWords* words = <LockWords*>lock.address
     cdef Outcome outcome = OK
@@ -160,7 +160,7 @@ cdef inline Outcome attend(
     if outcome == OK and waits:
         outcome = wait_until(world.engine, caller, has_come, explain_turn, &turn, MEMORY, NULL)
     if outcome == OK and is_set(&words.is_granted):
-        exchange(&words.standing, HOLDING)
+        exchange(&words.state, HOLDING)
         verdict[0] = DONE
         return OK
     step_aside(world, words, QUEUED if is_queued else OUTSIDE)
@@ -182,10 +182,12 @@ cdef inline Outcome pass_on(World world, Caller* caller, const Place* lock) noex
     return update(world, caller, successor, SWAP, lock, &words.is_granted, 1, 0, NULL)
 
 
-cdef inline Outcome release(World world, Caller* caller, const Place* lock, Verdict* verdict) noexcept nogil:
+cdef inline Outcome release(
+    World world, Caller* caller, const Place* lock, LockResult* verdict
+) noexcept nogil:
     """Completes this PE's operations first. If that or the release fails, the lock is still held."""
     cdef LockWords* words = <LockWords*>lock.address
-    verdict[0] = DONE if compare_swap(&words.standing, HOLDING, ATTENDED) == HOLDING else MISUSED
+    verdict[0] = DONE if compare_swap(&words.state, HOLDING, ATTENDED) == HOLDING else MISUSED
     if verdict[0] == MISUSED:
         return OK
     cdef Outcome outcome = quiet(world, caller)
@@ -194,5 +196,5 @@ cdef inline Outcome release(World world, Caller* caller, const Place* lock, Verd
     if outcome == OK:
         step_aside(world, words, OUTSIDE)
     else:
-        exchange(&words.standing, HOLDING)
+        exchange(&words.state, HOLDING)
     return outcome

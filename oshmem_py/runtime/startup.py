@@ -11,16 +11,17 @@ import functools
 import os
 from typing import TYPE_CHECKING
 
+from ompi_py.compat.cpython_signal import uninterrupted
+from ompi_py.diagnose.watcher import watch_waits
 from ompi_py.mca.selection import choose
 from ompi_py.runtime import startup as engine
-from ompi_py.runtime.failures import failure_under_way
 from ompi_py.runtime.steps import Steps, together
-from ompi_py.system.signals import uninterrupted
+from ompi_py.runtime.uncaught import failure_under_way
 
 from ..spml.am import ActiveMessages
-from . import endings, environment
+from . import environment, finalize
 from .beside_mpi import leaving_init_to_the_program
-from .reclaiming import reclaim_now
+from .reclaim import reclaim_now
 from .teams import Teams
 from .world import World, running_world, set_current, started_world
 
@@ -72,17 +73,17 @@ def _announce(runtime: engine.Runtime, step: Steps) -> None:
 def _start(step: Steps) -> Job:
     global _served_job
     with leaving_init_to_the_program():
-        runtime = engine.start(step)
+        runtime = engine.start(step, watch_waits)
     with step("world communicator"):
         # These import mpi4py.MPI, which the engine has to be the first to do.
-        from ompi_py.comm.helper_guards import guard_helper
-        from ompi_py.comm.native_waits import serve_in_native_waits
+        from ompi_py.binding import install, table
 
         from ..memheap.heap import Heap
         from ..scoll.selection import SYNC_AREA_SIZE
 
-        guard_helper()
-        serve_in_native_waits()
+        install.guard_native_calls(runtime)
+        if runtime.lacks_helper:
+            install.install_rows(table.LACKS_HELPER)
         comm = runtime.world.Dup()
     with step("memheap"):
         size = max(comm.allgather(together(comm, lambda: environment.first_segment_size(runtime.settings))))
@@ -102,7 +103,7 @@ def _start(step: Steps) -> Job:
             comm, lambda: World(runtime.pml, messages, teams.everyone, teams.neighbours, copies, applies)
         )
     with step("memory keys"):
-        together(comm, lambda: endings.begin(world))
+        together(comm, lambda: finalize.begin(world))
         together(comm, lambda: heap.expose_through(messages.expose))
     set_current(world)
     _announce(runtime, step)
@@ -133,13 +134,13 @@ def stop() -> None:
         world = running_world("finalize")
         if is_unwinding:
             with contextlib.suppress(Exception):
-                endings.pass_finalize(world)
-        elif endings.meet_to_finalize(world):
+                finalize.pass_finalize(world)
+        elif finalize.meet_to_finalize(world):
             reclaim_now("finalize", world, job.heap)
     job.starts -= 1
     if job.starts == 0:
         _job = None
-        endings.end()
+        finalize.end()
         set_current(None)
         job.teams.close(was_running)
         job.heap.close()

@@ -1,7 +1,7 @@
 """The teams that this PE belongs to: making them, and releasing what they hold.
 
-A team has a native communicator, and on each node a board for its collectives. The boards of the predefined
-teams lie in the heap's private area; any other is a segment that goes with the team.
+A team has a native communicator, and on each node a collective segment. Those of the predefined teams lie in
+the heap's private area; any other is mapped for as long as its team lasts.
 """
 
 from __future__ import annotations
@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ompi_py.coll.boards import with_board
 from ompi_py.coll.coll import Collectives
 from ompi_py.coll.group import Group
-from ompi_py.coll.shm import DESK_SIZE
+from ompi_py.coll.shm import RANK_AREA_SIZE
+from ompi_py.coll.shm_setup import with_segment
 from ompi_py.runtime.startup import Runtime, new_context
 
-from .world import Roster
+from .world import TeamInfo
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..scoll.selection import Modules
 
 
-class Membership(Roster):
+class Membership(TeamInfo):
     """One team, as this PE knows it."""
 
     def __init__(self, group: Group, comm: Intracomm, modules: Modules) -> None:
@@ -46,9 +46,11 @@ class Teams:
         self._world = world
         self._live: dict[Membership, None] = {}  # In order, so that all PEs free the communicators alike.
 
-        def predefined(group: Group, comm: Intracomm, desk: int) -> Membership:
-            desks = [area + desk * DESK_SIZE for area in heap.private_areas()]
-            return self._open(group, comm.Dup(), lambda: group.by_shared_memory(desks, heap.first_region))
+        def predefined(group: Group, comm: Intracomm, index: int) -> Membership:
+            rank_areas = [area + index * RANK_AREA_SIZE for area in heap.private_areas()]
+            return self._open(
+                group, comm.Dup(), lambda: group.by_shared_memory(rank_areas, heap.first_region)
+            )
 
         context = new_context(world)
         everyone = self._group(range(world.size), context)
@@ -59,11 +61,11 @@ class Teams:
     def _group(self, pes: Sequence[int], context: int) -> Group:
         return Group(self.runtime.pml, pes.index(self._world.rank), pes, self.runtime.node_of, context)
 
-    def _open(self, group: Group, comm: Intracomm, board: Callable[[], Collectives]) -> Membership:
+    def _open(self, group: Group, comm: Intracomm, by_shared_memory: Callable[[], Collectives]) -> Membership:
         from ..scoll.selection import select
 
         try:
-            team = Membership(group, comm, select(self.runtime, group, comm, board))
+            team = Membership(group, comm, select(self.runtime, group, comm, by_shared_memory))
         except BaseException:
             comm.Free()
             raise
@@ -83,10 +85,12 @@ class Teams:
             members.Free()
             everyone.Free()
         group = self._group(pes, context)
-        return self._open(group, comm, lambda: with_board(group, self.runtime.settings.components("segment")))
+        return self._open(
+            group, comm, lambda: with_segment(group, self.runtime.settings.components("segment"))
+        )
 
     def destroy(self, team: Membership, mpi_is_running: bool = True) -> None:
-        """This waits for nobody: each member has a mapping of its own of the board."""
+        """This waits for nobody: each member has a mapping of its own of the collective segment."""
         team.close()
         self._live.pop(team, None)
         while team.communicators and mpi_is_running:

@@ -5,17 +5,16 @@ from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.coll.coll cimport Collectives
 from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport LONG_COPY
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
 from ompi_py.pml.departures cimport polls_beside_unwinding_peer
 from ompi_py.pml.engine cimport Engine
-from ompi_py.pml.progress cimport look_around
+from ompi_py.pml.progress cimport poll_once
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_acquire64, load_relaxed, release_fence
 from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil
-from oshmem_py.atomic cimport am as atomic_am
-from oshmem_py.atomic cimport cpu
+from oshmem_py.atomic cimport am as atomic_am, cpu
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml cimport am, am_deferred, shm
-from oshmem_py.spml.am_protocol cimport Messenger, store_bits
+from oshmem_py.spml.am_protocol cimport AmState, store_bits
 from oshmem_py.spml.runs cimport Runs, overlap
 
 
@@ -26,7 +25,7 @@ cdef struct Route:
     bint applies  # atomic cpu rather than am.
 
 
-cdef class Roster:
+cdef class TeamInfo:
     cdef readonly int rank
     cdef readonly int size
     cdef int* pes  # By rank: the number in the world.
@@ -41,11 +40,11 @@ cdef class World:
     cdef Engine* engine
     cdef Pml pml
     cdef Route* routes
-    cdef Messenger* messenger
+    cdef AmState* am_state
     cdef bint mixes_paths  # To some PE, puts and atomics go different ways, so a fence has to wait.
     cdef bint lacks_helper  # Other nodes are served only inside our calls, so any read has to poll.
-    cdef readonly Roster everyone
-    cdef readonly Roster neighbours  # The PEs whose heaps we map.
+    cdef readonly TeamInfo everyone
+    cdef readonly TeamInfo neighbours  # The PEs whose heaps we map.
     cdef list kept
     cdef uint32_t any_turn  # See watching.pxd.
 
@@ -110,7 +109,7 @@ cdef inline Outcome put(
     cdef Outcome outcome
     if not world.routes[pe].copies:
         if not is_in_its_own_way(world, pe, target, source, size):
-            return am.put(world.messenger, caller, pe, target, source, size)
+            return am.put(world.am_state, caller, pe, target, source, size)
         outcome = quiet(world, caller)
         if outcome != OK:
             return outcome
@@ -126,7 +125,7 @@ cdef inline Outcome get(
     cdef Outcome outcome
     if not world.routes[pe].copies:
         if not is_in_its_own_way(world, pe, source, target, size):
-            outcome = am.get(world.messenger, caller, pe, target, source, size)
+            outcome = am.get(world.am_state, caller, pe, target, source, size)
             return after_read(world, outcome, pe, source, target, size)
         outcome = quiet(world, caller)
         if outcome != OK:
@@ -141,7 +140,7 @@ cdef inline Outcome put_nbi(
     """Like the other nonblocking forms, it may go on using the local buffer until the next quiet."""
     if world.routes[pe].copies or has_failed(world, pe) or is_in_its_own_way(world, pe, target, source, size):
         return put(world, caller, pe, target, source, size)
-    return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, NULL)
+    return am_deferred.put_nbi(world.am_state, caller, pe, target, source, size, NULL)
 
 
 cdef inline Outcome get_nbi(
@@ -149,7 +148,7 @@ cdef inline Outcome get_nbi(
 ) noexcept nogil:
     if world.routes[pe].copies or is_in_its_own_way(world, pe, source, target, size):
         return get(world, caller, pe, target, source, size)
-    return am_deferred.get_nbi(world.messenger, caller, pe, target, source, size)
+    return am_deferred.get_nbi(world.am_state, caller, pe, target, source, size)
 
 
 cdef inline bint takes_long(Runs runs) noexcept nogil:
@@ -165,7 +164,7 @@ cdef inline Outcome put_runs(
     if takes_long(runs):
         drop_gil(caller)
     if not world.routes[pe].copies:
-        return am_deferred.put_runs(world.messenger, caller, pe, target, source, runs)
+        return am_deferred.put_runs(world.am_state, caller, pe, target, source, runs)
     shm.put_runs(&world.routes[pe].neighbour, target, source, runs)
     return OK
 
@@ -177,13 +176,13 @@ cdef inline Outcome get_runs_nbi(
     if takes_long(runs):
         drop_gil(caller)
     if not world.routes[pe].copies:
-        return am_deferred.get_runs_nbi(world.messenger, caller, pe, target, source, runs)
+        return am_deferred.get_runs_nbi(world.am_state, caller, pe, target, source, runs)
     shm.get_runs(&world.routes[pe].neighbour, target, source, runs)
     return poll(world, caller) if world.lacks_helper else OK
 
 
 cdef inline Outcome await_gets(World world, Caller* caller, int pe) noexcept nogil:
-    return OK if world.routes[pe].copies else am.await_answers(world.messenger, caller)
+    return OK if world.routes[pe].copies else am.await_answers(world.am_state, caller)
 
 
 cdef inline bint polls_before(World world, int pe, cpu.Amo amo) noexcept nogil:
@@ -213,7 +212,7 @@ cdef inline Outcome atomic(
     if amo != cpu.FETCH and has_failed(world, pe):
         return PEER_FAILED
     if not route.applies:
-        outcome = atomic_am.request(world.messenger, caller, pe, amo, word, width, operand, comparand, old)
+        outcome = atomic_am.request(world.am_state, caller, pe, amo, word, width, operand, comparand, old)
         return after_atomic(world, outcome, pe, amo, word, operand, comparand, old)
     if old != NULL and polls_before(world, pe, amo):
         outcome = poll(world, caller)
@@ -234,7 +233,7 @@ cdef inline Outcome atomic_nbi(
     cdef uint64_t old = 0
     if not world.routes[pe].applies:
         return atomic_am.request_nbi(
-            world.messenger, caller, pe, amo, word, width, operand, comparand, fetched
+            world.am_state, caller, pe, amo, word, width, operand, comparand, fetched
         )
     cdef Outcome outcome = atomic(world, caller, pe, amo, word, width, operand, comparand, &old)
     if outcome == OK:
@@ -261,13 +260,15 @@ cdef inline Outcome put_signal_nbi(
     cdef const Route* route = &world.routes[pe]
     if route.copies or route.applies or size == 0 or is_in_its_own_way(world, pe, target, source, size):
         return put_signal(world, caller, pe, target, source, size, signal, amo, value)
-    cdef am_deferred.Sequel sequel = atomic_am.sequel_for(pe, amo, signal, sizeof(uint64_t), value)
-    return am_deferred.put_nbi(world.messenger, caller, pe, target, source, size, &sequel)
+    cdef am_deferred.TrailingAtomic trailing = atomic_am.trailing_atomic(
+        pe, amo, signal, sizeof(uint64_t), value
+    )
+    return am_deferred.put_nbi(world.am_state, caller, pe, target, source, size, &trailing)
 
 
 cdef inline Outcome poll(World world, Caller* caller) noexcept nogil:
     """Goes with a read on this node that the program may be repeating until another node has written."""
-    return OK if world.engine.remote == NULL else look_around(world.engine, caller)
+    return OK if world.engine.remote == NULL else poll_once(world.engine, caller)
 
 
 cdef inline Outcome fetch_own(World world, Caller* caller, const Place* word, uint64_t* seen) noexcept nogil:
@@ -279,12 +280,12 @@ cdef inline Outcome fetch_own(World world, Caller* caller, const Place* word, ui
 cdef inline bint is_quiet(World world) noexcept nogil:
     """All of a quiet, unless frames are outstanding."""
     full_fence()
-    return not load_acquire(&world.messenger.needs_quiet)
+    return not load_acquire(&world.am_state.needs_quiet)
 
 
 cdef inline Outcome quiet(World world, Caller* caller) noexcept nogil:
     """All contexts share one stream to each PE, so this completes them all."""
-    return OK if is_quiet(world) else am.quiet(world.messenger, caller)
+    return OK if is_quiet(world) else am.quiet(world.am_state, caller)
 
 
 cdef inline Outcome fence(World world, Caller* caller) noexcept nogil:

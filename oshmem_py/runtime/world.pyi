@@ -3,11 +3,11 @@ from typing import final
 
 from ompi_py.coll.coll import Collectives
 from ompi_py.coll.p2p import MessageCollectives
-from ompi_py.pml.assembly import Pml
+from ompi_py.pml.create import Pml
 
 from ..spml.am import ActiveMessages
 
-class Roster:
+class TeamInfo:
     def __init__(
         self, rank: int, pes: Sequence[int], collectives: Collectives, scans: MessageCollectives | None
     ) -> None: ...
@@ -25,8 +25,8 @@ class World:
         cls,
         pml: Pml,
         messages: ActiveMessages,
-        everyone: Roster,
-        neighbours: Roster,
+        everyone: TeamInfo,
+        neighbours: TeamInfo,
         copies: bool,
         applies: bool,
     ) -> World: ...
@@ -35,9 +35,9 @@ class World:
     @property
     def n_pes(self) -> int: ...
     @property
-    def everyone(self) -> Roster: ...
+    def everyone(self) -> TeamInfo: ...
     @property
-    def neighbours(self) -> Roster: ...
+    def neighbours(self) -> TeamInfo: ...
     @property
     def is_stopped(self) -> bool: ...
     def announce_unwinding(self, is_unwinding: bool) -> None: ...

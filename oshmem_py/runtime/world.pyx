@@ -11,14 +11,13 @@ cimport cython
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.coll.coll cimport allreduce
 from ompi_py.kernels.elements cimport INT64, MAX, reductions
-from ompi_py.pml.departures cimport knock, tell_all_known
+from ompi_py.pml.departures cimport subscribe, tell_all_known
 from ompi_py.pml.engine cimport IS_UNWINDING, leave
 from ompi_py.pml.progress cimport progress
-from ompi_py.runtime.outcomes cimport describe, wind_up
+from ompi_py.runtime.error_text cimport describe, end_failed_call
 from ompi_py.system.atomics cimport load_relaxed64
-from ompi_py.system.caller cimport CHECKSUM_FAILED
-from ompi_py.system.caller cimport NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED
-from ompi_py.system.caller cimport Lock, collective_caller, lock, python_caller, retake_gil, try_lock, unlock
+from ompi_py.system.caller cimport CHECKSUM_FAILED, NO_MEMORY, OUT_OF_STEP, POOL_EXHAUSTED, STOPPED, Lock
+from ompi_py.system.caller cimport collective_caller, lock, python_caller, retake_gil, try_lock, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 from oshmem_py.spml.answers cimport close_epoch, is_over
 
@@ -51,7 +50,7 @@ cdef list worlds = []
 cdef list closed_teams = []  # Kept while compiled code may be using them.
 
 
-cdef class Roster:
+cdef class TeamInfo:
     """A team as one of its members knows it. `pes` are the members' numbers in the world, in order."""
 
     def __init__(self, int rank, pes, Collectives collectives not None, MessageCollectives scans):
@@ -81,8 +80,8 @@ cdef class World:
     """`copies` and `applies` tell whether spml shm and atomic cpu were chosen for the PEs of this node."""
 
     def __cinit__(
-        self, Pml pml not None, am.ActiveMessages messages not None, Roster everyone not None,
-        Roster neighbours not None, bint copies, bint applies
+        self, Pml pml not None, am.ActiveMessages messages not None, TeamInfo everyone not None,
+        TeamInfo neighbours not None, bint copies, bint applies
     ):
         cdef Engine* engine = pml.engine
         cdef int index
@@ -90,8 +89,8 @@ cdef class World:
         self.n_pes = engine.size
         self.engine = engine
         self.pml = pml
-        self.messenger = messages.messenger
-        self.messenger.apply_atomic = atomic_am.apply_for_peer
+        self.am_state = messages.am_state
+        self.am_state.apply_atomic = atomic_am.apply_for_peer
         self.mixes_paths = copies != applies
         from mpi4py import MPI
 
@@ -115,7 +114,7 @@ cdef class World:
         if outcome == OK:
             return 0
         try:
-            wind_up(self.pml, outcome, (self, buffers))
+            end_failed_call(self.pml, outcome, (self, buffers))
         finally:
             self.keep(buffers)
         kinds = {NO_MEMORY: MemoryError, POOL_EXHAUSTED: MemoryError, OUT_OF_STEP: ValueError}
@@ -127,22 +126,22 @@ cdef class World:
 
     cdef int keep(self, object buffers) except -1:
         """Keep the buffers of an operation that has been started alive, for as long as it may use them."""
-        cdef Messenger* messenger = self.messenger
+        cdef AmState* am_state = self.am_state
         cdef Caller caller = python_caller()
-        if load_acquire(&messenger.unanswered):
-            self.kept.append((load_relaxed(&messenger.epoch), buffers))
+        if load_acquire(&am_state.unanswered):
+            self.kept.append((load_relaxed(&am_state.epoch), buffers))
         if len(self.kept) > 1 and not load_relaxed(&self.engine.failure):
             # A program that learns of completion by signals never calls quiet, so epochs must end without.
-            lock(&messenger.engine.sink.lock, &caller)
-            close_epoch(messenger)
-            unlock(&messenger.engine.sink.lock)
+            lock(&am_state.engine.sink.lock, &caller)
+            close_epoch(am_state)
+            unlock(&am_state.engine.sink.lock)
             retake_gil(&caller)
         return self.let_go()
 
     cdef int let_go(self) except -1:
         """Drop the kept buffers that no operation uses any more."""
-        cdef Py_ssize_t count = 0 if load_acquire(&self.messenger.unanswered) else len(self.kept)
-        while count < len(self.kept) and is_over(self.messenger, self.kept[count][0]):
+        cdef Py_ssize_t count = 0 if load_acquire(&self.am_state.unanswered) else len(self.kept)
+        while count < len(self.kept) and is_over(self.am_state, self.kept[count][0]):
             count += 1
         del self.kept[:count]
         return 0
@@ -161,7 +160,7 @@ cdef class World:
         tell_all_known(engine, IS_UNWINDING if is_unwinding else 0)
         for neighbour in range(engine.node.size):
             if neighbour != engine.node.rank:
-                knock(engine, engine.node.world_ranks[neighbour])
+                subscribe(engine, engine.node.world_ranks[neighbour])
         leave(engine, &caller)
         retake_gil(&caller)
 
@@ -182,7 +181,7 @@ cdef class World:
 
 
 cdef bint has_met_unwinding_pe(Engine* engine) noexcept:
-    """Its notice was sent before its part of the collective, and may have been withdrawn since."""
+    """Its state was sent before its part of the collective, and may have been withdrawn since."""
     cdef Caller caller = python_caller()
     while progress(engine, &caller) and not load_relaxed(&engine.unwinding_peers):
         pass
@@ -216,7 +215,7 @@ cdef Outcome check_read(
 cdef object checksum_error(str text):
     from mpi4py import MPI
 
-    from ompi_py.comm.errors import ChecksumError
+    from ompi_py.binding.errors import ChecksumError
 
     return ChecksumError(MPI.ERR_OTHER, text)
 

@@ -3,7 +3,7 @@ from typing import final
 from mpi4py import MPI
 
 from ompi_py.coll.coll import Collectives
-from ompi_py.pml.assembly import Pml
+from ompi_py.pml.create import Pml
 
 @final
 class NativeCollectives(Collectives):

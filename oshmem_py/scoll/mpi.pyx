@@ -7,34 +7,28 @@ peers' puts, gets and atomics at any thread level.
 from libc.stdint cimport uintptr_t
 cimport cython
 
-from ompi_py.coll.coll cimport Collectives, Operation
+from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, Collectives, Operation
+from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport Element, Operator, Reduction
-from ompi_py.pml.assembly cimport Pml
-from ompi_py.pml.needs cimport A_NATIVE_REQUEST, Needs, add_peer
+from ompi_py.pml.create cimport Pml
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
+from ompi_py.pml.wait_reasons cimport A_NATIVE_REQUEST, WaitReasons, add_peer
 from ompi_py.system.caller cimport OK, TRANSPORT_FAILED, Caller, Outcome, drop_gil
-from ompi_py.system.interpreter cimport halt_if_python_is_ending
 from ompi_py.system.libmpi cimport MpiRequest, mpi_test
 from oshmem_py.scoll.scans cimport gather_and_fold
 
 from mpi4py import MPI
+
+from ompi_py.kernels.elements import ELEMENT_TYPES, OPERATOR_NAMES
 
 
 cdef enum:
     PIECE = 1 << 30  # MPI counts may be ints.
 
 
-cdef enum Kind:
-    BARRIER
-    BROADCAST
-    ALLREDUCE
-    ALLGATHER
-    ALLTOALL
-
-
-cdef struct Call:
-    Kind kind
+cdef struct NativeCall:
+    Operation kind
     char* data
     size_t size
     int root
@@ -47,17 +41,8 @@ cdef struct Call:
     int error
 
 
-# In the order of Element and of Operator.
-cdef tuple DATATYPES = (
-    MPI.INT8_T, MPI.INT16_T, MPI.INT32_T, MPI.INT64_T, MPI.UINT8_T, MPI.UINT16_T, MPI.UINT32_T, MPI.UINT64_T,
-    MPI.FLOAT, MPI.DOUBLE, MPI.LONG_DOUBLE,
-    MPI.C_FLOAT_COMPLEX, MPI.C_DOUBLE_COMPLEX, MPI.C_LONG_DOUBLE_COMPLEX,
-)
-cdef tuple OPERATORS = (MPI.SUM, MPI.PROD, MPI.MAX, MPI.MIN, MPI.BAND, MPI.BOR, MPI.BXOR)
-
-
-cdef inline Call call_for(Kind kind, char* data, size_t size) noexcept nogil:
-    return Call(kind, data, size, 0, NULL, NULL, NULL, 0, NULL, False, 0)
+cdef inline NativeCall call_for(Operation kind, char* data, size_t size) noexcept nogil:
+    return NativeCall(kind, data, size, 0, NULL, NULL, NULL, 0, NULL, False, 0)
 
 
 cdef inline bint mpi_agrees_with_numpy(const Reduction* reduction) noexcept nogil:
@@ -72,12 +57,12 @@ cdef inline bint mpi_agrees_with_numpy(const Reduction* reduction) noexcept nogi
     return reduction.item_size >= 4 or reduction.op >= Operator.BIT_AND
 
 
-cdef void explain_call(void* unused, Needs* needs) noexcept nogil:
-    add_peer(needs, A_NATIVE_REQUEST, -1)
+cdef void explain_call(void* unused, WaitReasons* reasons) noexcept nogil:
+    add_peer(reasons, A_NATIVE_REQUEST, -1)
 
 
 cdef bint call_is_over(void* subject) noexcept nogil:
-    cdef Call* call = <Call*>subject
+    cdef NativeCall* call = <NativeCall*>subject
     if not call.is_done and not call.error:
         call.error = mpi_test(call.request, &call.is_done)
     return call.is_done or call.error
@@ -92,7 +77,7 @@ cdef class NativeCollectives(Collectives):
         Collectives.__init__(self, pml, comm.Get_rank(), comm.Get_size())
         self.comm = comm
 
-    cdef begin_alltoall(self, const Call* call):
+    cdef begin_alltoall(self, const NativeCall* call):
         part = MPI.BYTE.Create_contiguous(call.size)
         spaced = part.Create_resized(0, call.block).Commit()
         cdef size_t span = (self.size - 1) * call.block + call.size
@@ -104,7 +89,7 @@ cdef class NativeCollectives(Collectives):
             spaced.Free()
             part.Free()
 
-    cdef begin(self, const Call* call):
+    cdef begin(self, const NativeCall* call):
         if call.kind == ALLTOALL:
             return self.begin_alltoall(call)
         if call.kind == BARRIER:
@@ -113,20 +98,21 @@ cdef class NativeCollectives(Collectives):
         if call.kind == BROADCAST:
             return self.comm.Ibcast([memory, MPI.BYTE], call.root)
         if call.kind == ALLREDUCE:
-            operands = [memory, DATATYPES[<int>call.reduction.element]]
-            return self.comm.Iallreduce(MPI.IN_PLACE, operands, OPERATORS[<int>call.reduction.op])
+            operands = [memory, getattr(MPI, ELEMENT_TYPES[call.reduction.element][3])]
+            op = getattr(MPI, OPERATOR_NAMES[call.reduction.op])
+            return self.comm.Iallreduce(MPI.IN_PLACE, operands, op)
         starts = [call.offsets[member] for member in range(self.size)]
         sizes = [call.offsets[member + 1] - call.offsets[member] for member in range(self.size)]
         return self.comm.Iallgatherv(MPI.IN_PLACE, [memory, sizes, starts, MPI.BYTE])
 
-    cdef void start(self, Call* call) noexcept with gil:
+    cdef void start(self, NativeCall* call) noexcept with gil:
         try:
             self.request = self.begin(call)
             call.request = <MpiRequest*><uintptr_t>MPI._addressof(self.request)
         except Exception as error:
             call.error = error.Get_error_code() if isinstance(error, MPI.Exception) else MPI.ERR_OTHER
 
-    cdef Outcome run(self, Caller* caller, Call call) noexcept nogil:
+    cdef Outcome run(self, Caller* caller, NativeCall call) noexcept nogil:
         drop_gil(caller)
         halt_if_python_is_ending()
         self.start(&call)
@@ -138,7 +124,7 @@ cdef class NativeCollectives(Collectives):
             return TRANSPORT_FAILED
         return outcome
 
-    cdef Outcome run_in_pieces(self, Caller* caller, Call call) noexcept nogil:
+    cdef Outcome run_in_pieces(self, Caller* caller, NativeCall call) noexcept nogil:
         cdef size_t left = call.size
         cdef Outcome outcome
         while True:
@@ -155,14 +141,14 @@ cdef class NativeCollectives(Collectives):
         return self.run(caller, call_for(BARRIER, NULL, 0))
 
     cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
-        cdef Call call = call_for(BROADCAST, data, size)
+        cdef NativeCall call = call_for(BROADCAST, data, size)
         call.root = root
         return self.run_in_pieces(caller, call)
 
     cdef Outcome allreduce(
         self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
     ) noexcept nogil:
-        cdef Call call = call_for(ALLREDUCE, target, size)
+        cdef NativeCall call = call_for(ALLREDUCE, target, size)
         if not mpi_agrees_with_numpy(reduction):
             return gather_and_fold(
                 self, caller, source, target, size, reduction, Operation.ALLREDUCE, self.size
@@ -174,13 +160,13 @@ cdef class NativeCollectives(Collectives):
     cdef Outcome alltoall(
         self, Caller* caller, const char* source, char* target, size_t block
     ) noexcept nogil:
-        cdef Call call = call_for(ALLTOALL, target, block)
+        cdef NativeCall call = call_for(ALLTOALL, target, block)
         call.source = source
         call.block = block
         return self.run_in_pieces(caller, call) if block else self.barrier(caller)
 
     cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
-        cdef Call call = call_for(ALLGATHER, target, offsets[self.size])
+        cdef NativeCall call = call_for(ALLGATHER, target, offsets[self.size])
         cdef Outcome outcome = OK
         cdef int member
         call.offsets = offsets

@@ -6,8 +6,8 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, memset
 
-from ompi_py.coll.coll cimport THIS_CALL, Intent, out_of_step
-from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation, conclude, enter, keep_own, purpose_of
+from ompi_py.coll.coll cimport EXSCAN, SCAN, THIS_CALL, Collectives, Operation, Signature, conclude, enter
+from ompi_py.coll.coll cimport keep_own, out_of_step, purpose_of
 from ompi_py.coll.p2p cimport PIECE, MessageCollectives
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.kernels.elements cimport Reduction, combine
@@ -19,24 +19,24 @@ cdef enum:
     GATHERED_PIECE = 32 << 10  # Per member.
 
 
-cdef inline Outcome gather_with_intent(
-    Collectives group, Caller* caller, Intent intent, const char* source, size_t size, char* parts
+cdef inline Outcome gather_with_signature(
+    Collectives group, Caller* caller, Signature signature, const char* source, size_t size, char* parts
 ) noexcept nogil:
-    """Fill `parts` with each member's Intent and then its data. OUT_OF_STEP on all if any two differ.
+    """Fill `parts` with each member's Signature and then its data. OUT_OF_STEP on all if any two differ.
 
     The pieces that an operation goes in would not show that.
     """
-    cdef Intent theirs
-    cdef size_t member, members = group.size, stride = sizeof(Intent) + size
+    cdef Signature theirs
+    cdef size_t member, members = group.size, stride = sizeof(Signature) + size
     for member in range(members + 1):
         group.even_offsets[member] = member * stride
-    memcpy(parts + group.rank * stride, &intent, sizeof(Intent))
-    copy_bytes(parts + group.rank * stride + sizeof(Intent), source, size)
+    memcpy(parts + group.rank * stride, &signature, sizeof(Signature))
+    copy_bytes(parts + group.rank * stride + sizeof(Signature), source, size)
     cdef Outcome outcome = group.allgather(caller, parts, group.even_offsets)
     for member in range(members if outcome == OK else 0):
-        memcpy(&theirs, parts + member * stride, sizeof(Intent))
-        if memcmp(&theirs, &intent, sizeof(Intent)):
-            return out_of_step(THIS_CALL, -1, intent, theirs)
+        memcpy(&theirs, parts + member * stride, sizeof(Signature))
+        if memcmp(&theirs, &signature, sizeof(Signature)):
+            return out_of_step(THIS_CALL, -1, signature, theirs)
     return outcome
 
 
@@ -53,21 +53,21 @@ cdef inline Outcome gather_and_fold(
 ) noexcept nogil:
     """Combine the data of the first `terms` members, from left to right. The caller has claimed the group."""
     cdef size_t count = min(size, <size_t>GATHERED_PIECE), done = 0
-    cdef char* parts = <char*>malloc((sizeof(Intent) + count) * group.size)
+    cdef char* parts = <char*>malloc((sizeof(Signature) + count) * group.size)
     if parts == NULL:
         return NO_MEMORY
-    cdef char* result = parts + sizeof(Intent)
-    cdef Intent intent = Intent(purpose_of(operation, 0, reduction), size)
+    cdef char* result = parts + sizeof(Signature)
+    cdef Signature signature = Signature(purpose_of(operation, 0, reduction), size)
     cdef Outcome outcome
     cdef int member
     while True:
-        outcome = gather_with_intent(group, caller, intent, source + done, count, parts)
+        outcome = gather_with_signature(group, caller, signature, source + done, count, parts)
         if outcome != OK:
             return discard(group, parts, outcome)
         if terms == 0:
             memset(result, 0, count)
         for member in range(1, terms):
-            combine(reduction, result, result, result + member * (sizeof(Intent) + count), count)
+            combine(reduction, result, result, result + member * (sizeof(Signature) + count), count)
         copy_bytes(target + done, result, count)
         done += count
         count = min(size - done, count)
@@ -76,7 +76,7 @@ cdef inline Outcome gather_and_fold(
 
 
 cdef inline Operation scan_operation(bint is_inclusive) noexcept nogil:
-    return <Operation>(<int>OPERATIONS + is_inclusive)
+    return SCAN if is_inclusive else EXSCAN
 
 
 cdef inline Outcome scan_piece(

@@ -14,14 +14,14 @@ from mpi4py import MPI
 from ompi_py.coll.coll import Collectives
 from ompi_py.coll.group import Group
 from ompi_py.coll.p2p import MessageCollectives
-from ompi_py.coll.shm import DESK_SIZE
+from ompi_py.coll.shm import RANK_AREA_SIZE
 from ompi_py.mca.selection import choose
 from ompi_py.runtime.startup import Runtime
 
 from .mpi import NativeCollectives
 
-SYNC_AREA_SIZE = 2 * DESK_SIZE
-"""What scoll needs of each PE's private area: a desk for each predefined team."""
+SYNC_AREA_SIZE = 2 * RANK_AREA_SIZE
+"""What scoll needs of each PE's private area: a rank area for each predefined team."""
 
 
 class Modules(NamedTuple):
@@ -42,7 +42,7 @@ def _accepts(runtime: Runtime, group: Group) -> dict[str, bool]:
 
 
 def select(
-    runtime: Runtime, group: Group, comm: MPI.Intracomm, with_board: Callable[[], Collectives]
+    runtime: Runtime, group: Group, comm: MPI.Intracomm, with_segment: Callable[[], Collectives]
 ) -> Modules:
     """Collective over the group, whose native communicator is `comm`."""
     if len(group.world_ranks) == 1:
@@ -53,6 +53,6 @@ def select(
         private = comm.Dup()
         return Modules(NativeCollectives(group.pml, private), comm=private)
     if component == "shm" and len(group.nodes) == 1:
-        return Modules(with_board())
+        return Modules(with_segment())
     scans = MessageCollectives(group.pml, group.rank, group.world_ranks, group.context)
-    return Modules(with_board() if component == "shm" else group.by_messages(), scans)
+    return Modules(with_segment() if component == "shm" else group.by_messages(), scans)

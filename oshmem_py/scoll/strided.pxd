@@ -2,10 +2,9 @@
 
 from libc.stdlib cimport malloc
 
-from ompi_py.coll.coll cimport ALLTOALL, Collectives, Intent, conclude, enter
-from ompi_py.coll.coll cimport alltoall as plain_alltoall
+from ompi_py.coll.coll cimport ALLTOALL, Collectives, Signature, alltoall as plain_alltoall, conclude, enter
 from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
-from oshmem_py.scoll.scans cimport discard, gather_with_intent
+from oshmem_py.scoll.scans cimport discard, gather_with_signature
 from oshmem_py.spml.runs cimport Runs, pack, unpack
 
 
@@ -29,7 +28,7 @@ cdef inline Outcome alltoall_runs(
     if staged == NULL:
         return conclude(group, NO_MEMORY)
     if piece == most:
-        outcome = gather_with_intent(group, caller, Intent(ALLTOALL, block), source, 0, staged)
+        outcome = gather_with_signature(group, caller, Signature(ALLTOALL, block), source, 0, staged)
     while piece and outcome == OK:
         for member in range(group.size):
             pack(staged + member * piece, source, runs.size, runs.source_stride, member * block + done, piece)

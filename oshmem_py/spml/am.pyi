@@ -1,6 +1,6 @@
 from typing import final
 
-from ompi_py.pml.assembly import Pml
+from ompi_py.pml.create import Pml
 
 from ..memheap.blocks import Region
 

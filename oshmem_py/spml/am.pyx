@@ -10,57 +10,58 @@ from libc.stdlib cimport calloc, free, realloc
 cimport cython
 
 from ompi_py.channel.vc cimport VC
-from ompi_py.pml.assembly cimport Pml
+from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave, new_request, unless_done
 from ompi_py.pml.matching cimport Key
-from ompi_py.pml.needs cimport AN_ANSWER, Needs, add_peer
-from ompi_py.pml.ob1 cimport GOES_ON, Receipt, Transfer, exchange, give_up, note_fate, settle, start_receive
+from ompi_py.pml.ob1 cimport GOES_ON, Status, Transfer, exchange, give_up, note_fate, start_receive
+from ompi_py.pml.ob1 cimport wait_and_free
 from ompi_py.pml.progress cimport ANY_PEER, wait_until
 from ompi_py.pml.sending cimport begin_active
+from ompi_py.pml.wait_reasons cimport AN_ANSWER, WaitReasons, add_peer
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed
-from ompi_py.system.caller cimport PYTHON_RAISED
-from ompi_py.system.caller cimport NO_MEMORY, OK, REFUSED_BY_TARGET, lock, python_caller, retake_gil, unlock
+from ompi_py.system.caller cimport NO_MEMORY, OK, PYTHON_RAISED, REFUSED_BY_TARGET, lock, python_caller
+from ompi_py.system.caller cimport retake_gil, unlock
 from oshmem_py.memheap.blocks cimport Region
-from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, Window
+from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, ExposedRegion
 from oshmem_py.spml.am_protocol cimport fresh_tag, header_for
 from oshmem_py.spml.am_target cimport handle
 from oshmem_py.spml.answers cimport close_epoch, expect_answer, is_over
 
 
 cdef struct Quieting:
-    Messenger* messenger
+    AmState* am_state
     uint32_t epoch
 
 
-cdef struct Landing:
+cdef struct LongPutWait:
     const uint32_t* count
     uint32_t before
 
 
 cdef bint has_landed(void* subject) noexcept nogil:
-    cdef Landing* landing = <Landing*>subject
-    return load_acquire(landing.count) != landing.before
+    cdef LongPutWait* put_wait = <LongPutWait*>subject
+    return load_acquire(put_wait.count) != put_wait.before
 
 
-cdef void explain_answers(void* unused, Needs* needs) noexcept nogil:
-    add_peer(needs, AN_ANSWER, -1)
+cdef void explain_answers(void* unused, WaitReasons* reasons) noexcept nogil:
+    add_peer(reasons, AN_ANSWER, -1)
 
 
-cdef Outcome await_turn(Messenger* messenger, Caller* caller, int pe) noexcept nogil:
+cdef Outcome await_turn(AmState* am_state, Caller* caller, int pe) noexcept nogil:
     """Every operation begins with this, so that none overtakes a long put that did not block."""
-    cdef Landing landing = Landing(&messenger.landings[pe], load_acquire(&messenger.landings[pe]))
-    if landing.before & 1:
-        return wait_until(messenger.engine, caller, has_landed, explain_answers, &landing, ANY_PEER, NULL)
-    return <Outcome>load_relaxed(&messenger.engine.failure)
+    cdef LongPutWait put_wait = LongPutWait(&am_state.landings[pe], load_acquire(&am_state.landings[pe]))
+    if put_wait.before & 1:
+        return wait_until(am_state.engine, caller, has_landed, explain_answers, &put_wait, ANY_PEER, NULL)
+    return <Outcome>load_relaxed(&am_state.engine.failure)
 
 
-cdef Outcome tell(
-    Messenger* messenger, Caller* caller, int pe, int verb, const Header* header,
+cdef Outcome send_active(
+    AmState* am_state, Caller* caller, int pe, int verb, const Header* header,
     const char* data, size_t size
 ) noexcept nogil:
     """Send an active message. One that expects no reply is left for `quiet` to confirm."""
-    cdef Engine* engine = messenger.engine
-    cdef Outcome outcome = await_turn(messenger, caller, pe)
+    cdef Engine* engine = am_state.engine
+    cdef Outcome outcome = await_turn(am_state, caller, pe)
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
@@ -71,115 +72,115 @@ cdef Outcome tell(
     else:
         begin_active(engine, request, vc, verb, header, data, size)
         request = unless_done(engine, request)
-        if header.reply_tag == NO_REPLY and not messenger.flags[pe] & UNFLUSHED:
-            messenger.flags[pe] |= UNFLUSHED
-            messenger.unflushed[messenger.unflushed_count] = pe
-            messenger.unflushed_count += 1
-            store_relaxed(&messenger.needs_quiet, True)
+        if header.reply_tag == NO_REPLY and not am_state.flags[pe] & UNFLUSHED:
+            am_state.flags[pe] |= UNFLUSHED
+            am_state.unflushed[am_state.unflushed_count] = pe
+            am_state.unflushed_count += 1
+            store_relaxed(&am_state.needs_quiet, True)
     leave(engine, caller)
-    return settle(engine, caller, request, NULL) if outcome == OK else outcome
+    return wait_and_free(engine, caller, request, NULL) if outcome == OK else outcome
 
 
-cdef Outcome converse(
-    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, Transfer* data,
+cdef Outcome request_reply(
+    AmState* am_state, Caller* caller, int pe, int verb, Header* header, Transfer* data,
     char* reply, size_t size
 ) noexcept nogil:
-    cdef Engine* engine = messenger.engine
-    header.reply_tag = fresh_tag(messenger)
-    cdef Transfer incoming = Transfer(Key(messenger.context, pe, header.reply_tag), pe, reply, size)
+    cdef Engine* engine = am_state.engine
+    header.reply_tag = fresh_tag(am_state)
+    cdef Transfer incoming = Transfer(Key(am_state.context, pe, header.reply_tag), pe, reply, size)
     cdef Request* receiving = NULL
-    cdef Receipt receipt
+    cdef Status status
     cdef Outcome outcome = start_receive(engine, caller, &incoming, True, &receiving)
     if outcome == OK:
-        outcome = tell(messenger, caller, pe, verb, header, NULL, 0)
+        outcome = send_active(am_state, caller, pe, verb, header, NULL, 0)
     cdef bint is_told = outcome == OK
     if outcome == OK and data != NULL:
-        data.key = Key(messenger.context + 1, engine.rank, header.reply_tag)
+        data.key = Key(am_state.context + 1, engine.rank, header.reply_tag)
         outcome = exchange(engine, caller, data, NULL, NULL)
     if outcome == OK:
-        outcome = settle(engine, caller, receiving, &receipt)
+        outcome = wait_and_free(engine, caller, receiving, &status)
     else:
         give_up(engine, caller, receiving)
     if is_told and outcome == PYTHON_RAISED:
         note_fate(GOES_ON)  # Only the reply has been withdrawn.
-    return REFUSED_BY_TARGET if outcome == OK and receipt.length != size else outcome
+    return REFUSED_BY_TARGET if outcome == OK and status.length != size else outcome
 
 
 cdef Outcome ask(
-    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size
+    AmState* am_state, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size
 ) noexcept nogil:
     """Send an active message, and wait for a reply of exactly `size` bytes."""
-    return converse(messenger, caller, pe, verb, header, NULL, reply, size)
+    return request_reply(am_state, caller, pe, verb, header, NULL, reply, size)
 
 
 cdef Outcome put(
-    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size
+    AmState* am_state, Caller* caller, int pe, const Place* target, const char* source, size_t size
 ) noexcept nogil:
     cdef Header header = header_for(target, pe, size, 0)
-    if size <= messenger.engine.limits.eager:
-        return tell(messenger, caller, pe, PUT, &header, source, size)
+    if size <= am_state.engine.limits.eager:
+        return send_active(am_state, caller, pe, PUT, &header, source, size)
     cdef Transfer data = Transfer(Key(0, 0, 0), pe, <char*>source, size)
-    return converse(messenger, caller, pe, LONG_PUT, &header, &data, <char*>&messenger.confirmation, 1)
+    return request_reply(am_state, caller, pe, LONG_PUT, &header, &data, <char*>&am_state.confirmation, 1)
 
 
 cdef Outcome get(
-    Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, size_t size
+    AmState* am_state, Caller* caller, int pe, char* target, const Place* source, size_t size
 ) noexcept nogil:
     cdef Header header = header_for(source, pe, size, 0)
-    return ask(messenger, caller, pe, GET, &header, target, size)
+    return ask(am_state, caller, pe, GET, &header, target, size)
 
 
 cdef bint has_been_quiet(void* subject) noexcept nogil:
     cdef Quieting* quieting = <Quieting*>subject
-    return is_over(quieting.messenger, quieting.epoch)
+    return is_over(quieting.am_state, quieting.epoch)
 
 
-cdef Outcome send_flushes(Messenger* messenger) noexcept nogil:
-    cdef Engine* engine = messenger.engine
+cdef Outcome send_flushes(AmState* am_state) noexcept nogil:
+    cdef Engine* engine = am_state.engine
     cdef Header header = Header(0, NO_REPLY, 0, 0, 0)
     cdef Request* request
     cdef int pe
-    while messenger.unflushed_count:
+    while am_state.unflushed_count:
         request = new_request(engine)
         if request == NULL:
             return engine.requests.failure
-        messenger.unflushed_count -= 1
-        pe = messenger.unflushed[messenger.unflushed_count]
-        messenger.flags[pe] &= ~UNFLUSHED
-        header.comparand = expect_answer(messenger)
+        am_state.unflushed_count -= 1
+        pe = am_state.unflushed[am_state.unflushed_count]
+        am_state.flags[pe] &= ~UNFLUSHED
+        header.comparand = expect_answer(am_state)
         request.on_done = free_request
         begin_active(engine, request, engine.connections[pe], FLUSH, &header, NULL, 0)
     return OK
 
 
-cdef Outcome see_through(Messenger* messenger, Caller* caller, bint flushes) noexcept nogil:
-    cdef Engine* engine = messenger.engine
+cdef Outcome see_through(AmState* am_state, Caller* caller, bint flushes) noexcept nogil:
+    cdef Engine* engine = am_state.engine
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
     if flushes:
-        outcome = send_flushes(messenger)
-    cdef Quieting quieting = Quieting(messenger, close_epoch(messenger))
+        outcome = send_flushes(am_state)
+    cdef Quieting quieting = Quieting(am_state, close_epoch(am_state))
     leave(engine, caller)
     if outcome == OK:
         outcome = wait_until(engine, caller, has_been_quiet, explain_answers, &quieting, ANY_PEER, NULL)
     if outcome == OK:
         lock(&engine.sink.lock, caller)
-        outcome = REFUSED_BY_TARGET if messenger.was_refused else OK
-        messenger.was_refused = False
+        outcome = REFUSED_BY_TARGET if am_state.was_refused else OK
+        am_state.was_refused = False
         unlock(&engine.sink.lock)
     return outcome
 
 
-cdef Outcome await_answers(Messenger* messenger, Caller* caller) noexcept nogil:
+cdef Outcome await_answers(AmState* am_state, Caller* caller) noexcept nogil:
     """Wait for the replies to the operations that did not block."""
-    return see_through(messenger, caller, False)
+    return see_through(am_state, caller, False)
 
 
-cdef Outcome quiet(Messenger* messenger, Caller* caller) noexcept nogil:
+cdef Outcome quiet(AmState* am_state, Caller* caller) noexcept nogil:
     """The same, and until the targets have applied all that was sent. Another thread's flush may serve."""
-    return see_through(messenger, caller, True)
+    return see_through(am_state, caller, True)
 
 
 @cython.final
@@ -190,54 +191,54 @@ cdef class ActiveMessages:
     """
 
     def __cinit__(self, Pml pml not None, uint64_t context):
-        cdef Messenger* messenger = <Messenger*>calloc(1, sizeof(Messenger))
+        cdef AmState* am_state = <AmState*>calloc(1, sizeof(AmState))
         cdef uint8_t* flags = <uint8_t*>calloc(pml.engine.size, sizeof(uint8_t))
         cdef int* unflushed = <int*>calloc(pml.engine.size, sizeof(int))
         cdef uint32_t* landings = <uint32_t*>calloc(pml.engine.size, sizeof(uint32_t))
-        if messenger == NULL or flags == NULL or unflushed == NULL or landings == NULL:
-            free(messenger)
+        if am_state == NULL or flags == NULL or unflushed == NULL or landings == NULL:
+            free(am_state)
             free(flags)
             free(unflushed)
             free(landings)
             raise MemoryError
-        messenger.engine = pml.engine
-        messenger.context = context
-        messenger.flags = flags
-        messenger.unflushed = unflushed
-        messenger.landings = landings
-        self.messenger = messenger
+        am_state.engine = pml.engine
+        am_state.context = context
+        am_state.flags = flags
+        am_state.unflushed = unflushed
+        am_state.landings = landings
+        self.am_state = am_state
         self.regions = []
         Py_INCREF(self)
 
     def expose(self, Region region not None) -> None:
         """Let peers reach a region by its key. Regions come in the order of their keys."""
-        cdef Messenger* messenger = self.messenger
-        cdef Engine* engine = messenger.engine
+        cdef AmState* am_state = self.am_state
+        cdef Engine* engine = am_state.engine
         cdef Caller caller = python_caller()
-        cdef Window window = Window(region.base, region.size, region.keys[engine.rank])
+        cdef ExposedRegion exposed = ExposedRegion(region.base, region.size, region.keys[engine.rank])
         self.regions.append(region)
         lock(&engine.sink.lock, &caller)
-        cdef Window* windows = <Window*>realloc(
-            messenger.windows, (messenger.window_count + 1) * sizeof(Window)
+        cdef ExposedRegion* exposed_regions = <ExposedRegion*>realloc(
+            am_state.exposed_regions, (am_state.exposed_count + 1) * sizeof(ExposedRegion)
         )
-        if windows != NULL:
-            messenger.windows = windows
-            windows[messenger.window_count] = window
-            messenger.window_count += 1
-            engine.active_state = messenger
-            engine.active_context = messenger.context
+        if exposed_regions != NULL:
+            am_state.exposed_regions = exposed_regions
+            exposed_regions[am_state.exposed_count] = exposed
+            am_state.exposed_count += 1
+            engine.active_state = am_state
+            engine.active_context = am_state.context
             engine.active_handler = handle
         unlock(&engine.sink.lock)
         retake_gil(&caller)
-        if windows == NULL:
+        if exposed_regions == NULL:
             raise MemoryError
 
     def close(self) -> None:
         """Every PE has finished all its operations. Refuse any more, and let go of the regions."""
-        cdef Engine* engine = self.messenger.engine
+        cdef Engine* engine = self.am_state.engine
         cdef Caller caller = python_caller()
         lock(&engine.sink.lock, &caller)
-        self.messenger.window_count = 0
+        self.am_state.exposed_count = 0
         cdef bint is_idle = engine.requests.in_use == 0
         unlock(&engine.sink.lock)
         retake_gil(&caller)

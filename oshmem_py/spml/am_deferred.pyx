@@ -12,7 +12,7 @@ from ompi_py.channel.waiting cimport wake
 from ompi_py.pml.engine cimport Continuation, Engine, Request, connection, free_request, leave, new_request
 from ompi_py.pml.engine cimport unless_done
 from ompi_py.pml.matching cimport Key
-from ompi_py.pml.ob1 cimport settle
+from ompi_py.pml.ob1 cimport wait_and_free
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_active, begin_send
 from ompi_py.system.atomics cimport load_relaxed, store_release
@@ -29,17 +29,17 @@ cdef enum:
     PIECES_AHEAD = 64
 
 
-cdef struct Errand:
+cdef struct ReplyAction:
     # What to do with a reply. It is kept in the request's header.
-    char* destination  # For a long put: the request that is to send its sequel, or NULL.
+    char* destination  # For a long put: the request that is to send its trailing atomic, or NULL.
     uint64_t stride
     uint32_t run
     uint32_t epoch
     uint64_t word  # Where a reply of one word lands.
 
 
-cdef inline Errand* errand_of(Request* request) noexcept nogil:
-    return <Errand*>request.header
+cdef inline ReplyAction* action_of(Request* request) noexcept nogil:
+    return <ReplyAction*>request.header
 
 
 cdef inline bint was_served(const Request* request) noexcept nogil:
@@ -47,34 +47,34 @@ cdef inline bint was_served(const Request* request) noexcept nogil:
 
 
 cdef void count_answer(Engine* engine, Request* request) noexcept nogil:
-    cdef Messenger* messenger = <Messenger*>request.keepsake
-    messenger.was_refused |= not was_served(request)
-    note_answer(messenger, errand_of(request).epoch)
+    cdef AmState* am_state = <AmState*>request.continuation_state
+    am_state.was_refused |= not was_served(request)
+    note_answer(am_state, action_of(request).epoch)
     free_request(engine, request)
 
 
 cdef void deposit_word(Engine* engine, Request* request) noexcept nogil:
-    cdef Errand* errand = errand_of(request)
+    cdef ReplyAction* action = action_of(request)
     if was_served(request):
-        store_bits(errand.destination, errand.word, errand.run)
+        store_bits(action.destination, action.word, action.run)
     count_answer(engine, request)
 
 
 cdef void deposit_runs(Engine* engine, Request* request) noexcept nogil:
-    cdef Errand* errand = errand_of(request)
+    cdef ReplyAction* action = action_of(request)
     if was_served(request):
-        unpack(errand.destination, request.data, errand.run, errand.stride, 0, request.size)
+        unpack(action.destination, request.data, action.run, action.stride, 0, request.size)
     free(request.data)
     count_answer(engine, request)
 
 
 cdef void note_landing(Engine* engine, Request* request) noexcept nogil:
-    cdef uint32_t* landings = &(<Messenger*>request.keepsake).landings[request.entry.key.source]
-    cdef Request* sequel = <Request*>errand_of(request).destination
+    cdef uint32_t* landings = &(<AmState*>request.continuation_state).landings[request.entry.key.source]
+    cdef Request* trailing = <Request*>action_of(request).destination
     cdef Header header
-    if sequel != NULL:
-        header = (<Header*>sequel.header)[0]
-        begin_active(engine, sequel, sequel.vc, sequel.entry.key.tag, &header, NULL, 0)
+    if trailing != NULL:
+        header = (<Header*>trailing.header)[0]
+        begin_active(engine, trailing, trailing.vc, trailing.entry.key.tag, &header, NULL, 0)
     store_release(landings, landings[0] + 1)
     wake(&engine.mailbox.sleepers)
     count_answer(engine, request)
@@ -88,11 +88,11 @@ cdef void unlock_without(Engine* engine, Request** requests, int count) noexcept
 
 
 cdef Outcome lock_with_requests(
-    Messenger* messenger, Caller* caller, int pe, Request** requests, int count
+    AmState* am_state, Caller* caller, int pe, Request** requests, int count
 ) noexcept nogil:
     """Take the engine's lock and all the requests, each with the PE's VC; or fail with none of that."""
-    cdef Engine* engine = messenger.engine
-    cdef Outcome outcome = am.await_turn(messenger, caller, pe)
+    cdef Engine* engine = am_state.engine
+    cdef Outcome outcome = am.await_turn(am_state, caller, pe)
     cdef int taken = 0
     if outcome != OK:
         return outcome
@@ -112,117 +112,119 @@ cdef Outcome lock_with_requests(
 
 
 cdef inline void entrust(
-    Messenger* messenger, Request* request, Continuation on_done, Errand errand
+    AmState* am_state, Request* request, Continuation on_done, ReplyAction action
 ) noexcept nogil:
-    errand.epoch = expect_answer(messenger)
-    errand_of(request)[0] = errand
-    request.keepsake = messenger
+    action.epoch = expect_answer(am_state)
+    action_of(request)[0] = action
+    request.continuation_state = am_state
     request.on_done = on_done
 
 
 cdef inline void expect_reply(
-    Messenger* messenger, Request* request, Header* header, char* reply, size_t size
+    AmState* am_state, Request* request, Header* header, char* reply, size_t size
 ) noexcept nogil:
-    header.reply_tag = fresh_tag(messenger)
-    cdef Key key = Key(messenger.context, request.vc.rank, header.reply_tag)
-    begin_receive(messenger.engine, request, &key, reply, size)
+    header.reply_tag = fresh_tag(am_state)
+    cdef Key key = Key(am_state.context, request.vc.rank, header.reply_tag)
+    begin_receive(am_state.engine, request, &key, reply, size)
 
 
 cdef Outcome send_for(
-    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size,
-    Continuation on_done, Errand errand
+    AmState* am_state, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size,
+    Continuation on_done, ReplyAction action
 ) noexcept nogil:
-    """Ask for `size` bytes, into the errand's word if `reply` is NULL. Waits only for room to ask."""
-    cdef Engine* engine = messenger.engine
+    """Ask for `size` bytes, into the action's word if `reply` is NULL. Waits only for room to ask."""
+    cdef Engine* engine = am_state.engine
     cdef Request* requests[2]
-    cdef Outcome outcome = lock_with_requests(messenger, caller, pe, requests, 2)
+    cdef Outcome outcome = lock_with_requests(am_state, caller, pe, requests, 2)
     if outcome != OK:
         if on_done == deposit_runs:
             free(reply)
         return outcome
     cdef Request* asking = requests[0]
     cdef Request* receiving = requests[1]
-    entrust(messenger, receiving, on_done, errand)
-    expect_reply(messenger, receiving, header, reply if reply else <char*>&errand_of(receiving).word, size)
+    entrust(am_state, receiving, on_done, action)
+    expect_reply(am_state, receiving, header, reply if reply else <char*>&action_of(receiving).word, size)
     begin_active(engine, asking, asking.vc, verb, header, NULL, 0)
     asking = unless_done(engine, asking)
     leave(engine, caller)
-    return settle(engine, caller, asking, NULL)
+    return wait_and_free(engine, caller, asking, NULL)
 
 
-cdef inline Errand nothing_more() noexcept nogil:
-    return Errand(NULL, 0, 0, 0, 0)
+cdef inline ReplyAction nothing_more() noexcept nogil:
+    return ReplyAction(NULL, 0, 0, 0, 0)
 
 
 cdef Outcome put_now(
-    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size,
-    const Sequel* sequel
+    AmState* am_state, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    const TrailingAtomic* trailing
 ) noexcept nogil:
-    cdef Outcome outcome = am.put(messenger, caller, pe, target, source, size)
-    if outcome == OK and sequel != NULL:
-        outcome = am.tell(messenger, caller, pe, sequel.verb, &sequel.header, NULL, 0)
+    cdef Outcome outcome = am.put(am_state, caller, pe, target, source, size)
+    if outcome == OK and trailing != NULL:
+        outcome = am.send_active(am_state, caller, pe, trailing.verb, &trailing.header, NULL, 0)
     return outcome
 
 
-cdef void hold_back(Messenger* messenger, Sequel* sequel, Request* asking, Request* receiving) noexcept nogil:
+cdef void hold_back(
+    AmState* am_state, TrailingAtomic* trailing, Request* asking, Request* receiving
+) noexcept nogil:
     """Prepare `asking` for `note_landing`. A flush may overtake it, so a quiet needs its reply."""
-    entrust(messenger, receiving, count_answer, nothing_more())
-    expect_reply(messenger, receiving, &sequel.header, <char*>&errand_of(receiving).word, sizeof(uint64_t))
-    (<Header*>asking.header)[0] = sequel.header
-    asking.entry.key.tag = sequel.verb
+    entrust(am_state, receiving, count_answer, nothing_more())
+    expect_reply(am_state, receiving, &trailing.header, <char*>&action_of(receiving).word, sizeof(uint64_t))
+    (<Header*>asking.header)[0] = trailing.header
+    asking.entry.key.tag = trailing.verb
     asking.on_done = free_request
 
 
 cdef Outcome put_nbi(
-    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, size_t size,
-    Sequel* sequel
+    AmState* am_state, Caller* caller, int pe, const Place* target, const char* source, size_t size,
+    TrailingAtomic* trailing
 ) noexcept nogil:
-    """A long put goes on by itself. Its sequel, and the next operation on the PE, wait for it to land."""
-    cdef Engine* engine = messenger.engine
+    """A long put goes on by itself. Its trailing atomic, and the next operation on the PE, wait for it."""
+    cdef Engine* engine = am_state.engine
     cdef Request* requests[5]
-    cdef int count = 3 if sequel == NULL else 5
+    cdef int count = 3 if trailing == NULL else 5
     if size <= engine.limits.eager:
-        return put_now(messenger, caller, pe, target, source, size, sequel)
-    cdef Outcome outcome = lock_with_requests(messenger, caller, pe, requests, count)
+        return put_now(am_state, caller, pe, target, source, size, trailing)
+    cdef Outcome outcome = lock_with_requests(am_state, caller, pe, requests, count)
     if outcome != OK:
         return outcome
-    if messenger.landings[pe] & 1:  # Another thread has just started one.
+    if am_state.landings[pe] & 1:  # Another thread has just started one.
         unlock_without(engine, requests, count)
-        return put_now(messenger, caller, pe, target, source, size, sequel)
+        return put_now(am_state, caller, pe, target, source, size, trailing)
 
     cdef Request* asking = requests[0]
     cdef Request* sending = requests[1]
     cdef Request* receiving = requests[2]
     cdef Header header = header_for(target, pe, size, 0)
-    cdef Errand errand = nothing_more()
-    if sequel != NULL:
-        hold_back(messenger, sequel, requests[3], requests[4])
-        errand.destination = <char*>requests[3]
-    store_release(&messenger.landings[pe], messenger.landings[pe] + 1)
-    entrust(messenger, receiving, note_landing, errand)
-    expect_reply(messenger, receiving, &header, <char*>&errand_of(receiving).word, 1)
+    cdef ReplyAction action = nothing_more()
+    if trailing != NULL:
+        hold_back(am_state, trailing, requests[3], requests[4])
+        action.destination = <char*>requests[3]
+    store_release(&am_state.landings[pe], am_state.landings[pe] + 1)
+    entrust(am_state, receiving, note_landing, action)
+    expect_reply(am_state, receiving, &header, <char*>&action_of(receiving).word, 1)
     asking.on_done = free_request
     begin_active(engine, asking, asking.vc, LONG_PUT, &header, NULL, 0)
-    cdef Key key = Key(messenger.context + 1, engine.rank, header.reply_tag)
-    entrust(messenger, sending, count_answer, nothing_more())
+    cdef Key key = Key(am_state.context + 1, engine.rank, header.reply_tag)
+    entrust(am_state, sending, count_answer, nothing_more())
     begin_send(engine, sending, sending.vc, &key, source, size)
     leave(engine, caller)
     return OK
 
 
 cdef Outcome get_nbi(
-    Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, size_t size
+    AmState* am_state, Caller* caller, int pe, char* target, const Place* source, size_t size
 ) noexcept nogil:
     cdef Header header = header_for(source, pe, size, 0)
-    return send_for(messenger, caller, pe, GET, &header, target, size, count_answer, nothing_more())
+    return send_for(am_state, caller, pe, GET, &header, target, size, count_answer, nothing_more())
 
 
 cdef Outcome fetch_nbi(
-    Messenger* messenger, Caller* caller, int pe, int verb, Header* header, char* fetched
+    AmState* am_state, Caller* caller, int pe, int verb, Header* header, char* fetched
 ) noexcept nogil:
     """An atomic, whose old value is to go to `fetched`."""
-    cdef Errand errand = Errand(fetched, 0, atomic_width(verb), 0, 0)
-    return send_for(messenger, caller, pe, verb, header, NULL, sizeof(uint64_t), deposit_word, errand)
+    cdef ReplyAction action = ReplyAction(fetched, 0, atomic_width(verb), 0, 0)
+    return send_for(am_state, caller, pe, verb, header, NULL, sizeof(uint64_t), deposit_word, action)
 
 
 cdef inline size_t runs_per_piece(size_t run, size_t remote_stride) noexcept nogil:
@@ -231,7 +233,7 @@ cdef inline size_t runs_per_piece(size_t run, size_t remote_stride) noexcept nog
 
 
 cdef Outcome put_runs(
-    Messenger* messenger, Caller* caller, int pe, const Place* target, const char* source, Runs runs
+    AmState* am_state, Caller* caller, int pe, const Place* target, const char* source, Runs runs
 ) noexcept nogil:
     """The runs go packed, in pieces, and none waits for a reply."""
     cdef size_t most = min(runs_per_piece(runs.size, runs.target_stride), runs.count), done = 0
@@ -247,37 +249,37 @@ cdef Outcome put_runs(
         if must_pack:
             pack(packed, source, runs.size, runs.source_stride, 0, header.operand)
             piece = packed
-        outcome = am.tell(messenger, caller, pe, verb, &header, piece, header.operand)
+        outcome = am.send_active(am_state, caller, pe, verb, &header, piece, header.operand)
         header.offset += most * runs.target_stride
         source += most * runs.source_stride
         done += most
-    if outcome == OK or not load_relaxed(&messenger.engine.given_up):  # Else a send may still be reading it.
+    if outcome == OK or not load_relaxed(&am_state.engine.given_up):  # Else a send may still be reading it.
         free(packed)
     return outcome
 
 
 cdef Outcome get_runs_nbi(
-    Messenger* messenger, Caller* caller, int pe, char* target, const Place* source, Runs runs
+    AmState* am_state, Caller* caller, int pe, char* target, const Place* source, Runs runs
 ) noexcept nogil:
     """The target packs the runs, in pieces, of which many are asked for at once. The last are not awaited."""
     cdef size_t most = min(runs_per_piece(runs.size, runs.source_stride), runs.count), done = 0
     cdef Outcome outcome = OK
     cdef Header header = header_for(source, pe, 0, pattern_of(runs.size, runs.source_stride))
     cdef int verb = STRIDED_GET if most > 1 else GET
-    cdef Errand errand = Errand(target, runs.target_stride, runs.size, 0, 0)
+    cdef ReplyAction action = ReplyAction(target, runs.target_stride, runs.size, 0, 0)
     cdef Continuation on_done = count_answer
     cdef char* reply
     if most > 1 and runs.target_stride != runs.size:
         on_done = deposit_runs
     while outcome == OK and done < runs.count:
         header.operand = min(most, runs.count - done) * runs.size
-        reply = <char*>malloc(header.operand) if on_done == deposit_runs else errand.destination
+        reply = <char*>malloc(header.operand) if on_done == deposit_runs else action.destination
         if reply == NULL:
             return NO_MEMORY
-        outcome = send_for(messenger, caller, pe, verb, &header, reply, header.operand, on_done, errand)
+        outcome = send_for(am_state, caller, pe, verb, &header, reply, header.operand, on_done, action)
         header.offset += most * runs.source_stride
-        errand.destination += most * runs.target_stride
+        action.destination += most * runs.target_stride
         done += most
         if outcome == OK and done // most % PIECES_AHEAD == 0:
-            outcome = am.await_answers(messenger, caller)
+            outcome = am.await_answers(am_state, caller)
     return outcome

@@ -53,7 +53,7 @@ cdef struct Update:
     uint64_t operand
 
 
-cdef struct Window:
+cdef struct ExposedRegion:
     # A region of ours, as its key leads to it.
     char* base
     uint64_t size
@@ -69,14 +69,14 @@ cdef enum PeerFlags:
     REFUSED = 2  # We have refused something from this PE, and not told it yet.
 
 
-cdef struct Messenger:
+cdef struct AmState:
     # Guarded by the engine's lock, but for what is read and written atomically.
     Engine* engine
     uint64_t context  # Replies use it, and the data of long puts the next one.
     ApplyAtomic apply_atomic
-    void (*take_exit_notice)(VC* vc, const Header* header) noexcept nogil
-    Window* windows
-    uint32_t window_count
+    void (*take_exit_message)(VC* vc, const Header* header) noexcept nogil
+    ExposedRegion* exposed_regions
+    uint32_t exposed_count
     uint32_t last_tag
     uint8_t* flags  # By PE: PeerFlags.
     int* unflushed  # The PEs flagged UNFLUSHED.
@@ -137,9 +137,9 @@ cdef inline uint64_t load_bits(const void* number, size_t width) noexcept nogil:
     return (<const uint16_t*>number)[0] if width == 2 else (<const uint8_t*>number)[0]
 
 
-cdef inline uint32_t fresh_tag(Messenger* messenger) noexcept nogil:
+cdef inline uint32_t fresh_tag(AmState* am_state) noexcept nogil:
     """Tags are not reused soon, so the late reply to an interrupted call is not taken for another's."""
-    return fetch_add(&messenger.last_tag, 1) % 0x7FFFFFFF + 1
+    return fetch_add(&am_state.last_tag, 1) % 0x7FFFFFFF + 1
 
 
 cdef inline Header header_for(

@@ -16,22 +16,23 @@ from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_active, begin_send
 from ompi_py.system.atomics cimport release_fence
 from ompi_py.system.caller cimport NO_MEMORY, OK
-from oshmem_py.spml.am_protocol cimport FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT, REFUSED
-from oshmem_py.spml.am_protocol cimport BATCH, EXIT, STRIDED_GET, STRIDED_PUT, Header, Messenger, Update
-from oshmem_py.spml.am_protocol cimport UPDATES_AHEAD, Window, atomic_width, prefetch, run_in, stride_in
+from oshmem_py.spml.am_protocol cimport BATCH, EXIT, FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT
+from oshmem_py.spml.am_protocol cimport REFUSED, STRIDED_GET, STRIDED_PUT, UPDATES_AHEAD, AmState
+from oshmem_py.spml.am_protocol cimport ExposedRegion, Header, Update, atomic_width, prefetch, run_in
+from oshmem_py.spml.am_protocol cimport stride_in
 from oshmem_py.spml.answers cimport note_answer
 from oshmem_py.spml.runs cimport Runs, pack, span, unpack
 
 
-cdef char* resolve(const Messenger* messenger, const Header* header, uint64_t size) noexcept nogil:
+cdef char* resolve(const AmState* am_state, const Header* header, uint64_t size) noexcept nogil:
     """The address that the header names, or NULL unless `size` bytes there lie inside a region of ours."""
     cdef uint32_t index = header.key & 0xFFFF
-    if index >= messenger.window_count:
+    if index >= am_state.exposed_count:
         return NULL
-    cdef const Window* window = &messenger.windows[index]
-    if window.key != header.key or header.offset > window.size or size > window.size - header.offset:
+    cdef const ExposedRegion* exposed = &am_state.exposed_regions[index]
+    if exposed.key != header.key or header.offset > exposed.size or size > exposed.size - header.offset:
         return NULL
-    return window.base + header.offset
+    return exposed.base + header.offset
 
 
 cdef uint64_t span_of_runs(const Header* header) noexcept nogil:
@@ -59,19 +60,19 @@ cdef void confirm_long_put(Engine* engine, Request* request) noexcept nogil:
 
 
 cdef void apply_put(
-    Messenger* messenger, VC* vc, int verb, const Header* header, uint64_t offset, const char* data,
+    AmState* am_state, VC* vc, int verb, const Header* header, uint64_t offset, const char* data,
     size_t size
 ) noexcept nogil:
-    cdef char* target = resolve(messenger, header, header.operand if verb == PUT else span_of_runs(header))
+    cdef char* target = resolve(am_state, header, header.operand if verb == PUT else span_of_runs(header))
     if target == NULL or offset > header.operand or size > header.operand - offset:
-        messenger.flags[vc.rank] |= REFUSED
+        am_state.flags[vc.rank] |= REFUSED
         return
     release_fence()  # The origin's fence is free because of this one: a flag never shows before its data.
     if verb == PUT:
         move_bytes(target + offset, data, size)
     else:
         unpack(target, data, run_in(header), stride_in(header), offset, size)
-    wake_memory_watchers(messenger.engine.mailbox)
+    wake_memory_watchers(am_state.engine.mailbox)
 
 
 cdef void free_packed(Engine* engine, Request* request) noexcept nogil:
@@ -80,11 +81,11 @@ cdef void free_packed(Engine* engine, Request* request) noexcept nogil:
 
 
 cdef bint reply_with_runs(
-    Messenger* messenger, VC* vc, const Header* header, Request* request
+    AmState* am_state, VC* vc, const Header* header, Request* request
 ) noexcept nogil:
-    cdef Engine* engine = messenger.engine
-    cdef Key key = Key(messenger.context, engine.rank, header.reply_tag)
-    cdef char* source = resolve(messenger, header, span_of_runs(header))
+    cdef Engine* engine = am_state.engine
+    cdef Key key = Key(am_state.context, engine.rank, header.reply_tag)
+    cdef char* source = resolve(am_state, header, span_of_runs(header))
     cdef char* packed = NULL
     if source != NULL:
         packed = <char*>malloc(header.operand)
@@ -99,28 +100,28 @@ cdef bint reply_with_runs(
 
 
 cdef void apply_atomic(
-    Messenger* messenger, VC* vc, int verb, const Header* header, Request* request
+    AmState* am_state, VC* vc, int verb, const Header* header, Request* request
 ) noexcept nogil:
     """`request` carries the old value back, if the origin wants it."""
     cdef size_t width = atomic_width(verb)
-    cdef char* word = resolve(messenger, header, width) if width == 4 or width == 8 else NULL
+    cdef char* word = resolve(am_state, header, width) if width == 4 or width == 8 else NULL
     cdef bint is_valid = word != NULL and <uintptr_t>word % width == 0
-    cdef uint64_t old = messenger.apply_atomic(verb, word, header) if is_valid else 0
-    wake_memory_watchers(messenger.engine.mailbox)
+    cdef uint64_t old = am_state.apply_atomic(verb, word, header) if is_valid else 0
+    wake_memory_watchers(am_state.engine.mailbox)
     if request != NULL:
         (<uint64_t*>request.header)[0] = old
         reply(
-            messenger.engine, request, vc, messenger.context, header.reply_tag, request.header, 8 * is_valid
+            am_state.engine, request, vc, am_state.context, header.reply_tag, request.header, 8 * is_valid
         )
     elif not is_valid:
-        messenger.flags[vc.rank] |= REFUSED
+        am_state.flags[vc.rank] |= REFUSED
 
 
-cdef bint apply_batch(Messenger* messenger, Header* header, const char* data, size_t size) noexcept nogil:
+cdef bint apply_batch(AmState* am_state, Header* header, const char* data, size_t size) noexcept nogil:
     """False if any of it was refused."""
     cdef int verb = header.comparand
     cdef uint64_t width = atomic_width(verb), extent = header.operand
-    cdef char* words = resolve(messenger, header, extent) if width == 4 or width == 8 else NULL
+    cdef char* words = resolve(am_state, header, extent) if width == 4 or width == 8 else NULL
     if words == NULL or (<uintptr_t>words | extent) & (width - 1) or size % sizeof(Update):
         return False
     cdef bint is_valid = True
@@ -132,18 +133,18 @@ cdef bint apply_batch(Messenger* messenger, Header* header, const char* data, si
         memcpy(&update, data + index * sizeof(Update), sizeof(Update))
         if update.offset < extent and update.offset & (width - 1) == 0:
             header.operand = update.operand
-            messenger.apply_atomic(verb, words + update.offset, header)
+            am_state.apply_atomic(verb, words + update.offset, header)
         else:
             is_valid = False
-    wake_memory_watchers(messenger.engine.mailbox)
+    wake_memory_watchers(am_state.engine.mailbox)
     return is_valid
 
 
 cdef bint handle(
     void* state, VC* vc, int verb, const char* raw_header, uint64_t offset, const char* data, size_t size
 ) noexcept nogil:
-    cdef Messenger* messenger = <Messenger*>state
-    cdef Engine* engine = messenger.engine
+    cdef AmState* am_state = <AmState*>state
+    cdef Engine* engine = am_state.engine
     cdef Header header
     memcpy(&header, raw_header, sizeof(header))
     cdef Request* request = NULL
@@ -155,31 +156,31 @@ cdef bint handle(
             return False
 
     if verb == GET:
-        place = resolve(messenger, &header, header.operand)
-        reply(engine, request, vc, messenger.context, header.reply_tag, place, header.operand if place else 0)
+        place = resolve(am_state, &header, header.operand)
+        reply(engine, request, vc, am_state.context, header.reply_tag, place, header.operand if place else 0)
     elif verb == LONG_PUT:
-        place = resolve(messenger, &header, header.operand)
-        key = Key(messenger.context + 1, vc.rank, header.reply_tag)
+        place = resolve(am_state, &header, header.operand)
+        key = Key(am_state.context + 1, vc.rank, header.reply_tag)
         request.on_done = confirm_long_put
         release_fence()
         begin_receive(engine, request, &key, place, header.operand if place else 0)
     elif verb == FLUSH:
-        header.operand = messenger.flags[vc.rank] & REFUSED
-        messenger.flags[vc.rank] &= ~REFUSED
+        header.operand = am_state.flags[vc.rank] & REFUSED
+        am_state.flags[vc.rank] &= ~REFUSED
         request.on_done = free_request
         begin_active(engine, request, vc, FLUSHED, &header, NULL, 0)
     elif verb == FLUSHED:
-        messenger.was_refused |= header.operand != 0
-        note_answer(messenger, header.comparand)
+        am_state.was_refused |= header.operand != 0
+        note_answer(am_state, header.comparand)
     elif verb == EXIT:
-        messenger.take_exit_notice(vc, &header)
+        am_state.take_exit_message(vc, &header)
     elif verb == STRIDED_GET:
-        return reply_with_runs(messenger, vc, &header, request)
+        return reply_with_runs(am_state, vc, &header, request)
     elif verb == PUT or verb == STRIDED_PUT:
-        apply_put(messenger, vc, verb, &header, offset, data, size)
+        apply_put(am_state, vc, verb, &header, offset, data, size)
     elif verb == BATCH:
-        if offset % sizeof(Update) or not apply_batch(messenger, &header, data, size):
-            messenger.flags[vc.rank] |= REFUSED
+        if offset % sizeof(Update) or not apply_batch(am_state, &header, data, size):
+            am_state.flags[vc.rank] |= REFUSED
     else:
-        apply_atomic(messenger, vc, verb, &header, request)
+        apply_atomic(am_state, vc, verb, &header, request)
     return True

@@ -9,49 +9,49 @@ from libc.stdint cimport int32_t, uint32_t
 
 from ompi_py.channel.waiting cimport wake
 from ompi_py.system.atomics cimport load_acquire, store_relaxed, store_release
-from oshmem_py.spml.am_protocol cimport Messenger
+from oshmem_py.spml.am_protocol cimport AmState
 
 
-cdef inline uint32_t expect_answer(Messenger* messenger) noexcept nogil:
+cdef inline uint32_t expect_answer(AmState* am_state) noexcept nogil:
     """Returns what `note_answer` is to be given."""
-    messenger.awaited[messenger.epoch & 1] += 1
-    store_relaxed(&messenger.unanswered, messenger.unanswered + 1)
-    store_relaxed(&messenger.needs_quiet, True)
-    return messenger.epoch
+    am_state.awaited[am_state.epoch & 1] += 1
+    store_relaxed(&am_state.unanswered, am_state.unanswered + 1)
+    store_relaxed(&am_state.needs_quiet, True)
+    return am_state.epoch
 
 
-cdef inline void note_answer(Messenger* messenger, uint32_t epoch) noexcept nogil:
-    messenger.awaited[epoch & 1] -= 1
-    store_release(&messenger.unanswered, messenger.unanswered - 1)
-    if messenger.awaited[epoch & 1] == 0:
-        advance(messenger)
+cdef inline void note_answer(AmState* am_state, uint32_t epoch) noexcept nogil:
+    am_state.awaited[epoch & 1] -= 1
+    store_release(&am_state.unanswered, am_state.unanswered - 1)
+    if am_state.awaited[epoch & 1] == 0:
+        advance(am_state)
 
 
-cdef inline uint32_t close_epoch(Messenger* messenger) noexcept nogil:
+cdef inline uint32_t close_epoch(AmState* am_state) noexcept nogil:
     """Returns the epoch that holds the latest answers asked for."""
-    cdef uint32_t epoch = messenger.epoch
-    messenger.is_closing = True
-    advance(messenger)
+    cdef uint32_t epoch = am_state.epoch
+    am_state.is_closing = True
+    advance(am_state)
     return epoch
 
 
-cdef inline bint is_over(const Messenger* messenger, uint32_t epoch) noexcept nogil:
+cdef inline bint is_over(const AmState* am_state, uint32_t epoch) noexcept nogil:
     """Needs no lock."""
-    return <int32_t>(load_acquire(&messenger.oldest_epoch) - epoch) > 0
+    return <int32_t>(load_acquire(&am_state.oldest_epoch) - epoch) > 0
 
 
-cdef inline void advance(Messenger* messenger) noexcept nogil:
-    cdef uint32_t oldest = messenger.oldest_epoch
-    while messenger.awaited[~messenger.epoch & 1] == 0:
-        oldest = messenger.epoch
-        if not messenger.is_closing:
+cdef inline void advance(AmState* am_state) noexcept nogil:
+    cdef uint32_t oldest = am_state.oldest_epoch
+    while am_state.awaited[~am_state.epoch & 1] == 0:
+        oldest = am_state.epoch
+        if not am_state.is_closing:
             break
-        messenger.is_closing = False
-        store_relaxed(&messenger.epoch, messenger.epoch + 1)
+        am_state.is_closing = False
+        store_relaxed(&am_state.epoch, am_state.epoch + 1)
     # Both pair with the acquire of a quiet, whose caller goes on to read what the answers brought.
     store_release(
-        &messenger.needs_quiet, messenger.unanswered or messenger.unflushed_count or messenger.was_refused
+        &am_state.needs_quiet, am_state.unanswered or am_state.unflushed_count or am_state.was_refused
     )
-    if oldest != messenger.oldest_epoch:
-        store_release(&messenger.oldest_epoch, oldest)
-        wake(&messenger.engine.mailbox.sleepers)
+    if oldest != am_state.oldest_epoch:
+        store_release(&am_state.oldest_epoch, oldest)
+        wake(&am_state.engine.mailbox.sleepers)

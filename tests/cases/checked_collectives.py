@@ -11,6 +11,7 @@ from harness.data import assert_same, noise, small_numbers
 
 import ompi_py
 from ompi_py import MPI
+from ompi_py.binding import table
 
 FAULTS = {"btl_fault_kind": "bit", "btl_fault_rate": 0.05, "pml_csum_retries": 100}
 LAYOUTS = (
@@ -123,7 +124,10 @@ def test_every_collective_travels_in_frames_and_agrees_with_mpi(world, native, l
         assert checked >= SIZE - 1, name
         names.add(name)
         errors += damaged
-    assert names | {"Barrier", "barrier"} == set(ompi_py.runtime.statistics.COLLECTIVES)
+    collectives = {
+        name for row in table.ROWS if row.served_by == table.OURS and row.is_counted for _, name in row
+    }
+    assert names | {"Barrier", "barrier"} == collectives
     assert errors > 0 or count == 2 or "btl_fault_rate" not in layout.mca
 
 
@@ -320,7 +324,7 @@ def test_scans_of_objects_give_an_operator_the_operands_of_mpi4py(world, native,
     assert world.scan(RANK, bracket) == native.scan(RANK, bracket)
     assert world.exscan(sendobj=RANK, op=bracket) == native.exscan(RANK, bracket)
     assert (world.scan(mine := [RANK], extend), mine) == (list(range(RANK + 1)), [RANK])
-    monkeypatch.setattr("ompi_py.comm.checked.object_scans.REDUCES_BY_TREE", False)
+    monkeypatch.setattr("ompi_py.binding.checked.object_scans.REDUCES_BY_TREE", False)
     from_the_left = [None, *itertools.accumulate(RANKS, bracket)]
     assert [world.exscan(RANK, bracket), world.scan(RANK, bracket)] == from_the_left[RANK : RANK + 2]
 

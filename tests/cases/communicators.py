@@ -234,7 +234,7 @@ def test_a_board_comes_with_use_and_goes_with_free(world, layout):
 
 def test_ranks_go_on_by_messages_if_one_has_no_room_for_a_board(world, layout, monkeypatch):
     if RANK == 0:
-        monkeypatch.setattr("ompi_py.coll.boards.MOST_BOARDS", 0)
+        monkeypatch.setattr("ompi_py.coll.shm_setup.MOST_SEGMENTS", 0)
     before, child = mappings(), world.Dup()
     for _ in range(CALLS_FOR_A_BOARD):
         child.Bcast(bytearray(1))

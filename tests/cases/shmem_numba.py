@@ -14,7 +14,7 @@ from harness.data import assert_same, neighbours, noise
 from numba.core.unsafe.refcount import get_refcount
 
 from oshmem_py import shmem
-from oshmem_py.api import replaying
+from oshmem_py.compiled import replay
 
 LAYOUTS = (Layout(2), Layout(3, ranks_per_node=2))
 ME, PES = shmem.my_pe(), shmem.n_pes()
@@ -24,8 +24,8 @@ LEFT, RIGHT = neighbours(ME, PES)
 @pytest.fixture
 def replayed(monkeypatch):
     """The calls that compiled code left to Python, which is right but slow."""
-    names, replay = [], replaying.replay
-    monkeypatch.setattr(replaying, "replay", lambda name, values: names.append(name) or replay(name, values))
+    names, in_python = [], replay.replay
+    monkeypatch.setattr(replay, "replay", lambda name, values: names.append(name) or in_python(name, values))
     return names
 
 

@@ -12,7 +12,7 @@ from collections import Counter
 import google_crc32c
 
 from ompi_py import MPI
-from ompi_py.comm.communicator import members_by_context
+from ompi_py.binding.communicator import members_by_context
 
 EAGER, MORE, ANNOUNCE, CLEAR, BODY, ACTIVE, NOTICE = range(1, 8)
 FRAME, SEAL = struct.Struct("QiiIHBB"), struct.Struct("IIIIHHI")

@@ -104,7 +104,7 @@ cdef bint is_awaiting(const Peer* peer, int source) noexcept nogil:
 
 cdef void play_round(Peer* peer, uint32_t turn) noexcept nogil:
     cdef Btl* btl = &peer.shm.btl
-    cdef uint32_t* events = &peer.shm.watched.mailbox.sleepers
+    cdef uint32_t* events = &peer.shm.poll_list.mailbox.sleepers
     cdef uint32_t size = peer.node.size, distance = 1 + draw(turn, 0, size - 1), ticket = 0
     cdef int dest = (peer.node.rank + distance) % size, source = (peer.node.rank + size - distance) % size
     # Now and then a burst overfills the ring, or the cells.
@@ -117,7 +117,7 @@ cdef void play_round(Peer* peer, uint32_t turn) noexcept nogil:
     peer.awaited[source] += burst if <uint32_t>source != quiet else 1
     while unsent or is_awaiting(peer, source):
         if weak_random(8) == 0:
-            forget_quiet_rings(&peer.shm.watched)
+            forget_quiet_rings(&peer.shm.poll_list)
         if looks == 0:
             ticket = prepare_to_sleep(events)
         may_send = unsent != 0 and not (peer.node.rank == quiet and is_awaiting(peer, source))
@@ -164,7 +164,7 @@ cdef list phases_at_rest(Peer* peers, int ranks):
         peer = &peers[rank]
         phases.append(load_relaxed(&peer.phase))
         full_fence()
-        is_woken = load_relaxed(&peer.shm.watched.mailbox.sleepers) != load_relaxed(&peer.ticket)
+        is_woken = load_relaxed(&peer.shm.poll_list.mailbox.sleepers) != load_relaxed(&peer.ticket)
         if phases[-1] != DONE and (phases[-1] % 2 == 0 or is_woken):
             return None
     return phases

@@ -37,22 +37,22 @@ cdef class Access:
 
     def put(self, bytes data):
         cdef size_t size = len(data)
-        self.check("put", am.put(self.world.messenger, &self.caller, TARGET, &self.place, data, size))
+        self.check("put", am.put(self.world.am_state, &self.caller, TARGET, &self.place, data, size))
 
     def get(self, bytearray into, size_t size):
         """`size` may be more than `into` holds, for a request that has to be refused."""
-        self.check("get", am.get(self.world.messenger, &self.caller, TARGET, into, &self.place, size))
+        self.check("get", am.get(self.world.am_state, &self.caller, TARGET, into, &self.place, size))
 
     def put_runs(self, bytes data, uint32_t run, uint32_t stride):
         cdef size_t size = len(data)
         cdef Header header = header_for(&self.place, TARGET, size, pattern_of(run, stride))
-        outcome = am.tell(self.world.messenger, &self.caller, TARGET, STRIDED_PUT, &header, data, size)
+        outcome = am.send_active(self.world.am_state, &self.caller, TARGET, STRIDED_PUT, &header, data, size)
         self.check("iput", outcome)
 
     def get_runs(self, bytearray into, uint32_t run, uint32_t stride):
         cdef size_t size = len(into)
         cdef Header header = header_for(&self.place, TARGET, size, pattern_of(run, stride))
-        outcome = am.ask(self.world.messenger, &self.caller, TARGET, STRIDED_GET, &header, into, size)
+        outcome = am.ask(self.world.am_state, &self.caller, TARGET, STRIDED_GET, &header, into, size)
         self.check("iget", outcome)
 
     def add_at(self, size_t extent, size_t width, offsets, uint64_t value):
@@ -61,14 +61,14 @@ cdef class Access:
             updates[index] = Update(offset, value)
         cdef size_t count = len(offsets)
         outcome = atomic_am.request_batch(
-            self.world.messenger, &self.caller, TARGET, ADD, &self.place, extent, width, updates, count
+            self.world.am_state, &self.caller, TARGET, ADD, &self.place, extent, width, updates, count
         )
         self.check("atomic_add_at", outcome)
 
     def add(self, size_t width, uint64_t value, bint fetches):
         cdef uint64_t old = 0
         cdef Outcome outcome = atomic_am.request(
-            self.world.messenger, &self.caller, TARGET, ADD, &self.place, width, value, 0,
+            self.world.am_state, &self.caller, TARGET, ADD, &self.place, width, value, 0,
             &old if fetches else NULL
         )
         self.check("add", outcome)

@@ -19,7 +19,7 @@ RING_LINES = layout.RING_LINES
 FIRST_LINE_PAYLOAD = layout.FIRST_LINE_PAYLOAD
 MOST_INLINE_PAYLOAD = layout.MOST_INLINE_PAYLOAD
 CELL_SIZE = layout.CELL_SIZE
-MOST_WATCHED = doorbell.MOST_WATCHED
+MOST_POLLED = doorbell.MOST_POLLED
 FRAGMENT_UNIT = btl.FRAGMENT_UNIT
 LEAST_FRAGMENT = btl.LEAST_FRAGMENT
 
@@ -161,8 +161,8 @@ cdef class Rank:
     def has_news(self):
         return self.shm.btl.has_news(&self.shm.btl)
 
-    def watched(self):
-        return sorted([self.shm.watched.watches[index].vc.rank for index in range(self.shm.watched.count)])
+    def poll_list(self):
+        return sorted([self.shm.poll_list.rings[index].vc.rank for index in range(self.shm.poll_list.count)])
 
     def cells_touched(self):
         return self.shm.cells.touched
@@ -171,7 +171,7 @@ cdef class Rank:
         return self.shm.cells.most_lent
 
     def prepare_to_sleep(self):
-        self.ticket = prepare_to_sleep(&self.shm.watched.mailbox.sleepers)
+        self.ticket = prepare_to_sleep(&self.shm.poll_list.mailbox.sleepers)
 
     def was_woken(self):
-        return self.shm.watched.mailbox.sleepers != self.ticket
+        return self.shm.poll_list.mailbox.sleepers != self.ticket

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uintptr_t
 
-from ompi_py.channel.handover cimport Handover, count_copy, learn
+from ompi_py.channel.copy_tuner cimport CopyTuner, count_copy, learn
 from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes, move_bytes
 
 
@@ -20,11 +20,11 @@ def judge(cost_of, copies, size):
 
     A copy costs `cost_of(ways)`, where its own way comes last.
     """
-    cdef Handover handover = Handover(0, False, False, 0, [0, 0])
+    cdef CopyTuner tuner = CopyTuner(0, False, False, 0, [0, 0])
     taken, quick = [], []
     for _ in range(copies):
-        taken.append(handover.bypasses)
-        if count_copy(&handover, size):
-            learn(&handover, cost_of(taken))
-        quick.append(handover.is_quick)
+        taken.append(tuner.bypasses)
+        if count_copy(&tuner, size):
+            learn(&tuner, cost_of(taken))
+        quick.append(tuner.is_quick)
     return taken, quick

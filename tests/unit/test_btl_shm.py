@@ -88,13 +88,13 @@ def test_random_traffic_keeps_each_pairs_order_and_bytes(channel, size, cells, c
 
 
 def test_one_poll_hears_more_senders_than_can_be_watched(channel):
-    senders = list(range(1, 2 * channel.MOST_WATCHED + 7))
+    senders = list(range(1, 2 * channel.MOST_POLLED + 7))
     node = CheckedNode(channel, len(senders) + 1)
     for _ in range(20):
         for sender in senders:
             node.send(sender, 0)
         assert sorted(node.poll(0)) == senders
-        assert len(node.ranks[0].watched()) == channel.MOST_WATCHED
+        assert len(node.ranks[0].poll_list()) == channel.MOST_POLLED
 
 
 def test_a_full_ring_does_not_hold_up_the_other_senders(channel):
@@ -107,13 +107,13 @@ def test_a_full_ring_does_not_hold_up_the_other_senders(channel):
 
 
 def test_quiet_rings_are_dropped_and_heard_again_when_they_speak(channel):
-    crowd = range(1, channel.MOST_WATCHED + 1)
+    crowd = range(1, channel.MOST_POLLED + 1)
     latecomer = len(crowd) + 1
     node = CheckedNode(channel, latecomer + 1)
     node.chatter(crowd, 0, len(crowd))
-    assert node.ranks[0].watched() == list(crowd)
+    assert node.ranks[0].poll_list() == list(crowd)
     node.chatter([7, latecomer], 0, 3 * SWEEP)
-    assert node.ranks[0].watched() == [7, latecomer]
+    assert node.ranks[0].poll_list() == [7, latecomer]
     node.chatter(crowd, 0, len(crowd))
     node.drain(0)
 

@@ -8,7 +8,7 @@ from collections import OrderedDict
 
 import pytest
 
-from ompi_py.comm import plain_pickles
+from ompi_py.datatype import plain_pickles
 
 DECLINED = object()
 EDGES = [edge + step for edge in (0, 2**8, 2**16, 2**31, -(2**31), 2**63) for step in (-1, 0, 1)]

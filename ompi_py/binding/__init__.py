@@ -1,0 +1,1 @@
+"""mpi4py's methods: one table, one wrapper, and a module per chapter that checks arguments and calls down."""

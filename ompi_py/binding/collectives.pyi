@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+reductions_without_kernel: dict[str, Callable[..., object]]

@@ -1,0 +1,79 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from ompi_py.coll.coll cimport OPERATIONS, Collectives
+from ompi_py.datatype.reporter cimport Reporter
+from ompi_py.pml.create cimport Pml
+from ompi_py.pml.engine cimport Engine
+from ompi_py.system.caller cimport Outcome
+from ompi_py.system.libmpi cimport AddressOf, Handle, read_handle
+
+cimport cython
+
+
+cdef enum:
+    # Added to a communicator's context, which is its messages'. `coll.select` adds 1.
+    OBJECT_CONTEXT = 2
+    CHECKED_CONTEXT = 3  # Of the collectives that are ours only under pml csum.
+
+
+cdef enum Selection:
+    UNSELECTED
+    AWAITING_SEGMENT  # Its collectives use messages, until they have done enough to pay for a segment.
+    SETTLED
+
+
+@cython.final
+cdef class Communicator(Reporter):
+    cdef Engine* engine
+    cdef Pml pml
+    cdef Handle handle
+    cdef uint64_t context
+    cdef int rank
+    cdef int size
+    cdef int* world_ranks
+    cdef object members  # The array that holds them, shared among duplicates.
+    cdef object native  # mpi4py's object.
+    cdef uint64_t creations
+    cdef bint is_watched  # It has the attribute by which we hear that it is freed.
+
+    cdef object selector
+    cdef Selection selection
+    cdef uint64_t work
+    cdef Collectives collectives  # None: they are native.
+    cdef int64_t most_bytes[<int>OPERATIONS]
+    cdef uint32_t object_calls[<int>OPERATIONS]
+    cdef uint32_t checked_calls[32]  # By kind.
+    cdef object turn  # A lock. As in mpi4py, threads take turns at a collective of two rounds.
+
+    cdef int adopt(self, object choice) except -1
+    cdef uint64_t next_context(self) noexcept
+    cdef int register_duplicate(self, child) except -1
+    cdef int raise_outcome(self, str call, Outcome outcome, object buffers) except -1
+
+
+cdef struct Constants:
+    int ANY_SOURCE
+    int ANY_TAG
+    int PROC_NULL
+    int TAG_UB
+
+
+cdef Constants constants
+cdef Communicator latest
+cdef Handle latest_native
+cdef AddressOf address_of_handle
+
+cdef Communicator look_up(Handle handle)
+cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t context)
+cdef int watch(comm) except -1
+cdef int unregister(comm) except -1
+cpdef world_ranks_of(comm)
+cdef int error_class_of(Outcome outcome) except -1
+
+
+cdef inline Communicator ours(object comm):
+    """Our side of an mpi4py communicator, or None if it is native."""
+    cdef Handle handle = read_handle(address_of_handle(comm))
+    if latest is not None and latest.handle == handle:
+        return latest
+    return None if handle == latest_native else look_up(handle)

@@ -1,0 +1,213 @@
+"""Our side of each accelerated communicator, found by its MPI handle.
+
+Routing by handle, rather than by object or class, makes every way to reach a communicator agree.
+"""
+
+from libc.stdint cimport INT64_MAX, uintptr_t
+cimport cython
+
+from ompi_py.compat.mpi4py_abi cimport find_address_of
+from ompi_py.runtime.error_text cimport describe, end_failed_call
+from ompi_py.system cimport caller
+from ompi_py.system.libmpi cimport create_inherited_key, handle_of
+
+import functools
+import threading
+from array import array
+
+from mpi4py import MPI
+
+from ompi_py.binding.errors import CallError, ChecksumError, call_error_handler
+from ompi_py.compat.mpi4py_types import original
+from ompi_py.diagnose import wait_reasons
+from ompi_py.runtime.abort import abort_now
+
+
+cdef extern from "Python.h" nogil:
+    bint Py_IsInitialized()
+    void* PyGILState_GetThisThreadState()
+
+
+cdef Handle WORLD = handle_of(MPI.COMM_WORLD), SELF = handle_of(MPI.COMM_SELF)
+cdef dict by_handle = {}
+cdef object Comm = MPI.Comm, set_attribute = original(MPI.Comm, "Set_attr"), Lock = threading.Lock
+latest = None
+constants = Constants(MPI.ANY_SOURCE, MPI.ANY_TAG, MPI.PROC_NULL, 0)
+address_of_handle = find_address_of("Comm")
+
+
+@cython.final
+cdef class Communicator(Reporter):
+    cdef uint64_t next_context(self) noexcept:
+        """For a child whose making took all of our ranks, so that they agree on its number.
+
+        The children of one call have no member in common, and can share it.
+        """
+        self.creations += 1
+        cdef uint64_t mixed = self.context + self.creations * 0x9E3779B97F4A7C15ULL
+        mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
+        mixed = (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
+        return (mixed ^ mixed >> 32) << 2 | <uint64_t>1 << 63
+
+    cdef int register_duplicate(self, child) except -1:
+        if not self.is_watched:
+            watch(child)
+        enroll(child, self.pml, self.selector, self.rank, self.members, self.next_context())
+        return 0
+
+    cdef int adopt(self, object choice) except -1:
+        cdef int operation
+        for operation in range(<int>OPERATIONS):
+            self.most_bytes[operation] = choice.limits.get(operation, INT64_MAX)
+        self.collectives = choice.collectives
+        self.selection = AWAITING_SEGMENT if choice.could_use_segment else SETTLED
+        return 0
+
+    cdef int fail(self, str call, int error_class, str problem) except -1:
+        from_engine = error_class in (MPI.ERR_OTHER, MPI.ERR_IN_STATUS)
+        kind = ChecksumError if from_engine and self.engine.failure == caller.CHECKSUM_FAILED else CallError
+        error = kind(error_class, f"{call}() on rank {self.rank}: {problem}")
+        if self.native and not MPI.Is_finalized() and self.engine.failure != caller.FORKED:
+            call_error_handler(self.native, error)
+        raise error
+
+    cdef int note_device_buffer(self) except -1:
+        if self.engine.checker != NULL:
+            from ompi_py.binding.csum_coverage import note_unchecked
+
+            note_unchecked("device buffers", "device buffer", "the copy between a device and the host")
+        return 0
+
+    cdef int raise_outcome(self, str call, Outcome outcome, object buffers) except -1:
+        end_failed_call(self.pml, outcome, buffers)
+        return self.fail(call, error_class_of(outcome), describe(outcome, self.pml))
+
+
+cdef int error_class_of(Outcome outcome) except -1:
+    if outcome == caller.OK:
+        return MPI.SUCCESS
+    if outcome == caller.TRUNCATED:
+        return MPI.ERR_TRUNCATE
+    if outcome == caller.NO_MEMORY or outcome == caller.POOL_EXHAUSTED:
+        return MPI.ERR_NO_MEM
+    return MPI.ERR_NOT_SAME if outcome == caller.OUT_OF_STEP else MPI.ERR_OTHER
+
+
+cdef Communicator look_up(Handle handle):
+    global latest, latest_native
+    cdef Communicator found = by_handle.get(handle)
+    if found is None:
+        latest_native = handle
+    else:
+        latest = found
+    return found
+
+
+def is_accelerated(comm) -> bool:
+    return ours(comm) is not None
+
+
+def members_by_context() -> dict:
+    """The world ranks of each communicator, under the context of its program's messages."""
+    return {(<Communicator>comm).context: (<Communicator>comm).members for comm in list(by_handle.values())}
+
+
+wait_reasons.members_by_context = members_by_context
+
+
+@functools.cache
+def _world_group():
+    return MPI.COMM_WORLD.Get_group()
+
+
+def world_ranks_in(group) -> list[int]:
+    return group.Translate_ranks(None, _world_group())
+
+
+cpdef world_ranks_of(comm):
+    members = comm.Get_group()
+    try:
+        return array("i", members.Translate_ranks(None, _world_group()))
+    finally:
+        members.Free()
+
+
+cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t context):
+    """Makes no MPI call on `comm`, which may be the result of an Idup that has not completed."""
+    global latest_native
+    cdef Communicator new = Communicator.__new__(Communicator)
+    new.engine = pml.engine
+    new.engine_failure = &pml.engine.failure
+    new.pml = pml
+    new.handle = read_handle(address_of_handle(comm))
+    new.context = context
+    new.rank = rank
+    new.size = len(members)
+    new.members = members
+    new.world_ranks = <int*><uintptr_t>members.buffer_info()[0]
+    new.native = Comm(comm)
+    new.selector = selector
+    new.turn = Lock()
+    new.is_watched = new.handle != WORLD and new.handle != SELF
+    by_handle[new.handle] = new
+    latest_native = 0
+    return new
+
+
+def register(comm, Pml pml not None, selector, members, uint64_t context) -> None:
+    """Collective, since it gets its collective segment at once."""
+    rank = comm.Get_rank()
+    choice = selector.select(rank, members, context, True, comm)
+    constants.TAG_UB = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
+    if comm not in (MPI.COMM_WORLD, MPI.COMM_SELF) and comm.Get_attr(_watching_key()) is None:
+        watch(comm)
+    enroll(comm, pml, selector, rank, members, context).adopt(choice)
+
+
+def accelerate_duplicate(comm, duplicate) -> None:
+    """For one that mpi4py has made for itself."""
+    cdef Communicator parent = ours(comm)
+    if parent is not None and ours(duplicate) is None:
+        parent.register_duplicate(duplicate)
+
+
+cdef int forget(Handle handle) except -1:
+    """The communicator is being freed, and MPI may give its handle to another. Its requests go on."""
+    global latest
+    cdef Communicator old = by_handle.pop(handle, None)
+    if old is not None:
+        old.native = None
+        latest = None
+    return 0
+
+
+cdef int unregister(comm) except -1:
+    return forget(read_handle(address_of_handle(comm)))
+
+
+cdef void forget_if_freed(Handle handle) noexcept nogil:
+    cdef bint has_python = Py_IsInitialized() or PyGILState_GetThisThreadState() != NULL  # In teardown.
+    if has_python and handle != WORLD and handle != SELF:  # Those two serve to the last.
+        with gil:
+            forget(handle)
+
+
+def create_watching_key() -> int:
+    """A communicator with this attribute is unregistered when it is freed.
+
+    A key of mpi4py's would not do. Its callback asks MPI about the dying communicator, which can crash MPICH.
+    """
+    return create_inherited_key(forget_if_freed)
+
+
+_watching_key = functools.cache(create_watching_key)
+
+
+cdef int watch(comm) except -1:
+    """Have it unregistered when anyone frees it, C code too. Its duplicates inherit that."""
+    set_attribute(comm, _watching_key(), 1)
+    return 0
+
+
+def Abort(Communicator comm, int errorcode=0):
+    abort_now("Abort", errorcode)

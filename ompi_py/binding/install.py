@@ -1,0 +1,120 @@
+"""Wrapping mpi4py's methods as the table says, and moving communicators to our engine."""
+
+import functools
+import importlib
+from typing import Any
+
+from mpi4py import MPI
+
+from ..coll.select import Selector
+from ..compat.mpi4py_types import copy_by_identity
+from ..compat.open_mpi import is_helper_a_risk
+from ..errors import ParameterError
+from ..runtime.startup import Runtime, new_context
+from ..runtime.steps import Steps, together
+from ..runtime.uncaught import note_as_common
+from . import table
+from .communicator import is_accelerated, register, world_ranks_of
+from .method import wrap
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{name}")
+
+
+def _install(row: table.Row) -> None:
+    module_name, _, attribute = row.implementation.partition(":")
+    module = module_name and _module(module_name)
+    for class_name, name in row:
+        mpi_class = getattr(MPI, class_name)
+        method = wrap(mpi_class, name)
+        if row.is_counted:
+            method.count_calls()
+        if not module:
+            continue
+        found = getattr(module, attribute or name)
+        found = found[name] if isinstance(found, dict) else found
+        if isinstance(found, type):
+            method.on_stand_in, method.stand_in = getattr(found, name), found
+        elif row.served_by == table.OURS and issubclass(mpi_class, MPI.Comm):
+            method.on_communicator = found
+        else:
+            method.around = found
+
+
+@functools.cache
+def install_rows(when: str) -> None:
+    for row in table.ROWS:
+        if row.when == when and row.served_by != table.LOCAL:
+            _install(row)
+
+
+_has_guards = False
+
+
+def guard_native_calls(runtime: Runtime) -> None:
+    """What the engine needs of native calls, in both packages. Collective the first time."""
+    global _has_guards
+    if _has_guards:
+        return
+    _has_guards = True
+    install_rows(table.STARTED)
+    if len(runtime.node.members) < runtime.world.size:
+        _module("python_callbacks").create_keys()
+        install_rows(table.SEVERAL_NODES)
+    if runtime.world.allreduce(is_helper_a_risk(), MPI.LOR):
+        _module("group_constructors").meet_on(runtime.world.Dup())
+        install_rows(table.HELPER_POLLS_OPEN_MPI)
+
+
+@functools.cache
+def route(is_checked: bool) -> None:
+    """Communicators that are not accelerated behave as before."""
+    from ..datatype.spec import learn_array_types
+    from ..datatype.staging import open_staging
+    from .probe import Message
+    from .request import Request
+
+    open_staging()
+    learn_array_types()
+    install_rows(table.ACCELERATED)
+    for mpi_class, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, Message)):
+        copy_by_identity(mpi_class, stand_in)
+    if is_checked:
+        install_rows(table.CHECKED)
+        _module("csum_coverage").watch_native_calls()
+
+
+def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
+    """Collective over `comm`."""
+    guard_native_calls(runtime)
+    # Without the helper, a rank that waits in native MPI would never answer a peer that waits for ours.
+    if runtime.lacks_helper and runtime.is_checked:
+        raise note_as_common(
+            ParameterError(
+                f"pml=csum ({runtime.settings['pml'].source}) needs MPI at THREAD_MULTIPLE in a job of "
+                "several nodes, and it was started at a lower level; import ompi_py.MPI before whatever "
+                "starts MPI, and leave mpi4py.rc.thread_level alone"
+            )
+        )
+    if runtime.lacks_helper or is_accelerated(comm):
+        return
+    route(runtime.is_checked)
+    world_ranks = world_ranks_of(comm)
+    if MPI.UNDEFINED in world_ranks:
+        raise ValueError(
+            "accelerate(): the communicator reaches outside COMM_WORLD, so it has to stay native"
+        )
+    selector = Selector(runtime.pml, runtime.settings, runtime.node_of)
+    register(comm, runtime.pml, selector, world_ranks, new_context(comm))
+
+
+def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm) -> None:
+    """Accelerate the first communicators, as the last step of start-up."""
+    with step("routing and coll"):
+        if not runtime.lacks_helper:
+            together(runtime.world, lambda: route(runtime.is_checked))
+        for comm in comms:
+            accelerate(runtime, comm)
+    if runtime.world.rank == 0 and runtime.settings.is_on("timing"):
+        step.print_times()

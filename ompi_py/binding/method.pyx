@@ -1,0 +1,148 @@
+"""The one wrapper of an mpi4py method. It passes the arguments on unparsed, so a native call pays little.
+
+An implementation of ours is called in one of three ways:
+
+- For an accelerated communicator, with our Communicator in place of `self`. It may return NotImplemented, and
+  the call is then native.
+- For one of our requests or messages, as that object's own method.
+- Around a native call, with mpi4py's function before the arguments.
+
+Every native call ends in `settle_orphans`, since a native barrier proves as much as one of ours.
+"""
+
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t, uintptr_t
+cimport cython
+
+from ompi_py.binding.communicator cimport Communicator, ours
+from ompi_py.runtime.orphans cimport settle_orphans
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed
+from ompi_py.system.caller cimport FORKED
+from ompi_py.system.libmpi cimport mpi4py_calls
+
+from mpi4py import MPI
+
+from ompi_py.compat.mpi4py_types import original, replace
+from ompi_py.diagnose.statistics import call_counts
+from ompi_py.runtime.fork import FORKED_CHILD
+
+
+cdef extern from "Python.h":
+    """
+    static void ompi_py_make_callable(PyTypeObject *type, Py_ssize_t offset)
+    {
+        type->tp_vectorcall_offset = offset;
+        type->tp_call = PyVectorcall_Call;
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
+        PyType_Modified(type);
+    }
+    """
+    void make_callable "ompi_py_make_callable"(void* type, Py_ssize_t offset_of_vectorcall)
+    object PyMethod_New(object function, object instance)
+    Py_ssize_t PyVectorcall_NARGS(size_t count_and_flag)
+    object PyObject_Vectorcall(object function, PyObject** args, size_t count_and_flag, PyObject* names)
+
+
+cdef enum:
+    MOST_ARGUMENTS = 15  # More than any method takes.
+
+
+cdef dict wrappers = {}
+
+
+@cython.final
+@cython.no_gc
+cdef class Method:
+    cdef void* vectorcall
+    cdef str name
+    cdef object native
+    cdef bint takes_communicator
+    cdef uint64_t* counts  # Of the calls that were ours, and of the others. NULL if it is not counted.
+    cdef public object on_communicator, on_stand_in, around
+    cdef public type stand_in
+    cdef public object before_native  # Called with the first argument.
+
+    def __cinit__(self, type mpi_class, str name):
+        self.vectorcall = <void*>call
+        self.name = name
+        self.native = original(mpi_class, name)
+        is_class_method = hasattr(getattr(mpi_class, name), "__func__")
+        self.takes_communicator = issubclass(mpi_class, MPI.Comm) and not is_class_method
+
+    def __call__(self, *args, **kwargs):
+        """`make_callable` puts `call` in this place."""
+
+    def __get__(self, instance, mpi_class):
+        return self if instance is None else PyMethod_New(self, instance)
+
+    def __getattr__(self, name):
+        return getattr(self.native, name)
+
+    def __reduce__(self):
+        return self.native.__qualname__
+
+    def __repr__(self):
+        return repr(self.native)
+
+    @property
+    def __doc__(self):
+        return self.native.__doc__
+
+    @property
+    def __wrapped__(self):
+        return self.native
+
+    def count_calls(self) -> None:
+        self.counts = <uint64_t*><uintptr_t>call_counts[self.name].buffer_info()[0]
+
+
+cdef inline object call_with(function, first, PyObject** rest, Py_ssize_t count, PyObject* names):
+    cdef PyObject* arguments[MOST_ARGUMENTS + 1]
+    cdef Py_ssize_t index, total = count + (len(<tuple>names) if names != NULL else 0)
+    if total > MOST_ARGUMENTS:
+        raise TypeError(f"{function.__name__}() got too many arguments")
+    arguments[0] = <PyObject*>first
+    for index in range(total):
+        arguments[index + 1] = rest[index]
+    return PyObject_Vectorcall(function, arguments, count + 1, names)
+
+
+cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject* names):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(count_and_flag)
+    if count == 0:
+        return PyObject_Vectorcall(method.native, args, count_and_flag, names)
+    cdef Communicator comm = ours(<object>args[0]) if method.takes_communicator else None
+    if comm is not None:
+        if load_relaxed(&comm.engine.failure) == FORKED:  # It shares the MPI library's state with its parent.
+            comm.fail(method.name, MPI.ERR_OTHER, FORKED_CHILD)
+        if method.on_communicator is not None:
+            result = call_with(method.on_communicator, comm, args + 1, count - 1, names)
+            if result is not NotImplemented:
+                if method.counts != NULL:
+                    method.counts[0] += 1
+                return result
+        if method.counts != NULL:
+            method.counts[1] += 1
+    elif <PyObject*>args[0].ob_type == <PyObject*>method.stand_in:
+        return PyObject_Vectorcall(method.on_stand_in, args, count_and_flag, names)
+
+    if method.before_native is not None:
+        method.before_native(<object>args[0])
+    store_relaxed(&mpi4py_calls, mpi4py_calls + 1)
+    if method.around is None:
+        result = PyObject_Vectorcall(method.native, args, count_and_flag, names)
+    else:
+        result = call_with(method.around, method.native, args, count, names)
+    settle_orphans()
+    return result
+
+
+make_callable(<void*>Method, <Py_ssize_t>&(<Method><PyObject*>NULL).vectorcall)
+
+
+def wrap(type mpi_class, str name) -> Method:
+    """The method's wrapper, which is put in its place the first time."""
+    if (mpi_class, name) not in wrappers:
+        wrappers[mpi_class, name] = Method(mpi_class, name)
+        replace(mpi_class, name, wrappers[mpi_class, name])
+    return wrappers[mpi_class, name]

@@ -1,0 +1,1 @@
+REDUCES_BY_TREE: bool

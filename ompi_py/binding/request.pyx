@@ -1,0 +1,289 @@
+"""Requests of our engine, which pass for mpi4py's in Python and are refused by compiled code.
+
+A subclass of mpi4py's would carry a null handle, which native calls take for a finished request.
+
+Completing one takes three steps: wait until it is ready, inspect it, and retire it. Whoever uses the engine's
+part without the GIL claims the request first, and that part is let go only with the GIL held.
+"""
+
+cimport cython
+cimport numpy as cnp
+
+from ompi_py.binding.communicator cimport error_class_of
+from ompi_py.binding.pt2pt_args cimport let_go, pickled_in
+from ompi_py.binding.status cimport check_status, clear_status, describe_truncation, empty_status, fill_status
+from ompi_py.binding.status cimport proc_null_status
+from ompi_py.datatype.spec cimport pack, unpack
+from ompi_py.pml.ob1 cimport cancel, explain_request, recycle, request_is_done, status_of, wait_for
+from ompi_py.pml.progress cimport check_poll, poll_once
+from ompi_py.runtime.error_text cimport describe
+from ompi_py.runtime.orphans cimport settle_orphans
+from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.system.caller cimport TRUNCATED
+
+from mpi4py import MPI
+
+from ompi_py.binding.errors import CallError, inherited_attribute
+
+cnp.import_array()
+
+cdef object NativeRequest = MPI.Request
+cdef object NativePrequest = MPI.Prequest
+
+
+cdef int poll_once_for(Communicator comm, str call) except -1:
+    cdef Caller caller = python_caller()
+    cdef Outcome outcome = poll_once(comm.engine, &caller)
+    retake_gil(&caller)
+    return settle_orphans() if outcome == OK else comm.raise_outcome(call, outcome, None)
+
+
+cdef void recycle_spent(engine.Engine* its_engine, engine.Request* spent) noexcept:
+    cdef Caller caller = python_caller()
+    recycle(its_engine, &caller, spent)
+    retake_gil(&caller)
+
+
+cdef int give_up(Request request) except -1:
+    """The transfer goes on without the request."""
+    cdef engine.Request* part = take_part(request)
+    let_go(request.comm, part, b"" if request.is_inspected else request.owner, request.operation.mode)
+    return release_orphans()
+
+
+cdef int check_peer(Request request, str call) except -1:
+    """Raise if it needs a rank that has failed."""
+    cdef Communicator comm = request.comm
+    cdef Caller caller = python_caller()
+    cdef engine.Request* part = awaited_part(request)
+    if part == NULL or request.is_claimed:
+        return 0
+    request.is_claimed = True
+    cdef Outcome outcome = check_poll(comm.engine, &caller, request_is_done, explain_request, part)
+    retake_gil(&caller)
+    request.is_claimed = False
+    return 0 if outcome == OK else comm.raise_outcome(call, outcome, None)
+
+
+cdef bint test(Request request, str call) except -1:
+    """Whether it is ready, or has nothing to wait for."""
+    if request.is_active and awaited_part(request) != NULL:
+        try:
+            poll_once_for(request.comm, call)
+        except CallError:
+            if awaited_part(request) != NULL:
+                raise
+        if request.is_active and load_relaxed(&request.comm.engine.is_alert):
+            check_peer(request, call)
+    return awaited_part(request) == NULL
+
+
+cdef bint peek(Request request, str call, status) except -1:
+    check_status(status)
+    if not test(request, call):
+        return False
+    comm = request.comm
+    if not request.is_active:
+        clear_status(status)
+        return True
+    request.inspect()
+    fill_status(status, &request.pml_status)
+    settle_orphans()
+    if request.outcome != OK:
+        comm.fail(call, error_class_of(request.outcome), request.describe_failure(comm))
+    return True
+
+
+cdef int refuse_null(str call) except -1:
+    raise CallError(MPI.ERR_REQUEST, f"{call}(): the request is null; it has been completed or freed")
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(256)
+cdef class Request:
+    """A nonblocking or persistent operation on an accelerated communicator."""
+
+    def __dealloc__(self):
+        if self.operation.request != NULL:
+            give_up(self)
+
+    @property
+    def __class__(self):
+        return NativePrequest if self.is_persistent else NativeRequest
+
+    def __bool__(self):
+        return self.comm is not None
+
+    def __eq__(self, other):
+        if not isinstance(other, NativeRequest):
+            return NotImplemented
+        return self is other or not (self or other)
+
+    def __repr__(self):
+        state = "active" if self.is_active else "inactive" if self else "null"
+        return f"<ompi_py request, {state}, at {id(self):#x}>"
+
+    def __reduce__(self):
+        if self:
+            raise ValueError("cannot serialize a request that is not null")
+        return self.__class__, ()
+
+    def __getattr__(self, name):
+        return inherited_attribute(self, name)
+
+    cdef int refuse_claim(self, str call) except -1:
+        return self.comm.fail(
+            call, MPI.ERR_REQUEST, "the request is listed twice, or another thread is completing it"
+        )
+
+    cdef int wait_until_ready(self, str call) except -1:
+        """It is claimed."""
+        cdef Communicator comm = self.comm
+        cdef Caller caller = python_caller()
+        cdef Outcome outcome
+        cdef engine.Request* part = awaited_part(self)
+        while part != NULL:
+            outcome = wait_for(comm.engine, &caller, part)
+            retake_gil(&caller)
+            if outcome != OK:
+                comm.raise_outcome(call, outcome, None)
+            part = awaited_part(self)
+        return 0
+
+    cdef int inspect(self) except -1:
+        """It is active and ready."""
+        cdef engine.Request* part = self.operation.request
+        if self.is_inspected:
+            return 0
+        self.is_inspected = True
+        self.outcome = OK
+        if self.operation.mode & SENDS:
+            self.pml_status = empty_status()
+            return 0
+        if part == NULL:
+            self.pml_status = proc_null_status()
+            return 0
+        self.outcome = part.outcome
+        self.pml_status = status_of(part)
+        if part.is_cancelled:
+            self.pml_status.key = empty_status().key
+        return unpack(self.owner, min(self.pml_status.length, self.pml_status.capacity))
+
+    cdef Pickled retire(self, engine.Request** spent):
+        """It has been inspected. Make it null or inactive, and give its object if it has one."""
+        cdef engine.Request* part = take_part(self)
+        cdef Pickled pickled = None
+        if part != NULL:
+            spent[0] = add_spent(spent[0], part)
+            if self.operation.mode & PICKLED and self.outcome == OK:
+                pickled = pickled_in(self.owner, &self.operation.transfer, &self.pml_status)
+        self.is_active = self.is_claimed = self.is_inspected = False
+        if not self.is_persistent:
+            self.comm = self.owner = self.paired_send = None
+        return pickled
+
+    cdef str describe_failure(self, Communicator comm):
+        if self.outcome == TRUNCATED:
+            return describe_truncation(&self.pml_status)
+        return describe(self.outcome, comm.pml)
+
+    cdef object conclude(self, str call, status, bint loads):
+        """Wait for it and complete it."""
+        cdef Communicator comm = self.comm
+        cdef engine.Request* spent = NULL
+        if not self.is_active:
+            clear_status(status)
+            return None
+        claim(self, call)
+        try:
+            self.wait_until_ready(call)
+            self.inspect()
+        finally:
+            self.is_claimed = False
+        fill_status(status, &self.pml_status)
+        cdef Outcome outcome = self.outcome
+        failure = None if outcome == OK else self.describe_failure(comm)
+        cdef Pickled pickled = self.retire(&spent)
+        recycle_spent(comm.engine, spent)
+        if outcome != OK:
+            comm.fail(call, error_class_of(outcome), failure)
+        settle_orphans()
+        return pickled.load() if loads and pickled is not None else None
+
+    def Wait(self, status=None):
+        """Wait for the operation to complete."""
+        check_status(status)
+        self.conclude("Wait", status, False)
+        return True
+
+    def wait(self, status=None):
+        """Wait for the operation to complete, and return the object received."""
+        check_status(status)
+        return self.conclude("wait", status, True)
+
+    def Test(self, status=None):
+        """Complete the operation if it is ready, and tell whether it was."""
+        check_status(status)
+        if not test(self, "Test"):
+            return False
+        self.conclude("Test", status, False)
+        return True
+
+    def test(self, status=None):
+        """As `Test`, and return the object received too."""
+        check_status(status)
+        return (True, self.conclude("test", status, True)) if test(self, "test") else (False, None)
+
+    def Get_status(self, status=None):
+        """Tell whether the operation is ready, without completing it."""
+        return peek(self, "Get_status", status)
+
+    def get_status(self, status=None):
+        """As `Get_status`."""
+        return peek(self, "get_status", status)
+
+    def Cancel(self):
+        """Withdraw a receive that has not matched. The request must still be completed."""
+        cdef Communicator comm = self.comm
+        cdef Caller caller = python_caller()
+        if comm is None:
+            refuse_null("Cancel")
+        cancel(comm.engine, &caller, &self.operation.request)
+        retake_gil(&caller)
+
+    def cancel(self):
+        """As `Cancel`."""
+        self.Cancel()
+
+    def Start(self):
+        """Start a persistent request."""
+        if self.comm is None:
+            refuse_null("Start")
+        objection = objection_to_starting(self)
+        if objection is not None:
+            self.comm.fail("Start", MPI.ERR_REQUEST, f"the request {objection}")
+        self.is_claimed = True
+        try:
+            if self.operation.mode & SENDS:
+                pack(self.owner)
+            launch(self, "Start")
+        finally:
+            self.is_claimed = False
+
+    def Free(self):
+        """Give up the request. An operation that is under way still completes."""
+        if self.comm is None:
+            refuse_null("Free")
+        claim(self, "Free")
+        try:
+            if self.operation.request != NULL:
+                give_up(self)
+        finally:
+            self.is_active = self.is_claimed = False
+            self.comm = self.owner = self.paired_send = None
+
+    def free(self):
+        """Call `Free` if not null."""
+        if self.comm is not None:
+            self.Free()

@@ -1,0 +1,69 @@
+"""Copying into shared memory that another core is about to read, in whichever way measures faster.
+
+If the two cores share a last-level cache, ordinary stores win. If they do not (other chiplet, other socket),
+each store must first take its line back from the reader, and stores that bypass the caches are over twice as
+fast. A virtual machine does not tell which holds, and the scheduler may change it, so we time a few copies.
+"""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from ompi_py.kernels.copy cimport CAN_BYPASS_CACHES, copy_bypassing_caches, copy_bytes
+from ompi_py.system.linux cimport now_ns
+
+
+cdef enum:
+    LEAST_TIMED = 8 << 10
+    TIMING_PERIOD = 8  # Once a way is judged, one of this many copies is timed.
+    # Bytes since the way was changed. For a lap of the cells, a copy pays for where the other way left them.
+    SETTLED = 1536 << 10
+    JUDGED = SETTLED + (256 << 10)
+    # When the other way gets a new trial. The cost of bypassing hardly depends on where the reader is.
+    LONGEST_BYPASSING = 64 << 20
+    LONGEST_ORDINARY = 512 << 20
+    # Nanoseconds per 64 KiB at which two copies beat one by the kernel, which has to pin each page.
+    QUICK = 4000
+
+
+cdef struct CopyTuner:
+    uint32_t copies
+    bint bypasses
+    bint is_quick  # When ordinary stores were last timed.
+    uint64_t run  # Bytes copied since the way was changed.
+    int64_t cost[2]  # Nanoseconds per 64 KiB, by whether the caches are bypassed. 0: not known yet.
+
+
+cdef inline bint count_copy(CopyTuner* tuner, size_t size) noexcept nogil:
+    """Whether to time it."""
+    tuner.copies += 1
+    tuner.run += size
+    return tuner.run > SETTLED and (tuner.run <= JUDGED or tuner.copies % TIMING_PERIOD == 0)
+
+
+cdef inline void learn(CopyTuner* tuner, int64_t sample) noexcept nogil:
+    cdef int64_t* cost = tuner.cost
+    cdef bint bypasses = tuner.bypasses
+    cdef int64_t known = cost[bypasses] or sample
+    # Noise only ever adds time, so a rise is believed slowly.
+    cost[bypasses] = (known + sample) // 2 if sample < known else known + min(sample - known, known) // 8
+    if tuner.run <= JUDGED:
+        return
+    if not bypasses:
+        tuner.is_quick = cost[False] <= QUICK
+    # Bypassing also slows the reader, who then reads from memory, so it has to win by a wide margin.
+    cdef bint should_bypass = 4 * cost[False] > 7 * cost[True]
+    if should_bypass != bypasses or tuner.run > (LONGEST_BYPASSING if bypasses else LONGEST_ORDINARY):
+        tuner.bypasses = not bypasses
+        tuner.run = cost[not bypasses] = 0
+
+
+cdef inline void copy_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil:
+    if size < LEAST_TIMED or not CAN_BYPASS_CACHES:
+        copy_bytes(target, source, size)
+        return
+    cdef int64_t started = now_ns() if count_copy(tuner, size) else 0
+    if tuner.bypasses:
+        copy_bypassing_caches(target, source, size)
+    else:
+        copy_bytes(target, source, size)
+    if started:
+        learn(tuner, ((now_ns() - started) << 16) // <int64_t>size + 1)

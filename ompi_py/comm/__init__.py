@@ -1,1 +1,0 @@
-"""mpi4py's methods on our engine: routing, point-to-point calls, requests, collectives and buffer specs."""

@@ -1,3 +1,0 @@
-from collections.abc import Callable
-
-def family_member(name: str) -> Callable[..., object]: ...

@@ -1,3 +1,0 @@
-from collections.abc import Callable
-
-METHODS: tuple[Callable[..., object], ...]

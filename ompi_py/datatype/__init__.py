@@ -1,0 +1,1 @@
+"""From a program's buffers and objects to runs of bytes."""

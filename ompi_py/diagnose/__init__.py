@@ -1,0 +1,1 @@
+"""Why a rank waits, whether the wait can end, and what the rank has done so far."""

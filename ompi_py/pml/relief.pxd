@@ -1,5 +1,0 @@
-from ompi_py.pml.engine cimport Engine
-from ompi_py.system.caller cimport Caller
-
-
-cdef void relieve_senders(Engine* engine, Caller* caller) noexcept nogil

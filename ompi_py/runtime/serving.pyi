@@ -1,3 +1,0 @@
-from ..pml.assembly import Pml
-
-def serve_peers(pml: Pml) -> None: ...

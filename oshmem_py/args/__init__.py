@@ -1,0 +1,1 @@
+"""Argument checks, for Python and compiled callers alike."""

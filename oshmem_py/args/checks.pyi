@@ -1,0 +1,3 @@
+from ..runtime.world import World
+
+def refuse_words(world: World, call: str, role: str, handle: object, kind: type) -> int: ...

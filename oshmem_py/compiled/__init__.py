@@ -1,0 +1,1 @@
+"""The calls without the GIL, for Numba and for Cython's `capi`."""
