@@ -83,7 +83,7 @@ packages: build/wheel/.built ## Try a wheel, an sdist and a git URL, and the old
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(SOURCES)) $(wildcard bench/*/*.pyx tests/*/*.pyx)
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(SOURCES)) $$(find bench tests -name "*.pyx")
 	"$(BIN)/mypy"
 	cd build && "$(BIN)/stubtest" --ignore-disjoint-bases --allowlist ../tools/stubtest-allowlist.txt \
 		$(subst /,.,$(basename $(filter %.pyi,$(SOURCES))))
