@@ -20,14 +20,14 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 OLDEST_SUPPORTED = (3, 10)
 CORE_TESTS = (
-    "tests/unit/test_plain_pickles.py",
-    "tests/cases/messages.py::n2",
-    "tests/cases/object_collectives.py::n3-ranks_per_node=1",
-    "tests/cases/shmem_transfers.py::n2",
-    "tests/test_long_waits.py::test_a_time_out_says_what_was_awaited_and_loses_nothing[n2]",
-    "tests/test_long_waits.py::test_ctrl_c_withdraws_a_receive_and_says_that_a_send_goes_on[n2]",
-    "tests/test_long_waits.py::test_a_deadlock_gets_one_table_and_can_end_the_job[ob1]",
-    "tests/test_long_waits.py::test_sigusr1_shows_the_state_of_a_rank_that_waits_runs_or_is_in_native_mpi",
+    "tests/mpi/datatype/test_plain_pickles.py",
+    "tests/mpi/pml/cases_messages.py::n2",
+    "tests/mpi/binding/cases_object_collectives.py::n3-ranks_per_node=1",
+    "tests/shmem/spml/cases_transfers.py::n2",
+    "tests/mpi/diagnose/test_long_waits.py::test_a_time_out_says_what_was_awaited_and_loses_nothing[n2]",
+    "tests/mpi/diagnose/test_long_waits.py::test_ctrl_c_withdraws_a_receive_and_says_that_a_send_goes_on[n2]",
+    "tests/mpi/diagnose/test_long_waits.py::test_a_deadlock_gets_one_table_and_can_end_the_job[ob1]",
+    "tests/mpi/diagnose/test_long_waits.py::test_sigusr1_shows_the_state_of_a_rank_that_waits_runs_or_is_in_native_mpi",
 )
 UNOPTIMIZED = "--config-settings=setup-args=-Doptimization=0"  # The C compiles several times faster.
 

@@ -1,7 +1,7 @@
 """Runs tests under mpiexec.
 
-A test that needs a job of its own calls `run_script`. Tests that can share a job go in a file under
-tests/cases/, an ordinary pytest module that every rank runs:
+A test that needs a job of its own calls `run_script`. Tests that can share a job go in a file named
+`cases_*.py`, an ordinary pytest module that every rank runs:
 
     LAYOUTS = [*EVERY_LAYOUT, Layout(3, btl="^shm")]  # optional; the file is launched once for each
 
@@ -10,7 +10,7 @@ tests/cases/, an ordinary pytest module that every rank runs:
     def test_something(comm, size): ...
 """
 
-from harness.jobs import Job, Result, run_python, run_script
+from harness.jobs import CHECKOUT, Job, Result, run_python, run_script
 from harness.layouts import (
     ACTIVE_MESSAGES,
     CHECKED,
@@ -25,6 +25,7 @@ from harness.layouts import (
 __all__ = [
     "ACTIVE_MESSAGES",
     "CHECKED",
+    "CHECKOUT",
     "EVERY_LAYOUT",
     "FOUR_LAYOUTS",
     "MESSAGE_VARIANTS",

@@ -20,6 +20,7 @@ from harness import launchers
 from harness.layouts import with_pml
 
 TESTS = Path(__file__).resolve().parents[1]
+CHECKOUT = TESTS.parent
 TIME_LIMIT = float(os.environ.get("OMPI_PY_TEST_TIME_LIMIT", "60"))
 MCA_PREFIX = "OMPI_PY_MCA_"
 LIBRARY_FILES = "library-files"
@@ -194,7 +195,7 @@ def note_library_files():
 def _inherited_env():
     env = {name: value for name, value in os.environ.items() if not name.upper().startswith(MCA_PREFIX)}
     inherited = [Path(entry).resolve() for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    env["PYTHONPATH"] = os.pathsep.join(str(path) for path in (TESTS, *inherited) if path != TESTS.parent)
+    env["PYTHONPATH"] = os.pathsep.join(str(path) for path in (TESTS, *inherited) if path != CHECKOUT)
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each rank would compile the harness and its cases anew
     env["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's thread pool would spin on the cores that the ranks need
     return env

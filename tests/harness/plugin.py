@@ -1,4 +1,4 @@
-"""Shows each case of a file in a `cases` folder as a pytest result of its own: FILE::LAYOUT::CASE.
+"""Shows each case of a file `cases_*.py` as a pytest result of its own: FILE::LAYOUT::CASE.
 
 With pytest-xdist, several jobs run at once. A worker gets a whole job of cases, or a whole file of tests.
 """
@@ -18,6 +18,7 @@ from harness.batches import list_cases, run_cases
 from harness.layouts import THREE_LAYOUTS, Layout, share_of
 from harness.once import make_once
 
+CASE_FILES = "cases_*.py"
 LISTINGS = pytest.StashKey[Path]()
 
 
@@ -37,9 +38,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("python_files", "cases/*.py")
+    config.addinivalue_line("python_files", CASE_FILES)
     config.addinivalue_line("markers", "slow: takes too long for every run")
     config.addinivalue_line("markers", "unshared: about one MPI's ways, so each runs all its parameters")
+    config.addinivalue_line("markers", "unit: of one part, and the same on either MPI")
     if hasattr(config, "workerinput"):
         config.stash[LISTINGS] = Path(config.workerinput["listings"])
         return
@@ -72,8 +74,8 @@ def _own_half(name):
 def _left_to_the_other_mpi(items):
     variants = collections.defaultdict(list)
     for item in items:
-        # Unit tests launch no job, and CI runs them on one MPI only.
-        is_shared = item.path.parent.name != "unit" and not item.get_closest_marker("unshared")
+        # CI runs the unit tests on one MPI only.
+        is_shared = not any(map(item.get_closest_marker, ("unit", "unshared")))
         if is_shared and hasattr(item, "callspec"):
             variants[item.path, item.originalname].append(item)
     # By the parity of the bits, so that a parameter with two values does not always fall to one MPI.
@@ -107,7 +109,7 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pycollect_makemodule(module_path, parent):
-    if module_path.parent.name == "cases":
+    if module_path.match(CASE_FILES):
         return CaseFile.from_parent(parent, path=module_path)
     return None
 
@@ -120,7 +122,7 @@ class CaseFile(pytest.File):
 
     def collect(self):
         if hasattr(self.config, "workerinput"):  # Rather than wait for another worker, list the next file.
-            for path in sorted(self.path.parent.glob("*.py")):
+            for path in sorted(self.path.parent.glob(CASE_FILES)):
                 self._list(path, wait=False)
         listing = json.loads(self._list(self.path, wait=True).read_text())
         if "error" in listing:

@@ -1,0 +1,80 @@
+"""`make conformance` can fail: on a wrong answer, a skip, a hang, and traffic that goes round the engine."""
+
+import dataclasses
+import importlib
+
+import pytest
+from harness import CHECKOUT, Layout
+
+SAMPLE = """
+import time, unittest
+from mpi4py import MPI
+import ompi_py
+
+world = MPI.COMM_WORLD
+IS_OURS = bool(ompi_py.stats()["engine"])
+
+class Sample(unittest.TestCase):
+    def test_a_fails_on_one_of_our_ranks(self):
+        with self.subTest():
+            self.assertFalse(IS_OURS and world.rank == 1, "the second rank objects")
+
+    def test_b_fails_everywhere(self):
+        self.fail()
+
+    def test_c_is_excluded(self):
+        self.assertFalse(IS_OURS)
+
+    def test_d_is_skipped_by_us(self):
+        if IS_OURS:
+            self.skipTest("a missing feature")
+
+    @unittest.skip("by all")
+    def test_e_is_skipped_everywhere(self):
+        self.fail()
+
+    def test_f_hangs_on_us(self):
+        if IS_OURS and world.rank:
+            open("hanging", "w").close()
+            time.sleep(3600)
+
+    def test_g_sends(self):
+        world.Sendrecv(b"x", 1 - world.rank, recvbuf=bytearray(1))
+"""
+
+
+@pytest.fixture
+def judge(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT / "conformance")
+    suites, sessions, verdicts = map(importlib.import_module, ("suites", "sessions", "verdicts"))
+    monkeypatch.setattr(suites, "DOWNLOADS", tmp_path)
+    monkeypatch.setitem(sessions.EXCLUSIONS, "mpi4py", [("*_is_excluded", "", "")])
+    suite = dataclasses.replace(suites.MPI4PY, traffic={"test_sample": lambda layout: {"btl shm"}})
+    suite.folder.mkdir()
+    (suite.folder / "test_sample.py").write_text(SAMPLE)
+    (suite.folder / "test_unloadable.py").write_text("import ompi_py; assert not ompi_py.stats()['engine']")
+    layout = Layout(2, pml="ob1")
+    return lambda files, **options: verdicts.judge(sessions.Session(suite, layout, files, **options))
+
+
+def test_only_what_passes_on_the_peer_is_held_against_us(judge, time_only_the_hang):
+    time_only_the_hang()
+    verdict = judge(["test_unloadable", "test_sample"], time_limit=1)
+    problems = {name.removeprefix("test_sample.Sample."): text for name, text in verdict.problems.items()}
+    assert list(problems) == [
+        "test_unloadable failed",
+        "test_a_fails_on_one_of_our_ranks failed",
+        "test_d_is_skipped_by_us skipped",
+        "test_f_hangs_on_us hung",
+    ]
+    assert "the second rank objects" in problems["test_a_fails_on_one_of_our_ranks failed"]
+    assert "in test_f_hangs_on_us" in problems["test_f_hangs_on_us hung"].partition("--- rank 1 ---")[2]
+    assert verdict.failing_on_the_peer == ["test_sample.Sample.test_b_fails_everywhere"]
+    assert verdict.outcomes["test_sample.Sample.test_c_is_excluded"].kind == "excluded"
+    assert verdict.outcomes["test_sample.Sample.test_g_sends"].traffic == {"btl shm": 2}
+
+
+def test_passing_on_native_mpi_is_not_enough(judge):
+    verdict = judge(["test_sample"], only=["test_sample.Sample.test_g_sends"], through_runner=False)
+    assert [outcome.kind for outcome in verdict.outcomes.values()] == ["passed"]
+    assert list(verdict.problems) == ["test_sample sent nothing through our btl shm"]

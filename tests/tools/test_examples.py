@@ -1,0 +1,67 @@
+"""The examples run as their docstrings say, and their checks can fail."""
+
+import re
+
+import pytest
+from harness import CHECKOUT, Layout, run_python, run_script
+
+EXAMPLES = CHECKOUT / "examples"
+
+
+def success(method, ranks):
+    return rf"Heat by {method}, .*, {ranks} ranks?: matches the serial result\n"
+
+
+@pytest.mark.parametrize("layout", [Layout(1), Layout(3), Layout(3, ranks_per_node=2)], ids=str)
+@pytest.mark.parametrize("method", ["messages", "puts"])
+def test_heat_matches_the_serial_result(method, layout):
+    result = run_python([EXAMPLES / f"heat_{method}.py"], layout.ranks, mca=layout.mca).check()
+    assert re.fullmatch(success(method, layout.ranks), "".join(result.stdout)), result
+
+
+def test_the_demo_solves_both_ways_and_prints_its_table():
+    result = run_python([EXAMPLES / "demo.py"]).check()
+    heading = r"\nSend/Recv latency in microseconds, mpi4py on .+\n +size +ompi-py +mpi4py +speed-up\n"
+    rows = "".join(rf" *{size}( +\d+\.\d+){{3}}x\n" for size in ("8 B", "64 KiB", "1 MiB"))
+    expected = success("messages", 2) + success("puts", 2) + heading + rows
+    assert re.fullmatch(expected, "".join(result.stdout)), result
+
+
+def test_the_demo_fails_if_one_cell_on_another_rank_is_wrong():
+    script = f"""
+        import runpy, sys
+        sys.path.insert(0, {str(EXAMPLES)!r})
+        import heat
+
+        spoilt = heat.solve()
+        spoilt[-2, 5] += 1e-9
+        heat.solve = lambda: spoilt
+        runpy.run_module("demo", run_name="__main__")
+    """
+    result = run_script(script)
+    assert result.status != 0
+    assert result.stdout[0].count("1 cells DIFFER from the serial result\n") == 2, result
+
+
+@pytest.mark.parametrize("layout", [Layout(2), Layout(3, ranks_per_node=2)], ids=str)
+@pytest.mark.parametrize("name", ["heat_numba", "histogram", "work_queue", "transpose"])
+def test_a_one_sided_example_matches_the_serial_result(name, layout):
+    result = run_python([EXAMPLES / f"{name}.py"], layout.ranks, mca=layout.mca).check()
+    assert re.fullmatch(rf".* {layout.ranks} (PEs|ranks): matches the serial result\n", result.stdout[0]), (
+        result
+    )
+
+
+def test_an_example_fails_if_one_update_is_lost():
+    script = f"""
+        import runpy, sys
+        sys.path.insert(0, {str(EXAMPLES)!r})
+        from oshmem_py import shmem
+
+        add_at, lost = shmem.atomic_add_at, shmem.my_pe()
+        shmem.atomic_add_at = lambda bins, indices, one, pes: add_at(bins, indices[lost:], one, pes[lost:])
+        runpy.run_module("histogram", run_name="__main__")
+    """
+    result = run_script(script)
+    assert result.status != 0
+    assert "1 values DIFFER from the serial result" in result.stdout[0], result
