@@ -42,11 +42,18 @@ OLDEST_MPI4PY := mpi4py==4.0.0
 OLDEST_MPICH := mpich==4.1.3
 OLDEST_ARGS ?= $(patsubst %,'%',$(shell grep -e '^tests' -e '^--' tests/oldest.txt))
 
-MPIEXEC_mpich := "$(BIN)/mpiexec"
-MPIEXEC_openmpi := "$(BIN)/mpiexec" --oversubscribe --mca btl self,sm
+OPENMPI_FLAGS := --oversubscribe --mca btl self,sm
 ifeq ($(shell id -u),0)
-MPIEXEC_openmpi += --allow-run-as-root
+OPENMPI_FLAGS += --allow-run-as-root
 endif
+
+# Defines `quietly TEXT TARGET LOG`, which makes the target with its output in the log, and prints a dot
+# every five seconds. The dots end with the shell, however that ends.
+QUIETLY = quietly() { \
+	mkdir -p "$$(dirname "$$3")"; printf '%s ...' "$$1"; \
+	( while sleep 5 > /dev/null && kill -0 $$$$; do printf .; done ) 2> /dev/null & dots=$$!; \
+	$(MAKE) "$$2" > "$$3" 2>&1; status=$$?; kill $$dots; \
+	if [ $$status = 0 ]; then echo " done"; else echo " FAILED; the log is $$3"; fi; return $$status; }
 
 .PHONY: help install demo test sanitize conformance oldest packages lint bench sweep clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
@@ -57,8 +64,18 @@ help: ## List the targets
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
-demo: install ## Run the demo on two ranks
-	$(MPIEXEC_$(MPI)) -n 2 "$(BIN)/python" examples/demo.py
+# It runs on the first MPI that installs, and compares with all that do.
+demo: ## Run the demo on two ranks, and time us beside mpi4py on the faster MPI
+	@$(QUIETLY); quietly "Building (a few minutes the first time)" build/wheel/.built build/demo/build.log \
+		|| { cat build/demo/build.log; exit 1; }; \
+	usable=; for mpi in $(MPI) $(filter-out $(MPI),$(MPIS)); do \
+		quietly "Installing on $$mpi" .venv/$$mpi/.installed build/demo/$$mpi.log && usable="$$usable $$mpi"; \
+	done; \
+	[ -n "$$usable" ] || { cat $(MPIS:%=build/demo/%.log); exit 1; }; \
+	set -- $$usable; echo; \
+	flags=; [ $$1 = mpich ] || flags="$(OPENMPI_FLAGS)"; \
+	.venv/$$1/bin/mpiexec $$flags -n 2 "$(CURDIR)/.venv/$$1/bin/python" examples/demo.py --no-timing && echo && \
+	.venv/$$1/bin/python bench/headline.py $$(printf -- '--env .venv/%s ' "$$@")
 
 test: install ## Run the tests
 	"$(BIN)/pytest" --numprocesses $(JOBS) --maxprocesses 8 $(LAYOUT_OPTION) $(PYTEST_ARGS)

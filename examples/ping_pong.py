@@ -60,7 +60,8 @@ def main() -> None:
         table = {label: microseconds([world, native], size) for label, size in SIZES.items()}
     if world.Get_rank() == 0:
         vendor, version = MPI.get_vendor()
-        print(f"\nSend/Recv latency in microseconds, mpi4py on {vendor} {'.'.join(map(str, version))}")
+        name = f"{vendor} {'.'.join(map(str, version))}"
+        print(f"\nSend/Recv latency in microseconds, mpi4py on {name} only (another MPI may be faster)")
         print(f"{'size':>8}{'ompi-py':>10}{'mpi4py':>10}{'speed-up':>10}")
         for label, (ours, peer) in table.items():
             print(f"{label:>8}{ours:10.2f}{peer:10.2f}{peer / ours:9.1f}x", flush=True)
