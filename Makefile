@@ -55,12 +55,12 @@ QUIETLY = quietly() { \
 	$(MAKE) "$$2" > "$$3" 2>&1; status=$$?; kill $$dots; \
 	if [ $$status = 0 ]; then echo " done"; else echo " FAILED; the log is $$3"; fi; return $$status; }
 
-.PHONY: help install demo test sanitize conformance oldest packages lint bench sweep clean FORCE
+.PHONY: help install demo test sanitize conformance oldest packages lint bench sweep apps clean FORCE
 .SECONDARY: $(MPIS:%=.venv/%/.dependencies)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
-	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, SANITIZE_ARGS, OLDEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS"
+	@echo "Variables: MPI=mpich|openmpi, PYTHON=python3, JOBS=auto, LAYOUTS=all, SLOW=1, PML=csum, PYTEST_ARGS, SANITIZE_ARGS, OLDEST_ARGS, CONFORMANCE_ARGS, BENCH_ARGS, APPS_ARGS"
 
 install: .venv/$(MPI)/.installed ## Build, and install into .venv/mpich or .venv/openmpi
 
@@ -115,6 +115,10 @@ bench: .venv/$(MPI)/.bench ## Measure every target beside the peers, and draw bu
 sweep: .venv/$(MPI)/.bench ## List the message sizes at which we are slower than mpi4py, or have a cliff
 	-$(MAKE) $(MPIS:%=.venv/%/.installed)
 	"$(BIN)/python" bench/sweep.py $(MPIS:%=--env .venv/%) $(BENCH_ARGS)
+
+apps: install ## Time unchanged programs on real libraries, with and without the runner, on both MPIs unless MPI is given
+	"$(BIN)/python" bench/apps.py --wheel "$(WHEEL)" --home .venv/apps \
+		$(if $(filter file,$(origin MPI)),,--mpi $(MPI)) $(APPS_ARGS)
 
 clean: ## Remove the build, the virtual environments and the caches
 	rm -rf build .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
