@@ -41,6 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     sizes = parser.add_mutually_exclusive_group()
     sizes.add_argument("-m", "--message-size", metavar="[MIN:]MAX", help="double from MIN to MAX, as 8:64k")
     sizes.add_argument("--sizes", metavar="A,B,...", help="just these sizes, as 8,64KiB,1M (k is 1024)")
+    parser.add_argument("--cases", metavar="A,B,...", help="just these cases, as Scan,Gatherv:64k")
     parser.add_argument("-i", "--iterations", type=int, metavar="N", help="default: enough to fill --seconds")
     parser.add_argument(
         "--seconds", type=float, default=GOAL_SECONDS, help="for each size; default: %(default)s"
@@ -69,6 +70,11 @@ def read_options(args: argparse.Namespace, benchmark: AnyBenchmark) -> Options:
             raise ValueError(
                 f"{benchmark.name} needs a positive multiple of {benchmark.element} B, not {size}"
             )
+    cases = () if args.cases is None else tuple(args.cases.split(","))
+    for case in cases:
+        if benchmark.cases is None:
+            raise ValueError(f"{benchmark.name} has no cases to choose from; leave out --cases")
+        benchmark.cases.check(case)
     if args.iterations is not None and args.iterations < 1:
         raise ValueError(f"-i must be 1 or more, not {args.iterations}")
     if args.warmup < 0:
@@ -77,7 +83,7 @@ def read_options(args: argparse.Namespace, benchmark: AnyBenchmark) -> Options:
         raise ValueError(f"--seconds must be a positive number, not {args.seconds}")
     if args.window_size is not None and args.window_size < 1:
         raise ValueError(f"-W must be 1 or more, not {args.window_size}")
-    return Options(sizes, args.iterations, args.warmup, args.seconds, args.window_size)
+    return Options(sizes, args.iterations, args.warmup, args.seconds, args.window_size, cases)
 
 
 def print_table(results: Iterable[Result], columns: tuple[str, ...] | None) -> None:
@@ -85,11 +91,11 @@ def print_table(results: Iterable[Result], columns: tuple[str, ...] | None) -> N
     for index, result in enumerate(results):
         if index == 0:
             columns = columns or tuple(result.metrics)
-            axis = "# Size" if isinstance(result.case, int) else "# Case"
-            print(f"{axis:12}" + "".join(f"{HEADINGS[column]:>20}" for column in columns))
+            axis, width = ("# Size", 12) if isinstance(result.case, int) else ("# Case", 30)
+            print(f"{axis:{width}}" + "".join(f"{HEADINGS[column]:>20}" for column in columns))
         figures = [result.metrics[column] for column in columns or () if column in result.metrics]
         cells = [f"{figure:20d}" if isinstance(figure, int) else f"{figure:20.3f}" for figure in figures]
-        print(f"{result.case:<12}" + "".join(cells), flush=True)
+        print(f"{result.case:<{width}}" + "".join(cells), flush=True)
 
 
 def run(benchmark: AnyBenchmark, options: Options, args: argparse.Namespace) -> None:

@@ -5,9 +5,11 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from suite.catalog import BENCHMARKS
 
 from .environments import Environment
 from .processes import BUILD_LIMIT_SECONDS, JobError, execute
@@ -20,7 +22,7 @@ Readings = dict[tuple[int | str, str], float]
 
 @dataclass(frozen=True)
 class Job:
-    """One launch. All the sizes wanted of it are measured together."""
+    """One launch. All the sizes and cases wanted of it are measured together."""
 
     environment: Environment
     impl: str
@@ -35,12 +37,12 @@ class Job:
         layout = f"{self.ranks} ranks{' over TCP' if self.tcp else ''}{', pml=csum' if self.checked else ''}"
         return f"{self.benchmark}, {self.impl} on {self.environment.name}, {layout}"
 
-    def run(self, sizes: Iterable[int], options: Sequence[str]) -> Readings:
+    def run(self, cases: Collection[int | str], options: Sequence[str]) -> Readings:
         """Launch, wait, and return every figure reported. The options are osu.py's."""
         if self.benchmark == "build":
             return {("pip", "s"): _seconds_to_install(self.environment)}
         command, variables = self.environment.launch(self.ranks, self.tcp)
-        listed = ",".join(map(str, sorted(sizes)))
+        listed = ",".join(map(str, sorted(case for case in cases if isinstance(case, int))))
         if self.impl == "c":
             command[-1:] = [str(_build_c_loop(self.environment)), listed]
         elif self.benchmark == "startup":
@@ -48,6 +50,8 @@ class Job:
         else:
             command += [str(BENCH / "osu.py"), self.benchmark, "--impl", self.impl, "--json", *options]
             command += ["--sizes", listed] if listed else []
+            if BENCHMARKS[self.benchmark].cases:
+                command += ["--cases", ",".join(sorted(map(str, cases)))]
         if self.checked:
             variables["OMPI_PY_MCA_pml"] = "csum"
         variables["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle BLAS threads spin for a while after import

@@ -32,7 +32,7 @@ class Measurements:
         self.missing: set[str] = set()
         self._others = others
         self._rounds_done = 0
-        self._sizes: dict[Job, set[int]] = {}
+        self._cases: dict[Job, set[int | str]] = {}
         self._readings: dict[Job, list[Readings]] = {}
 
     def homes(self, impl: str, benchmark: str) -> Sequence[Environment]:
@@ -47,9 +47,7 @@ class Measurements:
             if lacking := home.lacks(impl, figure.benchmark):
                 self.missing.add(f"{impl} on {home.name}: {home.path} lacks {', '.join(lacking)}")
                 continue
-            sizes = self._sizes.setdefault(_job(home, impl, figure), set())
-            if isinstance(figure.case, int):
-                sizes.add(figure.case)
+            self._cases.setdefault(_job(home, impl, figure), set()).add(figure.case)
 
     def run(self, rounds: int, options: Sequence[str]) -> None:
         """Run what was planned. A job that fails is reported at once, and not tried again."""
@@ -59,11 +57,11 @@ class Measurements:
                     continue
                 progress.set_postfix_str(str(job))
                 try:
-                    self._readings.setdefault(job, []).append(job.run(self._sizes[job], options))
+                    self._readings.setdefault(job, []).append(job.run(self._cases[job], options))
                 except JobError as error:
                     self.failures[job] = str(error)
                     progress.write(f"FAILED {job}: {error}", file=sys.stderr)
-        self._sizes.clear()
+        self._cases.clear()
         self._rounds_done += rounds
 
     def failed(self, environment: Environment, impl: str, figure: Figure) -> bool:
@@ -87,7 +85,7 @@ class Measurements:
 
     def _schedule(self, rounds: int) -> Iterator[Job]:
         """Run rivals back to back, so that they see the same machine, and rotate who goes first."""
-        contests = [list(jobs) for _, jobs in groupby(sorted(self._sizes, key=_contest), key=_contest)]
+        contests = [list(jobs) for _, jobs in groupby(sorted(self._cases, key=_contest), key=_contest)]
         for number in range(rounds):
             for rivals in contests:
                 benchmark = rivals[0].benchmark

@@ -111,6 +111,20 @@ ROWS = (
     Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
     Row("Allreduce 8 B", Figure("allreduce", 8), MPI4PY, 5),
     Row("Allreduce 1 MiB", Figure("allreduce", MIB), MPI4PY, 1.5),
+    *(
+        Row(f"Stays native: {name}", Figure("native_call", case), MPI4PY_ALIKE, 0.95)
+        for case, name in {
+            "Send_Recv": "Send/Recv 8 B",
+            "Allreduce": "Allreduce 8 B",
+            "Iallreduce": "Iallreduce 8 B",
+            "python_operator": "Allreduce with a Python operator",
+            "Put_Flush": "Win.Put and Flush",
+            "Put_Fence": "Win.Put and Fence",
+        }.items()
+    ),
+    Row("Dup and Free", Figure("communicator", "Dup"), MPI4PY_ALIKE, 0.9),
+    Row("Split and Free", Figure("communicator", "Split"), MPI4PY_ALIKE, 0.9),
+    Row("Send/Recv 8 B on an intercommunicator", Figure("communicator", "intercomm"), MPI4PY, 2.5),
     _checked("8 B", 8, 2.5),
     _checked("64 KiB", 64 * KIB, 1.5),
     _checked("1 MiB", MIB, 1),

@@ -3,25 +3,26 @@
 import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic
 
 from . import (
     applications,
     atomics,
     collectives,
+    communicators,
     limits,
     memory,
     messages,
+    native,
     neighbours,
     one_sided,
     progress,
     windows,
 )
+from .cases import Cases, Job
 from .impls import MpiJob, ShmemJob
 from .sizes import doubling
 from .timing import Options, Results
-
-Job = TypeVar("Job", MpiJob, ShmemJob)
 
 MIB = 1 << 20
 MPI = ("ours", "mpi4py")
@@ -42,6 +43,7 @@ class Benchmark(Generic[Job]):
     sizes: tuple[int, ...] = ()  # the default sweep; empty where size has no meaning
     element: int = 1  # sizes are multiples of this
     columns: tuple[str, ...] = ("us",)
+    cases: Cases[Job] | None = None  # where they can be chosen by name
 
     @property
     def name(self) -> str:
@@ -78,6 +80,8 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(collectives.bcast, MpiJob, MPI, doubling(1, MIB)),
     Benchmark(collectives.allgather, MpiJob, MPI, doubling(1, MIB)),
     Benchmark(collectives.alltoall, MpiJob, MPI, doubling(1, MIB)),
+    Benchmark(communicators.communicator, MpiJob, MPI, cases=communicators.CASES),
+    Benchmark(native.native_call, MpiJob, MPI, cases=native.CASES),
     Benchmark(memory.shared_memory, MpiJob, ("ours",), (MIB,), columns=("mib",)),
     Benchmark(one_sided.window_put, MpiJob, ("mpi4py",), doubling(1, MIB)),
     Benchmark(progress.wait_cpu, MpiJob, MPI, columns=("cpu_percent",)),

@@ -5,6 +5,8 @@ process must never import it; hence the imports by name, and `Any` for what they
 """
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +42,14 @@ class MpiJob:
         other, peer = np.empty(1), 1 - self.rank
         self.comm.Sendrecv(np.array([value]), peer, recvbuf=other, source=peer)
         return max(value, float(other[0]))
+
+    @contextmanager
+    def native_world(self) -> Iterator["MPI.Intracomm"]:
+        """Lend a duplicate of the world whose calls go to the MPI library. Collective."""
+        ours = self.impl == "ours"
+        duplicate = importlib.import_module("ompi_py").native(self.comm) if ours else self.comm.Dup()
+        yield duplicate
+        duplicate.Free()
 
     def start_shmem(self) -> None:
         """Start the OpenSHMEM package as well, where the implementation has one."""

@@ -22,7 +22,7 @@ MATCHES_PER_MEASUREMENT = 100_000
 
 def latency(job: MpiJob, options: Options) -> Results:
     """Send/Recv ping-pong, timed one way"""
-    return each_size(job, options, partial(ping_pong, loop=partial(_pong if job.rank else _ping, job.comm)))
+    return each_size(job, options, partial(ping_pong, loop=partial(turns(job), job.comm, 1 - job.rank)))
 
 
 def latency_persistent(job: MpiJob, options: Options) -> Results:
@@ -60,18 +60,23 @@ def each_size(job: MpiJob, options: Options, one: Callable[[MpiJob, Options, int
     job.comm.Barrier()
 
 
-def _ping(comm: MPI.Comm, message: Bytes, iterations: int) -> None:
-    send, recv = comm.Send, comm.Recv
-    for _ in repeat(None, iterations):
-        send(message, 1)
-        recv(message, 1)
+def turns(job: MpiJob) -> Callable[[MPI.Comm, int, Any, int], None]:
+    """Return this rank's half of a ping-pong, given the communicator, the peer, the message and the count."""
+    return _pong if job.rank else _ping
 
 
-def _pong(comm: MPI.Comm, message: Bytes, iterations: int) -> None:
+def _ping(comm: MPI.Comm, peer: int, message: Any, iterations: int) -> None:
     send, recv = comm.Send, comm.Recv
     for _ in repeat(None, iterations):
-        recv(message, 0)
-        send(message, 0)
+        send(message, peer)
+        recv(message, peer)
+
+
+def _pong(comm: MPI.Comm, peer: int, message: Any, iterations: int) -> None:
+    send, recv = comm.Send, comm.Recv
+    for _ in repeat(None, iterations):
+        recv(message, peer)
+        send(message, peer)
 
 
 def _restart_in_turn(job: MpiJob, message: Bytes, iterations: int) -> None:
@@ -101,6 +106,11 @@ def ping_pong(job: MpiJob, options: Options, size: int, loop: Callable[[Bytes, i
     else:
         job.comm.Send(message, 0)
     return timing.result(size, operations=2)
+
+
+def ping_pong_on(job: MpiJob, options: Options, comm: MPI.Comm, peer: int) -> Result | None:
+    """Time a ping-pong of 8 B on a communicator in which ranks 0 and 1 know each other as `peer`."""
+    return ping_pong(job, options, 8, partial(turns(job), comm, peer)) if job.rank < 2 else None
 
 
 def _object_ping_pong(job: MpiJob, options: Options, original: object) -> tuple[Timing, Any]:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
 GOAL_SECONDS = 0.15
 
@@ -19,6 +21,7 @@ class Options:
     warmup: int
     seconds: float = GOAL_SECONDS  # how long a run of chosen length should take
     window: int | None = None
+    cases: tuple[str, ...] = ()  # of a benchmark that has Cases; by default, all
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,18 @@ class Timing:
 
 def stand_by(iterations: int) -> None:
     """The loop of a rank that is only a target, or a bystander."""
+
+
+def calls(call: Callable[..., object], first: object, second: object, iterations: int) -> None:
+    """The loop of a blocking call."""
+    for _ in repeat(None, iterations):
+        call(first, second)
+
+
+def started_calls(start: Callable[..., Any], first: object, second: object, iterations: int) -> None:
+    """The loop of a nonblocking call, which is waited for at once."""
+    for _ in repeat(None, iterations):
+        start(first, second).Wait()
 
 
 def measure(
