@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,11 @@ from comparison.environments import (
 )
 from comparison.processes import unwind_on_signals
 from comparison.rounds import Measurements
-from comparison.targets import FURTHER_ROWS, ROWS
+from comparison.targets import GROUPS
 from comparison.verdicts import format_table, judge
 
-PLOT = "Plot of latency and bandwidth"
+PLOT, PLOT_GROUP = "Plot of latency and bandwidth", "plot"
+GROUP_NAMES = (*GROUPS, PLOT_GROUP)
 LEGEND = "Ratio: the peer's time over ours; where the target says <=, ours over the peer's."
 
 
@@ -37,10 +39,19 @@ def make_parser() -> argparse.ArgumentParser:
     parser = arguments.make_parser(__doc__, seconds=0.06)
     parser.add_argument("--shmem4py-env", type=Path, metavar="VENV", help="one with shmem4py, run by oshrun")
     parser.add_argument("--install-shmem4py", action="store_true", help="make that one, if it is not there")
-    parser.add_argument("--all", action="store_true", help="add the build, applications and response times")
+    parser.add_argument("--all", action="store_true", help="add the build and the other slow rows")
+    parser.add_argument(
+        "--groups",
+        type=groups,
+        default=GROUP_NAMES,
+        metavar="A,B,...",
+        help=f"measure only these, of {', '.join(GROUP_NAMES)}",
+    )
     parser.add_argument("--rows", type=pattern, metavar="REGEX", help="measure only the rows that it matches")
     parser.add_argument("--skip", type=pattern, metavar="REGEX", help="leave out the rows that it matches")
-    parser.add_argument("--list", action="store_true", help="print the chosen rows' names and run nothing")
+    parser.add_argument(
+        "--list", action="store_true", help="print the chosen rows' groups and names, and run nothing"
+    )
     parser.add_argument(
         "--output", type=Path, metavar="FOLDER", help="write results.json and speed.png there"
     )
@@ -54,10 +65,29 @@ def pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
-def chosen_names(args: argparse.Namespace) -> list[str]:
-    names = [row.name for row in (ROWS + FURTHER_ROWS if args.all or args.rows else ROWS)] + [PLOT]
-    names = [name for name in names if not args.rows or args.rows.search(name)]
-    return [name for name in names if not args.skip or not args.skip.search(name)]
+def groups(text: str) -> list[str]:
+    for name in text.split(","):
+        if name not in GROUP_NAMES:
+            raise argparse.ArgumentTypeError(
+                f"there is no group {name!r}; choose from {', '.join(GROUP_NAMES)}"
+            )
+    return text.split(",")
+
+
+def chosen_names(args: argparse.Namespace) -> dict[str, str]:
+    """Return the group of each chosen row, by its name."""
+    names = {PLOT: PLOT_GROUP}
+    for group, rows in GROUPS.items():
+        # A group that has only slow rows gives them when it is named.
+        named = args.groups is not GROUP_NAMES and all(row.further for row in rows)
+        names |= {row.name: group for row in rows if args.all or args.rows or named or not row.further}
+    return {
+        name: group
+        for name, group in names.items()
+        if group in args.groups
+        and (not args.rows or args.rows.search(name))
+        and not (args.skip and args.skip.search(name))
+    }
 
 
 def open_peer(impl: str, args: argparse.Namespace) -> Environment:
@@ -90,7 +120,7 @@ def main() -> int:
     if not (names := chosen_names(args)):
         parser.error("no row is chosen; --all --list names them")
     if args.list:
-        print("\n".join(names))
+        print("\n".join(f"{group:13}{name}" for name, group in names.items()))
         return 0
     try:
         environments, missing = mpi_environments(args.env)
@@ -99,7 +129,7 @@ def main() -> int:
     except (UnusableError, OSError) as error:
         parser.error(str(error))
 
-    rows = [row for row in ROWS + FURTHER_ROWS if row.name in names]
+    rows = [row for group in GROUPS.values() for row in group if row.name in names]
     others: dict[str, Environment | None] = {}
     for impl in sorted({row.peer.impl for row in rows if row.peer} & {"shmem4py", "c"}):
         try:
@@ -137,6 +167,8 @@ def main() -> int:
         print(json.dumps(report, indent=2))
     else:
         print(f"{format_table(verdicts)}\n\nRounds: {args.rounds}. Cores: {usable_cores()}. {LEGEND}")
+        outcomes = Counter(verdict.outcome for verdict in verdicts)
+        print(f"Targets, counted on each MPI: {outcomes['met']} met, {outcomes['missed']} missed.")
         for name, value in parameters.items():
             print(f"Not the default parameters: {name}={value}")
         for reason in missing:

@@ -20,6 +20,7 @@ HEADINGS = {
     "messages_per_s": "Messages/s",
     "mib": "Memory (MiB)",
     "cpu_percent": "CPU (%)",
+    "wait_percent": "In Wait (%)",
     "median_ms": "Median (ms)",
     "worst_ms": "Worst (ms)",
     "iterations": "Iterations",
@@ -45,6 +46,9 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("-i", "--iterations", type=int, metavar="N", help="default: enough to fill --seconds")
     parser.add_argument(
         "--seconds", type=float, default=GOAL_SECONDS, help="for each size; default: %(default)s"
+    )
+    parser.add_argument(
+        "--slices", type=int, default=1, metavar="N", help="time N shorter runs, and report the fastest"
     )
     parser.add_argument(
         "-W", "--window-size", type=int, metavar="N", help="default: 64, or as many as fit in 64 MiB"
@@ -77,13 +81,15 @@ def read_options(args: argparse.Namespace, benchmark: AnyBenchmark) -> Options:
         benchmark.cases.check(case)
     if args.iterations is not None and args.iterations < 1:
         raise ValueError(f"-i must be 1 or more, not {args.iterations}")
+    if args.slices < 1:
+        raise ValueError(f"--slices must be 1 or more, not {args.slices}")
     if args.warmup < 0:
         raise ValueError(f"-x must be 0 or more, not {args.warmup}")
     if not 0 < args.seconds < math.inf:
         raise ValueError(f"--seconds must be a positive number, not {args.seconds}")
     if args.window_size is not None and args.window_size < 1:
         raise ValueError(f"-W must be 1 or more, not {args.window_size}")
-    return Options(sizes, args.iterations, args.warmup, args.seconds, args.window_size, cases)
+    return Options(sizes, args.iterations, args.warmup, args.seconds, args.window_size, args.slices, cases)
 
 
 def print_table(results: Iterable[Result], columns: tuple[str, ...] | None) -> None:

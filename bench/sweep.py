@@ -21,7 +21,7 @@ from comparison.environments import (
 from comparison.findings import cliffs, slower_sizes
 from comparison.processes import unwind_on_signals
 from comparison.rounds import Measurements
-from comparison.targets import KIB, MIB, Figure
+from comparison.rows import KIB, MIB, Figure
 from comparison.verdicts import align
 from suite.sizes import doubling, format_size, parse_sweep
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .environments import Environment, best_when_crowded
 from .rounds import Measurements
-from .targets import KIB, MIB, Figure
+from .rows import KIB, MIB, Figure
 
 SIZES = (1, 8, 64, 256, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB)
 

@@ -18,7 +18,7 @@ NEEDS = {
     "shmem4py": ("shmem4py", "numpy"),
     "c": (),
 }
-NEED_NUMBA = {"oshm_put_compiled", "oshm_stencil", "stencil"}
+NEED_NUMBA = {"oshm_put_compiled", "oshm_scatter_compiled", "oshm_stencil", "stencil"}
 SHMEM4PY_PACKAGES = ("shmem4py==1.0.0", "numpy==1.26.4")  # It breaks under NumPy 2.
 
 _FIND_MODULES = """
@@ -54,19 +54,24 @@ class Environment:
         extras += ["Cython"] if (impl, benchmark) == ("bare", "oshm_put") else []
         return [module for module in (*NEEDS[impl], *extras) if module not in self.modules]
 
-    def launch(self, ranks: int, tcp: bool) -> tuple[list[str], dict[str, str]]:
+    def launch(self, ranks: int, tcp: bool, per_node: int = 1) -> tuple[list[str], dict[str, str]]:
         """Return the command up to and including `python`, and the variables to add.
 
         Nothing here depends on the implementation, so ours and the peer are placed and connected alike.
+        Open MPI cannot be told of pretend nodes, so with `tcp` it uses that inside a node too.
         """
         fits = ranks <= usable_cores()
         flags = f"-n {ranks} --bind-to {'core' if fits else 'none'}"
         # Only ours reads this one.
-        variables = {"OMPI_PY_MCA_ranks_per_node": "1"} if tcp else {}
+        variables = {"OMPI_PY_MCA_ranks_per_node": str(per_node)} if tcp else {}
         if self.vendor == "MPICH":
             flags += " -iface lo"
             if tcp:
-                variables |= {"MPIR_CVAR_NUM_CLIQUES": str(ranks), "MPIR_CVAR_CH4_NETMOD": "ofi"}
+                variables |= {
+                    "MPIR_CVAR_NUM_CLIQUES": str(ranks // per_node),
+                    "MPIR_CVAR_CLIQUES_BY_BLOCK": "1",
+                    "MPIR_CVAR_CH4_NETMOD": "ofi",
+                }
             variables |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
         else:
             flags += "" if fits else " --oversubscribe"

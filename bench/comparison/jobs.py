@@ -15,6 +15,7 @@ from .environments import Environment
 from .processes import BUILD_LIMIT_SECONDS, JobError, execute
 
 BENCH = Path(__file__).resolve().parent.parent
+SLICES = 15  # of a figure for which the best counts
 
 Readings = dict[tuple[int | str, str], float]
 """Figures by case and metric."""
@@ -29,19 +30,23 @@ class Job:
     benchmark: str
     ranks: int
     tcp: bool
-    checked: bool = False
+    per_node: int = 1
+    parameter: str = ""
+    best: bool = False
 
     def __str__(self) -> str:
         if self.benchmark == "build":
             return "build and install from source"
-        layout = f"{self.ranks} ranks{' over TCP' if self.tcp else ''}{', pml=csum' if self.checked else ''}"
+        layout = (
+            f"{self.ranks} ranks{' over TCP' if self.tcp else ''}{self.parameter and f', {self.parameter}'}"
+        )
         return f"{self.benchmark}, {self.impl} on {self.environment.name}, {layout}"
 
     def run(self, cases: Collection[int | str], options: Sequence[str]) -> Readings:
         """Launch, wait, and return every figure reported. The options are osu.py's."""
         if self.benchmark == "build":
             return {("pip", "s"): _seconds_to_install(self.environment)}
-        command, variables = self.environment.launch(self.ranks, self.tcp)
+        command, variables = self.environment.launch(self.ranks, self.tcp, self.per_node)
         listed = ",".join(map(str, sorted(case for case in cases if isinstance(case, int))))
         if self.impl == "c":
             command[-1:] = [str(_build_c_loop(self.environment)), listed]
@@ -50,22 +55,29 @@ class Job:
         else:
             command += [str(BENCH / "osu.py"), self.benchmark, "--impl", self.impl, "--json", *options]
             command += ["--sizes", listed] if listed else []
+            command += ["--slices", str(SLICES)] if self.best else []
             if BENCHMARKS[self.benchmark].cases:
                 command += ["--cases", ",".join(sorted(map(str, cases)))]
-        if self.checked:
-            variables["OMPI_PY_MCA_pml"] = "csum"
         variables["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle BLAS threads spin for a while after import
 
-        output = execute(command, variables)
+        with tempfile.TemporaryDirectory() as folder:
+            if self.parameter:
+                name, value = self.parameter.split("=")
+                variables[f"OMPI_PY_MCA_{name}"] = value.replace("FILE", f"{folder}/{name}")
+            output = execute(command, variables)
         reports = [line for line in output.splitlines() if line.startswith('{"benchmark"')]
         if not reports:
             raise JobError(f"no report\n{output[-4000:]}")
         report = json.loads(reports[0])
         if report["ranks"] != self.ranks:
             raise JobError(f"the job had {report['ranks']} ranks; does the launcher belong to this MPI?")
-        if self.tcp and (report.get("messages_sent", {}).get("shm") or report.get("pes_in_reach")):
+        if (
+            self.tcp
+            and self.per_node == 1
+            and (report.get("messages_sent", {}).get("shm") or report.get("pes_in_reach"))
+        ):
             raise JobError("data went through shared memory in a job meant for TCP")
-        if self.checked and not report.get("frames_checked"):
+        if self.parameter == "pml=csum" and not report.get("frames_checked"):
             raise JobError("no frame was checked in a job meant for pml=csum")
         return {
             (result["case"], metric): value

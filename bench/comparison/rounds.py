@@ -10,10 +10,17 @@ from tqdm import tqdm
 from .environments import Environment, best_when_crowded
 from .jobs import Job, Readings
 from .processes import JobError
-from .targets import Figure
+from .rows import Figure
 
-# These take seconds by design and average over them, so they sit out two rounds in three.
-LONG = {"oshm_response_asleep", "oshm_response_busy", "wait_cpu", "idle_cpu"}
+# These take seconds by design, and average over them or hardly vary, so they sit out two rounds in three.
+LONG = {
+    "oshm_response_asleep",
+    "oshm_response_busy",
+    "wait_cpu",
+    "idle_cpu",
+    "oshm_scatter_compiled",
+    "datatype_memory",
+}
 # These take far longer, and hardly vary.
 ONCE = {"build", "shared_memory"}
 # No MPI library has a part in what these measure.
@@ -77,10 +84,12 @@ class Measurements:
         return [readings[key] for readings in rounds if key in readings]
 
     def value(self, environment: Environment, impl: str, figure: Figure) -> float | None:
-        """Return the median over the rounds or, for a worst case, the worst."""
+        """Return the median over the rounds or, for a worst or a best case, the worst or the best."""
         samples = self.samples(environment, impl, figure)
         if not samples:
             return None
+        if figure.best:
+            return min(samples)
         return max(samples) if figure.metric.startswith("worst") else statistics.median(samples)
 
     def _schedule(self, rounds: int) -> Iterator[Job]:
@@ -95,8 +104,17 @@ class Measurements:
 
 
 def _job(environment: Environment, impl: str, figure: Figure) -> Job:
-    return Job(environment, impl, figure.benchmark, figure.ranks, figure.tcp, figure.checked)
+    return Job(
+        environment,
+        impl,
+        figure.benchmark,
+        figure.ranks,
+        figure.tcp,
+        figure.per_node,
+        figure.parameter,
+        figure.best,
+    )
 
 
-def _contest(job: Job) -> tuple[str, int, bool]:
-    return job.benchmark.removeprefix("oshm_"), job.ranks, job.tcp
+def _contest(job: Job) -> tuple[str, int, bool, bool]:
+    return job.benchmark.removeprefix("oshm_"), job.ranks, job.tcp, job.best

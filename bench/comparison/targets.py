@@ -1,53 +1,12 @@
-"""The project's speed and cost targets, as data: what is measured, against whom, and what must hold."""
+"""The project's speed and cost targets, as data, in the groups by which they can be chosen."""
 
 import math
-from dataclasses import dataclass, replace
-from enum import Enum
+from collections.abc import Iterable
+from dataclasses import replace
 
-KIB, MIB = 1 << 10, 1 << 20
+from suite.sizes import format_size
 
-
-@dataclass(frozen=True)
-class Figure:
-    """One number from one benchmark."""
-
-    benchmark: str
-    case: int | str  # a size, or the name of a case
-    metric: str = "us"
-    ranks: int = 2
-    tcp: bool = False  # each rank is a pretend node, with TCP on loopback between them
-    checked: bool = False  # with pml=csum
-
-
-@dataclass(frozen=True)
-class Peer:
-    """What our figure is set against. Of the MPIs that can run it, the fastest counts."""
-
-    impl: str
-    figure: Figure | None = None  # where it is not the row's own
-    same_mpi: bool = False  # count only the MPI that ours ran on
-    label: str = ""
-
-
-class Goal(Enum):
-    """How a row's bound is read."""
-
-    SPEEDUP = "speedup"  # the peer's figure over ours is at least the bound
-    WITHIN = "within"  # our figure over the peer's is at most the bound
-    UNDER = "under"  # our figure itself is below the bound
-
-
-@dataclass(frozen=True)
-class Row:
-    """One target. With no bound, the row is shown only for reference."""
-
-    name: str
-    figure: Figure
-    peer: Peer | None
-    bound: float | None
-    goal: Goal = Goal.SPEEDUP
-    on_request: bool = False  # always printed, but so long that it is measured only when asked for
-
+from .rows import KIB, MIB, Figure, Goal, Peer, Row
 
 MPI4PY = Peer("mpi4py")
 MPI4PY_ALIKE = Peer("mpi4py", same_mpi=True)
@@ -60,6 +19,74 @@ WAITING = Figure("wait_cpu", "recv", "cpu_percent")
 CROWD = 64
 C_LOOP = Peer("c", label="C")
 SINGLE_ADDS = Peer("ours", Figure("oshm_add_at", "loop", tcp=True), same_mpi=True, label="single atomics")
+MILLION_WORDS = 8_000_000
+
+V_FORMS_AND_OTHERS = (
+    "Gatherv",
+    "Allgatherv",
+    "Alltoallv",
+    "Reduce_scatter_block",
+    "Iallreduce",
+    "Neighbor_alltoall",
+)
+EVERY_SIZED_COLLECTIVE = (
+    *("Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall", "Scatterv", "Scan"),
+    *V_FORMS_AND_OTHERS,
+)
+
+
+def _further(*rows: Row) -> Iterable[Row]:
+    return (replace(row, further=True) for row in rows)
+
+
+def _collectives(calls: Iterable[str], size: int, bound: float) -> Iterable[Row]:
+    return (
+        Row(f"{call} {format_size(size)}", Figure("collective", f"{call}:{size}"), MPI4PY, bound)
+        for call in calls
+    )
+
+
+def _collectives_over_tcp(per_node: int) -> Iterable[Row]:
+    """Return every collective on two pretend nodes."""
+    cases = {"Barrier": "Barrier", "Ibarrier": "Ibarrier"} | {
+        f"{call} {format_size(size)}": f"{call}:{size}"
+        for size in (8, 64 * KIB, 4 * MIB)
+        for call in EVERY_SIZED_COLLECTIVE
+    }
+    for name, case in cases.items():
+        figure = Figure("collective", case, ranks=2 * per_node, tcp=True, per_node=per_node, best=True)
+        yield Row(f"{name} over TCP, {per_node} + {per_node}", figure, MPI4PY_ALIKE, 0.95)
+
+
+def _native(name: str, case: str) -> Row:
+    return Row(f"{name}, native", Figure("native_call", case, best=True), MPI4PY_ALIKE, 0.95)
+
+
+def _long_objects(name: str, call: str) -> tuple[Row, Row]:
+    """Return a call on 8 MiB against mpi4py's own, and against its out-of-band pickles."""
+    figure = Figure("objects", f"{call}:{8 * MIB}")
+    pkl5 = Peer("mpi4py", replace(figure, case=f"pkl5_{figure.case}"), label="pkl5")
+    return Row(name, figure, MPI4PY, 2.5), Row(f"{name}, against pkl5", figure, pkl5, 1)
+
+
+def _scattered(benchmark: str, case: str) -> Figure:
+    return Figure(benchmark, f"{case}:{MILLION_WORDS}", tcp=True)
+
+
+def _by_hand(program: str) -> Peer:
+    return Peer("ours", _scattered("oshm_scatter", f"{program}_by_hand"), same_mpi=True, label="by hand")
+
+
+def _from_numba(name: str, program: str) -> Row:
+    figure = _scattered("oshm_scatter_compiled", program)
+    return Row(f"{name} from Numba, across nodes", figure, _by_hand(program), 4, Goal.WITHIN)
+
+
+def _tool(name: str, parameter: str, bound: float) -> Row:
+    """Return what a parameter adds to each call. A ping-pong's one way holds a Send and a Recv."""
+    off = Figure("latency", 8, best=True)
+    peer = Peer("ours", off, same_mpi=True, label="off")
+    return Row(name, replace(off, parameter=parameter), peer, bound, Goal.EXTRA, calls=2)
 
 
 def _application(name: str, case: str) -> tuple[Row, ...]:
@@ -69,7 +96,7 @@ def _application(name: str, case: str) -> tuple[Row, ...]:
             f"{name.title()}, {case}, {place}",
             Figure(f"oshm_{name}", case, tcp=tcp),
             Peer("mpi4py", Figure(name, case, tcp=tcp), same_mpi=tcp),
-            None,
+            1,
         )
         for place, tcp in (("one node", False), ("across nodes", True))
     )
@@ -86,7 +113,9 @@ def _ceilings(name: str, figure: Figure, bound: float) -> tuple[Row, Row]:
 def _checked(name: str, size: int, bound: float) -> Row:
     """Return a row for our checksummed messages, against the peer's unchecked ones."""
     unchecked = Figure("latency", size)
-    return Row(f"With pml=csum, {name}", replace(unchecked, checked=True), Peer("mpi4py", unchecked), bound)
+    return Row(
+        f"With pml=csum, {name}", replace(unchecked, parameter="pml=csum"), Peer("mpi4py", unchecked), bound
+    )
 
 
 def _limit(name: str, ours: Figure, limit: Figure) -> Row:
@@ -98,7 +127,7 @@ def _in_c(name: str, size: int) -> Row:
     return Row(f"Limit: Send/Recv {name}, MPI from C", Figure("latency", size), peer, None)
 
 
-ROWS = (
+MESSAGES = (
     Row("Send/Recv 8 B", Figure("latency", 8), MPI4PY, 3),
     Row("Send/Recv 4 KiB", Figure("latency", 4 * KIB), MPI4PY, 3),
     Row("Send/Recv 64 KiB", Figure("latency", 64 * KIB), MPI4PY, 2.2),
@@ -106,30 +135,77 @@ ROWS = (
     Row("Send/Recv 16 MiB", Figure("latency", 16 * MIB), MPI4PY, 1.15),
     Row("64 Isend/Irecv 8 B, per message", Figure("bw", 8), MPI4PY, 3),
     Row("64 by Startall 8 B, per message", Figure("bw_persistent", 8), MPI4PY, 3),
-    Row("send/recv of a two-key dict", Figure("pickled_dict", "dict"), MPI4PY, 1.5),
-    Row("send/recv of a 1 MiB array", Figure("pickled_array", MIB), MPI4PY, 1.3),
-    Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
-    Row("Allreduce 8 B", Figure("allreduce", 8), MPI4PY, 5),
-    Row("Allreduce 1 MiB", Figure("allreduce", MIB), MPI4PY, 1.5),
-    *(
-        Row(f"Stays native: {name}", Figure("native_call", case), MPI4PY_ALIKE, 0.95)
-        for case, name in {
-            "Send_Recv": "Send/Recv 8 B",
-            "Allreduce": "Allreduce 8 B",
-            "Iallreduce": "Iallreduce 8 B",
-            "python_operator": "Allreduce with a Python operator",
-            "Put_Flush": "Win.Put and Flush",
-            "Put_Fence": "Win.Put and Fence",
-        }.items()
-    ),
-    Row("Dup and Free", Figure("communicator", "Dup"), MPI4PY_ALIKE, 0.9),
-    Row("Split and Free", Figure("communicator", "Split"), MPI4PY_ALIKE, 0.9),
     Row("Send/Recv 8 B on an intercommunicator", Figure("communicator", "intercomm"), MPI4PY, 2.5),
     _checked("8 B", 8, 2.5),
     _checked("64 KiB", 64 * KIB, 1.5),
     _checked("1 MiB", MIB, 1),
-    Row("Between nodes over TCP, 8 B", Figure("latency", 8, tcp=True), MPI4PY_ALIKE, 0.9),
-    Row("Between nodes over TCP, 1 MiB", Figure("latency", MIB, tcp=True), MPI4PY_ALIKE, 0.9),
+)
+COLLECTIVES = (
+    Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
+    Row("Allreduce 8 B", Figure("allreduce", 8), MPI4PY, 5),
+    Row("Allreduce 1 MiB", Figure("allreduce", MIB), MPI4PY, 1.5),
+    Row("Allreduce 8 B, 8 ranks", Figure("allreduce", 8, ranks=8), MPI4PY, 1.5),
+    *_collectives((*V_FORMS_AND_OTHERS, "Scan"), 8, 2.5),
+    *_collectives(V_FORMS_AND_OTHERS, 64 * KIB, 1.5),
+    *_collectives((*V_FORMS_AND_OTHERS, "Allgather", "Alltoall"), 4 * MIB, 1),
+    Row("Ibarrier", Figure("collective", "Ibarrier"), MPI4PY, 2),
+    Row("Allreduce_init 8 B, started", Figure("collective", "Allreduce_init:8"), MPI4PY, 2),
+    Row("Allreduce with MINLOC", Figure("collective", "MINLOC"), MPI4PY, 2),
+    Row(
+        "Wait after Iallreduce 4 MiB and a sleep",
+        Figure("overlap", 4 * MIB, "wait_percent"),
+        MPI4PY,
+        5,
+        Goal.UNDER,
+    ),
+)
+NATIVE = (
+    _native("Send/Recv 8 B", "Send_Recv"),
+    _native("Allreduce 8 B", "Allreduce"),
+    _native("Iallreduce 8 B", "Iallreduce"),
+    _native("Allreduce by a Python operator", "python_operator"),
+    _native("Win.Put and Flush", "Put_Flush"),
+    _native("Win.Put and Fence", "Put_Fence"),
+    Row("Dup and Free", Figure("communicator", "Dup", best=True), MPI4PY_ALIKE, 0.9),
+    Row("Split and Free", Figure("communicator", "Split", best=True), MPI4PY_ALIKE, 0.9),
+)
+TCP = (
+    Row("Between nodes over TCP, 8 B", Figure("latency", 8, tcp=True, best=True), MPI4PY_ALIKE, 0.9),
+    Row("Between nodes over TCP, 1 MiB", Figure("latency", MIB, tcp=True, best=True), MPI4PY_ALIKE, 0.9),
+    *_collectives_over_tcp(1),
+    *_further(*_collectives_over_tcp(2)),
+)
+TRANSPOSE = Figure("datatype", f"transpose:{16 * MIB}")
+DATATYPES = (
+    Row("Send/Recv of [buf, 1, DOUBLE]", Figure("datatype", "one_double"), MPI4PY, 2.5),
+    Row("A column of 64 doubles", Figure("datatype", f"column:{8 * 64}"), MPI4PY, 2),
+    Row("A column of 1,024 doubles", Figure("datatype", f"column:{8 * 1024}"), MPI4PY, 1.4),
+    Row("A cube's face, in runs of 512 B", Figure("datatype", "face_long_runs"), MPI4PY, 1.5),
+    Row("A cube's face, in runs of 16 B", Figure("datatype", "face_short_runs"), MPI4PY, 1.3),
+    Row("Alltoallw, transposing 16 MiB", TRANSPOSE, MPI4PY, 1),
+    _limit("Alltoallw 16 MiB, one memcpy", TRANSPOSE, Figure("memcpy", 16 * MIB)),
+    Row(
+        "Extra memory for a vector of 256 MiB",
+        Figure("datatype_memory", 256 * MIB, "mib"),
+        MPI4PY,
+        8,
+        Goal.UNDER,
+    ),
+)
+OBJECTS = (
+    Row("send/recv of a two-key dict", Figure("pickled_dict", "dict"), MPI4PY, 1.5),
+    Row("send/recv of a 1 MiB array", Figure("pickled_array", MIB), MPI4PY, 1.3),
+    Row("send/recv of an 80 B array", Figure("objects", "send:80"), MPI4PY, 4),
+    Row("bcast of an 80 B array", Figure("objects", "bcast:80"), MPI4PY, 4),
+    Row("allreduce of an np.float64", Figure("objects", "allreduce_scalar"), MPI4PY, 5),
+    *_long_objects("send/recv of an 8 MiB array", "send"),
+    *_long_objects("send/recv of 8 MiB in a dict", "send_dict"),
+    *_long_objects("bcast of an 8 MiB array", "bcast"),
+    *_long_objects("bcast of 8 MiB in a dict", "bcast_dict"),
+    Row("allreduce of an 8 MiB array", Figure("objects", f"allreduce:{8 * MIB}"), MPI4PY, 2),
+    Row("send/recv of a 64 MiB array", Figure("objects", f"send:{64 * MIB}"), MPI4PY, 5),
+)
+SHMEM = (
     Row("put and quiet 8 B", Figure("oshm_put", 8), SHMEM4PY, 30),
     Row("put and quiet 8 B, against a window", Figure("oshm_put", 8), WINDOW, None),
     Row("put and quiet 1 MiB", Figure("oshm_put", MIB), SHMEM4PY, 0.95),
@@ -140,9 +216,42 @@ ROWS = (
     Row("sum_reduce 8 B", Figure("oshm_reduce", 8), SHMEM4PY, 10),
     Row("sum_reduce 1 MiB", Figure("oshm_reduce", MIB), SHMEM4PY, 4),
     Row("put and quiet 8 B, from Numba", Figure("oshm_put_compiled", 8), C_LOOP, 1),
+    *_further(
+        Row("put and quiet 8 B, against bare", Figure("oshm_put", 8), BARE, 2, Goal.WITHIN),
+        Row("atomic_add_at across nodes", Figure("oshm_add_at", "batched", tcp=True), SINGLE_ADDS, 20),
+    ),
+)
+SCATTER = (
+    Row(
+        "A million by atomic_add_at, across nodes",
+        _scattered("oshm_scatter", "histogram_add_at"),
+        _by_hand("histogram"),
+        2,
+    ),
+    _from_numba("A million atomic_inc", "histogram"),
+    _from_numba("A million get_nbi", "gather"),
+)
+PROGRAMS = tuple(
+    _further(
+        *_application("stencil", "small"),
+        *_application("stencil", "large"),
+        *_application("histogram", "dense"),
+        *_application("histogram", "sparse"),
+    )
+)
+WAITS = (
     Row("CPU waiting in Recv, one node", WAITING, MPI4PY, 3, Goal.UNDER),
-    Row("A task of 0.1 ms, beside a busy process", Figure("busy_neighbour", "task"), MPI4PY, 0.9),
-    Row("Allreduce 8 B, 8 ranks", Figure("allreduce", 8, ranks=8), MPI4PY, 1.5),
+    Row("Each of 1,000 tasks, beside a busy process", Figure("busy_neighbour", "task"), MPI4PY, 0.9),
+    *_further(
+        *_ceilings("Response asleep, median", Figure("oshm_response_asleep", "slowest", "median_ms"), 10),
+        *_ceilings("Response asleep, worst", Figure("oshm_response_asleep", "slowest", "worst_ms"), 10),
+        *_ceilings("Response busy, median", Figure("oshm_response_busy", "slowest", "median_ms"), 10),
+        *_ceilings("Response busy, worst", Figure("oshm_response_busy", "slowest", "worst_ms"), 10),
+        Row("CPU waiting in Recv, across nodes", replace(WAITING, tcp=True), None, 3, Goal.UNDER),
+        *_ceilings("CPU of an idle job", Figure("idle_cpu", "sleep", "cpu_percent"), 3),
+    ),
+)
+SCALE = (
     Row("Ping-pong in a job of 32", Figure("latency", 8, ranks=32), JOB_OF_2, 1.3, Goal.WITHIN),
     Row("Matching against 100,000 pending", Figure("matching", 100_000), FEW_PENDING, 3, Goal.WITHIN),
     Row(
@@ -155,6 +264,8 @@ ROWS = (
     Row("Start-up, MPI", Figure("startup", "MPI", "ms"), None, 60, Goal.UNDER),
     Row("Start-up, MPI and shmem", Figure("startup", "both", "ms"), None, 60, Goal.UNDER),
     Row("Build and install from source", Figure("build", "pip", "s"), None, 180, Goal.UNDER, on_request=True),
+)
+LIMITS = (
     _limit("Send/Recv 8 B, a cache line's trip", Figure("latency", 8), Figure("cache_line", "line")),
     _limit("Send/Recv 1 MiB, one memcpy", Figure("latency", MIB), Figure("memcpy", MIB)),
     _limit("put 1 MiB, one memcpy", Figure("oshm_put", MIB), Figure("memcpy", MIB)),
@@ -163,18 +274,19 @@ ROWS = (
     _in_c("1 MiB", MIB),
 )
 
-# These would add minutes to every run, so only --all or --rows brings them in.
-FURTHER_ROWS = (
-    Row("put and quiet 8 B, against bare", Figure("oshm_put", 8), BARE, 2, Goal.WITHIN),
-    Row("atomic_add_at across nodes", Figure("oshm_add_at", "batched", tcp=True), SINGLE_ADDS, 20),
-    *_application("stencil", "small"),
-    *_application("stencil", "large"),
-    *_application("histogram", "dense"),
-    *_application("histogram", "sparse"),
-    *_ceilings("Response asleep, median", Figure("oshm_response_asleep", "slowest", "median_ms"), 10),
-    *_ceilings("Response asleep, worst", Figure("oshm_response_asleep", "slowest", "worst_ms"), 10),
-    *_ceilings("Response busy, median", Figure("oshm_response_busy", "slowest", "median_ms"), 10),
-    *_ceilings("Response busy, worst", Figure("oshm_response_busy", "slowest", "worst_ms"), 10),
-    Row("CPU waiting in Recv, across nodes", replace(WAITING, tcp=True), None, 3, Goal.UNDER),
-    *_ceilings("CPU of an idle job", Figure("idle_cpu", "sleep", "cpu_percent"), 3),
-)
+GROUPS: dict[str, tuple[Row, ...]] = {
+    "messages": MESSAGES,
+    "collectives": COLLECTIVES,
+    "native": NATIVE,
+    "tcp": TCP,
+    "datatypes": DATATYPES,
+    "objects": OBJECTS,
+    "shmem": SHMEM,
+    "scatter": SCATTER,
+    "programs": PROGRAMS,
+    "waits": WAITS,
+    "scale": SCALE,
+    "limits": LIMITS,
+}
+ROWS = tuple(row for rows in GROUPS.values() for row in rows if not row.further)
+FURTHER_ROWS = tuple(row for rows in GROUPS.values() for row in rows if row.further)

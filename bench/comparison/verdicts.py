@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from .environments import Environment
 from .rounds import Measurements
-from .targets import Goal, Row
+from .rows import Goal, Row
 
 UNITS = {
     "us": "us",
@@ -13,6 +13,7 @@ UNITS = {
     "median_ms": "ms",
     "worst_ms": "ms",
     "cpu_percent": "%",
+    "wait_percent": "%",
     "mib": "MiB",
     "s": "s",
 }
@@ -33,6 +34,7 @@ class Verdict:
     peer_name: str = ""
     peer_samples: dict[str, list[float]] = field(default_factory=dict)  # on every MPI that counted
     ratio: float | None = None
+    extra: float | None = None  # for each call
     outcome: str = ""
 
 
@@ -69,6 +71,9 @@ def judge(row: Row, environment: Environment, measured: Measurements) -> Verdict
         verdict.outcome = "peer FAILED"
     elif peer is None:
         verdict.outcome = "peer missing"
+    elif row.goal is Goal.EXTRA:
+        verdict.extra = (ours - peer) / row.calls
+        verdict.outcome = _outcome(row, verdict.extra)
     else:
         verdict.ratio = peer / ours if row.goal is Goal.SPEEDUP else ours / peer
         verdict.outcome = _outcome(row, verdict.ratio)
@@ -87,7 +92,9 @@ def format_table(verdicts: Sequence[Verdict]) -> str:
                 _number(verdict.ours, f" {verdict.unit}"),
                 _number(verdict.peer, f" {verdict.unit}"),
                 verdict.peer_name,
-                _number(verdict.ratio, "x"),
+                _number(verdict.ratio, "x")
+                if verdict.extra is None
+                else f"{verdict.extra:+.3f} {verdict.unit}",
                 _target(verdict),
                 verdict.outcome,
             )
@@ -106,14 +113,24 @@ def align(lines: Sequence[Sequence[str]], sides: str) -> str:
 def _outcome(row: Row, value: float) -> str:
     if row.bound is None:
         return "for reference"
-    holds = {Goal.SPEEDUP: value >= row.bound, Goal.WITHIN: value <= row.bound, Goal.UNDER: value < row.bound}
+    holds = {
+        Goal.SPEEDUP: value >= row.bound,
+        Goal.WITHIN: value <= row.bound,
+        Goal.UNDER: value < row.bound,
+        Goal.EXTRA: value <= row.bound,
+    }
     return "met" if holds[row.goal] else "missed"
 
 
 def _target(verdict: Verdict) -> str:
     if verdict.bound is None:
         return "-"
-    forms = {Goal.SPEEDUP: ">= {:g}x", Goal.WITHIN: "<= {:g}x", Goal.UNDER: "< {:g} {}"}
+    forms = {
+        Goal.SPEEDUP: ">= {:g}x",
+        Goal.WITHIN: "<= {:g}x",
+        Goal.UNDER: "< {:g} {}",
+        Goal.EXTRA: "<= +{:g} {}",
+    }
     return forms[Goal(verdict.goal)].format(verdict.bound, verdict.unit)
 
 

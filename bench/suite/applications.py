@@ -14,7 +14,7 @@ import numpy as np
 
 from .impls import MpiJob, ShmemJob
 from .payload import Doubles, Words, expect
-from .timing import Options, Result, Results, measure
+from .timing import Options, Result, Results, bare_calls, measure
 
 SLABS = {"small": 32, "large": 512}
 """The edge of each rank's square. The ranks form a ring."""
@@ -136,13 +136,8 @@ def _histograms(
     for (case, size), method in zip(BINS.items(), methods, strict=True):
         bins = zeros(size, np.int64)
         keys = np.random.default_rng(0).integers(0, size * job.ranks, (job.ranks, KEYS))
-        loop = partial(_repeatedly, partial(method, bins, keys[job.rank]))
+        loop = partial(bare_calls, partial(method, bins, keys[job.rank]))
         timing = measure(loop, job.largest, options, partial(bins.fill, 0))
         serial = np.bincount(keys[keys // size == job.rank] % size, minlength=size)
         expect("the bins", bins, serial * timing.iterations)
         yield timing.result(case)
-
-
-def _repeatedly(step: Callable[[], None], iterations: int) -> None:
-    for _ in repeat(None, iterations):
-        step()

@@ -8,15 +8,19 @@ from typing import Generic
 from . import (
     applications,
     atomics,
+    collective_calls,
     collectives,
     communicators,
+    datatypes,
     limits,
     memory,
     messages,
     native,
     neighbours,
+    objects,
     one_sided,
     progress,
+    scatter,
     windows,
 )
 from .cases import Cases, Job
@@ -24,7 +28,8 @@ from .impls import MpiJob, ShmemJob
 from .sizes import doubling
 from .timing import Options, Results
 
-MIB = 1 << 20
+KIB, MIB = 1 << 10, 1 << 20
+MILLION_WORDS = (8_000_000,)
 MPI = ("ours", "mpi4py")
 SHMEM = ("ours", "shmem4py")
 BARE = ("bare",)
@@ -80,12 +85,19 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(collectives.bcast, MpiJob, MPI, doubling(1, MIB)),
     Benchmark(collectives.allgather, MpiJob, MPI, doubling(1, MIB)),
     Benchmark(collectives.alltoall, MpiJob, MPI, doubling(1, MIB)),
+    Benchmark(
+        collective_calls.collective, MpiJob, MPI, (8, 64 * KIB, 4 * MIB), 8, cases=collective_calls.CASES
+    ),
+    Benchmark(datatypes.datatype, MpiJob, MPI, (512, 8 * KIB), 8, cases=datatypes.CASES),
+    Benchmark(objects.objects, MpiJob, MPI, (80, 8 * MIB), 8, cases=objects.CASES),
     Benchmark(communicators.communicator, MpiJob, MPI, cases=communicators.CASES),
     Benchmark(native.native_call, MpiJob, MPI, cases=native.CASES),
     Benchmark(memory.shared_memory, MpiJob, ("ours",), (MIB,), columns=("mib",)),
+    Benchmark(memory.datatype_memory, MpiJob, MPI, (256 * MIB,), columns=("mib",)),
     Benchmark(one_sided.window_put, MpiJob, ("mpi4py",), doubling(1, MIB)),
     Benchmark(progress.wait_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(progress.busy_neighbour, MpiJob, MPI),
+    Benchmark(progress.overlap, MpiJob, MPI, (4 * MIB,), element=8, columns=("wait_percent",)),
     Benchmark(progress.idle_cpu, MpiJob, MPI, columns=("cpu_percent",)),
     Benchmark(one_sided.oshm_put, ShmemJob, (*SHMEM, "bare"), doubling(1, MIB)),
     Benchmark(one_sided.oshm_put_compiled, ShmemJob, ("ours",), doubling(1, MIB)),
@@ -93,6 +105,10 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(one_sided.oshm_get, ShmemJob, SHMEM, doubling(1, MIB)),
     Benchmark(atomics.oshm_atomics, ShmemJob, SHMEM),
     Benchmark(atomics.oshm_add_at, ShmemJob, ("ours",)),
+    Benchmark(scatter.oshm_scatter, ShmemJob, ("ours",), MILLION_WORDS, 8, cases=scatter.CASES),
+    Benchmark(
+        scatter.oshm_scatter_compiled, ShmemJob, ("ours",), MILLION_WORDS, 8, cases=scatter.COMPILED_CASES
+    ),
     Benchmark(atomics.oshm_ping_pong, ShmemJob, SHMEM),
     Benchmark(collectives.oshm_barrier, ShmemJob, SHMEM),
     Benchmark(collectives.oshm_reduce, ShmemJob, SHMEM, doubling(8, MIB), element=8),

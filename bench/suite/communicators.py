@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def _make_and_free(job: MpiJob, options: Options, make: Callable[[], MPI.Comm], 
 
 def _intercomm(job: MpiJob, options: Options) -> Result | None:
     side = job.rank % 2
-    half = job.comm.Split(side, job.rank)
+    half: Any = job.comm.Split(side, job.rank)
     between = half.Create_intercomm(0, job.comm, 1 - side)
     result = ping_pong_on(job, options, between, 0)
     between.Free()

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from .payload import Bytes, Doubles
+from .payload import Bytes, Doubles, Words
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
@@ -30,6 +30,30 @@ def puts(shmem: Any) -> Callable[[Bytes, Bytes, int], None]:
         for _ in range(iterations):
             shmem.put(target, source, 1)
             shmem.quiet()
+
+    return loop
+
+
+@functools.cache
+def increments(shmem: Any) -> Callable[[Words, Words], None]:
+    @compiled
+    def loop(table: Words, keys: Words) -> None:
+        pes = shmem.n_pes()
+        for key in keys:
+            shmem.atomic_inc(table[key // pes : key // pes + 1], key % pes)
+        shmem.barrier_all()
+
+    return loop
+
+
+@functools.cache
+def gets(shmem: Any) -> Callable[[Words, Words, Words], None]:
+    @compiled
+    def loop(values: Words, table: Words, keys: Words) -> None:
+        pes = shmem.n_pes()
+        for i, key in enumerate(keys):
+            shmem.get_nbi(values[i : i + 1], table[key // pes : key // pes + 1], key % pes)
+        shmem.barrier_all()
 
     return loop
 

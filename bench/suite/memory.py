@@ -1,4 +1,4 @@
-"""How much shared memory a job touches."""
+"""How much memory a job touches beyond its own buffers."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,7 @@ from .timing import Options, Result, Results
 
 # A page that n processes have touched adds 1/n of itself to each one's Pss, so the ranks' shares add up.
 OUR_SHARE = re.compile(r"/(?:memfd:|dev/shm/)ompi-py-.*?^Pss: +(\d+) kB", re.MULTILINE | re.DOTALL)
+RUN, STRIDE = 64, 72  # in float64
 
 
 def shared_memory(job: MpiJob, options: Options) -> Results:
@@ -29,3 +30,30 @@ def shared_memory(job: MpiJob, options: Options) -> Results:
         if not shares:
             raise WrongDataError("no segment of ours is mapped; only memfd and posix ones can be recognized")
         yield Result(size, {"mib": comm.allreduce(sum(map(int, shares))) / 1024})
+
+
+def datatype_memory(job: MpiJob, options: Options) -> Results:
+    """Most memory that a rank takes on while rank 0 sends rank 1 a vector with runs of 512 B"""
+    for size in options.sizes:
+        runs = -(-size // (8 * RUN))
+        grid, wanted = np.full((runs, STRIDE), -1.0), np.full((runs, STRIDE), -1.0)
+        wanted[:, :RUN] = np.arange(runs * RUN).reshape(runs, RUN)
+        if job.rank != 1:
+            grid[...] = wanted
+        vector = job.mpi.DOUBLE.Create_vector(runs, RUN, STRIDE).Commit()
+        job.comm.Barrier()
+        Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to the present size
+        before = _peak_mib()
+        if job.rank == 0:
+            job.comm.Send([grid, 1, vector], 1)
+        elif job.rank == 1:
+            job.comm.Recv([grid, 1, vector], 0)
+        extra = _peak_mib() - before
+        vector.Free()
+        expect("the grid", grid, wanted)
+        yield Result(size, {"mib": job.largest(max(extra, 0))})
+
+
+def _peak_mib() -> float:
+    (kib,) = re.findall(r"^VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(kib) / 1024

@@ -34,7 +34,7 @@ def pickled_dict(job: MpiJob, options: Options) -> Results:
     """send/recv ping-pong of a dict with two keys, timed one way"""
     job.comm.Barrier()
     if job.rank < 2:
-        timing, echo = _object_ping_pong(job, options, {"step": 7, "value": 3.14})
+        timing, echo = object_ping_pong(job, options, {"step": 7, "value": 3.14}, job.comm)
         if echo != {"step": 7, "value": 3.14}:
             raise WrongDataError(f"the dict came back as {echo!r}")
         yield timing.result("dict", operations=2)
@@ -113,9 +113,9 @@ def ping_pong_on(job: MpiJob, options: Options, comm: MPI.Comm, peer: int) -> Re
     return ping_pong(job, options, 8, partial(turns(job), comm, peer)) if job.rank < 2 else None
 
 
-def _object_ping_pong(job: MpiJob, options: Options, original: object) -> tuple[Timing, Any]:
+def object_ping_pong(job: MpiJob, options: Options, original: object, comm: MPI.Comm) -> tuple[Timing, Any]:
     """Return the time, and the object that this rank received last. Each sends on what it received."""
-    send, recv = job.comm.send, job.comm.recv
+    send, recv = comm.send, comm.recv
     latest = None
 
     def ping(iterations: int) -> None:
@@ -138,7 +138,7 @@ def _object_ping_pong(job: MpiJob, options: Options, original: object) -> tuple[
 
 
 def _array_latency(job: MpiJob, options: Options, size: int) -> Result:
-    timing, echo = _object_ping_pong(job, options, pattern(size))
+    timing, echo = object_ping_pong(job, options, pattern(size), job.comm)
     expect("the array after the ping-pong", echo, pattern(size))
     return timing.result(size, operations=2)
 

@@ -21,6 +21,11 @@ def pattern(size: int, seed: int = 0) -> Bytes:
     return period if size <= PERIOD else np.resize(period, size)
 
 
+def parts(size: int, seeds: range) -> Bytes:
+    """Return a pattern for each seed, end to end."""
+    return np.concatenate([pattern(size, seed) for seed in seeds])
+
+
 def window_of(size: int, seed: int, slots: int | None) -> list[Bytes]:
     """Return overlapping views, a cache line apart: each message differs, so the check sees their order."""
     slots = slots or max(1, min(WINDOW, WINDOW_BYTES // size))

@@ -8,20 +8,23 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
 import numpy as np
 
 from .compiled import shared_library
 from .impls import MpiJob, ShmemJob
-from .payload import Words, expect, pattern
-from .timing import Options, Result, Results, measure, stand_by
+from .payload import Words, addend, expect, pattern, total
+from .timing import Options, Result, Results, calls, measure, stand_by
 
 WAIT_SECONDS = 2.0
 SETTLE_SECONDS = 0.4  # before the first probe
 PAUSE_SECONDS = 0.1  # between probes, so that each finds the target's progress thread backed off
 PROBES = 5  # of each operation
-TASK_SECONDS = 100e-6
+TASKS, TASK_SECONDS = 1000, 100e-6
+OVERLAP_REPEATS, OVERLAP_SLEEP = 5, 10  # the sleep is so many times as long as an Allreduce
 # It ends by itself if its parent is killed.
 BUSY_PROCESS = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
 
@@ -52,13 +55,14 @@ def idle_cpu(job: MpiJob, options: Options) -> Results:
 
 
 def busy_neighbour(job: MpiJob, options: Options) -> Results:
-    """Time of a task that a worker waits 0.1 ms for, while a busy process shares its core"""
+    """Time of each of 1,000 tasks 0.1 ms apart, while a busy process shares the worker's core"""
     cpus = job.comm.allgather(sorted(os.sched_getaffinity(0)))
     first = cpus[0][0]
     if job.rank < 2:
         os.sched_setaffinity(0, {first if job.rank == 0 else min(set(cpus[1]) - {first}, default=first)})
 
     answers: list[int] = []
+    options = replace(options, iterations=options.iterations or TASKS)
 
     def hand_out(tasks: int) -> None:
         for task in range(tasks):
@@ -84,6 +88,24 @@ def busy_neighbour(job: MpiJob, options: Options) -> Results:
     else:
         timing = measure(stand_by, job.largest, options)
     yield timing.result("task")
+
+
+def overlap(job: MpiJob, options: Options) -> Results:
+    """Time in Wait after Iallreduce and a sleep of ten Allreduces, as a share of one Allreduce"""
+    for size in options.sizes:
+        source, target = addend(size, job.rank), np.empty(size // 8)
+        timing = measure(partial(calls, job.comm.Allreduce, source, target), job.largest, options)
+        blocking, waits = timing.seconds / timing.iterations, []
+        for _ in range(options.iterations or OVERLAP_REPEATS):
+            target.fill(0)
+            job.comm.Barrier()
+            request = job.comm.Iallreduce(source, target)
+            time.sleep(OVERLAP_SLEEP * blocking)
+            start = time.perf_counter()
+            request.Wait()
+            waits.append(job.largest(time.perf_counter() - start))
+            expect("the result", target, total(size, job.ranks))
+        yield Result(size, {"wait_percent": 100 * statistics.median(waits) / blocking})
 
 
 def oshm_response_asleep(job: ShmemJob, options: Options) -> Results:

@@ -21,6 +21,7 @@ class Options:
     warmup: int
     seconds: float = GOAL_SECONDS  # how long a run of chosen length should take
     window: int | None = None
+    slices: int = 1  # the run that counts is made in so many parts, and the fastest is reported
     cases: tuple[str, ...] = ()  # of a benchmark that has Cases; by default, all
 
 
@@ -58,6 +59,12 @@ def stand_by(iterations: int) -> None:
     """The loop of a rank that is only a target, or a bystander."""
 
 
+def bare_calls(call: Callable[[], object], iterations: int) -> None:
+    """The loop of a call without arguments."""
+    for _ in repeat(None, iterations):
+        call()
+
+
 def calls(call: Callable[..., object], first: object, second: object, iterations: int) -> None:
     """The loop of a blocking call."""
     for _ in repeat(None, iterations):
@@ -89,17 +96,23 @@ def measure(
         loop(iterations)
         return Timing(iterations, largest(time.perf_counter() - start))
 
+    def fastest(first: Timing, slices: int) -> Timing:
+        timings = [first, *(run(first.iterations) for _ in range(slices - 1))]
+        return min(timings, key=lambda timing: timing.seconds)
+
     if options.warmup:
         run(options.warmup)
     if options.iterations:
-        return run(options.iterations)
+        return fastest(run(options.iterations), options.slices)
 
     # Grow from 1, since an oversubscribed peer can take many milliseconds an iteration. Only a run that
     # was planned from an earlier one counts: stopping at the first long run would pick out the stalls.
-    iterations, planned, goal = 1, False, options.seconds
+    iterations, planned, goal = 1, False, options.seconds / options.slices
     while True:
         timing = run(iterations)
         if planned and timing.seconds >= goal / 2:
-            return timing
+            timing = fastest(timing, min(options.slices, round(options.seconds / timing.seconds)))
+            if timing.seconds >= goal / 4:  # or else the plan rested on stalls
+                return timing
         planned = timing.seconds >= goal / 10
         iterations = max(1, round(iterations * goal / timing.seconds)) if planned else 4 * iterations
