@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, run_python, run_script
+from harness import CHECKOUT, run_python
 
 BENCH = CHECKOUT / "bench"
+PROGRAMS = Path(__file__).with_name("programs")
 sys.path.append(str(BENCH))
 
 import compare  # noqa: E402
@@ -28,66 +29,9 @@ OF_MPI = [
 OF_SHMEM = ["put", "put_mr", "get", "atomics", "broadcast", "reduce", "collect"]
 ALSO_OF_MPI = ["barrier", "pickled_dict", "pickled_array"]
 
-PRELUDE = f"""
-import json, sys
-sys.path.append({str(BENCH)!r})
-from suite.catalog import find
-from suite.timing import Options
 
-def options(benchmark):
-    large = 200 if benchmark.name == "matching" else 1 << 17
-    return Options((8, large) if benchmark.sizes else (), iterations=2, warmup=1, window=3)
-"""
-RUN_EACH = """
-figures = {}
-for name in NAMES:
-    benchmark = find(name, IMPL)
-    job, results = benchmark.begin(IMPL, options(benchmark))
-    figures[name] = [result.metrics[column] for result in results for column in benchmark.columns]
-print(json.dumps(figures))
-"""
-# A check that raised would strand the other rank, so here the checks only take notes.
-LOSE_THE_DATA = """
-import copy
-import numpy as np
-from suite import payload
-
-noticed, copies, expect = set(), [], payload.expect
-
-def note(*arguments):
-    try:
-        expect(*arguments)
-    except payload.WrongDataError:
-        noticed.add(name)
-
-for module in [module for key, module in sys.modules.items() if key.startswith("suite.")]:
-    module.expect = note
-
-class LossyComm:
-    def __getattr__(self, method):
-        def on_copies(*arguments):
-            copies.append([each.copy() if isinstance(each, np.ndarray) else each for each in arguments])
-            return getattr(job.comm, method)(*copies[-1])
-        return on_copies
-
-class LossyShmem:
-    def __getattr__(self, call):
-        lost = call.startswith(("put", "get", "atomic", "broadcast", "sum_reduce", "collect"))
-        return (lambda *arguments: 0) if lost else getattr(job.shmem, call)
-
-for name in NAMES:
-    benchmark = find(name, "ours")
-    job = benchmark.start("ours")
-    lossy = copy.copy(job)
-    lossy.comm, lossy.shmem = LossyComm(), LossyShmem()
-    lossy.largest, lossy.largest_of_pair = job.largest, getattr(job, "largest_of_pair", None)
-    list(benchmark.run(lossy, options(benchmark)))
-print(json.dumps(list(noticed)))
-"""
-
-
-def in_one_job(body, names, ranks=2, impl="ours"):
-    result = run_script(f"{PRELUDE}\nNAMES, IMPL = {names!r}, {impl!r}\n{body}", ranks).check()
+def in_one_job(program, names, ranks=2, impl="ours"):
+    result = run_python([PROGRAMS / program, impl, *names], ranks).check()
     return [json.loads(output) for output in result.stdout]
 
 
@@ -103,13 +47,13 @@ def in_one_job(body, names, ranks=2, impl="ours"):
     ids=["ours", "applications", "mpi4py", "limits", "numba"],
 )
 def test_each_benchmark_gives_figures(impl, ranks, names):
-    figures = in_one_job(RUN_EACH, names, ranks, impl)[0]
+    figures = in_one_job("run_each.py", names, ranks, impl)[0]
     for name in names:
         assert figures[name] and all(0 < figure < math.inf for figure in figures[name]), name
 
 
 def test_each_benchmark_notices_data_that_never_arrived():
-    first, second = in_one_job(LOSE_THE_DATA, OF_MPI + OF_SHMEM)
+    first, second = in_one_job("lose_the_data.py", OF_MPI + OF_SHMEM)
     assert {*first, *second} == {*OF_MPI, *OF_SHMEM}
 
 

@@ -1,7 +1,7 @@
 """Runs tests under mpiexec.
 
-A test that needs a job of its own calls `run_script`. Tests that can share a job go in a file named
-`cases_*.py`, an ordinary pytest module that every rank runs:
+A test that needs a job of its own calls `run_python`, on a file in `programs/` beside it. Tests that can
+share a job go in a file named `cases_*.py`, an ordinary pytest module that every rank runs:
 
     LAYOUTS = [*EVERY_LAYOUT, Layout(3, btl="^shm")]  # optional; the file is launched once for each
 
@@ -10,7 +10,7 @@ A test that needs a job of its own calls `run_script`. Tests that can share a jo
     def test_something(comm, size): ...
 """
 
-from harness.jobs import CHECKOUT, Job, Result, run_python, run_script
+from harness.jobs import CHECKOUT, Job, Result, run_for_json, run_python, run_script
 from harness.layouts import (
     ACTIVE_MESSAGES,
     CHECKED,
@@ -34,6 +34,7 @@ __all__ = [
     "Layout",
     "Result",
     "is_checked",
+    "run_for_json",
     "run_python",
     "run_script",
 ]

@@ -4,6 +4,7 @@ A job works in an empty folder of its own, so it imports the installed packages 
 """
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -11,7 +12,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -209,10 +209,17 @@ def run_python(arguments, ranks=2, *, time_limit=TIME_LIMIT, **options):
     return result.check() if result.timed_out else result
 
 
+def run_for_json(arguments, ranks=2, **mca):
+    """Run a job that must succeed. Returns the JSON that each rank printed, and the result."""
+    __tracebackhide__ = True
+    result = run_python(arguments, ranks, mca=mca).check()
+    return [json.loads(text) for text in result.stdout], result
+
+
 def run_script(text, ranks=2, **options):
-    """`run_python` for a program given as text, which may be indented."""
+    """`run_python` for a line or two of text, or a sample from the manual. Longer programs are files."""
     __tracebackhide__ = True
     with tempfile.TemporaryDirectory(prefix="script-") as folder:
         path = Path(folder, "script.py")
-        path.write_text(textwrap.dedent(text))
+        path.write_text(text)
         return run_python([path], ranks, **options)

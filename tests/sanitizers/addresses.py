@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pytest
-from harness import run_script
+from harness import run_python
 
 import ompi_py
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 def test_every_module_has_both_sanitizers():
@@ -17,11 +19,5 @@ def test_every_module_has_both_sanitizers():
 
 
 def test_a_read_past_the_end_of_a_buffer_fails_the_test():
-    script = """
-        from ompi_py import MPI
-        short = bytearray(15)
-        overlong = MPI.buffer.fromaddress(MPI.buffer(short).address, 24)
-        MPI.COMM_WORLD.Sendrecv(overlong, 0, recvbuf=bytearray(24))
-    """
     with pytest.raises(AssertionError, match=r"(?s)AddressSanitizer: heap-buffer-overflow.*/ompi_py/"):
-        run_script(script, 1)
+        run_python([PROGRAMS / "read_past_the_end.py"], 1)

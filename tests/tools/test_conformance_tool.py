@@ -2,45 +2,13 @@
 
 import dataclasses
 import importlib
+import shutil
+from pathlib import Path
 
 import pytest
 from harness import CHECKOUT, Layout
 
-SAMPLE = """
-import time, unittest
-from mpi4py import MPI
-import ompi_py
-
-world = MPI.COMM_WORLD
-IS_OURS = bool(ompi_py.stats()["engine"])
-
-class Sample(unittest.TestCase):
-    def test_a_fails_on_one_of_our_ranks(self):
-        with self.subTest():
-            self.assertFalse(IS_OURS and world.rank == 1, "the second rank objects")
-
-    def test_b_fails_everywhere(self):
-        self.fail()
-
-    def test_c_is_excluded(self):
-        self.assertFalse(IS_OURS)
-
-    def test_d_is_skipped_by_us(self):
-        if IS_OURS:
-            self.skipTest("a missing feature")
-
-    @unittest.skip("by all")
-    def test_e_is_skipped_everywhere(self):
-        self.fail()
-
-    def test_f_hangs_on_us(self):
-        if IS_OURS and world.rank:
-            open("hanging", "w").close()
-            time.sleep(3600)
-
-    def test_g_sends(self):
-        world.Sendrecv(b"x", 1 - world.rank, recvbuf=bytearray(1))
-"""
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.fixture
@@ -51,7 +19,7 @@ def judge(tmp_path, monkeypatch):
     monkeypatch.setitem(sessions.EXCLUSIONS, "mpi4py", [("*_is_excluded", "", "")])
     suite = dataclasses.replace(suites.MPI4PY, traffic={"test_sample": lambda layout: {"btl shm"}})
     suite.folder.mkdir()
-    (suite.folder / "test_sample.py").write_text(SAMPLE)
+    shutil.copy(PROGRAMS / "sample_suite.py", suite.folder / "test_sample.py")
     (suite.folder / "test_unloadable.py").write_text("import ompi_py; assert not ompi_py.stats()['engine']")
     layout = Layout(2, pml="ob1")
     return lambda files, **options: verdicts.judge(sessions.Session(suite, layout, files, **options))

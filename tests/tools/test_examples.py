@@ -1,10 +1,12 @@
 """The examples run as their docstrings say, and their checks can fail."""
 
 import re
+from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, Layout, run_python, run_script
+from harness import CHECKOUT, Layout, run_python
 
+PROGRAMS = Path(__file__).with_name("programs")
 EXAMPLES = CHECKOUT / "examples"
 
 
@@ -28,17 +30,7 @@ def test_the_demo_solves_both_ways_and_prints_its_table():
 
 
 def test_the_demo_fails_if_one_cell_on_another_rank_is_wrong():
-    script = f"""
-        import runpy, sys
-        sys.path.insert(0, {str(EXAMPLES)!r})
-        import heat
-
-        spoilt = heat.solve()
-        spoilt[-2, 5] += 1e-9
-        heat.solve = lambda: spoilt
-        runpy.run_module("demo", run_name="__main__")
-    """
-    result = run_script(script)
+    result = run_python([PROGRAMS / "spoil_a_cell.py", EXAMPLES])
     assert result.status != 0
     assert result.stdout[0].count("1 cells DIFFER from the serial result\n") == 2, result
 
@@ -53,15 +45,6 @@ def test_a_one_sided_example_matches_the_serial_result(name, layout):
 
 
 def test_an_example_fails_if_one_update_is_lost():
-    script = f"""
-        import runpy, sys
-        sys.path.insert(0, {str(EXAMPLES)!r})
-        from oshmem_py import shmem
-
-        add_at, lost = shmem.atomic_add_at, shmem.my_pe()
-        shmem.atomic_add_at = lambda bins, indices, one, pes: add_at(bins, indices[lost:], one, pes[lost:])
-        runpy.run_module("histogram", run_name="__main__")
-    """
-    result = run_script(script)
+    result = run_python([PROGRAMS / "lose_an_update.py", EXAMPLES])
     assert result.status != 0
     assert "1 values DIFFER from the serial result" in result.stdout[0], result

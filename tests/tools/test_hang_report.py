@@ -2,10 +2,13 @@
 
 import faulthandler
 import time
+from pathlib import Path
 
 import pytest
 from harness import Job, Result
 from harness.jobs import TIME_LIMIT
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 pytestmark = pytest.mark.unit
 
@@ -13,24 +16,6 @@ OTHER_FRAMES = """\
   File "/site-packages/ompi_py/runner.py", line 7 in run_pytest
   File "/usr/lib/python3.10/runpy.py", line 86 in _run_code
   File "<frozen runpy>", line 198 in _run_module_as_main
-"""
-SLOW_TO_ABORT = """
-import os, signal, time
-from pathlib import Path
-from harness.jobs import note_library_files
-
-def hang():
-    is_slow = Path("1.pid").exists() and Path("1.pid").read_text().strip() == str(os.getpid())
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGABRT] * is_slow)
-    from mpi4py import MPI  # Only now, so that its threads inherit the mask.
-    note_library_files()
-    print("ready")
-    while signal.SIGABRT not in signal.sigpending():
-        time.sleep(0.01)
-    time.sleep(0.5)  # gives the launcher the time to kill us for the end of rank 0
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGABRT])
-
-hang()
 """
 
 
@@ -45,7 +30,7 @@ def test_stacks_leave_out_the_frames_of_pytest_pluggy_and_runpy(tmp_path):
 
 
 def test_a_rank_that_is_slow_to_abort_shows_its_stack_too():
-    with Job(["-c", SLOW_TO_ABORT], 2) as job:
+    with Job([PROGRAMS / "slow_to_abort.py"], 2) as job:
         deadline = time.monotonic() + TIME_LIMIT
         while not (job.read("0.out") and job.read("1.out")):
             assert time.monotonic() < deadline, "the ranks did not start"

@@ -1,62 +1,34 @@
 """The harness reports what really happened: no failure, crash or hang can pass, or hold up the run."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
-from harness import EVERY_LAYOUT, FOUR_LAYOUTS, MESSAGE_VARIANTS, Layout, batches, launchers, run_script
+from harness import (
+    EVERY_LAYOUT,
+    FOUR_LAYOUTS,
+    MESSAGE_VARIANTS,
+    Layout,
+    batches,
+    launchers,
+    run_python,
+    run_script,
+)
 from harness.jobs import CHECKOUT, TESTS
 from harness.layouts import share_of
 
-CASES = """
-import atexit, os, signal, time
-import pytest
-from mpi4py import MPI
-from harness import Layout
-
-LAYOUTS = [Layout(1), Layout(2, colour="red")]
-comm = MPI.COMM_WORLD
-
-@pytest.mark.parametrize("number", [1, 2])
-def test_passes(layout, number):
-    assert comm.size == layout.ranks
-    assert os.environ.get("OMPI_PY_MCA_colour") == layout.mca.get("colour")
-
-@pytest.mark.min_ranks(2)
-def test_fails_on_one_rank():
-    assert comm.rank == 0, "only the second rank objects"
-    comm.recv(source=1)
-
-def test_skips():
-    pytest.skip("for a reason")
-"""
-
-FAULTS = """
-def test_hangs():
-    if comm.rank:
-        open("hanging", "w").close()
-        time.sleep(3600)
-
-def test_crashes():
-    os.kill(os.getpid(), signal.SIGKILL)
-
-def test_exits_quietly():
-    os._exit(0)
-
-def test_spoils_the_exit():
-    atexit.register(os._exit, 3)
-"""
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.fixture
-def run_cases(tmp_path):
-    path = tmp_path / "faults.py"
-    path.write_text(CASES + FAULTS)
+def run_cases():
+    path = PROGRAMS / "faulty_cases.py"
     return lambda *names, **options: list(batches.run_cases(path, Layout(2), names, **options).values())
 
 
 def test_each_case_is_a_result_of_its_own(pytester, monkeypatch):
-    (pytester.path / "cases_sample.py").write_text(CASES)
+    shutil.copy(PROGRAMS / "sample_cases.py", pytester.path / "cases_sample.py")
     monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
     result = pytester.runpytest_subprocess("-p", "harness.plugin", "-rfs", timeout=120)
     result.assert_outcomes(passed=4, failed=1, skipped=2)
@@ -67,33 +39,31 @@ def test_each_case_is_a_result_of_its_own(pytester, monkeypatch):
 
 def test_a_hanging_case_is_named_and_the_next_still_runs(run_cases, time_only_the_hang):
     time_only_the_hang()
-    hung, after = run_cases("test_hangs", "test_passes[1]", time_limit=1)
+    hung, after = run_cases("test_hangs", "test_passes", time_limit=1)
     assert (hung.kind, after.kind) == ("failed", "passed")
     assert "test_hangs hung" in hung.text
     assert "in test_hangs" in hung.text.partition("--- rank 1 ---")[2], "the stuck rank's stack is shown"
 
 
 def test_a_job_that_ends_early_or_badly_fails_a_case(run_cases):
-    outcomes = run_cases("test_crashes", "test_exits_quietly", "test_passes[1]", "test_spoils_the_exit")
+    outcomes = run_cases("test_crashes", "test_exits_quietly", "test_passes", "test_spoils_the_exit")
     assert [outcome.kind for outcome in outcomes] == ["failed", "failed", "passed", "failed"]
 
 
 def test_cases_that_were_never_run_fail(run_cases, monkeypatch):
     monkeypatch.setattr(batches, "MAX_JOBS", 1)
-    _, after = run_cases("test_crashes", "test_passes[1]")
+    _, after = run_cases("test_crashes", "test_passes")
     assert after.kind == "failed"
     assert "Not run" in after.text
 
 
 def test_a_script_gets_its_settings_and_gives_each_ranks_output(monkeypatch):
     monkeypatch.setenv("OMPI_PY_MCA_stray", "1")
-    script = """
-        import os, sys
-        from mpi4py import MPI
-        print(os.environ["OMPI_PY_MCA_colour"], "OMPI_PY_MCA_stray" in os.environ)
-        print("rank", MPI.COMM_WORLD.rank, file=sys.stderr)
-    """
-    result = run_script(script, mca={"colour": "red"}, rank_env={1: {"OMPI_PY_MCA_colour": "sky blue"}})
+    result = run_python(
+        [PROGRAMS / "show_settings.py"],
+        mca={"colour": "red"},
+        rank_env={1: {"OMPI_PY_MCA_colour": "sky blue"}},
+    )
     assert result.check().stdout == ["red False\n", "sky blue False\n"]
     assert result.stderr == ["rank 0\n", "rank 1\n"]
 
@@ -107,14 +77,8 @@ def test_a_failing_script_gives_its_status_and_output():
 
 def test_a_hanging_script_fails_the_test_and_leaves_no_process(tmp_path, time_only_the_hang):
     time_only_the_hang(lambda job: len(list(tmp_path.iterdir())) == 2)
-    script = f"""
-        import os, signal, time
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        open(f"{tmp_path}/{{os.getpid()}}", "w").close()
-        time.sleep(3600)
-    """
     with pytest.raises(AssertionError, match="time limit"):
-        run_script(script, time_limit=1)
+        run_python([PROGRAMS / "ignore_sigterm.py", tmp_path], time_limit=1)
     pids = [path.name for path in tmp_path.iterdir()]
     assert len(pids) == 2
     assert not any(Path("/proc", pid, "cwd").exists() for pid in pids)
@@ -138,15 +102,7 @@ def test_the_two_shares_of_layouts_hold_them_all_and_each_has_one_node_and_sever
 
 
 def test_the_two_mpis_together_run_every_test(pytester, monkeypatch):
-    pytester.makepyfile("""
-        import pytest
-        def test_plain(): ...
-        @pytest.mark.parametrize("first", "ab")
-        @pytest.mark.parametrize("second", "xyz")
-        def test_pairs(first, second): ...
-        @pytest.mark.slow
-        def test_slow(): ...
-    """)
+    shutil.copy(PROGRAMS / "marked_tests.py", pytester.path / "test_marked.py")
 
     def names(*options):
         record = pytester.inline_run("--collect-only", "-p", "harness.plugin", *options)

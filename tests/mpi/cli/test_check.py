@@ -8,9 +8,10 @@ import pty
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from harness import launchers, run_python, run_script
+from harness import launchers, run_python
 from harness.jobs import TIME_LIMIT
 
 from ompi_py.cli.check import progress
@@ -18,6 +19,7 @@ from ompi_py.cli.check.findings import Link, mark_slow, suspect
 from ompi_py.cli.check.report import MOST_ROWS, as_text
 from ompi_py.cli.check.schedule import partners
 
+PROGRAMS = Path(__file__).with_name("programs")
 MAIN = "import sys; from ompi_py.cli.main import main; sys.exit(main())"
 
 
@@ -61,22 +63,7 @@ def test_a_sound_machine_passes(ranks, transports):
 
 
 def test_a_wrong_bit_that_no_checksum_saw_fails_the_check():
-    script = """
-        import sys
-        from ompi_py import MPI
-        from ompi_py.cli.check.traffic import Traffic
-        from ompi_py.cli.main import main
-
-        def messages(self, sender, receiver, number, size, count, true_messages=Traffic._messages):
-            rows = true_messages(self, sender, receiver, number, size, count).copy()
-            if sender == MPI.COMM_WORLD.rank == 1 and size in (1, 65537):
-                rows[0, -1] ^= 1
-            return rows
-
-        Traffic._messages = messages
-        sys.exit(main(["check", "--json"]))
-    """
-    report, links = findings(run_script(script, mca={"pml": "ob1"}))
+    report, links = findings(run_python([PROGRAMS / "check_with_wrong_bits.py"], mca={"pml": "ob1"}))
     assert (report["passed"], report["pml"]) == (False, "ob1")
     assert (links[0, 1]["verdict"], links[0, 1]["wrong_messages"]) == ("corrupt", 2)
 

@@ -3,25 +3,18 @@
 import os
 import py_compile
 import re
+import shutil
 import subprocess
 import sys
 import zipapp
+from pathlib import Path
 
 import pytest
 
 import ompi_py
 
-SELF_PORTRAIT = """
-import atexit, pickle, sys
-
-def shown(value):
-    return getattr(value, "name", None), type(value).__name__, value if isinstance(value, str) else None
-
-print(sys.argv, sys.path, sys.modules["__main__"].__dict__ is globals())
-print(sorted((name, shown(value)) for name, value in globals().items()))
-print([name for name in ("mpi4py", "numpy", "oshmem_py.shmem") if name in sys.modules])
-atexit.register(lambda: print(pickle.loads(pickle.dumps(shown)) is shown))
-"""
+PROGRAMS = Path(__file__).with_name("programs") / "runner"
+SELF_PORTRAIT = (PROGRAMS / "portrait.py").read_text()
 WAYS = {
     "script": ["folder/portrait.py"],
     "dotted_script": ["--", "./folder/../folder/portrait.py"],
@@ -42,17 +35,6 @@ ENDINGS = {
     "syntax": "print(1)\nif:",
     "own_hook": "import sys, traceback\nsys.excepthook = lambda *e: print(traceback.extract_tb(e[2]))\n1 / 0",
 }
-POOL = """
-import multiprocessing, sys
-
-def square(number):
-    return number * number
-
-if __name__ == "__main__":
-    for method in ("fork", "spawn", "forkserver"):
-        with multiprocessing.get_context(method).Pool(1) as pool:
-            print(pool.map(square, [2, 3]))
-"""
 
 
 @pytest.fixture
@@ -118,7 +100,7 @@ def test_a_missing_module_is_reported_as_by_python(python):
 
 
 def test_multiprocessing_finds_the_programs_functions(python, tmp_path):
-    (tmp_path / "pool.py").write_text(POOL)
+    shutil.copy(PROGRAMS / "pool.py", tmp_path)
     assert python("-m", "ompi_py", "pool.py") == (0, "[4, 9]\n" * 3, "")
 
 

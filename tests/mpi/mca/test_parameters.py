@@ -1,19 +1,21 @@
 """Each parameter has an effect that shows without a clock, and a bad setting stops every rank clearly."""
 
 import functools
+import json
 import re
+from pathlib import Path
 
 import pytest
-from harness import run_script
+from harness import run_for_json, run_script
 from harness.data import KIB, MIB
 from mpi.channel import test_channel
-from mpi.channel.test_channel import START, run
 from mpi.diagnose import test_long_waits
 from mpi.pml import test_checksums
 from mpi.runtime import test_endings, test_failures
 
 from ompi_py.mca.table import PARAMETERS
 
+PROGRAMS = Path(__file__).with_name("programs")
 COVERED = {
     "btl_fault_kind": test_checksums.test_each_kind_of_fault_is_repaired_with_one_warning_for_its_link,
     "btl_fault_rate": test_checksums.test_each_kind_of_fault_is_repaired_with_one_warning_for_its_link,
@@ -31,6 +33,10 @@ COVERED = {
         test_channel.test_a_failing_single_copy_is_retried_up_to_the_limit_for_each_message
     ),
 }
+
+
+def run(program, *arguments, ranks=2, **mca):
+    return run_for_json([PROGRAMS / program, *arguments], ranks, **mca)
 
 
 def covers(*names):
@@ -69,102 +75,11 @@ JOBS = {
     "apart": {"ranks_per_node": 1, "scoll": "mpi", "pml_eager_limit": "4k"},
 }
 LONG = 2 * MIB
-OBSERVE = f"""
-seen = {{"wired_at_start": list(ompi_py.stats()["peers"]), "at_start": engine()}}
-LONG = {LONG}
-"""
-OBSERVE += """
-def counters():
-    stats = ompi_py.stats()
-    numbers = {name: value for name, value in stats["engine"].items() if isinstance(value, int)}
-    return numbers | {"native_calls": sum(stats["native_calls"].values())}
-
-def observe(name, action, *arguments):
-    before = counters()
-    native.Barrier()
-    action(*arguments)
-    native.Barrier()
-    seen[name] = {counter: value - before[counter] for counter, value in counters().items()}
-    native.Barrier()
-
-def receive(length, tag=0):
-    incoming = np.empty(length, np.uint8)
-    world.Recv(incoming, 0, tag)
-    assert_same(incoming, noise(length))
-
-def send(length):
-    world.Send(noise(length), 1) if rank == 0 else receive(length)
-
-def send_unexpected(length, count=1):
-    if rank == 0:
-        for _ in range(count):
-            world.Send(noise(length), 1)
-        world.Send(b"", 1, tag=1)
-    else:
-        receive(0, tag=1)
-        for _ in range(count):
-            receive(length)
-
-def send_while_busy():
-    request = world.Isend(noise(LONG), 1) if rank == 0 else receive(LONG)
-    native.Barrier()
-    if rank == 0:
-        request.Wait()
-
-def post_receives(count):
-    requests = [world.Irecv(bytearray(0), left) for _ in range(count)]
-    native.Barrier()
-    for _ in range(count):
-        world.Send(b"", right)
-    MPI.Request.Waitall(requests)
-
-def flood_stopped_receiver():
-    pid = native.bcast(os.getpid(), root=1)
-    if rank == 1:
-        for _ in range(100):
-            receive(4096)
-    else:
-        # Its helper stops too. Had it stopped itself, MPI might not yet have passed on its broadcast.
-        os.kill(pid, signal.SIGSTOP)
-        threads = Path(f"/proc/{pid}/task")
-        while not all("T (stopped)" in path.read_text() for path in threads.glob("*/status")):
-            os.sched_yield()
-        requests = [world.Isend(noise(4096), 1) for _ in range(100)]
-        os.kill(pid, signal.SIGCONT)
-        MPI.Request.Waitall(requests)
-
-observe("11 receives", post_receives, 11)
-observe("11 unexpected", send_unexpected, 8, 11)
-for length in (128, 129, 1024, 1025, 2000):
-    observe(f"unexpected {length}", send_unexpected, length)
-for length in (4096, 4097, 65536, 65537, LONG):
-    observe(f"send {length}", send, length)
-observe("busy sender", send_while_busy)
-observe("Barrier", world.Barrier)
-
-incoming = np.empty(LONG, np.uint8)
-world.Sendrecv(noise(LONG), rank, recvbuf=incoming, source=rank)
-assert_same(incoming, noise(LONG))
-seen["transports"] = [ompi_py.stats()["peers"][peer]["transport"] for peer in (rank, right)]
-if seen["transports"][1] == "shm":
-    flood_stopped_receiver()
-seen["after_flood"] = engine()
-
-from oshmem_py import shmem
-
-word = shmem.zeros(1, int)
-observe("put", lambda: (shmem.put(word, np.array([5]), right), shmem.quiet()))
-observe("atomic", shmem.atomic_fetch_add, word, 2, right)
-observe("barrier_all", shmem.barrier_all)
-assert word[0] == 7
-seen["heap_mapping"] = next(len(span) for span, _, _ in mappings() if word.ctypes.data in span)
-print(json.dumps(seen))
-"""
 
 
 @functools.cache
 def observations(job):
-    reports, result = run(START, OBSERVE, **{"pml": "ob1", **JOBS[job]})
+    reports, result = run("observe_effects.py", LONG, **{"pml": "ob1", **JOBS[job]})
     return [report | {"stderr": text} for report, text in zip(reports, result.stderr, strict=True)]
 
 
@@ -309,40 +224,7 @@ def test_memheap_size():
 @covers("pml_free_list_max")
 @pytest.mark.parametrize("ranks_per_node", [2, 1])
 def test_a_full_pool_raises_and_loses_nothing(ranks_per_node):
-    body = """
-    errors = {}
-
-    def refused(name, call, *arguments, **options):
-        try:
-            call(*arguments, **options)
-        except MPI.Exception as error:
-            errors[name] = error.Get_error_class() == MPI.ERR_NO_MEM, str(error)
-
-    numbers, spare = np.arange(1, 31).reshape(30, 1), np.zeros(1, int)
-    first, second = np.zeros((2, 30, 1), int)
-
-    requests = [world.Irecv(first[index], left) for index in range(7)]
-    refused("Sendrecv", world.Sendrecv, spare, right, recvbuf=spare)  # It needs two.
-    requests.append(world.Irecv(first[7], left))
-    refused("Irecv", world.Irecv, spare)
-    refused("Isend", world.Isend, noise(MIB), right)
-    native.Barrier()
-    for number in numbers[:9]:
-        world.Send(number, right)
-    MPI.Request.Waitall(requests)
-    world.Recv(first[8], left)
-    native.Barrier()
-
-    # The last message is stuck behind more unexpected ones than the pool holds.
-    for tag, number in enumerate(numbers):
-        world.Send(number, right, tag)
-    refused("Recv", world.Recv, spare, left, 29)
-    for index in range(30):
-        world.Recv(second[index], left)
-    pools = [engine()[name] for name in ("request_pool_size", "unexpected_pool_size")]
-    print(json.dumps([errors, first[:9, 0].tolist(), second[:, 0].tolist(), pools]))
-    """
-    reports, _ = run(START, body, pml_free_list_max=8, ranks_per_node=ranks_per_node)
+    reports, _ = run("full_pool.py", pml_free_list_max=8, ranks_per_node=ranks_per_node)
     for rank, (errors, first, second, pools) in enumerate(reports):
         assert list(errors) == ["Sendrecv", "Irecv", "Isend", "Recv"]
         for call, (is_no_memory, text) in errors.items():
@@ -352,19 +234,7 @@ def test_a_full_pool_raises_and_loses_nothing(ranks_per_node):
 
 
 def test_a_probed_message_that_is_dropped_frees_its_sender_though_the_pool_is_full():
-    body = """
-    if rank == 0:
-        world.Send(noise(MIB), 1, 9)
-    else:
-        message = world.Mprobe(0, 9)
-        requests = [world.Irecv(bytearray(), 0, 1) for _ in range(8)]
-        del message
-    native.Barrier()
-    for index in range(8):
-        requests[index].Wait() if rank else world.Send(b"", 1, 1)
-    print(json.dumps(engine()["request_pool_size"]))
-    """
-    assert run(START, body, pml_free_list_max=8)[0][1] == 9
+    assert run("dropped_message.py", pml_free_list_max=8)[0][1] == 9
 
 
 # A value other than the default, for each parameter on which the ranks must agree.
@@ -417,35 +287,7 @@ BAD_STARTS = {
 @pytest.fixture(scope="module")
 def starts():
     """What each rank saw of all the bad starts, and of a good one after them."""
-    body = """
-    from mpi4py import MPI
-    world, seen = MPI.COMM_WORLD, {}
-    for case, (ranks, settings, _) in BAD_STARTS.items():
-        variables = {"OMPI_PY_MCA_" + name: value for name, value in settings.items() if world.rank in ranks}
-        os.environ.update(variables)
-        try:
-            ompi_py.install()
-        except ompi_py.ParameterError as error:
-            seen[case] = str(error)
-        for variable in variables:
-            del os.environ[variable]
-        os.environ["OMPI_PY_MCA_pml"] = "ob1"
-
-    os.environ.update(OMPI_PY_MCA_pml_free_list_num="20", OMPI_PY_MCA_SEGMENT="posix")
-    ompi_py.configure(pml_free_list_num=30 + world.rank, pml_eager_limit=1000 * world.rank + 8, pml="ob1")
-    ompi_py.install()
-    seen["engine"] = engine()
-    try:
-        ompi_py.configure(pml_free_list_num=40)
-    except ompi_py.ParameterError as error:
-        seen["too_late"] = str(error)
-    incoming = np.empty(1500, np.uint8)
-    world.Sendrecv(noise(1500), (world.rank + 1) % 3, recvbuf=incoming)
-    assert_same(incoming, noise(1500))
-    seen["rendezvous_sends"] = engine()["rendezvous_sends"]
-    print(json.dumps(seen))
-    """
-    return run(f"BAD_STARTS = {BAD_STARTS!r}\n", body, ranks=3, pml="ob1")[0]
+    return run("bad_starts.py", json.dumps(BAD_STARTS), ranks=3, pml="ob1")[0]
 
 
 def test_every_parameter_that_must_match_is_tried():
@@ -486,12 +328,6 @@ def test_an_uncaught_mistake_on_one_rank_ends_the_job():
     ],
 )
 def test_a_component_for_one_node_alone_is_refused_across_nodes(framework, component, module):
-    body = f"""
-    try:
-        import {module}
-    except ompi_py.ParameterError as error:
-        print(json.dumps(str(error)))
-    """
-    errors, _ = run(body, ranks_per_node=1, **{framework: component})
+    errors, _ = run("refused_import.py", module, ranks_per_node=1, **{framework: component})
     for error in errors:
         assert f"{framework}={component} (environment OMPI_PY_MCA_{framework}) leaves no component" in error

@@ -6,24 +6,14 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import launchers, run_python, run_script
+from harness import launchers, run_python
 from harness.data import KIB, MIB
 from harness.extensions import compile_extension
 
 from ompi_py.mca.table import FAULT_KINDS
 
 HOST = socket.gethostname()
-PROGRAMS = Path(__file__).with_name("programs")
-START = """
-import json, os, signal, time
-from pathlib import Path
-import numpy as np
-import ompi_py
-from harness.data import KIB, MIB, assert_same, noise
-from ompi_py import MPI
-world, native = MPI.COMM_WORLD, ompi_py.native(MPI.COMM_WORLD)
-rank, size = world.rank, world.size
-"""
+PROGRAMS = Path(__file__).with_name("programs") / "checksums"
 
 
 @pytest.fixture(params=[0, 1], ids=["shm", "mpi"])
@@ -36,21 +26,10 @@ def faults(**settings):
 
 
 def test_each_kind_of_fault_is_repaired_with_one_warning_for_its_link(csum):
-    body = """
-if rank == 0:
-    for source in range(1, size):
-        for number in range(200):
-            incoming = np.empty(3000, np.uint8)
-            world.Recv(incoming, source)
-            assert_same(incoming, noise(3000, source, number))
-else:
-    for number in range(200):
-        world.Send(noise(3000, rank, number), 0)
-native.Barrier()
-print(json.dumps(ompi_py.stats()))
-"""
     rank_env = {rank: faults(rate="20%", kind=kind.upper()) for rank, kind in enumerate(FAULT_KINDS, 1)}
-    result = run_script(START + body, 6, mca=csum | {"pml_csum_retries": 100}, rank_env=rank_env).check()
+    result = run_python(
+        [PROGRAMS / "all_to_one.py"], 6, mca=csum | {"pml_csum_retries": 100}, rank_env=rank_env
+    ).check()
     receiver, *senders = map(json.loads, result.stdout)
     assert receiver["faults_injected"] == 0
     assert receiver["csum_checked"] >= 1000
@@ -62,54 +41,24 @@ print(json.dumps(ompi_py.stats()))
         assert result.stderr[0].count(f"from rank {rank} on {HOST} to rank 0 on {HOST}") == needs_repair, kind
 
 
-COUNT_WRONG = """
-wrong = []
-for number in range(100):
-    message = noise(16000, number)
-    if rank == 0:
-        world.Send(message, 1)
-    else:
-        incoming = np.empty_like(message)
-        world.Recv(incoming, 0)
-        wrong += [number] * bool((incoming != message).any())
-    native.Barrier()
-print(wrong)
-"""
-
-
 def test_the_same_bit_faults_do_corrupt_under_ob1_where_the_seed_says(csum):
     def wrong(pml, seed):
         mca = csum | {"pml": pml, "pml_csum_retries": 100}
         rank_env = {0: faults(rate=0.1, kind="bit", seed=seed)}
-        return json.loads(run_script(START + COUNT_WRONG, mca=mca, rank_env=rank_env).check().stdout[1])
+        result = run_python([PROGRAMS / "wrong_messages.py"], mca=mca, rank_env=rank_env).check()
+        return json.loads(result.stdout[1])
 
     assert wrong("csum", 1) == []
     assert [] != wrong("ob1", 1) != wrong("ob1", 2) != []
 
 
-FAIL = """
-def failure_of(call, *arguments):
-    try:
-        call(*arguments)
-    except ompi_py.ChecksumError as error:
-        assert isinstance(error, MPI.Exception) and error.Get_error_class() == MPI.ERR_OTHER
-        return str(error)
-
-if rank == 0:
-    world.Send(noise(LENGTH), 1, 77)
-native.Barrier()  # A rank that waited long for it would knock, and the answer would be damaged instead.
-print(failure_of(world.Recv, np.empty(LENGTH, np.uint8), 1 - rank, 77))
-assert failure_of(world.Send, b"", 1 - rank)
-print(ompi_py.stats()["csum_errors"])
-"""
 FAILED_LINK = rf"the link from rank (\d) on {re.escape(HOST)} to rank (\d) on {re.escape(HOST)} has failed: "
 SUMS = r"it was sent with CRC32C (0x[0-9a-f]{8}) and has (0x[0-9a-f]{8})"
 
 
 def test_when_retries_run_out_both_sides_name_the_damage(csum):
-    script = START + "LENGTH = 16000" + FAIL
-    rank_env = {0: faults(rate=1, kind="bit")}
-    result = run_script(script, mca=csum | {"pml_csum_retries": 3}, rank_env=rank_env).check()
+    mca, rank_env = csum | {"pml_csum_retries": 3}, {0: faults(rate=1, kind="bit")}
+    result = run_python([PROGRAMS / "failed_link.py", 16000], mca=mca, rank_env=rank_env).check()
     (sender, _), (receiver, errors) = (text.splitlines() for text in result.stdout)
     what = "the message with tag 77, in the frame at offset 0, was damaged after 3 retries; "
     found = re.search(FAILED_LINK + what + SUMS, receiver)
@@ -121,66 +70,32 @@ def test_when_retries_run_out_both_sides_name_the_damage(csum):
 
 
 def test_a_link_that_damages_every_frame_both_ways_fails_on_both_sides(csum):
-    result = run_script(START + "LENGTH = 8" + FAIL, mca=csum, env=faults(rate=1, kind="bit,burst")).check()
+    result = run_python(
+        [PROGRAMS / "failed_link.py", 8], mca=csum, env=faults(rate=1, kind="bit,burst")
+    ).check()
     for text in result.stdout:
         assert re.search(FAILED_LINK + ".* after 5 retries; " + SUMS, text), text
 
 
 def test_openshmem_raises_it_too():
-    script = """
-        import numpy as np, ompi_py
-        from oshmem_py import shmem
-        from mpi4py import MPI
-        block = shmem.zeros(MIB := 1 << 20, np.uint8)
-        MPI.COMM_WORLD.Barrier()  # Or the link could fail while a PE is still in zeros().
-        try:
-            while True:
-                shmem.put(block, np.ones(MIB, np.uint8), 1 - shmem.my_pe())
-        except ompi_py.ChecksumError as error:
-            print(error)
-    """
     mca = {"pml": "csum", "spml": "am", "pml_csum_retries": 0}
     # The seed spares the few frames of start-up.
-    result = run_script(script, mca=mca, rank_env={0: faults(rate=0.002, kind="bit")}).check()
+    result = run_python(
+        [PROGRAMS / "put_until_it_fails.py"], mca=mca, rank_env={0: faults(rate=0.002, kind="bit")}
+    ).check()
     for text in result.stdout:
         assert re.match(r"put\(\) on PE \d: " + FAILED_LINK, text), text
 
 
 def test_the_last_messages_before_exit_are_repaired(csum):
-    body = """
-for number in range(20):
-    if rank == 0:
-        world.Send(noise(100, number), 1)
-    else:
-        incoming = np.empty(100, np.uint8)
-        world.Recv(incoming, 0)
-        assert_same(incoming, noise(100, number))
-"""
-    result = run_script(START + body, mca=csum | {"pml_csum_retries": 200}, env=faults(rate=0.5)).check()
+    result = run_python(
+        [PROGRAMS / "last_messages.py"], mca=csum | {"pml_csum_retries": 200}, env=faults(rate=0.5)
+    ).check()
     assert "is being repaired" in result.stderr[1]
 
 
 def test_a_stopped_peer_uses_up_no_retry_and_no_more_than_the_window(csum):
-    body = """
-pids = native.allgather(os.getpid())
-world.Barrier()
-if rank == 0:
-    os.kill(pids[1], signal.SIGSTOP)
-    while Path(f"/proc/{pids[1]}/stat").read_text().rpartition(")")[2].split()[0] != "T":
-        time.sleep(0.01)
-    sends = [world.Isend(noise(50 * KIB, number), 1) for number in range(100)]
-    time.sleep(1)  # The timer fires about ten times.
-    assert not MPI.Request.Testall(sends)
-    os.kill(pids[1], signal.SIGCONT)
-    MPI.Request.Waitall(sends)
-else:
-    for number in range(100):
-        incoming = np.empty(50 * KIB, np.uint8)
-        world.Recv(incoming, 0)
-        assert_same(incoming, noise(50 * KIB, number))
-print(json.dumps(ompi_py.stats()))
-"""
-    result = run_script(START + body, mca=csum | {"pml_csum_retries": 0}).check()
+    result = run_python([PROGRAMS / "stopped_peer.py"], mca=csum | {"pml_csum_retries": 0}).check()
     sender, receiver = map(json.loads, result.stdout)
     assert sender["csum_resent"] == receiver["csum_errors"] == 0
     assert 0 < sender["engine"]["most_unacknowledged_bytes"] <= 2 * MIB + 65 * KIB
@@ -229,76 +144,38 @@ def test_a_communicator_that_is_native_by_chance_warns_once_and_is_counted():
 def decoder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("decoder")
     compile_extension(Path(__file__).with_name("frame_probe.pyx"), folder / "frame_probe.so")
-    return f"import sys; sys.path.append({str(folder)!r})\nimport frame_probe\n"
-
-
-PML = "from ompi_py.runtime.startup import running\npml = running().pml\n"
+    return folder
 
 
 def test_a_message_that_is_damaged_while_it_waits_is_not_delivered(decoder):
-    body = """
-if rank == 0:
-    world.Send(noise(1000), 1, 5)
-else:
-    while not frame_probe.damage_oldest_unexpected(pml):
-        world.Probe(0)
-try:
-    world.Recv(bytearray(1000), 1 - rank)
-except ompi_py.ChecksumError as error:
-    print(error)
-"""
-    for text in run_script(START + decoder + PML + body, mca={"pml": "csum"}).check().stdout:
+    for text in run_python([PROGRAMS / "damage_unexpected.py", decoder], mca={"pml": "csum"}).check().stdout:
         assert re.search(FAILED_LINK + "the message with tag 5, .* while it waited for its receive", text)
 
 
 @pytest.mark.parametrize("in_shape", [False, True], ids=["offset", "shape"])
 def test_damage_to_a_queues_own_words_is_repaired_or_named(decoder, in_shape):
-    body = f"""
-if rank == 0:
-    while not Path("invited").exists():
-        time.sleep(0.01)
-    world.Send(noise(1000), 1)
-else:
-    frame_probe.damage_next_packet(pml, 0, {in_shape}, Path("invited").touch)
-try:
-    world.Recv(incoming := np.empty(1000, np.uint8), 1 - rank)
-    assert_same(incoming, noise(1000))
-    world.Send(incoming, 0) if rank else None
-except ompi_py.ChecksumError as error:
-    print(error)
-"""
-    result = run_script(START + decoder + PML + body, mca={"pml": "csum"}).check()
+    result = run_python([PROGRAMS / "damage_queue.py", decoder, in_shape], mca={"pml": "csum"}).check()
     assert ("is being repaired" in result.stderr[1]) != in_shape
     for text in result.stdout:
         assert bool(re.search(FAILED_LINK + "their queue in shared memory was damaged", text)) == in_shape
 
 
 def test_frames_that_are_seen_to_be_lost_use_up_retries(csum):
-    body = """
-try:
-    while True:
-        world.Sendrecv(noise(100), 1 - rank, recvbuf=bytearray(100))
-except ompi_py.ChecksumError as error:
-    print(error)
-"""
     mca, rank_env = csum | {"pml_csum_retries": 1}, {0: faults(rate=0.5, kind="drop")}
-    for text in run_script(START + body, mca=mca, rank_env=rank_env).check().stdout:
+    for text in (
+        run_python([PROGRAMS / "exchange_until_it_fails.py"], mca=mca, rank_env=rank_env).check().stdout
+    ):
         assert re.search(FAILED_LINK + "a frame was still lost after 1 retries", text), text
 
 
 @pytest.mark.parametrize("pml", ["csum", "ob1"])
 def test_the_decoder_survives_random_and_mutated_frames(decoder, pml):
     """Each payload, and each receive buffer, ends where an inaccessible page begins."""
-    body = """
-from oshmem_py import shmem
-from harness import frame_fuzzing
-frames = int(os.environ.get("OMPI_PY_TEST_FRAMES", 40000))
-print(json.dumps(frame_fuzzing.run(pml, frame_probe, world, frames)))
-os._exit(0)  # The engine's counts make no sense any more, so it could not drain.
-"""
     mca = {"pml": pml, "pml_csum_retries": 1000, "btl": "^self", "btl_shm_single_copy": "never"}
-    script = START + decoder + PML + body
-    counts = json.loads(run_script(script, 1, mca=mca, launcher=launchers.plain_python()).check().stdout[0])
+    result = run_python(
+        [PROGRAMS / "fuzz_decoder.py", decoder], 1, mca=mca, launcher=launchers.plain_python()
+    )
+    counts = json.loads(result.check().stdout[0])
     assert min(counts["taken"], counts["refused"], counts["receives_completed"]) > 100
     if pml == "csum":
         assert counts["damaged"] > 1000

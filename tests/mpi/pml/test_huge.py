@@ -4,33 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import Layout, run_script
+from harness import Layout, run_python
 
-SCRIPT = """
-    import numpy as np
-    from ompi_py import MPI
-
-    world, words, step = MPI.COMM_WORLD, int(2.1 * 2**30) // 8, 1 << 16
-
-    def check(incoming):
-        assert len(incoming) == words
-        for start in range(0, words, step):
-            assert (incoming[start : start + step] == np.arange(start, min(start + step, words))).all(), start
-
-    if world.rank == 0:
-        outgoing = np.arange(words, dtype=np.int64)
-        world.Send(outgoing.view(np.uint8), 1)
-        request = world.isend(outgoing, 1)
-        del outgoing
-        request.wait()
-    else:
-        incoming, status = np.zeros(words, np.int64), MPI.Status()
-        world.Recv(incoming.view(np.uint8), 0, status=status)
-        check(incoming)
-        del incoming
-        check(world.irecv(source=0).wait())
-        print(status.Get_count(MPI.INT64_T) == words)
-"""
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.mark.slow
@@ -39,4 +15,5 @@ def test_it_arrives_whole(layout):
     available_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
     if available_kib < 9 << 20:
         pytest.skip("needs 9 GiB of free memory")
-    assert run_script(SCRIPT, layout.ranks, mca=layout.mca, time_limit=180).check().stdout[1] == "True\n"
+    result = run_python([PROGRAMS / "huge_messages.py"], layout.ranks, mca=layout.mca, time_limit=180)
+    assert result.check().stdout[1] == "True\n"

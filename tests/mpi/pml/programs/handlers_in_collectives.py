@@ -18,9 +18,9 @@ def handler(*_):
 
 signal.signal(signal.SIGALRM, handler)  # Before the import, while that of SIGUSR2 is set after it.
 
-import ompi_py  # noqa: E402
-from ompi_py import MPI  # noqa: E402
-from oshmem_py import shmem  # noqa: E402
+import ompi_py
+from ompi_py import MPI
+from oshmem_py import shmem
 
 world = MPI.COMM_WORLD
 assert signal.getsignal(signal.SIGALRM) is handler

@@ -247,7 +247,7 @@ def slow_survivor_after_a_clean_exit():
 
 
 def stuck(call):
-    sys.stdout = open(1, "w")  # noqa: SIM115  # Buffered, which the harness's stream is not.
+    sys.stdout = open(1, "w")  # Buffered, which the harness's stream is not.
     print("buffered")
     if rank == last:
         leave("raise")

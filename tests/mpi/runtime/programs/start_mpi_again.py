@@ -13,7 +13,7 @@ AGAIN = [sys.executable, "-m", "ompi_py", __file__, *rest]
 if step == "wrap":  # MPI never starts here, so the child is the rank.
     sys.exit(subprocess.run(AGAIN, close_fds=False).returncode)
 
-from mpi4py import MPI  # noqa: E402
+from mpi4py import MPI
 
 print(step, MPI.COMM_WORLD.allreduce(1), flush=True)
 MPI.Finalize()
