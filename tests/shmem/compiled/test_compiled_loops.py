@@ -11,6 +11,8 @@ from harness import CHECKOUT, run_python, run_script
 from harness.extensions import CC
 
 PROGRAMS = Path(__file__).with_name("programs")
+# The declarations that users' extensions have been compiled with. These copies never change.
+FIRST_RELEASE = Path(__file__).with_name("first_release")
 
 
 def run(*command, folder):
@@ -19,27 +21,38 @@ def run(*command, folder):
     return done.stdout
 
 
-def test_an_extension_needs_only_the_installed_package(tmp_path):
+def build_extension(folder, *cython_options):
+    """As a user would: loops.pyx and the manual's sample, with no option for the C compiler."""
     page = (CHECKOUT / "docs" / "compiled-loops.md").read_text()
     (sample,) = re.findall(r"```cython\n(.*?)```", page, re.DOTALL)
-    (tmp_path / "loops.pyx").write_text((PROGRAMS / "loops.pyx").read_text() + sample)
-    run(sys.executable, "-m", "cython", "-3", "loops.pyx", folder=tmp_path)
-    python_headers = f"-I{sysconfig.get_path('include')}"
-    run(
-        *CC[: CC.index("-O1")],
-        "-shared",
-        "-fPIC",
-        python_headers,
-        "loops.c",
-        "-o",
-        "loops.so",
-        folder=tmp_path,
-    )
+    (folder / "loops.pyx").write_text((PROGRAMS / "loops.pyx").read_text() + sample)
+    run(sys.executable, "-m", "cython", "-3", *cython_options, "loops.pyx", folder=folder)
+    options = "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"
+    run(*CC[: CC.index("-O1")], *options, "loops.c", "-o", "loops.so", folder=folder)
+
+
+def test_an_extension_needs_only_the_installed_package(tmp_path):
+    build_extension(tmp_path)
     run_python([PROGRAMS / "use_extension.py", tmp_path], 3, mca={"ranks_per_node": 2}).check()
     ending = run_python([PROGRAMS / "daemons.py", tmp_path], 2, mca={"ranks_per_node": 1}).check()
     assert (ending.stdout, ending.stderr) == (["joined\n"] * 2, [""] * 2)
     ending = run_python([PROGRAMS / "daemons.py", tmp_path], 1).check()
     assert (ending.stdout, ending.stderr) == (["joined\n"], [""])
+
+
+@pytest.mark.xfail(reason="api/pointers exports `watch` as `comparison`", strict=True)
+@pytest.mark.unit
+def test_an_extension_that_was_built_against_the_first_release_still_runs(tmp_path):
+    package = tmp_path / "release" / "oshmem_py"
+    for folder, name in ((package, "capi.pxd"), (package / "api", "pointers.pxd")):
+        folder.mkdir(parents=True)
+        (folder / "__init__.py").touch()  # Or Cython would prefer the installed package.
+        mark = f"\ncdef extern from *:\n    '/* released {name} */'\n"
+        (folder / name).write_text((FIRST_RELEASE / name).read_text() + mark)
+    build_extension(tmp_path, f"-I{package.parent}")
+    assert (tmp_path / "loops.c").read_text().count("/* released ") == 2, "Cython has not used the copies"
+    # Loading it checks the name and the signature of every function, since loops.pyx calls them all.
+    run_python([PROGRAMS / "use_extension.py", tmp_path], 3, mca={"ranks_per_node": 2}).check()
 
 
 def test_numba_alone_starts_nothing_and_can_meet_shmem_later():
