@@ -1,6 +1,6 @@
 """Random and mutated frames for the decoder, among memory that faults on any access past its end.
 
-Under csum most frames get a true seal after they are mutated, or nothing would get past the checksum.
+Under csum most frames get a true csum header after they are mutated, or nothing would get past the checksum.
 """
 
 import ctypes
@@ -14,8 +14,8 @@ import google_crc32c
 from ompi_py import MPI
 from ompi_py.binding.communicator import members_by_context
 
-EAGER, MORE, ANNOUNCE, CLEAR, BODY, ACTIVE, NOTICE = range(1, 8)
-FRAME, SEAL = struct.Struct("QiiIHBB"), struct.Struct("IIIIHHI")
+EAGER, MORE, RTS, CTS, BODY, ACTIVE, PEER_STATE = range(1, 8)
+FRAME, CSUM_HEADER = struct.Struct("QiiIHBB"), struct.Struct("IIIIHHI")
 ROOM = 1 << 17
 
 
@@ -39,12 +39,12 @@ def mutated(draw, data):
 
 
 def plausible(draw, context, number):
-    kind = draw.choice([EAGER, EAGER, MORE, MORE, ANNOUNCE, CLEAR, BODY, BODY, ACTIVE, NOTICE])
+    kind = draw.choice([EAGER, EAGER, MORE, MORE, RTS, CTS, BODY, BODY, ACTIVE, PEER_STATE])
     payload = draw.randbytes(draw.choice([0, 1, 8, 24, 32, 100, 5000]))
     tag, length = draw.randrange(8), len(payload) + draw.choice([0, 0, 0, 8, 100])
-    if kind == ANNOUNCE:
+    if kind == RTS:
         payload = struct.pack("4Q", length, draw.getrandbits(47), draw.randrange(8), 0) + payload
-    elif kind == CLEAR:
+    elif kind == CTS:
         ends = sorted(draw.choices([0, 8, 100, 9999], k=2))
         payload = struct.pack("IIQQQ", draw.randrange(80), tag, *ends, 0)
     elif kind == BODY:
@@ -56,7 +56,7 @@ def plausible(draw, context, number):
     ), payload
 
 
-def sealed(draw, frame, payload, number, earlier_sum):
+def with_csum_header(draw, frame, payload, number, earlier_sum):
     payload_sum = google_crc32c.extend(earlier_sum if frame[22] == MORE else 0, payload)
     rest = (
         payload_sum,
@@ -66,8 +66,10 @@ def sealed(draw, frame, payload, number, earlier_sum):
         draw.randrange(3),
         draw.randrange(5),
     )
-    header_sum = google_crc32c.value(frame + SEAL.pack(0, *rest) + struct.pack("Qii", len(payload), 0, 0))
-    return SEAL.pack(header_sum, *rest) + payload, payload_sum
+    header_sum = google_crc32c.value(
+        frame + CSUM_HEADER.pack(0, *rest) + struct.pack("Qii", len(payload), 0, 0)
+    )
+    return CSUM_HEADER.pack(header_sum, *rest) + payload, payload_sum
 
 
 def run(pml, probe, world, frames):
@@ -91,7 +93,7 @@ def run(pml, probe, world, frames):
             continue  # A true order to abort would be obeyed.
         is_damaged = pml.hosts is not None and draw.random() < 0.3
         if pml.hosts is not None:
-            payload, payload_sum = sealed(draw, frame, payload, number, earlier_sum)
+            payload, payload_sum = with_csum_header(draw, frame, payload, number, earlier_sum)
         if is_damaged:
             whole = frame + payload
             while (damaged := draw.choice([mutated(draw, whole), whole[:-1], draw.randbytes(99)])) == whole:

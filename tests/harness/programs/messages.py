@@ -53,7 +53,7 @@ class MessageWriter:
         if self.chance(0.4):
             return Cargo(code, self.pick(0, 1, self.random.randrange(100)))
         size = MIB + 8 if self.chance(0.02) else self.pick(*EDGES)
-        # An announcement takes 32 bytes of its frame.
+        # An RTS takes 32 bytes of its frame.
         return Cargo(code, max(0, (size - self.pick(0, 0, 0, 32)) // item_size + self.pick(-1, 0, 1)))
 
     def new_tag(self, sender):

@@ -11,7 +11,7 @@ import ompi_py
 from harness.programs import collectives, parcels
 from harness.programs.parcels import envelope
 
-HAS_GET_STATUS_FAMILY = MPI.Get_version() >= (4, 1)
+HAS_GET_STATUS_ALL = MPI.Get_version() >= (4, 1)
 
 
 def messages_sent():
@@ -29,7 +29,7 @@ def poll(attempt):
 
 
 def ask(call, requests, wants_status):
-    """One call of a family. Gives the status and object, if any, of each request that it reports."""
+    """Makes one such call as Waitany. Gives the status and object, if any, of each request reported."""
     method, loads = getattr(MPI.Request, call), call.startswith(("wait", "test"))
     if call.endswith("any"):
         status = MPI.Status() if wants_status else None
@@ -131,7 +131,7 @@ class Run:
 
     def peek(self, call, requests, due):
         """`due` maps the places of the requests that are sure to complete to their parcels."""
-        if not HAS_GET_STATUS_FAMILY:
+        if not HAS_GET_STATUS_ALL:
             return
         wanted = 1 if call.endswith("any") else len(due)
         while len(reports := ask(call, requests, True)) < wanted:

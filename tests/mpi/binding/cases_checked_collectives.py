@@ -132,7 +132,7 @@ def test_every_collective_travels_in_frames_and_agrees_with_mpi(world, native, l
 
 
 @pytest.mark.min_ranks(2)
-def test_barriers_are_frames_and_no_communicator_earns_a_board(world):
+def test_barriers_are_frames_and_no_communicator_gets_a_collective_segment(world):
     young = world.Dup()
     young.Allreduce(MPI.IN_PLACE, np.zeros(600_000))
     for barrier in (world.Barrier, world.barrier, young.Barrier):

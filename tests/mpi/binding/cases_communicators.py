@@ -19,7 +19,7 @@ from ompi_py import MPI
 LAYOUTS = FOUR_LAYOUTS
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 LEFT, RIGHT = (RANK - 1) % SIZE, (RANK + 1) % SIZE
-CALLS_FOR_A_BOARD = 500
+CALLS_FOR_A_SEGMENT = 500
 
 
 def is_ours(comm):
@@ -219,10 +219,10 @@ def mappings():
     return Path("/proc/self/maps").read_text().count("ompi-py-")
 
 
-def test_a_board_comes_with_use_and_goes_with_free(world, layout):
+def test_a_collective_segment_comes_with_use_and_goes_with_free(world, layout):
     has_neighbour = [layout.node_of(rank) for rank in range(SIZE)].count(layout.node_of(RANK)) > 1
     before, child = mappings(), world.Dup()
-    for _ in range(CALLS_FOR_A_BOARD - 1):
+    for _ in range(CALLS_FOR_A_SEGMENT - 1):
         child.Bcast(bytearray(1))
     assert mappings() == before
     child.Barrier()
@@ -232,11 +232,11 @@ def test_a_board_comes_with_use_and_goes_with_free(world, layout):
     assert mappings() == before
 
 
-def test_ranks_go_on_by_messages_if_one_has_no_room_for_a_board(world, layout, monkeypatch):
+def test_ranks_go_on_by_messages_if_one_has_no_room_for_a_segment(world, layout, monkeypatch):
     if RANK == 0:
         monkeypatch.setattr("ompi_py.coll.shm_setup.MOST_SEGMENTS", 0)
     before, child = mappings(), world.Dup()
-    for _ in range(CALLS_FOR_A_BOARD):
+    for _ in range(CALLS_FOR_A_SEGMENT):
         child.Bcast(bytearray(1))
     assert child.allgather(RANK) == list(range(SIZE))
     if layout.node_of(RANK) == 0:

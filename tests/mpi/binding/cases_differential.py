@@ -26,7 +26,7 @@ SEEDS_PER_CASE = 15
 
 
 @pytest.fixture(scope="module")
-def sides(world):
+def implementations(world):
     """The communicators of a run on native MPI, and of one on our engine."""
     shared = {"signals": ompi_py.native(world), "native": ompi_py.native(world)}
     reference = {"world": ompi_py.native(world), "alone": ompi_py.native(MPI.COMM_SELF)}
@@ -63,9 +63,12 @@ def compare(program, rank, expected, actual):
 
 
 @pytest.mark.parametrize("first", SEEDS[::SEEDS_PER_CASE])
-def test_random_programs_observe_what_they_do_on_mpi4py(world, sides, first):
+def test_random_programs_observe_what_they_do_on_mpi4py(world, implementations, first):
     for seed in range(first, min(first + SEEDS_PER_CASE, SEEDS.stop)):
         program = write_program(seed, world.size)
         with printed_on_failure(program):
-            expected, actual = Run(program, "native", **sides[0]), Run(program, "ours", **sides[1])
+            expected, actual = (
+                Run(program, "native", **implementations[0]),
+                Run(program, "ours", **implementations[1]),
+            )
             compare(program, world.rank, expected, actual)

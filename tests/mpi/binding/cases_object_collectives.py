@@ -15,7 +15,7 @@ from ompi_py import MPI
 LAYOUTS = (*FOUR_LAYOUTS, Layout(7))
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 ROOTS = sorted({0, SIZE // 2, SIZE - 1})
-# Pickles on both sides of the envelope's room, of a tray, and of the eager limit.
+# Pickles on both sides of the envelope's room, of a step's chunk, and of the eager limit.
 LENGTHS = (0, *range(23, 28), 1000, 70_000, 300_000)
 
 
@@ -74,7 +74,7 @@ def test_the_programs_own_pickle_is_used(comm):
         assert young.allgather(()) == young.alltoall([()] * SIZE) == [[]] * SIZE
         assert young.gather(()) == ([[]] * SIZE if RANK == 0 else None)
         assert young.allreduce((1,)) == [1] * SIZE
-        young.Allreduce(MPI.IN_PLACE, np.zeros(600_000))  # earns a board, whose making needs no pickle
+        young.Allreduce(MPI.IN_PLACE, np.zeros(600_000))  # gets a segment, whose making needs no pickle
     finally:
         MPI.pickle.__init__()
     young.Free()
@@ -178,9 +178,9 @@ def test_a_ranks_own_part_may_fall_short_but_not_overflow(world):
 
 
 @pytest.mark.min_ranks(2)
-def test_on_a_board_the_ranks_that_read_catch_a_mismatch_and_all_go_on(world, layout):
+def test_in_a_segment_the_ranks_that_read_catch_a_mismatch_and_all_go_on(world, layout):
     if "ranks_per_node" in layout.mca or layout.is_checked:
-        pytest.skip("takes one board")
+        pytest.skip("takes one collective segment")
     for root_count, count in ((1, 2), (100, 1), (1, 30_000)):
         if RANK == 0:
             world.Bcast(np.zeros(root_count))

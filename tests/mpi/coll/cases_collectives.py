@@ -89,7 +89,7 @@ def test_every_rank_gets_the_same_bits(world, native, count):
     assert len(set(native.allgather(total.tobytes()))) == 1
 
 
-def test_a_sum_has_the_same_bits_at_any_root_and_with_or_without_a_board(world, layout):
+def test_a_sum_has_the_same_bits_at_any_root_and_with_or_without_a_segment(world, layout):
     if layout.mca.get("coll") == "native":
         pytest.skip("the MPI library's order is its own")
     young = world.Dup()
@@ -107,7 +107,7 @@ def test_a_sum_has_the_same_bits_at_any_root_and_with_or_without_a_board(world, 
     young.Free()
 
 
-# Around the room in a notice, in a tray shared among four others, and in a whole tray.
+# Around the room in a step header, in a chunk shared among four others, and in a whole chunk.
 BLOCKS = (0, 1, 12, 13, 48, 49, 1000, 16 * KIB, 16 * KIB + 1, 64 * KIB, 64 * KIB + 1, 300_001)
 
 
@@ -229,7 +229,7 @@ def test_a_rank_may_use_a_derived_datatype_where_the_others_do_not(comm):
 
 
 def test_a_seeded_mix_in_which_ranks_run_far_ahead(world):
-    """Runs of one rooted call lap the board's rings, and a young communicator gets its board on the way."""
+    """Runs of one rooted call lap the data rings, and a young communicator gets its segment on the way."""
     choices, young = np.random.default_rng(4), world.Dup()
     for run in range(24):
         comm, root = (world, young)[run % 2], choices.integers(SIZE)

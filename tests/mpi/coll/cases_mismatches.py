@@ -10,7 +10,8 @@ from harness.data import MIB
 from ompi_py import MPI
 from oshmem_py import shmem
 
-LAYOUTS = (Layout(2, pml="ob1"), Layout(3, pml="ob1"))  # It takes a board to go on after a mismatch.
+# It takes a collective segment to go on after a mismatch.
+LAYOUTS = (Layout(2, pml="ob1"), Layout(3, pml="ob1"))
 WORLD = MPI.COMM_WORLD
 RANK, SIZE = WORLD.rank, WORLD.size
 IS_ODD = RANK == SIZE - 1  # The one that differs.

@@ -11,7 +11,7 @@ from harness.data import KIB, MIB
 from mpi.channel import test_channel
 from mpi.diagnose import test_long_waits
 from mpi.pml import test_checksums
-from mpi.runtime import test_endings, test_failures
+from mpi.runtime import test_endings, test_uncaught_and_abort
 
 from ompi_py.mca.table import PARAMETERS
 
@@ -26,7 +26,7 @@ COVERED = {
     "pml_unexpected_total": (
         test_long_waits.test_past_the_limit_of_unexpected_data_messages_wait_at_the_sender_and_still_match
     ),
-    "abort_on_exception": test_failures.test_with_the_parameter_off_the_others_go_on,
+    "abort_on_exception": test_uncaught_and_abort.test_with_the_parameter_off_the_others_go_on,
     "exit_grace": test_endings.test_a_rank_that_is_stuck_in_a_compiled_call_is_ended_after_the_grace_time,
     "segment": test_channel.test_a_segment_component_carries_everything_and_leaves_nothing,
     "pml_rdma_put_retries_limit": (
@@ -166,11 +166,11 @@ def test_eager_limit(job, limit):
 
 
 @covers("pml_rndv_eager_limit", "pml_recv_pipeline_depth")
-@pytest.mark.parametrize(("job", "announced", "pieces"), [("pulling", 8 * KIB, 2), ("tuned", KIB, 8)])
-def test_what_comes_with_the_announcement_and_the_pieces_of_the_rest(job, announced, pieces):
+@pytest.mark.parametrize(("job", "with_the_rts", "pieces"), [("pulling", 8 * KIB, 2), ("tuned", KIB, 8)])
+def test_what_comes_with_the_rts_and_the_pieces_of_the_rest(job, with_the_rts, pieces):
     test_channel.require_single_copy()
     added = receiver(job)[f"send {LONG}"]
-    assert (added["single_copy_bytes"], added["single_copies"]) == (LONG - announced, pieces)
+    assert (added["single_copy_bytes"], added["single_copies"]) == (LONG - with_the_rts, pieces)
 
 
 @covers("btl_shm_single_copy")

@@ -37,7 +37,7 @@ def test_every_comparison_in_every_spelling(symmetric, dtype):
                     shmem.wait_until(ivar=word, cmp=member, value=value)
 
 
-def test_the_families_match_numpy(symmetric):
+def test_every_wait_and_test_matches_numpy(symmetric):
     memory, generator = symmetric(np.zeros(6, np.int64)), np.random.default_rng(0)
     for _ in range(120):
         dtype, name = generator.choice(list("hilqHILQ")), generator.choice(list(COMPARISONS))

@@ -204,8 +204,8 @@ def test_teams_leave_nothing_behind():
         handle = max(probe.py2f() for probe in probes)
         for probe in probes:
             probe.Free()
-        boards = Path("/proc/self/maps").read_text().count("ompi-py-")
-        return handle, boards, len(os.listdir("/proc/self/fd"))
+        segments = Path("/proc/self/maps").read_text().count("ompi-py-")
+        return handle, segments, len(os.listdir("/proc/self/fd"))
 
     def cycle():
         row, column = WORLD.split_2d(2)

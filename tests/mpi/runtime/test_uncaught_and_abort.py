@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import Layout, launchers, run_python
 
-PROGRAMS = Path(__file__).with_name("programs") / "failures"
+PROGRAMS = Path(__file__).with_name("programs") / "uncaught_and_abort"
 PACKAGES = ["ompi_py", "oshmem_py"]
 BRIEF = {"exit_grace": 1}
 VERDICT = "ompi-py: rank {} has failed with {}\n"

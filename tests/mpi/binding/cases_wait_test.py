@@ -1,4 +1,4 @@
-"""The Wait, Test and Get_status families, cancelling, and persistent requests."""
+"""The Wait, Test and Get_status calls, cancelling, and persistent requests."""
 
 import threading
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import Layout, run_python
 
-PROGRAMS = Path(__file__).with_name("programs") / "lifetime"
+PROGRAMS = Path(__file__).with_name("programs") / "init_and_finalize"
 
 
 @pytest.fixture(params=["mpi4py_first", "mpi4py_last"])
