@@ -69,16 +69,20 @@ layers = {
   'ompi_py/btl': ['fault', 'mpi', 'self', 'shm'],
   'ompi_py/channel': ['cells', 'segment'],
   'ompi_py/coll': ['coll', 'hierarchy', 'mismatch', 'p2p', 'shm'],
-  'ompi_py/compat': ['cpython_signal', 'cpython_trace', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi'],
+  'ompi_py/compat': [
+    'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi',
+  ],
   'ompi_py/datatype': ['pickling', 'plain_pickles', 'reporter', 'spec', 'staging'],
   'ompi_py/diagnose': ['introspect'],
+  'ompi_py/instrument': ['meter', 'record', 'sites', 'wrapper'],
   'ompi_py/kernels': ['elements'],
   'ompi_py/pml': [
     'create', 'csum/checker', 'matching', 'ob1', 'overflow', 'probing', 'progress', 'receiving', 'rendezvous',
     'sending', 'wait_reasons',
   ],
   'ompi_py/runtime': [
-    'abort', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce', 'reports',
+    'abort', 'clocks', 'collector', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce',
+    'reports',
   ],
   'ompi_py/system': ['headroom', 'interpreter', 'libmpi', 'memory'],
   'oshmem_py/api': [

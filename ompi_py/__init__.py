@@ -144,7 +144,7 @@ def native(comm: _Intracomm) -> _Intracomm:
 
 
 def stats() -> dict[str, Any]:
-    """This rank's counters: traffic by transport and by peer, our collectives, and native calls."""
+    """This rank's counters: traffic by transport and by peer, collectives, native calls, and the profile."""
     from .diagnose import statistics
 
     return statistics.stats()

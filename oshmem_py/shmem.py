@@ -66,6 +66,7 @@ from .api.lifecycle import (
 )
 from .api.lifecycle import start_on_import as _start_on_import
 from .api.locks import Lock, clear_lock, del_lock, new_lock, set_lock, test_lock
+from .api.measuring import wrap_calls as _wrap_calls
 from .api.memory import alloc, array, del_array, empty, free, fromalloc, full, new_array, ones, realloc, zeros
 from .api.queries import (
     addr_accessible,
@@ -305,5 +306,6 @@ __all__ = [
     "zeros",
 ]
 
+_wrap_calls(globals())
 _register_with_numba()
 _start_on_import()

@@ -14,8 +14,8 @@ from pathlib import Path
 TOP = "__init__"
 LAYERS = {
     "ompi_py": (
-        *("errors", "mca", "system", "compat", "kernels", "channel", "btl", "datatype", "pml", "coll"),
-        *("runtime", "diagnose", "binding", TOP, "cli", "__main__"),
+        *("errors", "mca", "system", "compat", "instrument", "kernels", "channel", "btl", "datatype"),
+        *("pml", "coll", "runtime", "diagnose", "binding", TOP, "cli", "__main__"),
     ),
     "oshmem_py": ("memheap", "spml", "atomic", "scoll", "runtime", "args", "api", "compiled", TOP),
 }

@@ -8,11 +8,15 @@ cimport numpy as cnp
 
 from ompi_py.binding.communicator cimport AWAITING_SEGMENT, UNSELECTED
 from ompi_py.coll cimport coll
+from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.spec cimport Span, open_blocks, open_spec, pack, unpack
+from ompi_py.instrument.meter cimport note_server
+from ompi_py.instrument.record cimport NATIVE_OPERATOR, is_recording
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Reduction, reductions
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Caller, Outcome, python_caller, retake_gil
+from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, read_handle
 
 from mpi4py import MPI
 
@@ -30,9 +34,15 @@ cdef enum:
     MOST_BYTES_WITHOUT_WAITING = 64 << 10
 
 
-reductions_without_kernel = {}  # By name, what serves those under pml csum.
+cdef dict checked_reductions = {}  # By name, what serves those without a kernel under pml csum.
+reductions_without_kernel = checked_reductions
 IN_PLACE = MPI.IN_PLACE
 OPERATORS = tuple([getattr(MPI, OPERATOR_NAMES[op]) for op in range(<int>OTHER_OPERATOR)])
+cdef type Op = MPI.Op
+cdef AddressOf address_of_operator = find_address_of("Op")
+cdef Handle operator_handles[<int>OTHER_OPERATOR]
+for position, operator in enumerate(OPERATORS):
+    operator_handles[position] = handle_of(operator)
 
 
 cdef int select_first(Communicator comm) except -1:
@@ -115,8 +125,14 @@ def Bcast(Communicator comm, buf, int root=0):
 
 
 cdef Operator operator_equal_to(op) except <Operator>-1:
-    if isinstance(op, MPI.Op) and op in OPERATORS:  # Another object may stand for the same operator.
-        return <Operator><int>OPERATORS.index(op)
+    """Another object may stand for the same operator."""
+    cdef int index
+    if not isinstance(op, Op):
+        return OTHER_OPERATOR
+    cdef Handle handle = read_handle(address_of_operator(op))
+    for index in range(<int>OTHER_OPERATOR):
+        if handle == operator_handles[index]:
+            return <Operator>index
     return OTHER_OPERATOR
 
 
@@ -135,17 +151,23 @@ cdef inline int check_operands(
     return 0
 
 
+cdef decline_operator():
+    if is_recording and not checked_reductions:
+        note_server(NATIVE_OPERATOR)
+    return NotImplemented
+
+
 cdef inline run_reduction(Communicator comm, str call, Operation operation, sendbuf, recvbuf, op, int root):
     """For an Allreduce, `root` is our own rank."""
     cdef Operator chosen = operator_of(op)
     cdef bint receives = comm.rank == root
     cdef Span source, target
     if chosen == OTHER_OPERATOR:
-        return NotImplemented
+        return decline_operator()
     sent = received = open_spec(comm, call, recvbuf if receives else sendbuf, receives, &target)
     cdef const Reduction* reduction = &reductions[<int>target.element][<int>chosen]
     if reduction.combine == NULL:
-        return NotImplemented
+        return decline_operator()
     source = target
     if receives and not is_in_place(sendbuf):
         sent = open_spec(comm, call, sendbuf, False, &source)
@@ -180,7 +202,7 @@ def Allreduce(Communicator comm, sendbuf, recvbuf, op=MPI.SUM):
 
 
 cdef without_kernel(str call, tuple arguments):
-    return reductions_without_kernel[call](*arguments) if reductions_without_kernel else NotImplemented
+    return checked_reductions[call](*arguments) if checked_reductions else NotImplemented
 
 
 cdef int refuse_block(Communicator comm, str call, size_t sent, size_t room) except -1:

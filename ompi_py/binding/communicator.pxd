@@ -1,3 +1,4 @@
+from cpython.array cimport array
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ompi_py.coll.coll cimport OPERATIONS, Collectives
@@ -32,7 +33,7 @@ cdef class Communicator(Reporter):
     cdef int size
     cdef int* world_ranks
     cdef object members  # The array that holds them, shared among duplicates.
-    cdef object native  # mpi4py's object.
+    cdef bint is_freed
     cdef uint64_t creations
     cdef bint is_watched  # It has the attribute by which we hear that it is freed.
 
@@ -45,6 +46,7 @@ cdef class Communicator(Reporter):
     cdef uint32_t checked_calls[32]  # By kind.
     cdef object turn  # A lock. As in mpi4py, threads take turns at a collective of two rounds.
 
+    cdef object native(self)
     cdef int adopt(self, object choice) except -1
     cdef uint64_t next_context(self) noexcept
     cdef int register_duplicate(self, child) except -1
@@ -64,10 +66,10 @@ cdef Handle latest_native
 cdef AddressOf address_of_handle
 
 cdef Communicator look_up(Handle handle)
-cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t context)
+cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint64_t context)
 cdef int watch(comm) except -1
 cdef int unregister(comm) except -1
-cpdef world_ranks_of(comm)
+cpdef array world_ranks_of(comm)
 cdef int error_class_of(Outcome outcome) except -1
 
 

@@ -3,22 +3,21 @@
 Routing by handle, rather than by object or class, makes every way to reach a communicator agree.
 """
 
-from libc.stdint cimport INT64_MAX, uintptr_t
+from cpython.array cimport clone
+from libc.stdint cimport INT64_MAX
 cimport cython
 
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.runtime.error_text cimport describe, end_failed_call
 from ompi_py.system cimport caller
-from ompi_py.system.libmpi cimport create_inherited_key, handle_of
+from ompi_py.system.libmpi cimport create_inherited_key, handle_of, mpi_set_key, mpi_size, mpi_translate_ranks
 
 import functools
 import threading
-from array import array
 
 from mpi4py import MPI
 
 from ompi_py.binding.errors import CallError, ChecksumError, call_error_handler
-from ompi_py.compat.mpi4py_types import original
 from ompi_py.diagnose import wait_reasons
 from ompi_py.runtime.abort import abort_now
 
@@ -30,7 +29,9 @@ cdef extern from "Python.h" nogil:
 
 cdef Handle WORLD = handle_of(MPI.COMM_WORLD), SELF = handle_of(MPI.COMM_SELF)
 cdef dict by_handle = {}
-cdef object Comm = MPI.Comm, set_attribute = original(MPI.Comm, "Set_attr"), Lock = threading.Lock
+cdef array counting = array("i")  # 0, 1, 2 and so on.
+cdef Handle world_group = 0
+cdef int watching_key = 0
 latest = None
 constants = Constants(MPI.ANY_SOURCE, MPI.ANY_TAG, MPI.PROC_NULL, 0)
 address_of_handle = find_address_of("Comm")
@@ -38,6 +39,10 @@ address_of_handle = find_address_of("Comm")
 
 @cython.final
 cdef class Communicator(Reporter):
+    cdef object native(self):
+        """An object of mpi4py's for it."""
+        return MPI.Comm.fromhandle(self.handle)
+
     cdef uint64_t next_context(self) noexcept:
         """For a child whose making took all of our ranks, so that they agree on its number.
 
@@ -59,6 +64,7 @@ cdef class Communicator(Reporter):
         cdef int operation
         for operation in range(<int>OPERATIONS):
             self.most_bytes[operation] = choice.limits.get(operation, INT64_MAX)
+        self.turn = self.turn or threading.Lock()
         self.collectives = choice.collectives
         self.selection = AWAITING_SEGMENT if choice.could_use_segment else SETTLED
         return 0
@@ -67,8 +73,8 @@ cdef class Communicator(Reporter):
         from_engine = error_class in (MPI.ERR_OTHER, MPI.ERR_IN_STATUS)
         kind = ChecksumError if from_engine and self.engine.failure == caller.CHECKSUM_FAILED else CallError
         error = kind(error_class, f"{call}() on rank {self.rank}: {problem}")
-        if self.native and not MPI.Is_finalized() and self.engine.failure != caller.FORKED:
-            call_error_handler(self.native, error)
+        if not (self.is_freed or self.engine.failure == caller.FORKED or MPI.Is_finalized()):
+            call_error_handler(self.native(), error)
         raise error
 
     cdef int note_device_buffer(self) except -1:
@@ -124,15 +130,31 @@ def world_ranks_in(group) -> list[int]:
     return group.Translate_ranks(None, _world_group())
 
 
-cpdef world_ranks_of(comm):
-    members = comm.Get_group()
-    try:
-        return array("i", members.Translate_ranks(None, _world_group()))
-    finally:
-        members.Free()
+cdef int check_mpi(int error) except -1:
+    if error:
+        raise MPI.Exception(error)
+    return 0
 
 
-cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t context):
+cpdef array world_ranks_of(comm):
+    """Through mpi4py this would add half to the time of a Split."""
+    global counting, world_group
+    cdef Handle handle = read_handle(address_of_handle(comm))
+    cdef int size = 0, error
+    world_group = world_group or handle_of(_world_group())
+    with nogil:
+        error = mpi_size(handle, &size)
+    check_mpi(error)
+    if len(counting) < size:
+        counting = array("i", range(size))
+    cdef array ranks = counting, members = clone(ranks, size, False)
+    with nogil:
+        error = mpi_translate_ranks(handle, size, ranks.data.as_ints, world_group, members.data.as_ints)
+    check_mpi(error)
+    return members
+
+
+cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint64_t context):
     """Makes no MPI call on `comm`, which may be the result of an Idup that has not completed."""
     global latest_native
     cdef Communicator new = Communicator.__new__(Communicator)
@@ -144,10 +166,8 @@ cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t co
     new.rank = rank
     new.size = len(members)
     new.members = members
-    new.world_ranks = <int*><uintptr_t>members.buffer_info()[0]
-    new.native = Comm(comm)
+    new.world_ranks = members.data.as_ints
     new.selector = selector
-    new.turn = Lock()
     new.is_watched = new.handle != WORLD and new.handle != SELF
     by_handle[new.handle] = new
     latest_native = 0
@@ -156,10 +176,12 @@ cdef Communicator enroll(comm, Pml pml, selector, int rank, members, uint64_t co
 
 def register(comm, Pml pml not None, selector, members, uint64_t context) -> None:
     """Collective, since it gets its collective segment at once."""
+    global watching_key
+    watching_key = watching_key or create_watching_key()
     rank = comm.Get_rank()
     choice = selector.select(rank, members, context, True, comm)
     constants.TAG_UB = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
-    if comm not in (MPI.COMM_WORLD, MPI.COMM_SELF) and comm.Get_attr(_watching_key()) is None:
+    if comm not in (MPI.COMM_WORLD, MPI.COMM_SELF) and comm.Get_attr(watching_key) is None:
         watch(comm)
     enroll(comm, pml, selector, rank, members, context).adopt(choice)
 
@@ -176,7 +198,7 @@ cdef int forget(Handle handle) except -1:
     global latest
     cdef Communicator old = by_handle.pop(handle, None)
     if old is not None:
-        old.native = None
+        old.is_freed = True
         latest = None
     return 0
 
@@ -200,13 +222,13 @@ def create_watching_key() -> int:
     return create_inherited_key(forget_if_freed)
 
 
-_watching_key = functools.cache(create_watching_key)
-
-
 cdef int watch(comm) except -1:
     """Have it unregistered when anyone frees it, C code too. Its duplicates inherit that."""
-    set_attribute(comm, _watching_key(), 1)
-    return 0
+    cdef Handle handle = read_handle(address_of_handle(comm))
+    cdef int error
+    with nogil:
+        error = mpi_set_key(handle, watching_key)
+    return check_mpi(error)
 
 
 def Abort(Communicator comm, int errorcode=0):

@@ -7,6 +7,9 @@ No signal handler may run between the making and the counting of a child, or one
 rank's count behind. These functions run no bytecode there.
 """
 
+from cpython.array cimport array
+from libc.stdint cimport uint64_t
+
 from ompi_py.binding.communicator cimport Communicator, enroll, ours, unregister, watch, world_ranks_of
 
 from ompi_py.compat.cpython_signal import uninterrupted
@@ -33,9 +36,13 @@ def start_duplicate(native, comm, *args, **kwargs):
     return child, request
 
 
-cdef register_child(Communicator parent, child, context):
+cdef register_child(Communicator parent, child, uint64_t context):
+    cdef array members = world_ranks_of(child)
+    cdef int rank = 0
+    while members.data.as_ints[rank] != parent.engine.rank:
+        rank += 1
     watch(child)
-    enroll(child, parent.pml, parent.selector, child.Get_rank(), world_ranks_of(child), context)
+    enroll(child, parent.pml, parent.selector, rank, members, context)
 
 
 def derive(native, comm, *args, **kwargs):

@@ -7,9 +7,10 @@ from typing import Any
 from mpi4py import MPI
 
 from ..coll.select import Selector
-from ..compat.mpi4py_types import copy_by_identity
+from ..compat.mpi4py_types import copy_by_identity, original
 from ..compat.open_mpi import is_helper_a_risk
 from ..errors import ParameterError
+from ..instrument import record
 from ..runtime.startup import Runtime, new_context
 from ..runtime.steps import Steps, together
 from ..runtime.uncaught import note_as_common
@@ -35,7 +36,7 @@ def _install(row: table.Row) -> None:
         found = getattr(module, attribute or name)
         found = found[name] if isinstance(found, dict) else found
         if isinstance(found, type):
-            method.on_stand_in, method.stand_in = getattr(found, name), found
+            method.on_stand_in, method.stand_in = original(found, name), found
         elif row.served_by == table.OURS and issubclass(mpi_class, MPI.Comm):
             method.on_communicator = found
         else:
@@ -59,6 +60,8 @@ def guard_native_calls(runtime: Runtime) -> None:
         return
     _has_guards = True
     install_rows(table.STARTED)
+    if record.is_open():
+        together(runtime.world, _module("measuring").measure_methods)
     if len(runtime.node.members) < runtime.world.size:
         _module("python_callbacks").create_keys()
         install_rows(table.SEVERAL_NODES)
@@ -118,3 +121,4 @@ def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm) -> None:
             accelerate(runtime, comm)
     if runtime.world.rank == 0 and runtime.settings.is_on("timing"):
         step.print_times()
+    record.start_wall_clock()

@@ -15,6 +15,11 @@ from libc.stdint cimport uint64_t, uintptr_t
 cimport cython
 
 from ompi_py.binding.communicator cimport Communicator, ours
+from ompi_py.instrument.meter cimport note_server, this_meter
+from ompi_py.instrument.record cimport NATIVE_BY_SELECTION, NATIVE_COMMUNICATOR, NATIVE_INTERCOMMUNICATOR
+from ompi_py.instrument.record cimport NATIVE_METHOD, NATIVE_REQUEST, OURS, Server, is_recording
+from ompi_py.instrument.wrapper cimport MethodWrapper, PyObject_Vectorcall, PyVectorcall_NARGS, Vectorcall
+from ompi_py.instrument.wrapper cimport make_callable
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED
@@ -27,70 +32,35 @@ from ompi_py.diagnose.statistics import call_counts
 from ompi_py.runtime.fork import FORKED_CHILD
 
 
-cdef extern from "Python.h":
-    """
-    static void ompi_py_make_callable(PyTypeObject *type, Py_ssize_t offset)
-    {
-        type->tp_vectorcall_offset = offset;
-        type->tp_call = PyVectorcall_Call;
-        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
-        PyType_Modified(type);
-    }
-    """
-    void make_callable "ompi_py_make_callable"(void* type, Py_ssize_t offset_of_vectorcall)
-    object PyMethod_New(object function, object instance)
-    Py_ssize_t PyVectorcall_NARGS(size_t count_and_flag)
-    object PyObject_Vectorcall(object function, PyObject** args, size_t count_and_flag, PyObject* names)
-
-
 cdef enum:
     MOST_ARGUMENTS = 15  # More than any method takes.
 
 
 cdef dict wrappers = {}
+cdef object Intercomm = MPI.Intercomm
 
 
 @cython.final
 @cython.no_gc
-cdef class Method:
-    cdef void* vectorcall
+cdef class Method(MethodWrapper):
     cdef str name
-    cdef object native
     cdef bint takes_communicator
     cdef uint64_t* counts  # Of the calls that were ours, and of the others. NULL if it is not counted.
     cdef public object on_communicator, on_stand_in, around
     cdef public type stand_in
     cdef public object before_native  # Called with the first argument.
+    cdef public bint is_ours_for_stand_ins
 
-    def __cinit__(self, type mpi_class, str name):
-        self.vectorcall = <void*>call
+    def __init__(self, type mpi_class, str name):
+        self.vectorcall = <Vectorcall>call
         self.name = name
-        self.native = original(mpi_class, name)
+        self.wrapped = original(mpi_class, name)
         is_class_method = hasattr(getattr(mpi_class, name), "__func__")
         self.takes_communicator = issubclass(mpi_class, MPI.Comm) and not is_class_method
 
-    def __call__(self, *args, **kwargs):
-        """`make_callable` puts `call` in this place."""
-
-    def __get__(self, instance, mpi_class):
-        return self if instance is None else PyMethod_New(self, instance)
-
-    def __getattr__(self, name):
-        return getattr(self.native, name)
-
-    def __reduce__(self):
-        return self.native.__qualname__
-
-    def __repr__(self):
-        return repr(self.native)
-
     @property
     def __doc__(self):
-        return self.native.__doc__
-
-    @property
-    def __wrapped__(self):
-        return self.native
+        return self.wrapped.__doc__
 
     def count_calls(self) -> None:
         self.counts = <uint64_t*><uintptr_t>call_counts[self.name].buffer_info()[0]
@@ -107,10 +77,20 @@ cdef inline object call_with(function, first, PyObject** rest, Py_ssize_t count,
     return PyObject_Vectorcall(function, arguments, count + 1, names)
 
 
+cdef Server why_native(Method method, receiver, bint is_accelerated) noexcept:
+    if this_meter().usage.server != OURS:  # The implementation has said why.
+        return this_meter().usage.server
+    if is_accelerated:
+        return NATIVE_BY_SELECTION if method.on_communicator is not None and method.counts else NATIVE_METHOD
+    if method.takes_communicator:
+        return NATIVE_INTERCOMMUNICATOR if isinstance(receiver, Intercomm) else NATIVE_COMMUNICATOR
+    return NATIVE_REQUEST if method.is_ours_for_stand_ins else NATIVE_METHOD
+
+
 cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject* names):
     cdef Py_ssize_t count = PyVectorcall_NARGS(count_and_flag)
     if count == 0:
-        return PyObject_Vectorcall(method.native, args, count_and_flag, names)
+        return PyObject_Vectorcall(method.wrapped, args, count_and_flag, names)
     cdef Communicator comm = ours(<object>args[0]) if method.takes_communicator else None
     if comm is not None:
         if load_relaxed(&comm.engine.failure) == FORKED:  # It shares the MPI library's state with its parent.
@@ -126,18 +106,20 @@ cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject
     elif <PyObject*>args[0].ob_type == <PyObject*>method.stand_in:
         return PyObject_Vectorcall(method.on_stand_in, args, count_and_flag, names)
 
+    if is_recording:
+        note_server(why_native(method, <object>args[0], comm is not None))
     if method.before_native is not None:
         method.before_native(<object>args[0])
     store_relaxed(&mpi4py_calls, mpi4py_calls + 1)
     if method.around is None:
-        result = PyObject_Vectorcall(method.native, args, count_and_flag, names)
+        result = PyObject_Vectorcall(method.wrapped, args, count_and_flag, names)
     else:
-        result = call_with(method.around, method.native, args, count, names)
+        result = call_with(method.around, method.wrapped, args, count, names)
     settle_orphans()
     return result
 
 
-make_callable(<void*>Method, <Py_ssize_t>&(<Method><PyObject*>NULL).vectorcall)
+make_callable(Method, True)
 
 
 def wrap(type mpi_class, str name) -> Method:

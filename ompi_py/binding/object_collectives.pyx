@@ -85,7 +85,7 @@ cdef int broadcast_bytes(Communicator comm, bytes data, int root) except -1:
     cdef Collectives group = module_for(comm, "bcast", coll.BROADCAST, size)
     if group is None and size <= INT_MAX:
         call_counts["Bcast"][NATIVE] += 1
-        original(MPI.Comm, "Bcast")(comm.native, MPI.buffer.fromaddress(<size_t>bytes_, size), root)
+        original(MPI.Comm, "Bcast")(comm.native(), MPI.buffer.fromaddress(<size_t>bytes_, size), root)
         return settle_orphans()
     group = comm.collectives
     cdef Caller caller = collective_caller()

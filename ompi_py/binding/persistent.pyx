@@ -8,6 +8,8 @@ from ompi_py.binding.pt2pt_args cimport BUFFERED, BUFFERED_SEND, RECEIVE, STANDA
 from ompi_py.binding.pt2pt_args cimport address_send, open_buffer, prepare_receive
 from ompi_py.binding.request cimport Request, launch, new_request, objection_to_starting
 from ompi_py.datatype.spec cimport pack
+from ompi_py.instrument.meter cimport note_server
+from ompi_py.instrument.record cimport Server, is_recording
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.ob1 cimport SENDS, Operation, Transfer, start_batch
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
@@ -192,6 +194,8 @@ def Startall(native, cls, requests):
     cdef tuple items = tuple(requests)  # A copy, since the GIL may be dropped.
     for item in items:
         if type(item) is Request:
+            if is_recording:
+                note_server(Server.OURS)
             start_all(items)
             return
     native(cls, items)

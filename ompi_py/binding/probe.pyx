@@ -7,6 +7,8 @@ from ompi_py.binding.communicator cimport Communicator, constants, ours
 from ompi_py.binding.pt2pt_args cimport RECEIVE, address_receive, open_buffer, open_pickle_buffer
 from ompi_py.binding.request cimport Request, new_request
 from ompi_py.binding.status cimport check_status, fill_status
+from ompi_py.instrument.meter cimport note_server
+from ompi_py.instrument.record cimport OURS, is_recording
 from ompi_py.pml.engine cimport Unexpected
 from ompi_py.pml.ob1 cimport Status, Transfer
 from ompi_py.pml.probing cimport ProbeResult, drop_taken, probe as pml_probe, start_taken
@@ -177,6 +179,8 @@ cdef on_message_class(str call, int form):
         cdef Communicator accelerated = ours(comm)
         if accelerated is None or source == constants.PROC_NULL:
             return native(cls, comm, source, tag, status)
+        if is_recording:
+            note_server(OURS)
         return search(accelerated, call, form, source, tag, status)
 
     return around

@@ -1,7 +1,7 @@
 """The one table of mpi4py's methods: who serves each, and what is counted or checked.
 
-`install` wraps the methods by it, `stats()` counts by it, and docs/methods.md is made from it. A method that
-no row names stays as mpi4py has it. Nothing here imports mpi4py.
+`install` wraps the methods by it, `stats()` and the profile count by it, and docs/methods.md is made from
+it. A method that no row names stays as mpi4py has it. Nothing here imports mpi4py.
 """
 
 from collections.abc import Iterator
@@ -36,6 +36,8 @@ class Row:
     """By `stats()`, on accelerated communicators."""
     is_traffic: bool = False
     """It moves the program's data over its communicator."""
+    is_measured: bool = True
+    """By the profile and the trace."""
     unchecked: str = ""
     """The kind of call as which pml csum warns of it."""
 
@@ -115,7 +117,8 @@ COMMUNICATORS = (
     Row("Fault tolerance", NATIVE, "Comm: Agree Iagree", is_counted=True),
     Row("Fault tolerance", NATIVE, "Comm: Shrink Ishrink", is_counted=True, unchecked=_STAYING_NATIVE),
     Row("Ending", NATIVE, "Comm: Free free Disconnect"),
-    Row("Ending the job, with every rank's output flushed", OURS, "Comm: Abort", "communicator"),
+    Row("Ending the job, with every rank's output flushed", OURS, "Comm: Abort", "communicator",
+        is_measured=False),
     Row("Buffers for buffered sends", NATIVE, "Comm: Attach_buffer Detach_buffer Flush_buffer Iflush_buffer"),
     Row("Without an accelerated communicator", NATIVE, "Comm: Join Intercomm: Create_from_groups",
         unchecked=_INTERCOMMUNICATORS),
@@ -142,7 +145,7 @@ OTHER_CLASSES = (
     Row("Partitions", NATIVE, "Prequest: Pready Pready_range Pready_list Parrived"),
     Row("Matched probes", OURS, "Message: Probe Iprobe probe iprobe", "probe:ON_MESSAGE_CLASS"),
     Row("Matched probes", OURS, "Message: Recv Irecv recv irecv free", "probe:Message"),
-    Row("Datatypes", NATIVE, "Datatype: Free", "python_callbacks"),
+    Row("Datatypes", NATIVE, "Datatype: Free", "python_callbacks", is_measured=False),
     Row("Windows", NATIVE, "Win: Create Allocate Allocate_shared Create_dynamic", "windows:create"),
     Row("Windows", NATIVE, "Win: Free Test", "windows"),
     Row("Windows", NATIVE, "Win: Fence Start Complete Post Wait Lock Unlock Lock_all Unlock_all Flush "

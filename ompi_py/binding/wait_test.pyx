@@ -16,8 +16,10 @@ from ompi_py.binding.request cimport retire_if_plain
 from ompi_py.binding.status cimport check_status, clear_status, copy_status, fill_status, set_error
 from ompi_py.binding.status cimport statuses_for
 from ompi_py.channel.vc cimport VC
+from ompi_py.instrument.meter cimport note_data_moved_since, note_server
+from ompi_py.instrument.record cimport OURS, is_recording
 from ompi_py.pml cimport engine
-from ompi_py.pml.ob1 cimport is_done
+from ompi_py.pml.ob1 cimport is_done, moving_since
 from ompi_py.pml.progress cimport ANY_PEER, check_poll, wait_until
 from ompi_py.pml.wait_reasons cimport A_NATIVE_REQUEST, WaitReasons, add_peer, add_request
 from ompi_py.runtime.orphans cimport settle_orphans
@@ -108,6 +110,15 @@ cdef bint is_done_after_driving(void* subject) noexcept nogil:
 
 cdef void explain_mixed_wait(void* subject, WaitReasons* reasons) noexcept nogil:
     add_request(reasons, (<MixedWait*>subject).part)
+
+
+cdef void note_moving_parts(engine.Request** parts, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t index
+    cdef int64_t since, earliest = 0
+    for index in range(count):
+        since = moving_since(parts[index])
+        earliest = min(since or earliest, earliest or since)
+    note_data_moved_since(earliest)
 
 
 cdef inline bint is_active(item) noexcept:
@@ -250,6 +261,8 @@ cdef class RequestList:
                 ANY_PEER, <VC*>load_pointer(<void**>&mixed_wait.part.vc)
             )
             retake_gil(&caller)
+            if is_recording:
+                note_moving_parts(&mixed_wait.part, 1)
             if outcome != OK:
                 request.comm.raise_outcome(self.name, outcome, None)
             mixed_wait.part = awaited_part(request)
@@ -294,6 +307,8 @@ cdef class RequestList:
             else:
                 outcome = check_poll(comm.engine, &caller, has_news, explain_any_wait, &any_wait)
             retake_gil(&caller)
+            if is_recording:
+                note_moving_parts(any_wait.parts, any_wait.part_count)
             if outcome != OK:
                 comm.raise_outcome(self.name, outcome, None)
         finally:
@@ -482,6 +497,8 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
             call.add_native(items[place], place)
     if comm is None and call.natives is not None:  # None of ours is active.
         return native(cls, [MPI.REQUEST_NULL if type(item) is Request else item for item in items], statuses)
+    if is_recording:
+        note_server(OURS)
     if amount == ALL:
         return call.on_all(statuses)
     return call.on_any(statuses) if amount == ANY else call.on_some(statuses)

@@ -8,11 +8,13 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from .. import __version__, install
 from ..errors import ParameterError, StartupError
 from ..mca import settings as parameters
+from ..mca.kinds import Duration
 from ..mca.table import FRAMEWORKS, PARAMETERS
 
 
@@ -119,6 +121,25 @@ def _check(options: argparse.Namespace) -> int:
     )
 
 
+def _plot(options: argparse.Namespace) -> int:
+    from .plot.command import plot
+    from .plot.trace_file import TraceError
+
+    try:
+        _show(str(plot(options.trace, options.output, options.start, options.end)))
+    except TraceError as error:
+        print(f"ompi-py: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _seconds(text: str) -> float:
+    try:
+        return Duration().parse(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a time such as 2.5 or 40ms, not {text!r}") from None
+
+
 def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
     def parse(text: str) -> float:
         with contextlib.suppress(ValueError):
@@ -166,6 +187,15 @@ def _make_parser() -> argparse.ArgumentParser:
         action=argparse.BooleanOptionalAction,
         help="show a progress bar, or nothing (default: a line every few seconds)",
     )
+    purpose = "draw the timeline and the traffic matrix of a trace"
+    plot = commands.add_parser("plot", help=purpose, description=f"{purpose.capitalize()}.")
+    plot.set_defaults(run=_plot, mca=[])
+    plot.add_argument("trace", type=Path, metavar="FILE", help="what a job with trace=FILE has written")
+    plot.add_argument(
+        "-o", "--output", type=Path, metavar="IMAGE", help="a .png, .svg or .pdf (default: FILE as .png)"
+    )
+    for edge in ("start", "end"):
+        plot.add_argument(f"--{edge}", type=_seconds, metavar="SECONDS", help=f"the timeline's {edge}")
     return parser
 
 

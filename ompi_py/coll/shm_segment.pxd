@@ -15,6 +15,8 @@ from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.node cimport Node, mailbox_of
 from ompi_py.channel.waiting cimport wake
 from ompi_py.coll.coll cimport EARLIER_CALL, FORGOTTEN_CALL, THIS_CALL, Evidence, Signature, out_of_step
+from ompi_py.instrument.meter cimport note_step, note_wait_for_room
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.progress cimport NODE_PEER, wait_until
 from ompi_py.pml.wait_reasons cimport A_MEMBER, WaitReasons, add_peer
@@ -134,6 +136,8 @@ cdef inline Outcome wait_for_room(CollSegment* shared, Caller* caller, uint64_t 
     cdef Outcome outcome = wait_until(
         shared.engine, caller, have_made_room, explain_step_wait, &wait, NODE_PEER, NULL
     )
+    if is_recording:
+        note_wait_for_room()
     if wait.polls >= POLLS_BEFORE_ASKING:
         fetch_add(&shared.areas[0].short_of_room, <uint32_t>-1)
     if outcome == OK:
@@ -210,6 +214,8 @@ cdef inline Outcome await_step(
     cdef int member
     if not have_posted(&wait):
         outcome = wait_until(shared.engine, caller, have_posted, explain_step_wait, &wait, NODE_PEER, NULL)
+    if is_recording:
+        note_step(purpose, size)
     if outcome != OK:
         return outcome
     if end - first == shared.size:

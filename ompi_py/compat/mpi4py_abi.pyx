@@ -39,7 +39,8 @@ def find_obstacle(MPI) -> str:
         if sizeof(void*) != 8 or size_of(MPI.Comm) not in (4, 8) or size_of(MPI.Status) > sizeof(MpiStatus):
             return "its handles or statuses have sizes that we do not know"
         find_address_of("Status")
-        for name, sample in (("Comm", MPI.COMM_SELF), ("Datatype", MPI.INT), ("Request", MPI.REQUEST_NULL)):
+        samples = {"Comm": MPI.COMM_SELF, "Datatype": MPI.INT, "Op": MPI.SUM, "Request": MPI.REQUEST_NULL}
+        for name, sample in samples.items():
             if read_handle(find_address_of(name)(sample)) != handle_of(sample):
                 return f"it keeps the handle of a {name} in a way that we do not know"
         MPI._commctx_intra

@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from typing import Any
 
+from ..instrument import record
 from ..mca.table import FRAMEWORKS
 from ..runtime.startup import running
 
@@ -24,6 +25,14 @@ def _calls(served_by: int) -> dict[str, int]:
     return {name: counts[served_by] for name, counts in call_counts.items() if counts[served_by]}
 
 
+def _profile() -> dict[str, Any]:
+    if not record.is_open():
+        return {}
+    from .profile.summary import summarize
+
+    return summarize(record.snapshot())
+
+
 def stats() -> dict[str, Any]:
     runtime = running()
     peers = runtime.pml.traffic() if runtime else {}
@@ -40,4 +49,5 @@ def stats() -> dict[str, Any]:
         "native_calls": _calls(NATIVE),
         "csum_unchecked": dict(unchecked_calls),
         "engine": {**counters, "segment": runtime.node.component} if runtime else {},
+        "profile": _profile(),
     }

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -159,6 +160,25 @@ class Choice(NamedTuple):
         return ", ".join(self.words)
 
 
+class FileName(NamedTuple):
+    """A path, kept as it is written. The empty one is off."""
+
+    if_on: str
+
+    def parse(self, value: object) -> str:
+        if _clean(value) in ("", "none", *_SWITCH_WORDS):
+            return self.if_on if _SWITCH_WORDS.get(_clean(value)) else ""
+        if not isinstance(value, str | bytes | os.PathLike) or "\0" in os.fsdecode(value):
+            raise ValueError("expected the name of a file, on or off")
+        return os.path.expanduser(os.fsdecode(value).strip())
+
+    def show(self, value: Value) -> str:
+        return str(value) or "off"
+
+    def describe(self) -> str:
+        return "a path, on, off"
+
+
 class ComponentList(NamedTuple):
     """Components to use (`a,b`) or to leave out (`^a,b`). The value is those that remain, as `a,b`."""
 
@@ -198,4 +218,4 @@ class ComponentList(NamedTuple):
         return f"a list of {', '.join(self.names)}"
 
 
-Kind = Switch | Number | Chance | Duration | Choice | ComponentList
+Kind = Switch | Number | Chance | Duration | Choice | FileName | ComponentList

@@ -81,6 +81,10 @@ class Settings(dict[str, Setting]):
                 f"allow {any_of[-1]}, or leave {framework} unset"
             )
 
+    @property
+    def is_measured(self) -> bool:
+        return self.is_on("profile") or self.is_on("trace")
+
     def number(self, name: str) -> int:
         return int(self[name].value)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .kinds import Chance, Choice, ComponentList, Duration, Kind, Number, Switch, Value
+from .kinds import Chance, Choice, ComponentList, Duration, FileName, Kind, Number, Switch, Value
 
 KIB = 2**10
 MIB = 2**20
@@ -111,6 +111,27 @@ _TUNING = (
         must_match=True,
     ),
     Parameter("timing", Switch(), False, "Print the time of each start-up step, from rank 0."),
+    Parameter(
+        "profile",
+        Switch(),
+        False,
+        "Report on standard error, when the job ends, where its time in communication went.",
+        must_match=True,
+    ),
+    Parameter(
+        "trace",
+        FileName("ompi-py-trace.json"),
+        "",
+        "The file to which rank 0 writes a timeline of all calls when the job ends. on: ompi-py-trace.json.",
+        must_match=True,
+    ),
+    Parameter(
+        "trace_buffer",
+        Number(4 * KIB, 1024 * MIB, in_bytes=True),
+        8 * MIB,
+        "Each rank's memory for the trace, at 48 bytes a call or message. When it is full, the oldest go.",
+        must_match=True,
+    ),
     Parameter(
         "abort_on_exception",
         Switch(),

@@ -12,10 +12,12 @@ from ompi_py.channel.layout cimport Frame, Mailbox
 from ompi_py.channel.node cimport Node
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport Backoff, nudge_helper, wake
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.matching cimport Entry, MatchQueue
-from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_release
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_relaxed64, store_release
 from ompi_py.system.caller cimport OK, Caller, Outcome, unlock
 from ompi_py.system.libmpi cimport Handle
+from ompi_py.system.linux cimport now_ns
 from ompi_py.system.lists cimport ListItem, is_empty, make_empty
 from ompi_py.system.memory cimport Allocator, Pool, PoolItem, return_item, take_item
 
@@ -61,6 +63,8 @@ cdef enum:
     INVITES = 16
     # Of the CTS with which the sender answers that. Its range is what it has not written.
     HAS_PUSHED = 32
+    # Of a CTS that asks for nothing. It tells a profile's sender that its receiver is late no more.
+    HAS_MATCHED = 2
     ACTIVE_HEADER = 32
 
 
@@ -113,7 +117,7 @@ cdef struct Request:
     Stage stage
     Outcome outcome
     uint8_t is_awaited
-    uint8_t flags  # Of the RTS, sent or received, and of the CLEARs since.
+    uint8_t flags  # Of the RTS, sent or received, and of the CTSs since.
     uint8_t is_synchronous
     uint8_t is_elastic
     uint8_t is_cancelled
@@ -134,6 +138,8 @@ cdef struct Request:
     uint32_t failed_pulls
     uint64_t peer_address
     int64_t pull_after_ns
+    uint64_t moving_since  # For the profile: when a body began to move, or 0. Read without the lock.
+    uint32_t ordinal  # For the trace: a received message's number among its sender's to us, from 1.
     Direct direct
     char header[ACTIVE_HEADER]
 
@@ -145,10 +151,11 @@ cdef struct Unexpected:
     uint8_t kind
     uint8_t flags
     uint32_t sum  # Under csum, of the bytes that are stored.
+    uint32_t ordinal
     char* data  # The frame's payload, in the bytes after this struct or from the allocator.
     uint64_t size  # Of `data`.
     uint64_t stored
-    Request* fetching  # Of the body of one that WAS_HELD. Its keepsake is a receive that has matched.
+    Request* fetching  # Of the body of one that WAS_HELD. It continues with a receive that has matched.
 
 
 # Applies an active message. False if it changed nothing and is to be offered again later.
@@ -347,7 +354,7 @@ cdef inline void reset_request(Request* request) noexcept nogil:
     request.flags = 0
     request.is_synchronous = request.is_elastic = request.is_cancelled = False
     request.allocated = NULL
-    request.moved = 0
+    request.moved = request.moving_since = request.ordinal = 0
     request.on_done = NULL
     make_empty(&request.queued)
 
@@ -379,6 +386,11 @@ cdef inline void complete(Engine* engine, Request* request) noexcept nogil:
         engine.sink.satisfied = True
     store_release(&request.is_done, True)  # Pairs with the acquire in `is_done`.
     wake(&engine.mailbox.sleepers)  # The lock stands in for the fence: a sleeper takes it for its last look.
+
+
+cdef inline void note_as_moving(Request* request) noexcept nogil:
+    if is_recording and not request.moving_since:
+        store_relaxed64(&request.moving_since, now_ns())
 
 
 cdef inline void start_direct(

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 from ompi_py.pml.engine cimport Engine, Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.wait_reasons cimport WaitReasons
-from ompi_py.system.atomics cimport load_acquire
+from ompi_py.system.atomics cimport load_acquire, load_relaxed64
 from ompi_py.system.caller cimport Caller, Outcome
 from ompi_py.system.memory cimport PoolItem
 
@@ -83,6 +83,10 @@ cdef inline Outcome exchange(
 
 cdef inline bint is_done(const Request* request) noexcept nogil:
     return load_acquire(&request.is_done)  # Pairs with the release in `complete`.
+
+
+cdef inline uint64_t moving_since(const Request* request) noexcept nogil:
+    return load_relaxed64(&request.moving_since)
 
 
 cdef inline Status status_of(const Request* done) noexcept nogil:

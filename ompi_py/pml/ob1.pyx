@@ -10,10 +10,12 @@ memory, or MPI has completed their sends.
 from libc.stdint cimport uint32_t
 
 from ompi_py.channel.vc cimport VC
+from ompi_py.instrument.meter cimport note_data_moved_since, note_message
+from ompi_py.instrument.record cimport RECEIVED, SENT, is_recording
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_MORE, DONE, MOVING_DIRECT, POSTED, PULLING
 from ompi_py.pml.engine cimport SENDING_CTS, complete, connection, discard_request, free_request, leave
-from ompi_py.pml.engine cimport new_request, unless_done
+from ompi_py.pml.engine cimport new_request, note_as_moving, unless_done
 from ompi_py.pml.matching cimport ANY, remove
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, count_call, progress, wait_until
 from ompi_py.pml.receiving cimport begin_receive
@@ -55,6 +57,7 @@ cdef void complete_behind_frames(Engine* engine, Request* request) noexcept nogi
         complete(engine, request)
         return
     request.stage = MOVING_DIRECT
+    note_as_moving(request)
     request.flags = 0
     request.direct.vc = request.vc
     request.direct.data = request.data
@@ -71,6 +74,8 @@ cdef inline Request* post_send(
     request.is_synchronous = mode & SYNCHRONOUS
     if vc.transport == engine.remote:
         request.on_done = complete_behind_frames
+    if is_recording:
+        note_message(SENT, vc.rank, vc.traffic.messages_sent + 1, transfer.size)
     begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
     return unless_done(engine, request)
 
@@ -85,6 +90,8 @@ cdef inline Outcome send_under_lock(
         vc.transport == engine.remote and (vc.frames_in_flight or engine.sink.is_batching)
     )
     if not needs_request and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
+        if is_recording:
+            note_message(SENT, vc.rank, vc.traffic.messages_sent, transfer.size)
         return OK
     cdef Request* new = new_request(engine)
     if new == NULL:
@@ -232,7 +239,10 @@ cdef Outcome wait_for(Engine* engine, Caller* caller, Request* request) noexcept
         drop_gil(caller)
     cdef VC* vc = <VC*>load_pointer(<void**>&request.vc)  # A match may be setting it.
     cdef Awaiting awaiting = NODE_PEER if vc != NULL and vc.transport != engine.remote else ANY_PEER
-    return wait_until(engine, caller, request_is_done, explain_request, request, awaiting, vc)
+    cdef Outcome outcome = wait_until(engine, caller, request_is_done, explain_request, request, awaiting, vc)
+    if is_recording:
+        note_data_moved_since(moving_since(request))
+    return outcome
 
 
 cdef Outcome finish(Engine* engine, Caller* caller, Request* request, Status* status) noexcept nogil:
@@ -252,6 +262,8 @@ cdef void recycle(Engine* engine, Caller* caller, Request* spent) noexcept nogil
     lock(&engine.sink.lock, caller)
     while spent != NULL:
         request, spent = spent, <Request*>spent.item.next_free
+        if is_recording and request.ordinal:
+            note_message(RECEIVED, request.vc.rank, request.ordinal, request.length)
         free_request(engine, request)
     unlock(&engine.sink.lock)
     count_call(engine, caller)

@@ -9,6 +9,7 @@ from libc.stdint cimport uint64_t
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.channel.queue cimport has_unread
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
+from ompi_py.instrument.meter cimport note_wait, time_if_recording
 from ompi_py.pml.engine cimport is_backlogged, leave, note_backlog
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
@@ -362,12 +363,14 @@ cdef Outcome wait_until(
         return <Outcome>load_relaxed(&engine.failure)
     cdef Wait wait
     cdef Outcome outcome = OK
+    cdef int64_t began = time_if_recording()
     cdef bint is_local = engine.remote == NULL or awaiting == NODE_PEER
-    if is_local and poll_briskly(engine, caller, condition, subject):
-        return OK
-    wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0, 0, False)
-    store_relaxed(&engine.long_waits, load_relaxed(&engine.long_waits) + 1)
-    fetch_add(&engine.mailbox.waiting_threads, 1)
-    outcome = wait_patiently(&wait, peer)
-    fetch_add(&engine.mailbox.waiting_threads, <uint32_t>-1)
+    if not (is_local and poll_briskly(engine, caller, condition, subject)):
+        wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0, 0, False)
+        store_relaxed(&engine.long_waits, load_relaxed(&engine.long_waits) + 1)
+        fetch_add(&engine.mailbox.waiting_threads, 1)
+        outcome = wait_patiently(&wait, peer)
+        fetch_add(&engine.mailbox.waiting_threads, <uint32_t>-1)
+    if began:
+        note_wait(began)
     return outcome

@@ -16,7 +16,7 @@ from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
 from ompi_py.pml.departures cimport take_peer_state, tell_all_known
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_MORE, BODY, CTS, EAGER, MORE
 from ompi_py.pml.engine cimport PEER_STATE, POSTED, RTS, SENT_DIRECT, WAS_HELD, CtsHeader, RtsHeader, complete
-from ompi_py.pml.engine cimport fail, free_request, new_request, transport, unexpected_of
+from ompi_py.pml.engine cimport fail, free_request, new_request, note_as_moving, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
 from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
@@ -74,6 +74,7 @@ cdef inline void accept_eager(
     else:
         request.end = request.length
         request.stage = AWAITING_MORE
+        note_as_moving(request)
         request.vc.receiving = request
 
 
@@ -140,6 +141,7 @@ cdef void receive_unexpected(
     """`early` has been taken out of the queue."""
     cdef Key* key = &early.entry.key
     open_receive(engine, request, data, size)
+    request.ordinal = early.ordinal
     if early.fetching != NULL:
         store_pointer(<void**>&request.vc, early.vc)
         request.entry.key, request.length = key[0], early.fetching.length
@@ -230,6 +232,7 @@ cdef Outcome keep_unexpected(
     early.entry.key = key[0]
     early.stored = size
     early.sum = 0
+    early.ordinal = vc.traffic.messages_received + 1
     early.fetching = NULL
     copy_bytes(early.data, payload, size)
     push(&engine.unexpected, &early.entry)
@@ -262,6 +265,7 @@ cdef inline Outcome take_message(
         outcome = keep_unexpected(engine, vc, &key, frame, payload, size)
     else:
         remove(&engine.posted, entry)
+        request_of(entry).ordinal = vc.traffic.messages_received + 1
         if is_eager:
             pair(request_of(entry), vc, &key, length)
             accept_eager(engine, request_of(entry), payload, size)

@@ -13,13 +13,14 @@ from libc.stdlib cimport free, malloc
 
 from ompi_py.btl.btl cimport PULLED, PULL_FAILED, Btl, Pulled
 from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
 from ompi_py.pml.engine cimport SENT_DIRECT, STREAMS_QUICKLY, Stage, complete, counts_as_long, fail
 from ompi_py.pml.engine cimport free_request, leave_work_behind, new_request, request_of_list_item
-from ompi_py.pml.engine cimport start_direct, transport
-from ompi_py.pml.sending cimport enqueue, invite
+from ompi_py.pml.engine cimport HAS_MATCHED, note_as_moving, start_direct, transport
+from ompi_py.pml.sending cimport enqueue, invite, tell_matched
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY
 from ompi_py.system.linux cimport MICROSECOND, now_ns
@@ -129,6 +130,9 @@ cdef void fetch_body(
     request.peer_request = rts.request
     request.peer_address = rts.address
     request.failed_pulls = 0
+    note_as_moving(request)
+    if is_recording and (flags & SENT_DIRECT or can_pull(engine, request)):
+        tell_matched(engine, request)
     if flags & SENT_DIRECT:
         claim_direct(engine, request)
         return
@@ -242,6 +246,10 @@ cdef bint take_cts(Engine* engine, VC* vc, const CtsHeader* cts, uint8_t flags) 
     cdef Request* request = <Request*>find_item(&engine.requests, cts.sender_request)
     if flags & HAS_PUSHED:
         return take_push_report(engine, vc, cts)
+    if flags & HAS_MATCHED:  # A direct send may be over by now.
+        if request != NULL and request.vc == vc and request.stage in (AWAITING_CTS, MOVING_DIRECT):
+            note_as_moving(request)
+        return True
     if flags & REFUSED:
         if request != NULL and request.vc == vc and request.stage in (AWAITING_CTS, MOVING_DIRECT):
             if request.stage == MOVING_DIRECT and not request.flags & REFUSED:  # It rests until shutdown.
@@ -256,6 +264,7 @@ cdef bint take_cts(Engine* engine, VC* vc, const CtsHeader* cts, uint8_t flags) 
         engine.long_sends -= counts_as_long(engine, request)
         complete(engine, request)
         return True
+    note_as_moving(request)
     request.peer_request = cts.receiver_request
     request.moved = cts.start
     request.end = cts.end

@@ -17,6 +17,7 @@ cdef void begin_active(
 ) noexcept nogil
 cdef void enqueue(Engine* engine, Request* request, SendQueue queue) noexcept nogil
 cdef bint invite(Engine* engine, Request* request, uint64_t start) noexcept nogil
+cdef void tell_matched(Engine* engine, Request* request) noexcept nogil
 cdef void tell_state(Engine* engine, VC* vc, uint8_t state_bits) noexcept nogil
 cdef int resume_stalled(Engine* engine) noexcept nogil
 

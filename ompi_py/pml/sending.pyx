@@ -11,7 +11,7 @@ from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MOR
 from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
 from ompi_py.pml.engine cimport SENDING_MORE, SENDING_PUSHED, SENDING_RTS, SENT_DIRECT, STREAMS_QUICKLY
 from ompi_py.pml.engine cimport WAS_HELD, CtsHeader, RtsHeader, complete, counts_as_long, leave_work_behind
-from ompi_py.pml.engine cimport note_backlog, request_of_list_item, start_direct
+from ompi_py.pml.engine cimport HAS_MATCHED, note_backlog, request_of_list_item, start_direct
 from ompi_py.system.lists cimport ListItem, append, unlink
 
 
@@ -41,6 +41,7 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
     cdef size_t prefix_size = ACTIVE_HEADER if frame.kind == ACTIVE else 0
     if not send_frame(engine, request, frame, request.header, prefix_size, request.end - request.moved):
         return False
+    engine.control_frames_sent += frame.kind == ACTIVE and frame.tag < 0
     if request.moved == request.end:
         engine.long_sends -= request.stage == SENDING_BODY and counts_as_long(engine, request)
         request.stage = DONE
@@ -97,6 +98,13 @@ cdef bint invite(Engine* engine, Request* request, uint64_t start) noexcept nogi
         request.peer_request, request.item.id, start, request.end, <uintptr_t>request.data
     )
     return send_frame(engine, request, &frame, &share, sizeof(share), 0)
+
+
+cdef void tell_matched(Engine* engine, Request* request) noexcept nogil:
+    """If there is room: only a measurement depends on it."""
+    cdef Frame frame = Frame(0, 0, 0, 0, 0, CTS, HAS_MATCHED)
+    cdef CtsHeader nothing = CtsHeader(request.peer_request, request.item.id, 0, 0, 0)
+    send_frame(engine, request, &frame, &nothing, sizeof(nothing), 0)
 
 
 cdef bint report_push(Engine* engine, Request* request, Frame* frame) noexcept nogil:
@@ -232,9 +240,7 @@ cdef void begin_active(
 ) noexcept nogil:
     """Send an active message, in order with the VC's other messages. It completes once it is on its way."""
     set_source(request, vc, data, size)
-    if verb < 0:
-        engine.control_frames_sent += 1
-    else:
+    if verb >= 0:
         count_sent(vc, size)
     memcpy(request.header, header, ACTIVE_HEADER)
     request.entry.key = Key(0, 0, verb)

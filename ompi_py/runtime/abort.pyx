@@ -12,8 +12,10 @@ from libc.stdlib cimport calloc
 from posix.ioctl cimport ioctl
 from posix.unistd cimport _exit, pause, usleep
 
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.engine cimport leave
 from ompi_py.pml.progress cimport poll_once
+from ompi_py.runtime.collector cimport output_records, send_record, time_to_output
 from ompi_py.runtime.control cimport ABORT, READY_TO_ABORT, control, tell
 from ompi_py.system.atomics cimport exchange, fetch_add, load_acquire, load_relaxed, store_release
 from ompi_py.system.caller cimport FORKED, Caller, lock, native_caller
@@ -62,6 +64,7 @@ cdef uint32_t was_ordered = False
 cdef uint32_t is_winding_down = False
 cdef uint32_t program_has_stopped = False  # Its thread flushes for itself, and will not enter MPI again.
 cdef uint32_t python_has_flushed = False
+cdef uint32_t is_record_out = False
 cdef uint32_t is_ready = False
 cdef uint32_t is_aborting = False
 cdef uint32_t answers = 0
@@ -131,7 +134,7 @@ cdef void* wind_down(void* unused) noexcept nogil:
     cdef int rank, state
     if not load_acquire(&program_has_stopped) and enter_python(&state):
         flush_python()
-    while not load_acquire(&python_has_flushed):
+    while not load_acquire(&python_has_flushed) or (is_recording and not load_acquire(&is_record_out)):
         usleep(1000)
     fflush(NULL)
     wait_for_launcher(1)
@@ -151,8 +154,19 @@ cdef void* wind_down(void* unused) noexcept nogil:
     return NULL
 
 
+cdef void* hand_in_record(void* unused) noexcept nogil:
+    """On a thread of its own, since the flush may never get the GIL."""
+    cdef Caller caller = native_caller(False)
+    send_record(&caller)
+    output_records(&caller, False)
+    store_release(&is_record_out, True)
+    return NULL
+
+
 cdef void start_winding_down() noexcept nogil:
     if not exchange(&is_winding_down, True):
+        if is_recording:
+            start_thread(b"ompi-py-record", hand_in_record)
         start_thread(b"ompi-py-flush", wind_down)
 
 
@@ -195,8 +209,10 @@ cdef void* exit_as_last_resort(void* unused) noexcept nogil:
 
 
 cdef void* end_job(void* unused) noexcept nogil:
+    global time_limit
     if exchange(&is_aborting, True):
         await_end()
+    time_limit += time_to_output()
     cdef Caller caller = native_caller(load_acquire(&program_has_stopped))
     cdef int64_t until = now_ns() + time_limit
     start_thread(b"ompi-py-abort", exit_as_last_resort)

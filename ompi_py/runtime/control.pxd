@@ -18,6 +18,7 @@ cdef enum Verb:
     STALLED = -5
     ABORT = -6
     READY_TO_ABORT = -7
+    RECORD = -8  # To COORDINATOR. The data is the Part, named by `status`, of what a rank has measured.
 
 
 cdef enum:

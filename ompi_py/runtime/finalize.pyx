@@ -22,10 +22,12 @@ from ompi_py.btl.mpi cimport await_turn, close_mpi
 from ompi_py.channel.life_lock cimport has_lost_a_neighbour, hold_life_lock, outlive_neighbours
 from ompi_py.compat.cpython_gil cimport Py_IsInitialized, has_gil, own_thread_state
 from ompi_py.compat.open_mpi cimport keep_helper_to_transports
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, Engine, fail as stop_engine, leave
 from ompi_py.pml.receiving cimport take_leave
 from ompi_py.runtime.abort cimport note_python_is_gone, open_abort
+from ompi_py.runtime.collector cimport output_records, send_record
 from ompi_py.runtime.coordinator cimport print_first_cause
 from ompi_py.runtime.helper cimport ban_from_polling, is_helper_thread, start_helper, stop_helper
 from ompi_py.runtime.orphans cimport release_at_shutdown
@@ -165,9 +167,11 @@ cdef void shut_down() noexcept nogil:
     lock(&engine.sink.lock, &caller)
     take_leave(engine, HAS_EXITED | (HAS_FAILED if has_reported_failure() else 0))
     leave(engine, &caller)
-    if not has_lost_a_neighbour(&engine.node):
-        has_drained = drain(engine, &caller)
-    elif status and not Py_IsInitialized():  # MPI would wait for the dead rank.
+    send_record(&caller)
+    cdef bint has_dead_neighbour = has_lost_a_neighbour(&engine.node)
+    has_drained = not has_dead_neighbour and drain(engine, &caller)
+    output_records(&caller, has_drained)
+    if has_dead_neighbour and status and not Py_IsInitialized():  # MPI would wait for the dead rank.
         fflush(NULL)
         _exit(status)
     if has_drained and engine.remote != NULL:
@@ -303,7 +307,9 @@ cdef hold_mpich_open(MPI):
 
 cdef void disown_in_child() noexcept nogil:
     """Unlike Python's hooks, this also runs when compiled code forks."""
+    global is_recording
     store_relaxed(&engine.failure, FORKED)
+    is_recording = False
 
 
 def hook_exit() -> None:

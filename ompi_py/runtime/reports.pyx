@@ -9,10 +9,11 @@ from ompi_py.compat.cpython_trace cimport probe_python, python_progress
 from ompi_py.pml.departures cimport alert_waits, subscribe
 from ompi_py.pml.engine cimport is_backlogged, leave, program_frames
 from ompi_py.runtime.abort cimport take_abort_message
+from ompi_py.runtime.collector cimport take_record
 from ompi_py.runtime.control cimport COORDINATOR, HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE
 from ompi_py.runtime.control cimport IS_FAILED, IS_GONE, IS_POLLING, IS_UNWINDING, IS_WAITING, LONGEST_CAUSE
-from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, STALLED, STATE, WATCH_JOB, Cause
-from ompi_py.runtime.control cimport Control, control, precedes, tell
+from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, RECORD, STALLED, STATE, WATCH_JOB
+from ompi_py.runtime.control cimport Cause, Control, control, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
@@ -89,12 +90,14 @@ cdef bint take_control(
     global stall
     cdef Control header
     memcpy(&header, raw_header, sizeof(header))
-    size = min(size, <size_t>LONGEST_CAUSE)
     if not 0 <= header.rank < engine.size:
         pass
     elif verb == WATCH_JOB:
         watch_job()
+    elif verb == RECORD:
+        take_record(header.rank, header.status, data, size)
     elif verb == RANK_FAILED:
+        size = min(size, <size_t>LONGEST_CAUSE)
         if engine.rank == COORDINATOR:
             take_failure(&header, data, size)
         take_cause(&header, data, size)

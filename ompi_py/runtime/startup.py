@@ -132,6 +132,11 @@ def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime
     if obstacle:
         kind = StartupError if _select_pml(settings) == "csum" else UnknownMpi4pyError
         raise note_as_common(kind(f"ompi-py cannot work on this mpi4py, since {obstacle}"))
+    if settings.is_measured:
+        with step("profile and trace"):
+            from . import measurement
+
+            files = together(world, lambda: measurement.open_files(settings, world))
     with step("nodes and segments"):
         from .nodes import find_node
 
@@ -142,6 +147,9 @@ def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime
         # Frames use `world` too. Its other uses are collectives, which never match a message.
         pml = together(world, lambda: _open_pml(settings, world, node, hosts))
         together(world, lambda: watch_waits(pml, settings))
+    if settings.is_measured:
+        with step("profile and trace"):
+            measurement.start(settings, world, pml, node_of, files)
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         lacks_helper = len(node.members) < world.size and not world.allreduce(may_call_mpi, MPI.LAND)

@@ -1,4 +1,4 @@
-"""Finding out that this rank's program has failed, and why. `lifetime` does the rest.
+"""Finding out that this rank's program has failed, and why. `finalize` does the rest.
 
 This is no `sys.excepthook`, which the program may replace, and which also sees exceptions that it survives.
 It looks at what Python has reported once Python begins to shut down, before any thread is joined.

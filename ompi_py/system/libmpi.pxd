@@ -63,6 +63,9 @@ cdef int mpi_pack(
 cdef int mpi_unpack(
     const void* packed, int size, void* items, int count, Handle datatype, Handle comm
 ) noexcept nogil
+cdef int mpi_set_key(Handle comm, int key) noexcept nogil
+cdef int mpi_size(Handle comm, int* size) noexcept nogil
+cdef int mpi_translate_ranks(Handle comm, int count, const int* ranks, Handle group, int* found) noexcept nogil
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
 cdef int mpi_poke(Handle comm) noexcept nogil
 cdef void reserve_mpi() noexcept nogil

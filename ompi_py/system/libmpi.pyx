@@ -38,6 +38,10 @@ cdef struct Library:
     int (*Abort)(Handle, int) noexcept nogil
     int (*Comm_create_keyval)(void*, DeleteAttribute, int*, void*) noexcept nogil
     int (*Comm_set_attr)(Handle, int, void*) noexcept nogil
+    int (*Comm_size)(Handle, int*) noexcept nogil
+    int (*Comm_group)(Handle, void*) noexcept nogil
+    int (*Group_translate_ranks)(Handle, int, const int*, Handle, int*) noexcept nogil
+    int (*Group_free)(void*) noexcept nogil
     Handle COMM_WORLD
     Handle BYTE
     Handle INT64_T
@@ -94,6 +98,10 @@ def load(MPI, bint has_narrow_handles) -> None:
     (<void**>&mpi.Finalized)[0] = find(module, b"MPI_Finalized")
     (<void**>&mpi.Comm_create_keyval)[0] = find(module, b"MPI_Comm_create_keyval")
     (<void**>&mpi.Comm_set_attr)[0] = find(module, b"MPI_Comm_set_attr")
+    (<void**>&mpi.Comm_size)[0] = find(module, b"MPI_Comm_size")
+    (<void**>&mpi.Comm_group)[0] = find(module, b"MPI_Comm_group")
+    (<void**>&mpi.Group_translate_ranks)[0] = find(module, b"MPI_Group_translate_ranks")
+    (<void**>&mpi.Group_free)[0] = find(module, b"MPI_Group_free")
     (<void**>&mpi.Abort)[0] = find_wrapped(module, b"MPI_Abort")
     mpi.COMM_WORLD = handle_of(MPI.COMM_WORLD)
     mpi.BYTE = handle_of(MPI.BYTE)
@@ -178,6 +186,23 @@ cdef int mpi_unpack(
 ) noexcept nogil:
     cdef int position = 0
     return mpi.Unpack(packed, size, &position, items, count, datatype, comm)
+
+
+cdef int mpi_set_key(Handle comm, int key) noexcept nogil:
+    return mpi.Comm_set_attr(comm, key, <void*>1)
+
+
+cdef int mpi_size(Handle comm, int* size) noexcept nogil:
+    return mpi.Comm_size(comm, size)
+
+
+cdef int mpi_translate_ranks(Handle comm, int count, const int* ranks, Handle group, int* found) noexcept nogil:
+    cdef Handle own_group = 0
+    cdef int error = mpi.Comm_group(comm, &own_group)
+    if error:
+        return error
+    error = mpi.Group_translate_ranks(read_handle(&own_group), count, ranks, group, found)
+    return mpi.Group_free(&own_group) or error
 
 
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil:

@@ -3,6 +3,8 @@
 from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
+from ompi_py.instrument.meter cimport note_one_sided
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.args.checks cimport INCREMENT, Operand, atomic_ops, check_array, check_peer, check_single
@@ -35,6 +37,8 @@ cdef inline int prepare(
         convert(world, call, value, target, update.element, &update.operand)
     if amo == COMPARE_SWAP:
         convert(world, call, cond, target, update.element, &update.comparand)
+    if is_recording:
+        note_one_sided(update.peer, amo != FETCH, update.word.item_size)
     return 0
 
 

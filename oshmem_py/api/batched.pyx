@@ -9,6 +9,8 @@ from libc.string cimport memset
 cimport numpy as cnp
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
+from ompi_py.instrument.meter cimport note_one_sided
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.kernels.elements cimport Element
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
 from oshmem_py.args.checks cimport Operand, check_integer, check_pe, check_words, convert_slowly, element_in
@@ -239,3 +241,7 @@ def atomic_add_at(target, indices, values, pes, ctx=None):
     if not is_valid:
         refuse_row(world, team_info, &batch, target, row)
     world.check(CALL, outcome, room)
+    cdef int pe
+    for pe in range(world.n_pes if is_recording else 0):
+        if batch.counts[pe]:
+            note_one_sided(pe, True, batch.counts[pe] * batch.words.item_size)

@@ -7,6 +7,7 @@ import os
 from typing import NoReturn, SupportsIndex
 
 from ompi_py import ParameterError
+from ompi_py.instrument.record import start_wall_clock
 from ompi_py.mca.kinds import Switch
 from ompi_py.runtime import abort
 
@@ -14,6 +15,7 @@ from ..args.errors import integer
 from ..runtime import startup
 from ..runtime.options import Rc, rc
 from ..runtime.world import running_world
+from .measuring import measure_calls
 
 
 class THREAD(enum.IntEnum):
@@ -34,13 +36,15 @@ def init() -> None:
     Importing `shmem` is one start, unless `rc.initialize` is false.
     """
     startup.start()
+    measure_calls()
+    start_wall_clock()
 
 
 def init_thread(requested: THREAD | int = THREAD_MULTIPLE) -> THREAD:
     """As `init`, and return the thread level granted, which is the highest to be had whatever is asked."""
     if requested not in list(THREAD):
         raise ValueError(f"init_thread(): requested must be a member of THREAD, not {requested!r}")
-    startup.start()
+    init()
     return query_thread()
 
 
@@ -104,6 +108,6 @@ def start_on_import() -> None:
         raise ParameterError(
             f"bad value {rc.thread_level!r} for {_sources('thread_level')}: expected one of {levels}"
         )
-    startup.start()
+    init()
     if rc.finalize is None:
         rc.finalize = True

@@ -3,6 +3,8 @@
 from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
+from ompi_py.instrument.meter cimport note_one_sided
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.args.checks cimport Operand, check_peer, check_single, check_size, check_stride
@@ -40,6 +42,8 @@ cdef int transfer(str call, bint is_put, bint blocks, target, source, pe, size, 
             reordered = reorder_target(call, target, source, count, &into)
             if reordered is not None:
                 target, blocks = reordered[0], True
+    if is_recording:
+        note_one_sided(peer, is_put, total)
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome
@@ -129,6 +133,8 @@ cdef int transfer_runs(
             return transfer(call, is_put, True, target, source, pe, runs.count * run, ctx)
         check_unrelated(call, target, source)
 
+    if is_recording:
+        note_one_sided(peer, is_put, runs.count * runs.size)
     cdef bytes saved = source_if_overwritten(world, peer, is_put, &into, &out_of, runs)
     if saved is not None:
         source, out_of.place.address = saved, saved
@@ -198,6 +204,8 @@ def p(target, value, pe, ctx=None):
         staged = numpy.frombuffer((<char*>&bits)[:into.item_size], target.dtype)
         transfer("p", True, True, target, staged, pe, None, ctx)
         return
+    if is_recording:
+        note_one_sided(peer, True, into.item_size)
     cdef Caller caller = python_caller()
     operations.put(world, &caller, peer, &into.place, <char*>&bits, min(into.item_size, sizeof(bits)))
 
@@ -217,6 +225,8 @@ def g(source, pe, ctx=None):
         staged = numpy.empty(1, source.dtype)
         transfer("g", False, True, staged, source, pe, None, ctx)
         return staged.item() if is_number(element) else staged[0]
+    if is_recording:
+        note_one_sided(peer, False, out_of.item_size)
     cdef uint64_t bits
     cdef Caller caller = python_caller()
     operations.get(world, &caller, peer, <char*>&bits, &out_of.place, min(out_of.item_size, sizeof(bits)))

@@ -4,6 +4,8 @@ from libc.stdint cimport uint64_t
 cimport cython
 cimport numpy as cnp
 
+from ompi_py.instrument.meter cimport note_one_sided
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.elements cimport Element
 from ompi_py.runtime.orphans cimport settle_orphans
@@ -75,6 +77,8 @@ cdef int update(str call, Amo amo, signal, value, pe, ctx) except -1:
     cdef int peer = check_peer(world, call, pe, ctx)
     cdef uint64_t bits
     convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
+    if is_recording:
+        note_one_sided(peer, True, sizeof(bits))
     cdef Caller caller = python_caller()
     cdef Outcome outcome = operations.atomic(world, &caller, peer, amo, word, sizeof(uint64_t), bits, 0, NULL)
     retake_gil(&caller)
@@ -104,6 +108,8 @@ cdef int put_and_signal(str call, bint blocks, target, source, pe, signal, value
     convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
     if orders_differ(target, source):
         source = reorder_source(call, target, source, count, &out_of)
+    if is_recording:
+        note_one_sided(peer, True, total + sizeof(bits))
 
     cdef Caller caller = python_caller()
     cdef const char* data = out_of.place.address

@@ -3,6 +3,8 @@
 from cpython.object cimport PyObject
 cimport numpy as cnp
 
+from ompi_py.instrument.meter cimport note_one_sided
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
 from oshmem_py.args.checks cimport check_integer, check_peer, check_plain_data, refuse_array, refuse_non_array
 from oshmem_py.args.rules cimport CONTIGUOUS, INTEGERS, OUTSIDE_BLOCK, Violation, array_violation
@@ -145,6 +147,8 @@ def transfer_view(bint is_put, cnp.ndarray view not None, cnp.ndarray packed not
         packed = packed.copy()
     cdef int count = plan_rows(view, axes, &runs)
     cdef char* local = cnp.PyArray_BYTES(packed)
+    if is_recording:
+        note_one_sided(peer, is_put, cnp.PyArray_NBYTES(view))
 
     cdef Caller caller = python_caller()
     cdef Outcome outcome = move_rows(world, &caller, is_put, peer, place, local, axes, count, runs)

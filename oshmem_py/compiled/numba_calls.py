@@ -22,6 +22,7 @@ from numba.extending import get_cython_function_address, lower_builtin
 
 from ompi_py.compat import numba_parfors
 
+from ..api.measuring import as_programs_see
 from . import core
 from .fallback import raise_for_numba
 from .numba_arguments import BYTES, CALL, INT, Slot, register_handles
@@ -153,7 +154,8 @@ def _register(name: str, recipe: Recipe, function: Callable[..., Any]) -> None:
     def generic(template: Any, args: Any, keywords: Any) -> Any:
         return _type_call(recipe, parameters, args, keywords)
 
-    infer_global(function)(type(name, (AbstractTemplate,), {"generic": generic}))
+    template = type(name, (AbstractTemplate,), {"generic": generic, "key": staticmethod(function)})
+    infer_global(as_programs_see(function), types.Function(template))
     lower_builtin(function, types.VarArg(types.Any))(functools.partial(_generate, name, recipe))
     binding.add_symbol(_symbol(recipe), get_cython_function_address(core.__name__, recipe.function))
 

@@ -18,7 +18,7 @@ from ..args.errors import naming
 from ..args.records import hides_fields
 
 SLOTS = ("target", "source", "fetch", "signal", "value", "cond", "op", "pe", "size", "ctx", "result")
-"""The Arguments of a Call, as in calls.pxd."""
+"""The Arguments of a Call, as in call.pxd."""
 _ALIASES = {"ivar": "target", "cmp": "op", "sigop": "op", "root": "pe", "team": "ctx"}
 _BY_NUMBER: dict[int, Any] = {numpy.dtype(code).num: numpy.dtype(code) for code in "?bhilqBHILQfdgFDG"}
 _CHAPTERS = "atomics", "collectives", "queries", "rma", "signals", "waits"

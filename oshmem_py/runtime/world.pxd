@@ -46,7 +46,7 @@ cdef class World:
     cdef readonly TeamInfo everyone
     cdef readonly TeamInfo neighbours  # The PEs whose heaps we map.
     cdef list kept
-    cdef uint32_t any_turn  # See watching.pxd.
+    cdef uint32_t any_turn  # See wait_until.pxd.
 
     cdef int check(self, str call, Outcome outcome, object buffers) except -1
     cdef int keep(self, object buffers) except -1

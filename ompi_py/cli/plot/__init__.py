@@ -1,0 +1,1 @@
+"""`ompi-py plot`: a picture of a trace."""

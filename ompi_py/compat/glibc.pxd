@@ -1,0 +1,1 @@
+cdef void prepare_heap(size_t size) noexcept

@@ -1,0 +1,34 @@
+from cpython.object cimport PyObject
+
+from ompi_py.instrument.sites cimport Callee
+
+
+cdef extern from "Python.h":
+    Py_ssize_t PyVectorcall_NARGS(size_t count_and_flag)
+    object PyObject_Vectorcall(object function, PyObject** args, size_t count_and_flag, PyObject* names)
+
+
+ctypedef object (*Vectorcall)(Wrapper wrapper, PyObject** args, size_t count_and_flag, PyObject* names)
+
+
+cpdef enum Trait:
+    # Bits that say how a method is measured.
+    MESSAGES = 1  # It sends or receives the program's messages, or completes them.
+    BUFFERS = 2  # Failing other news, it has moved as many bytes as its largest buffer has.
+    ONE_SIDED = 4  # It waits for no other rank's program.
+    POLL = 8  # It does not wait, and its result tells whether that was in vain.
+
+
+cdef class Wrapper:
+    cdef Vectorcall vectorcall
+    cdef Vectorcall unmeasured
+    cdef object wrapped
+    cdef Callee callee
+    cdef int traits
+
+
+cdef class MethodWrapper(Wrapper):
+    pass
+
+
+cdef void make_callable(type wrapper_class, bint is_method) noexcept

@@ -1,0 +1,9 @@
+from mpi4py.MPI import Intracomm
+
+from ..pml.create import Pml
+
+def open_collector(pml: Pml, comm: Intracomm, leaders: list[int]) -> None: ...
+def open_spool(
+    spool: int, trace: int, job: bytes, command: list[bytes], environment: list[bytes]
+) -> None: ...
+def compare_clocks() -> None: ...
