@@ -11,7 +11,7 @@ from comparison import arguments
 from comparison.environments import UnusableError, mpi_environments
 from comparison.processes import unwind_on_signals
 from comparison.rounds import Measurements
-from comparison.targets import KIB, MIB, Figure
+from comparison.rows import KIB, MIB, Figure
 from comparison.verdicts import align
 
 FIGURES = {

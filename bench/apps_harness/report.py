@@ -12,7 +12,7 @@ from .estimates import Pair, Speedup, ceiling, estimate_speedup
 LEGEND = """\
 Speed-up: mpi4py's time over the runner's, on the same MPI. "?": the target lies inside the interval.
 In calls: the busiest rank's share of time in communication, with the runner (profiled) and without (derived).
-Ceiling: the speed-up if those calls took no time. Sleeping and polling between calls count as work."""
+That includes the time between polls that find nothing. Ceiling: the speed-up if all of it were saved."""
 
 
 @dataclass

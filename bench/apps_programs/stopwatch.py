@@ -56,4 +56,6 @@ def _profile() -> dict[str, float]:
     if os.environ.get(PROFILE) != "on" or "ompi_py" not in sys.modules:
         return {}
     totals = sys.modules["ompi_py"].stats()["profile"]
-    return {name: totals[name] for name in ("wall_seconds", "communication_seconds")}
+    # A rank that has polled in vain is waiting until its next poll, asleep or not.
+    waiting = totals["communication_seconds"] + totals["between_polls_seconds"]
+    return {"wall_seconds": totals["wall_seconds"], "communication_seconds": waiting}

@@ -251,6 +251,10 @@ WAITS = (
         *_ceilings("CPU of an idle job", Figure("idle_cpu", "sleep", "cpu_percent"), 3),
     ),
 )
+TOOLS = (
+    _tool("The profile, added to each call", "profile=on", 0.2),
+    _tool("The trace, added to each call", "trace=FILE", 0.3),
+)
 SCALE = (
     Row("Ping-pong in a job of 32", Figure("latency", 8, ranks=32), JOB_OF_2, 1.3, Goal.WITHIN),
     Row("Matching against 100,000 pending", Figure("matching", 100_000), FEW_PENDING, 3, Goal.WITHIN),
@@ -285,6 +289,7 @@ GROUPS: dict[str, tuple[Row, ...]] = {
     "scatter": SCATTER,
     "programs": PROGRAMS,
     "waits": WAITS,
+    "tools": TOOLS,
     "scale": SCALE,
     "limits": LIMITS,
 }

@@ -128,6 +128,7 @@ cdef bint is_recording  # It changes only at start-up and in a forked child.
 
 cdef uint32_t add_text(str text, size_t spare) except? 0
 cdef bint close_record() noexcept nogil
+cdef void disown_record() noexcept nogil
 cdef Bytes part_of_record(Part part) noexcept nogil
 
 

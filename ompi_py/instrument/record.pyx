@@ -76,6 +76,12 @@ cdef bint close_record() noexcept nogil:
     return True
 
 
+cdef void disown_record() noexcept nogil:
+    """In a forked child, which measures and reports nothing."""
+    global is_recording
+    is_recording = False
+
+
 cdef Bytes part_of_record(Part part) noexcept nogil:
     if part == TEXT:
         return Bytes(record.text, record.text_size)

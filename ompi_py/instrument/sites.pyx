@@ -44,7 +44,7 @@ cdef inline Slot* slot_for(PyObject* code, int instruction, const Callee* callee
     cdef uint64_t key = <uintptr_t>code + (<uint64_t>instruction << 32) + <uintptr_t>callee * 31
     cdef size_t index = key * 0x9E3779B97F4A7C15ULL >> (64 - SLOT_BITS)
     cdef Slot* slot = &slots[index]
-    while slot.callee != NULL and (slot.code != code or slot.instruction != instruction or slot.callee != callee):
+    while slot.callee and (slot.code != code or slot.instruction != instruction or slot.callee != callee):
         index = (index + 1) % (1 << SLOT_BITS)
         slot = &slots[index]
     return slot

@@ -103,7 +103,8 @@ cdef uint64_t bytes_in(argument) except? 0:
         if len(argument) > 2 and type(argument[1]) is int and hasattr(argument[len(argument) - 1], "size"):
             return argument[1] * argument[len(argument) - 1].size
         return bytes_in(argument[0]) if argument and PyObject_CheckBuffer(argument[0]) else 0
-    if not PyObject_CheckBuffer(argument) or cnp.PyArray_IsAnyScalar(argument) and not type(argument) is bytes:
+    cdef bint is_scalar = cnp.PyArray_IsAnyScalar(argument) and type(argument) is not bytes
+    if is_scalar or not PyObject_CheckBuffer(argument):
         return 0
     PyObject_GetBuffer(argument, &view, PyBUF_FULL_RO)
     cdef uint64_t size = view.len

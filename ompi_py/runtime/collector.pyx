@@ -91,7 +91,9 @@ cdef void send_record(Caller* caller) noexcept nogil:
         if engine.rank == COORDINATOR:
             take_record(engine.rank, part, content.data, content.size)
         elif content.size and not engine.failure:
-            if not tell(engine, COORDINATOR, RECORD, control(engine.rank, part, 0), content.data, content.size):
+            if not tell(
+                engine, COORDINATOR, RECORD, control(engine.rank, part, 0), content.data, content.size
+            ):
                 break
             leave_work_behind(engine)
     leave(engine, caller)

@@ -22,7 +22,7 @@ from ompi_py.btl.mpi cimport await_turn, close_mpi
 from ompi_py.channel.life_lock cimport has_lost_a_neighbour, hold_life_lock, outlive_neighbours
 from ompi_py.compat.cpython_gil cimport Py_IsInitialized, has_gil, own_thread_state
 from ompi_py.compat.open_mpi cimport keep_helper_to_transports
-from ompi_py.instrument.record cimport is_recording
+from ompi_py.instrument.record cimport disown_record
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, Engine, fail as stop_engine, leave
 from ompi_py.pml.receiving cimport take_leave
@@ -307,9 +307,8 @@ cdef hold_mpich_open(MPI):
 
 cdef void disown_in_child() noexcept nogil:
     """Unlike Python's hooks, this also runs when compiled code forks."""
-    global is_recording
     store_relaxed(&engine.failure, FORKED)
-    is_recording = False
+    disown_record()
 
 
 def hook_exit() -> None:

@@ -65,7 +65,7 @@ cdef int mpi_unpack(
 ) noexcept nogil
 cdef int mpi_set_key(Handle comm, int key) noexcept nogil
 cdef int mpi_size(Handle comm, int* size) noexcept nogil
-cdef int mpi_translate_ranks(Handle comm, int count, const int* ranks, Handle group, int* found) noexcept nogil
+cdef int mpi_translate_ranks(Handle comm, int size, const int* ranks, Handle group, int* to) noexcept nogil
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
 cdef int mpi_poke(Handle comm) noexcept nogil
 cdef void reserve_mpi() noexcept nogil

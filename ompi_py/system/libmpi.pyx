@@ -196,12 +196,12 @@ cdef int mpi_size(Handle comm, int* size) noexcept nogil:
     return mpi.Comm_size(comm, size)
 
 
-cdef int mpi_translate_ranks(Handle comm, int count, const int* ranks, Handle group, int* found) noexcept nogil:
+cdef int mpi_translate_ranks(Handle comm, int size, const int* ranks, Handle group, int* to) noexcept nogil:
     cdef Handle own_group = 0
     cdef int error = mpi.Comm_group(comm, &own_group)
     if error:
         return error
-    error = mpi.Group_translate_ranks(read_handle(&own_group), count, ranks, group, found)
+    error = mpi.Group_translate_ranks(read_handle(&own_group), size, ranks, group, to)
     return mpi.Group_free(&own_group) or error
 
 

@@ -25,6 +25,7 @@ from ..args.allocation import (
 )
 from ..args.checks import refuse_words
 from ..args.errors import naming
+from ..args.handles import Words
 from ..args.records import note_records
 from ..memheap.blocks import Block, array_over, find_block
 from ..runtime.startup import current_job, is_running
@@ -102,7 +103,7 @@ def free_array(call: str, array: NDArray[Any]) -> None:
     _free(call, array, (numpy.ndarray,))
 
 
-def free_words(call: str, role: str, handle: Any, kind: type) -> None:
+def free_words(call: str, role: str, handle: Any, kind: type[Words]) -> None:
     """Of a signal or a lock."""
     if type(handle) is kind:
         free_array(call, handle._array)

@@ -17,6 +17,6 @@ def _on_communicator(function: Callable[..., Any], kind: int) -> Callable[..., A
     return uninterrupted(implementation)
 
 
-_METHODS = (*vectors.METHODS, *reductions.METHODS, *object_scans.METHODS)
+_METHODS: list[Callable[..., Any]] = [*vectors.METHODS, *reductions.METHODS, *object_scans.METHODS]
 CHECKED = {function.__name__: _on_communicator(function, kind) for kind, function in enumerate(_METHODS)}
 reductions_without_kernel.update(CHECKED)

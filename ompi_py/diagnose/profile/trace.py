@@ -62,7 +62,8 @@ class _Trace:
         return first is not None and (ordinal - first) % 2**32 < 2**31
 
     def lines(self, rank: int) -> Iterator[str]:
-        spool, clock, tracks = self.spool, self.clock(rank), {}
+        spool, clock = self.spool, self.clock(rank)
+        tracks: dict[int, str] = {}
         text, sites = spool.read(rank, Part.TEXT), record.read_sites(spool.read(rank, Part.SITES))
         places = places_of(sites, text)
         names = [_encode(place.call) for place in places]

@@ -78,7 +78,12 @@ def test_bytes_are_those_of_the_message_and_count_once(world):
         world.sendrecv(list(range(100)), right, source=left)
         world.Allreduce(short, room[:10])
         world.Send(short, MPI.PROC_NULL)
-    assert [measured[call]["bytes"] for call in ("Sendrecv", "Irecv", "Isend", "Waitall")] == [80, 0, 160, 160]
+    assert [measured[call]["bytes"] for call in ("Sendrecv", "Irecv", "Isend", "Waitall")] == [
+        80,
+        0,
+        160,
+        160,
+    ]
     assert measured["sendrecv"]["bytes"] == len(MPI.pickle.dumps(list(range(100))))
     assert (measured["Allreduce"]["bytes"], measured["Send"]["bytes"]) == (80, 0)
 

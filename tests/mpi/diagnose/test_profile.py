@@ -15,7 +15,9 @@ ONE_NODE, NODES, CHECKED = Layout(3), Layout(3, ranks_per_node=1), Layout(3, ran
 
 def profile(layout, *scene, **mca):
     result = run_python([PROGRAM, *scene], layout.ranks, mca={"profile": "on", **layout.mca, **mca})
-    assert [text.count("ompi-py profile:") for text in result.stderr] == [1] + [0] * (layout.ranks - 1), result
+    assert [text.count("ompi-py profile:") for text in result.stderr] == [1] + [0] * (layout.ranks - 1), (
+        result
+    )
     assert "Nothing came" not in result.stderr[0], result
     return result, result.stderr[0]
 

@@ -118,7 +118,9 @@ def test_another_nodes_clock_is_aligned(trace):
     ahead = ["unshare", "--time", "--monotonic", "5000"]
     if subprocess.run(["env", *ahead, "true"], capture_output=True).returncode:
         pytest.skip("no right to make a time namespace")
-    found = trace(Layout(2, ranks_per_node=1), "many_messages", 20, rank_env={1: {"RUN_UNDER": " ".join(ahead)}})
+    found = trace(
+        Layout(2, ranks_per_node=1), "many_messages", 20, rank_env={1: {"RUN_UNDER": " ".join(ahead)}}
+    )
     assert len(found.arrows()) == 40
     assert max(abs(end["ts"] - start["ts"]) for start, end in found.arrows()) < 60e6
 

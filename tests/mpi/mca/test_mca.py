@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -51,6 +52,10 @@ def environment(monkeypatch):
         ("btl_shm_single_copy", "never", ["Never", "off", False, "0"]),
         ("btl", "self,mpi", ["self,mpi", "mpi,self", "MPI, self", "self mpi", "self,mpi,", ["mpi", "self"]]),
         ("btl", "self,mpi", ["^shm", "^ shm", "'^shm'", "self,mpi,self"]),
+        ("trace", "", ["", "off", " None ", False, 0]),
+        ("trace", "ompi-py-trace.json", ["on", "YES", True, 1]),
+        ("trace", "Run 1/Trace.json", [" Run 1/Trace.json ", b"Run 1/Trace.json", Path("Run 1/Trace.json")]),
+        ("trace", str(Path.home() / "t.json"), ["~/t.json"]),
         ("btl", "mpi", ["^self,shm", "^self,^shm", ("mpi",)]),
     ],
 )
@@ -75,6 +80,7 @@ def test_ordinary_spellings(name, value, spellings):
         ("btl_shm_cells", "1kB", "a whole number"),
         ("pml_allocator", "maloc", "one of bucket, malloc; did you mean 'malloc'?"),
         ("pml_allocator", "on", "one of bucket, malloc"),
+        ("trace", "a\0b", "the name of a file"),
         ("btl", "self,sm", "no component 'sm' among self, shm, mpi; did you mean 'shm'?"),
         ("btl", "self,^shm", "^ goes before the whole list"),
         ("btl", "^self,shm,mpi", "leaves no component"),

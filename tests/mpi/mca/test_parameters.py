@@ -9,7 +9,7 @@ import pytest
 from harness import run_for_json, run_script
 from harness.data import KIB, MIB
 from mpi.channel import test_channel
-from mpi.diagnose import test_long_waits
+from mpi.diagnose import test_long_waits, test_profile, test_trace
 from mpi.pml import test_checksums
 from mpi.runtime import test_endings, test_uncaught_and_abort
 
@@ -26,6 +26,9 @@ COVERED = {
     "pml_unexpected_total": (
         test_long_waits.test_past_the_limit_of_unexpected_data_messages_wait_at_the_sender_and_still_match
     ),
+    "profile": test_profile.test_the_report_brackets_the_guilty_line_of_the_example,
+    "trace": test_trace.test_processes_threads_slices_and_arrows,
+    "trace_buffer": test_trace.test_a_full_buffer_drops_the_oldest_events_and_says_so,
     "abort_on_exception": test_uncaught_and_abort.test_with_the_parameter_off_the_others_go_on,
     "exit_grace": test_endings.test_a_rank_that_is_stuck_in_a_compiled_call_is_ended_after_the_grace_time,
     "segment": test_channel.test_a_segment_component_carries_everything_and_leaves_nothing,
@@ -241,6 +244,9 @@ def test_a_probed_message_that_is_dropped_frees_its_sender_though_the_pool_is_fu
 MUST_MATCH = {
     "on_deadlock": "abort",
     "exit_grace": "5",
+    "profile": "on",
+    "trace": "never-written.json",
+    "trace_buffer": "1M",
     "segment": "sysv",
     "btl": "^shm",
     "pml": "csum",

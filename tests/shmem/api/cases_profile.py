@@ -46,7 +46,15 @@ def test_each_kind_of_call_is_counted_once_with_its_bytes(symmetric):
     lock.destroy()
     moved = {"put": 24, "iget": 40, "p": 8, "g": 8, "atomic_fetch_inc": 8, "atomic_add_at": 24}
     moved |= {"put_signal": 24, "remote": 64, "sum_reduce": 80}
-    others = "new_signal Ctx.quiet Lock.__enter__ Lock.__exit__ Team.sync del_signal Lock.destroy".split()
+    others = [
+        "new_signal",
+        "Ctx.quiet",
+        "Lock.__enter__",
+        "Lock.__exit__",
+        "Team.sync",
+        "del_signal",
+        "Lock.destroy",
+    ]
     assert totals("bytes") - sizes == moved
     assert totals("calls") - calls == dict.fromkeys([*moved, *others], 1) | {"remote": 2}
     assert not +totals("native_calls")
