@@ -74,7 +74,7 @@ layers = {
   ],
   'ompi_py/datatype': ['pickling', 'plain_pickles', 'reporter', 'spec', 'staging'],
   'ompi_py/diagnose': ['introspect'],
-  'ompi_py/instrument': ['meter', 'record', 'sites', 'wrapper'],
+  'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],
   'ompi_py/kernels': ['elements'],
   'ompi_py/pml': [
     'create', 'csum/checker', 'matching', 'ob1', 'overflow', 'probing', 'progress', 'receiving', 'rendezvous',

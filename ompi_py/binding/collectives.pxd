@@ -1,7 +1,9 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from ompi_py.binding.communicator cimport SETTLED, Communicator
-from ompi_py.coll.coll cimport OPERATIONS, Collectives, Operation
+from ompi_py.coll.coll cimport ALLTOALL, OPERATIONS, Collectives, Operation
+from ompi_py.instrument.meter cimport note_collective
+from ompi_py.instrument.record cimport is_recording
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator
 from ompi_py.system.caller cimport COLLECTIVE_BROKEN, OK, Outcome
 
@@ -19,6 +21,8 @@ cdef Operator operator_equal_to(op) except <Operator>-1
 
 cdef inline Collectives module_for(Communicator comm, str call, Operation operation, size_t size):
     """None if the call is to go to native MPI. `size` is one rank's part, on which all agree."""
+    if is_recording:
+        note_collective(size * comm.size if operation == ALLTOALL else size)
     if comm.selection != SETTLED:
         prepare(comm, call, operation, size)
     return comm.collectives if <int64_t>size <= comm.most_bytes[<int>operation] else None

@@ -11,7 +11,7 @@ from ompi_py.coll cimport coll
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.spec cimport Span, open_blocks, open_spec, pack, unpack
 from ompi_py.instrument.meter cimport note_server
-from ompi_py.instrument.record cimport NATIVE_OPERATOR, is_recording
+from ompi_py.instrument.record cimport NATIVE_OPERATOR
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Reduction, reductions
 from ompi_py.runtime.orphans cimport settle_orphans
@@ -41,8 +41,9 @@ OPERATORS = tuple([getattr(MPI, OPERATOR_NAMES[op]) for op in range(<int>OTHER_O
 cdef type Op = MPI.Op
 cdef AddressOf address_of_operator = find_address_of("Op")
 cdef Handle operator_handles[<int>OTHER_OPERATOR]
-for position, operator in enumerate(OPERATORS):
-    operator_handles[position] = handle_of(operator)
+cdef int position
+for position in range(<int>OTHER_OPERATOR):
+    operator_handles[position] = handle_of(OPERATORS[position])
 
 
 cdef int select_first(Communicator comm) except -1:

@@ -7,6 +7,8 @@ import sys
 
 from mpi4py import MPI
 
+from ..runtime.abort import abort_now
+
 
 class CallError(MPI.Exception):
     """An MPI.Exception in every respect, which also says what went wrong."""
@@ -29,10 +31,12 @@ class ChecksumError(CallError):
 
 
 def call_error_handler(comm: MPI.Comm, error: CallError) -> None:
-    """As MPI would. mpi4py's default handler just returns; a fatal one would not show the cause."""
+    """As MPI would. mpi4py's default handler just returns; a fatal one would not show the cause, nor
+    let the ranks flush."""
     handler = comm.Get_errhandler()
     if handler in (MPI.ERRORS_ARE_FATAL, MPI.ERRORS_ABORT):
         print(error, file=sys.stderr, flush=True)
+        abort_now("Abort", int(error))
     handler.Free()
     comm.Call_errhandler(int(error))
 

@@ -69,6 +69,19 @@ def follow_private_duplicates(MPI, function) -> None:
         module._commctx_intra = _commctx_intra
 
 
+def follow_abort_status(MPI, function) -> None:
+    """Call `function` with the status with which `python -m mpi4py` will have the job aborted at exit."""
+    native = getattr(MPI, "_set_abort_status", None)
+
+    def _set_abort_status(status):
+        native(status)
+        if isinstance(status, int) and status:
+            function(status)
+
+    if native is not None:
+        MPI._set_abort_status = _set_abort_status
+
+
 cdef bint fields_show_settings(MPI) except -1:
     """Whether `have_equal_fields` tells a Pickle that has the default settings from any other."""
     default = MPI.Pickle()

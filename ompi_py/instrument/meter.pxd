@@ -26,6 +26,9 @@ cdef struct Meter:
     int32_t last_site
     int64_t last_return
     bint polled_in_vain
+    bint is_main_thread
+    int64_t cpu_read_at
+    int64_t cpu_ns
 
 
 cdef Meter* this_meter() noexcept nogil
@@ -38,6 +41,7 @@ cdef void note_step(uint32_t purpose, uint64_t size) noexcept nogil
 cdef void note_wait_for_room() noexcept nogil
 cdef void note_pickle(int64_t began, bint is_loaded, uint64_t size) noexcept nogil
 cdef void note_message(EventKind kind, int peer, uint32_t ordinal, uint64_t size) noexcept nogil
+cdef void note_collective(uint64_t size) noexcept nogil
 cdef void note_one_sided(int pe, bint is_put, uint64_t size) noexcept nogil
 
 

@@ -10,9 +10,9 @@ from ompi_py.system.caller cimport unlock
 
 cdef extern from *:
     """
-    static _Thread_local uint64_t meter_storage[16];
+    static _Thread_local uint64_t meter_storage[18];
     """
-    uint64_t meter_storage[16]
+    uint64_t meter_storage[18]
 
 
 assert sizeof(Meter) <= sizeof(meter_storage)
@@ -71,6 +71,12 @@ cdef void note_message(EventKind kind, int peer, uint32_t ordinal, uint64_t size
         add_event()[0] = Event(now, 0, size, 0, 0, peer, meter.name, ordinal, kind, 0)
         record.peers[peer].bytes_sent += size if kind == SENT else 0
         unlock(&record.lock)
+
+
+cdef void note_collective(uint64_t size) noexcept nogil:
+    cdef Meter* meter = this_meter()
+    if meter.depth == 1:
+        meter.usage.moved[0] = size
 
 
 cdef void note_one_sided(int pe, bint is_put, uint64_t size) noexcept nogil:

@@ -83,6 +83,8 @@ cdef struct Totals:
     int64_t ended
     int64_t communication_ns  # In which any thread was in a call.
     int64_t communicating_since
+    int64_t main_thread_ns  # In which the main thread was.
+    int64_t main_thread_since  # 0: it is in none.
     int64_t between_polls_ns
     int64_t last_return
     int32_t last_site

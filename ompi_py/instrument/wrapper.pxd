@@ -14,9 +14,10 @@ ctypedef object (*Vectorcall)(Wrapper wrapper, PyObject** args, size_t count_and
 cpdef enum Trait:
     # Bits that say how a method is measured.
     MESSAGES = 1  # It sends or receives the program's messages, or completes them.
-    BUFFERS = 2  # Failing other news, it has moved as many bytes as its largest buffer has.
+    BUFFERS = 2  # Failing other news, it has moved the bytes that its first buffer names.
     ONE_SIDED = 4  # It waits for no other rank's program.
     POLL = 8  # It does not wait, and its result tells whether that was in vain.
+    TRUE_IF_IN_VAIN = 16
 
 
 cdef class Wrapper:
@@ -25,6 +26,7 @@ cdef class Wrapper:
     cdef object wrapped
     cdef Callee callee
     cdef int traits
+    cdef object __weakref__
 
 
 cdef class MethodWrapper(Wrapper):

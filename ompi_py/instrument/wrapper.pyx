@@ -3,23 +3,28 @@
 Measuring changes the pointer by which Python calls it, and so costs nothing while it is off.
 """
 
-from cpython.buffer cimport PyBUF_FULL_RO, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
+from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 cimport cython
-cimport numpy as cnp
 
 from ompi_py.instrument.meter cimport Meter, Usage, this_meter
 from ompi_py.instrument.record cimport CALL, NO_SITE, OURS, Event, Site, Totals, add_event, is_recording
 from ompi_py.instrument.record cimport lock_record, record
 from ompi_py.instrument.sites cimport describe_callee, name_this_thread, site_of_caller
-from ompi_py.system.arrays cimport element_count
+from ompi_py.instrument.sizes cimport bytes_in_first_buffer
 from ompi_py.system.caller cimport unlock
-from ompi_py.system.linux cimport now_ns
+from ompi_py.system.linux cimport MICROSECOND, cpu_ns, now_ns
 
 import operator
+import threading
 
-cnp.import_array()
+
+cdef enum:
+    SHORTEST_SLEEP = 20 * MICROSECOND  # Less than that between two polls is the loop itself.
+
+
+cdef long main_thread = threading.main_thread().ident
 
 
 cdef extern from "Python.h":
@@ -75,7 +80,8 @@ cdef class MethodWrapper(Wrapper):
         return self if instance is None else PyMethod_New(self, instance)
 
     def __reduce__(self):
-        return self.wrapped.__qualname__
+        name = self.wrapped.__qualname__
+        return name if "." in name else Wrapper.__reduce__(self)
 
     @property
     def __doc__(self):
@@ -94,35 +100,6 @@ cdef object forward(Wrapper wrapper, PyObject** args, size_t count_and_flag, PyO
     return PyObject_Vectorcall(wrapper.wrapped, args, count_and_flag, names)
 
 
-cdef uint64_t bytes_in(argument) except? 0:
-    """Of a buffer, or of a specification that begins with one."""
-    cdef Py_buffer view
-    if cnp.PyArray_Check(argument):
-        return element_count(<cnp.ndarray>argument) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>argument)
-    if isinstance(argument, (list, tuple)):
-        if len(argument) > 2 and type(argument[1]) is int and hasattr(argument[len(argument) - 1], "size"):
-            return argument[1] * argument[len(argument) - 1].size
-        return bytes_in(argument[0]) if argument and PyObject_CheckBuffer(argument[0]) else 0
-    cdef bint is_scalar = cnp.PyArray_IsAnyScalar(argument) and type(argument) is not bytes
-    if is_scalar or not PyObject_CheckBuffer(argument):
-        return 0
-    PyObject_GetBuffer(argument, &view, PyBUF_FULL_RO)
-    cdef uint64_t size = view.len
-    PyBuffer_Release(&view)
-    return size
-
-
-cdef uint64_t largest_buffer(PyObject** args, size_t count_and_flag, PyObject* names) except? 0:
-    cdef Py_ssize_t index, count = PyVectorcall_NARGS(count_and_flag)
-    cdef uint64_t largest = 0
-    for index in range(count + (len(<tuple>names) if names != NULL else 0)):
-        try:
-            largest = max(largest, bytes_in(<object>args[index]))
-        except Exception:  # The call has not looked at this argument.
-            pass
-    return largest
-
-
 cdef inline bint found_nothing(result) noexcept:
     """Of what any poll returns: a flag, a message, indices, or a tuple with one of them."""
     if type(result) is tuple and len(<tuple>result) > 1:
@@ -138,6 +115,13 @@ cdef struct Call:
     Event* slice
 
 
+cdef int64_t time_asleep(Meter* meter, int64_t now) noexcept:
+    """Since this was last asked."""
+    cdef int64_t cpu = cpu_ns(), asleep = now - meter.cpu_read_at - (cpu - meter.cpu_ns)
+    meter.cpu_read_at, meter.cpu_ns = now, cpu
+    return max(asleep, 0)
+
+
 cdef inline void begin(Call* call, Meter* meter, int traits) noexcept:
     cdef Totals* totals = &record.totals
     cdef Site* site = &record.sites[call.site]
@@ -147,13 +131,16 @@ cdef inline void begin(Call* call, Meter* meter, int traits) noexcept:
     if not meter.last_return:  # What a thread did before its first call is no stretch between two.
         meter.last_site = NO_SITE
         meter.last_return = totals.began if totals.last_site == NO_SITE else call.start
-    cdef int64_t stretch = call.start - meter.last_return
-    if meter.polled_in_vain and traits & POLL:
-        totals.between_polls_ns += stretch
-    else:
-        site.computing_ns += stretch
-        if stretch > site.longest_computing_ns:
-            site.longest_computing_ns, site.follows = stretch, meter.last_site
+        meter.is_main_thread = PyThread_get_thread_ident() == main_thread
+    cdef int64_t stretch = call.start - meter.last_return, idle = 0
+    if meter.polled_in_vain and traits & POLL:  # Programs sleep between polls, or poll as they work.
+        idle = stretch if stretch < SHORTEST_SLEEP else min(stretch, time_asleep(meter, call.start))
+    totals.between_polls_ns += idle
+    site.computing_ns += stretch - idle
+    if stretch - idle > site.longest_computing_ns:
+        site.longest_computing_ns, site.follows = stretch - idle, meter.last_site
+    if meter.is_main_thread:
+        totals.main_thread_since = call.start
     site.open_calls += 1
     site.open_since_sum += call.start
     if totals.threads_in_calls == 0:
@@ -177,8 +164,13 @@ cdef inline void end(const Call* call, Meter* meter, int traits, uint64_t size) 
         late = now - call.start if meter.polled_in_vain else 0 if traits & ONE_SIDED else usage.late_ns
         late = min(late, now - call.start - pickling)
     meter.last_site, meter.last_return = call.site, now
+    if meter.polled_in_vain and now - meter.cpu_read_at > SHORTEST_SLEEP:
+        time_asleep(meter, now)
     if not (is_recording and lock_record()):  # The call may have forked.
         return
+    if meter.is_main_thread:
+        totals.main_thread_ns += now - call.start
+        totals.main_thread_since = 0
     site.served[<int>usage.server].calls += 1
     site.served[<int>usage.server].ns += now - call.start
     site.bytes += size
@@ -223,10 +215,10 @@ cdef object measure(Wrapper wrapper, PyObject** args, size_t count_and_flag, PyO
     begin(&call, meter, wrapper.traits)
     try:
         result = wrapper.unmeasured(wrapper, args, count_and_flag, names)
-        is_in_vain = wrapper.traits & POLL and found_nothing(result)
+        is_in_vain = wrapper.traits & POLL and found_nothing(result) != bool(wrapper.traits & TRUE_IF_IN_VAIN)
         size = max(usage.pickled[0], usage.pickled[1]) or max(usage.moved[0], usage.moved[1])
-        if wrapper.traits & BUFFERS and not (usage.server == OURS and meter.takes_messages):
-            size = largest_buffer(args, count_and_flag, names)
+        if not size and wrapper.traits & BUFFERS and not (usage.server == OURS and meter.takes_messages):
+            size = bytes_in_first_buffer(args, PyVectorcall_NARGS(count_and_flag), names)
         return result
     finally:
         meter.depth, meter.polled_in_vain = 0, is_in_vain

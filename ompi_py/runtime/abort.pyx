@@ -13,10 +13,10 @@ from posix.ioctl cimport ioctl
 from posix.unistd cimport _exit, pause, usleep
 
 from ompi_py.instrument.record cimport is_recording
-from ompi_py.pml.engine cimport leave
+from ompi_py.pml.engine cimport leave, leave_work_behind
 from ompi_py.pml.progress cimport poll_once
 from ompi_py.runtime.collector cimport output_records, send_record, time_to_output
-from ompi_py.runtime.control cimport ABORT, READY_TO_ABORT, control, tell
+from ompi_py.runtime.control cimport ABORT, COORDINATOR, READY_TO_ABORT, STILL_WRITING, control, tell
 from ompi_py.system.atomics cimport exchange, fetch_add, load_acquire, load_relaxed, store_release
 from ompi_py.system.caller cimport FORKED, Caller, lock, native_caller
 from ompi_py.system.interpreter cimport enter_python
@@ -38,6 +38,10 @@ from ompi_py.runtime.fork import FORKED_CHILD
 TIME_LIMIT_SECONDS = 5  # For a stuck flush, or a rank that holds the GIL or cannot be reached.
 
 
+cdef extern from "Python.h":
+    int Py_AtExit(void (*function)() noexcept nogil)
+
+
 cdef extern from "<sys/ioctl.h>":
     enum: FIONREAD
 
@@ -56,18 +60,36 @@ cdef extern from "<sys/stat.h>" nogil:
 cdef Engine* engine = NULL
 cdef uint8_t* is_owed_an_answer = NULL  # By rank, under the engine's lock.
 cdef int64_t time_limit = TIME_LIMIT_SECONDS * 1000 * MILLISECOND
-cdef int own_status = 0
+cdef int own_status = 0, status_at_exit = 0
 cdef Control first_order  # Of those that peers gave. Its `balance` is the peer's time limit.
 
 # Each of these is set once, with a release or an exchange, and read with an acquire.
 cdef uint32_t was_ordered = False
 cdef uint32_t is_winding_down = False
 cdef uint32_t program_has_stopped = False  # Its thread flushes for itself, and will not enter MPI again.
+cdef uint32_t is_gil_claimed = False  # By the one thread that will keep it, so that the program stops.
 cdef uint32_t python_has_flushed = False
 cdef uint32_t is_record_out = False
 cdef uint32_t is_ready = False
 cdef uint32_t is_aborting = False
 cdef uint32_t answers = 0
+cdef uint32_t extensions = 0  # With each, every time limit starts again.
+
+
+cdef struct Timer:
+    int64_t limit
+    int64_t until
+    uint32_t extensions
+
+
+cdef Timer start_timer(int64_t limit) noexcept nogil:
+    return Timer(limit, now_ns() + limit, load_acquire(&extensions))
+
+
+cdef bint has_run_out(Timer* timer) noexcept nogil:
+    if load_acquire(&extensions) != timer.extensions:
+        timer[0] = start_timer(timer.limit)
+    return now_ns() >= timer.until
 
 
 cdef void await_end() noexcept nogil:
@@ -76,8 +98,8 @@ cdef void await_end() noexcept nogil:
 
 
 cdef void exit_after(int64_t ns, int status) noexcept nogil:
-    cdef int64_t until = now_ns() + ns
-    while now_ns() < until:
+    cdef Timer timer = start_timer(ns)
+    while not has_run_out(&timer):
         usleep(10000)
     _exit(status)
 
@@ -132,7 +154,7 @@ cdef void* wind_down(void* unused) noexcept nogil:
     """Flush, stop the program, and answer the orders."""
     cdef Caller caller = native_caller(False)  # MPI may have no locks. Whoever brought the order sends on.
     cdef int rank, state
-    if not load_acquire(&program_has_stopped) and enter_python(&state):
+    if not exchange(&is_gil_claimed, True) and enter_python(&state):
         flush_python()
     while not load_acquire(&python_has_flushed) or (is_recording and not load_acquire(&is_record_out)):
         usleep(1000)
@@ -163,18 +185,38 @@ cdef void* hand_in_record(void* unused) noexcept nogil:
     return NULL
 
 
+cdef void* ask_for_time(void* unused) noexcept nogil:
+    """On the coordinator, for as long as a sound file system could need."""
+    cdef Caller caller = native_caller(False)
+    cdef int64_t until = now_ns() + time_to_output()
+    cdef int rank
+    while now_ns() < until:
+        usleep(1000000)
+        if load_acquire(&is_record_out) or load_relaxed(&engine.failure):
+            break
+        fetch_add(&extensions, 1)
+        lock(&engine.sink.lock, &caller)
+        for rank in range(1, engine.size):
+            tell(engine, rank, STILL_WRITING, control(engine.rank, 0, 0), NULL, 0)
+        leave_work_behind(engine)
+        leave(engine, &caller)
+    return NULL
+
+
 cdef void start_winding_down() noexcept nogil:
     if not exchange(&is_winding_down, True):
         if is_recording:
             start_thread(b"ompi-py-record", hand_in_record)
+        if is_recording and engine != NULL and engine.rank == COORDINATOR:
+            start_thread(b"ompi-py-record", ask_for_time)
         start_thread(b"ompi-py-flush", wind_down)
 
 
 cdef void take_abort_message(int sender, int verb, const Control* header) noexcept nogil:
     """Runs under the engine's lock."""
     global first_order
-    if verb == READY_TO_ABORT:
-        fetch_add(&answers, 1)
+    if verb != ABORT:
+        fetch_add(&answers if verb == READY_TO_ABORT else &extensions, 1)
         return
     if not load_acquire(&was_ordered):
         first_order = header[0]
@@ -209,16 +251,14 @@ cdef void* exit_as_last_resort(void* unused) noexcept nogil:
 
 
 cdef void* end_job(void* unused) noexcept nogil:
-    global time_limit
     if exchange(&is_aborting, True):
         await_end()
-    time_limit += time_to_output()
     cdef Caller caller = native_caller(load_acquire(&program_has_stopped))
-    cdef int64_t until = now_ns() + time_limit
+    cdef Timer timer = start_timer(time_limit)
     start_thread(b"ompi-py-abort", exit_as_last_resort)
     start_winding_down()
     cdef uint32_t awaited = give_orders(&caller)
-    while (load_acquire(&answers) < awaited or not load_acquire(&is_ready)) and now_ns() < until:
+    while (load_acquire(&answers) < awaited or not load_acquire(&is_ready)) and not has_run_out(&timer):
         if awaited and caller.may_call_mpi:  # Else the helper would take us to be doing its work.
             poll_once(engine, &caller)
         usleep(200)
@@ -248,6 +288,27 @@ cdef void abort_job(int status) noexcept nogil:
     end_job(NULL)
 
 
+cdef void yield_to_abort() noexcept nogil:
+    """So that this rank does not finalize and exit while another of its threads aborts."""
+    if load_acquire(&is_aborting):
+        await_end()
+
+
+cdef void abort_after_python() noexcept nogil:
+    if engine != NULL and not load_relaxed(&engine.failure):
+        note_python_is_gone()
+        store_release(&program_has_stopped, True)
+        abort_job(status_at_exit)
+
+
+def abort_at_exit(int status) -> None:
+    """Ahead of mpi4py, which is going to. Exit functions run in reverse."""
+    global status_at_exit
+    if not status_at_exit:
+        Py_AtExit(abort_after_python)
+    status_at_exit = status
+
+
 def abort_now(str call, int status):
     """End the job, and run no more of the program."""
     global own_status, time_limit
@@ -257,8 +318,11 @@ def abort_now(str call, int status):
         load_library(sys.modules["mpi4py.MPI"])
     if not load_acquire(&is_aborting):
         own_status, time_limit = status, <int64_t>(TIME_LIMIT_SECONDS * 1e9)
+    cdef bint keeps_gil = not exchange(&is_gil_claimed, True)
     store_release(&program_has_stopped, True)
     start_thread(b"ompi-py-abort", end_job)
     flush_python()
-    with nogil:  # `wind_down` may be waiting for the GIL.
+    if keeps_gil:
+        end_job(NULL)
+    with nogil:
         end_job(NULL)

@@ -164,7 +164,7 @@ cdef void output_records(Caller* caller, bint has_drained) noexcept nogil:
 
 
 cdef int64_t time_to_output() noexcept nogil:
-    """For which an abort has to allow."""
+    """The most for which an abort has to allow."""
     return 0 if engine == NULL else <int64_t>engine.size * record.event_room * TIME_PER_EVENT
 
 
@@ -192,13 +192,13 @@ cdef char** lasting_copy(list words) except NULL:
 
 
 def open_spool(int descriptor, int trace, bytes job, list command, list environment) -> None:
-    """On rank 0. The command gets the spool as its input and `trace`, unless negative, as its output."""
+    """On rank 0. The command gets the spool as descriptor 0, and `trace`, unless negative, as 3."""
     global spool, writer_command, writer_environment
     writer_command, writer_environment = lasting_copy(command), lasting_copy(environment)
     if (
         posix_spawn_file_actions_init(&redirections)
         or posix_spawn_file_actions_adddup2(&redirections, descriptor, 0)
-        or (trace >= 0 and posix_spawn_file_actions_adddup2(&redirections, trace, 1))
+        or (trace >= 0 and posix_spawn_file_actions_adddup2(&redirections, trace, 3))
     ):
         raise MemoryError
     spool = descriptor

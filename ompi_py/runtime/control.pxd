@@ -19,6 +19,7 @@ cdef enum Verb:
     ABORT = -6
     READY_TO_ABORT = -7
     RECORD = -8  # To COORDINATOR. The data is the Part, named by `status`, of what a rank has measured.
+    STILL_WRITING = -9  # From COORDINATOR during an abort, which is to wait for the profile and the trace.
 
 
 cdef enum:

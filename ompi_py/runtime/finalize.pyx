@@ -26,7 +26,7 @@ from ompi_py.instrument.record cimport disown_record
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, Engine, fail as stop_engine, leave
 from ompi_py.pml.receiving cimport take_leave
-from ompi_py.runtime.abort cimport note_python_is_gone, open_abort
+from ompi_py.runtime.abort cimport note_python_is_gone, open_abort, yield_to_abort
 from ompi_py.runtime.collector cimport output_records, send_record
 from ompi_py.runtime.coordinator cimport print_first_cause
 from ompi_py.runtime.helper cimport ban_from_polling, is_helper_thread, start_helper, stop_helper
@@ -81,7 +81,7 @@ cdef enum:
     WARN_AFTER_TICKS = 5 * TICKS_PER_SECOND
 
 
-UNKNOWN_OPEN_MPI = (
+cdef str UNKNOWN_OPEN_MPI = (
     "ompi-py: the helper thread may not be safe in this version of Open MPI, so transfers between nodes "
     "advance only while their ranks are in calls of ours or of MPI's"
 )
@@ -171,6 +171,7 @@ cdef void shut_down() noexcept nogil:
     cdef bint has_dead_neighbour = has_lost_a_neighbour(&engine.node)
     has_drained = not has_dead_neighbour and drain(engine, &caller)
     output_records(&caller, has_drained)
+    yield_to_abort()
     if has_dead_neighbour and status and not Py_IsInitialized():  # MPI would wait for the dead rank.
         fflush(NULL)
         _exit(status)

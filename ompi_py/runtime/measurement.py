@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -11,10 +12,12 @@ import sys
 import tempfile
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..compat.mpi4py_abi import follow_abort_status
 from ..errors import ParameterError
 from ..instrument.record import open_record, stop_wall_clock
 from ..mca.settings import Settings
 from . import collector, finalize
+from .abort import abort_at_exit
 from .steps import together
 
 if TYPE_CHECKING:
@@ -23,9 +26,9 @@ if TYPE_CHECKING:
     from ..pml.create import Pml
 
 _TRACE_BEGINS = b'{"traceEvents":'
-# The working folder is left out of the path: a file of the program's could hide a module there.
+# Without the working folder and PYTHONPATH, where a file of the program's could hide a standard module.
 _WRITER = (
-    "import sys; sys.path[:] = *filter(None, sys.path), sys.argv[1]; "
+    "import sys; sys.path[:] = sys.argv[1], *filter(None, sys.path); import ompi_py; del sys.path[0]; "
     "from ompi_py.diagnose.profile.output import main; main()"
 )
 
@@ -39,8 +42,8 @@ class Files(NamedTuple):
 
 
 def _keep(descriptor: int) -> int:
-    """A copy that is none of the standard streams, even if those are closed."""
-    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+    """A copy that is none of the writer's descriptors, even if the standard streams are closed."""
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 4)
 
 
 def _open_spool(folder: str | None) -> int:
@@ -58,8 +61,14 @@ def _open_trace(path: str) -> Files:
         if not _TRACE_BEGINS.startswith(trace.read(len(_TRACE_BEGINS))):
             raise OSError("it exists and is not a trace, so it is left as it is")
         spool = _open_spool(os.path.dirname(os.path.realpath(path)))  # /tmp may be small, or memory.
-        trace.truncate(0)
-        return Files(spool, _keep(trace.fileno()), path)
+        descriptor = _keep(trace.fileno())
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # Some cluster file systems have no locks.
+        if error.errno in (errno.EACCES, errno.EAGAIN):
+            raise OSError("another job is going to write its trace there") from None
+    os.ftruncate(descriptor, 0)
+    return Files(spool, descriptor, path)
 
 
 def open_files(settings: Settings, world: Intracomm) -> Files | None:
@@ -93,18 +102,22 @@ def start(settings: Settings, world: Intracomm, pml: Pml, node_of: list[int], fi
         open_record(world.size, settings.number("trace_buffer") if is_traced else 0)
         collector.open_collector(pml, comm, sorted(set(node_of)) if is_traced else [])
         finalize.call_when_python_ends(stop_wall_clock)
+        follow_abort_status(sys.modules["mpi4py.MPI"], abort_at_exit)
         if files is None:
             return
+        folders = []
+        with contextlib.suppress(FileNotFoundError):  # The working one has been deleted.
+            folders = [os.path.abspath(folder) for folder in ("", *sys.path[:1])]
         job = {
             "hosts": hosts,
             "node_of": node_of,
             "profile": settings.is_on("profile"),
             "trace": files.trace_path,
-            "folders": [os.path.abspath(folder) for folder in ("", *sys.path[:1])],
+            "folders": folders,
         }
         installed_in = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
         command = [os.fsencode(word) for word in (sys.executable, "-c", _WRITER, installed_in)]
-        environment = [name + b"=" + value for name, value in os.environb.items()]
+        environment = [name + b"=" + value for name, value in os.environb.items() if name != b"PYTHONPATH"]
         collector.open_spool(files.spool, files.trace, json.dumps(job).encode(), command, environment)
 
     together(world, open_all)

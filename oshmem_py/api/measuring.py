@@ -22,7 +22,8 @@ from .teams import Ctx, Team
 
 _LOCAL = r"init.*|query_.*|info_.*|.*_accessible|my_pe|n_pes|pcontrol|ptr|remote|fromalloc|global_exit"
 _TRAITS = {
-    r"test.*": Trait.POLL,
+    r"test.*|Lock.acquire": Trait.POLL,
+    r"test_lock": Trait.TRUE_IF_IN_VAIN,
     r"(i|ib)?(put|get).*|p|g|atomic_.*|signal_(set|add|fetch)|.*(fence|quiet)|remote": Trait.ONE_SIDED,
     r"broadcast|f?collect|alltoalls?|.*reduce|.*scan": Trait.BUFFERS,
 }

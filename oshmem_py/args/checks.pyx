@@ -232,7 +232,7 @@ cdef const Reduction* reduction_for_others(World world, str call, Operator op, o
     return &reductions[<int>element][<int>op]
 
 
-def overflow(*_):
+def _overflow(*_):
     raise OverflowError("it is too large")
 
 
@@ -247,7 +247,7 @@ cdef object one_element(World world, object target, object value):
         given = numpy.asarray(value) if dtype.kind in SOURCE_KINDS else None
         if given is not None and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
             raise TypeError("it is another kind of thing")
-        with numpy.errstate(over="call", call=overflow):
+        with numpy.errstate(over="call", call=_overflow):
             staged[:] = value
         if dtype.kind in "bSU" and not (staged == given).all():
             raise ValueError("it would be changed")

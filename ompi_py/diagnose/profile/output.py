@@ -1,4 +1,4 @@
-"""What rank 0 runs when the job ends: the spool is its standard input, and the trace its standard output."""
+"""What rank 0 runs when the job ends: the spool is its standard input, and the trace its descriptor 3."""
 
 import contextlib
 import sys
@@ -18,7 +18,7 @@ def _say(text: str) -> None:
 
 def _write_trace(spool: Spool) -> str:
     try:
-        with open(sys.stdout.fileno(), "w", encoding="ascii") as file:
+        with open(3, "w", encoding="ascii") as file:
             written = write_trace(spool, file)
     except OSError as error:
         return f"the trace {spool.job['trace']} is incomplete: {error.strerror}"

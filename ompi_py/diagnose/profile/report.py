@@ -70,6 +70,13 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence
         yield f"  {'  '.join(cells)}".rstrip()
 
 
+def _uses_threads(profiles: dict[int, Profile]) -> bool:
+    return any(
+        each["communication_seconds"] - each["main_thread_seconds"] > each["wall_seconds"] / 20
+        for each in profiles.values()
+    )
+
+
 def _ranks(profiles: dict[int, Profile], size: int) -> Iterator[str]:
     def share(profile: Profile, name: str) -> str:
         return _share(profile[f"{name}_seconds"], profile["wall_seconds"])
@@ -82,12 +89,17 @@ def _ranks(profiles: dict[int, Profile], size: int) -> Iterator[str]:
         yield from _table(["communication of rank", *(f"+{column}" for column in range(10))], rows)
         return
     columns = {"communication": "communication", "late_peer": "for late peers"}
+    computing = {"computing s": computing_seconds}
+    if _uses_threads(profiles):  # One may compute while another waits.
+        columns = {"communication": "any thread in a call", "main_thread": "main thread in a call"}
+        computing = {}
     if any(each["between_polls_seconds"] > each["wall_seconds"] / 100 for each in profiles.values()):
         columns["between_polls"] = "between polls"
     yield from _table(
-        ["rank", "wall s", "computing s", *columns.values()],
+        ["rank", "wall s", *computing, *columns.values()],
         (
-            [str(rank), f"{each['wall_seconds']:.3f}", f"{computing_seconds(each):.3f}"]
+            [str(rank), f"{each['wall_seconds']:.3f}"]
+            + [f"{seconds(each):.3f}" for seconds in computing.values()]
             + [share(each, name) for name in columns]
             for rank, each in profiles.items()
         ),
@@ -110,7 +122,10 @@ def _imbalance(profiles: dict[int, Profile], folders: Sequence[str]) -> Iterator
     computing = {rank: computing_seconds(profile) for rank, profile in profiles.items()}
     busiest, mean = max(computing, key=computing.__getitem__), statistics.fmean(computing.values())
     ratio = computing[busiest] / mean if mean else 1
-    yield f"Imbalance: the busiest, rank {busiest}, computes {ratio:.2f} times as long as the mean"
+    if _uses_threads(profiles):
+        yield "Imbalance: several threads make calls, so only the stretches between calls are compared"
+    else:
+        yield f"Imbalance: the busiest, rank {busiest}, computes {ratio:.2f} times as long as the mean"
     for stretch in uneven_stretches(profiles)[:MOST_STRETCHES]:
         yield from _describe_stretch(stretch, folders)
 
@@ -152,8 +167,10 @@ def _servers(profiles: dict[int, Profile]) -> Iterator[str]:
             by_reason[entry["reason"]].update({name: entry[name] for name in ("calls", "seconds")})
             methods[entry["reason"]][entry["call"]] += entry["seconds"]
     native = sum(by_reason.values(), Counter[str]())
-    calls = sum(profile["calls"] for profile in profiles.values())
-    seconds = sum(profile[name] for profile in profiles.values() for name in PARTS_OF_TIME)
+    sites = [site for profile in profiles.values() for site in profile["sites"]]
+    # Who has served a call is noted when it returns.
+    calls = sum(site["calls"] - site["unfinished_calls"] for site in sites)
+    seconds = sum(site["seconds"] - site["unfinished_seconds"] for site in sites)
     yield (
         f"Ours: {_count(calls - native['calls'], 'call')}, {max(0, seconds - native['seconds']):.3f} s. "
         f"Native: {_count(native['calls'], 'call')}, {native['seconds']:.3f} s"

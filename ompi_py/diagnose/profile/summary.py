@@ -53,6 +53,7 @@ def _figures(site: dict[str, Any], now: int) -> dict[str, float]:
         "native_calls": sum(tally["calls"] for tally in native),
         "unfinished_calls": site["open_calls"],
         "bytes": site["bytes"],
+        "unfinished_seconds": unfinished_ns / 1e9,
         "seconds": sum(times.values()) / 1e9,
         **{name: ns / 1e9 for name, ns in times.items()},
         "computing_before_seconds": site["computing_ns"] / 1e9,
@@ -81,9 +82,11 @@ def summarize(record: Mapping[Part, bytes]) -> Profile:
 
     is_in_call = totals["threads_in_calls"] > 0
     communication_ns = totals["communication_ns"] + is_in_call * (now - totals["communicating_since"])
+    main_thread_ns = totals["main_thread_ns"] + now - (totals["main_thread_since"] or now)
     return {
         "wall_seconds": (now - totals["began"]) / 1e9,
         "communication_seconds": communication_ns / 1e9,
+        "main_thread_seconds": main_thread_ns / 1e9,
         "between_polls_seconds": totals["between_polls_ns"] / 1e9,
         **{name: sum(each[name] for each in figures.values()) for name in ("calls", *PARTS_OF_TIME)},
         "sites": [

@@ -254,6 +254,36 @@ def test_sleeping_between_polls_is_not_computing(world):
     assert measured.after["between_polls_seconds"] - measured.before["between_polls_seconds"] >= 0.04
 
 
+def test_working_between_polls_is_computing(world):
+    with Measured() as measured:
+        for _ in range(3):
+            world.iprobe(world.rank)
+            until = time.thread_time() + 0.02
+            while time.thread_time() < until:
+                pass
+        world.iprobe(world.rank)
+    computing = [
+        sum(site["computing_before_seconds"] for site in profile["sites"] if site["call"] == "iprobe")
+        for profile in (measured.before, measured.after)
+    ]
+    assert computing[1] - computing[0] >= 0.055
+
+
+@pytest.mark.parametrize("is_native", [False, True])
+def test_a_collectives_bytes_are_this_ranks_part_however_it_is_spelled(world, native, is_native):
+    comm, room = native if is_native else world, np.zeros(1000)
+    ones, places = [1] * world.size, list(range(world.size))
+    with Measured() as measured:
+        for spec in room[:1], [room, 1], [room, 1, "d"], [room, (1, 5), MPI.DOUBLE], [room[:1], MPI.DOUBLE]:
+            comm.Bcast(spec)
+        comm.Allgather(np.zeros(1), room[: world.size])
+        comm.Gatherv(np.zeros(1), [room, ones, places, MPI.DOUBLE])
+        comm.Alltoall(np.zeros(world.size), room[: world.size])
+        comm.Alltoallv([np.zeros(9), (ones, places)], [room, ones, places, MPI.DOUBLE])
+    sizes = [measured[call]["bytes"] for call in ("Bcast", "Allgather", "Gatherv", "Alltoall", "Alltoallv")]
+    assert sizes == [5 * 8, 8, 8, 8 * world.size, 8 * world.size]
+
+
 def test_measured_methods_still_look_like_mpi4pys(world):
     assert MPI.Comm.Send.__name__ == "Send"
     assert "Blocking send" in MPI.Comm.Send.__doc__

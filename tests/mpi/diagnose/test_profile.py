@@ -41,15 +41,38 @@ def test_the_report_brackets_the_guilty_line_of_the_example():
         *((layout, "raise", 1) for layout in (ONE_NODE, NODES)),
         *((layout, "abort", 3) for layout in (ONE_NODE, NODES, CHECKED)),
         (CHECKED, "exit", 3),
+        (ONE_NODE, "fatal_error", None),
     ],
     ids=str,
 )
 def test_a_job_that_fails_reports_too(layout, way, status):
     result, report = profile(layout, "ends", way)
-    assert result.status == status or (way == "abort" and result.status), result
+    assert result.status == status or (way in ("abort", "fatal_error") and result.status), result
     assert (count_of("Barrier", report), count_of("recv", report)) == (3, 2), result
     if way == "abort":
         assert re.search(r"At the end, ranks 0, 2 had not left measured.py:\d+ \(recv\)", report), result
+        assert "Ours: 3 calls" in report, result
+
+
+@pytest.mark.parametrize("layout", [ONE_NODE, NODES], ids=str)
+def test_a_job_that_mpi4pys_runner_aborts_reports_too(layout):
+    mca = {"profile": "on", **layout.mca}
+    result = run_python(["-m", "mpi4py", PROGRAM, "ends", "raise"], layout.ranks, mca=mca)
+    assert result.status != 0
+    assert count_of("Barrier", result.stderr[0]) == 3, result
+
+
+def test_a_thread_that_listens_does_not_hide_the_main_threads_work():
+    _, report = profile(Layout(2), "listens")
+    assert "main thread in a call" in report and "busiest" not in report, report
+    assert "(Barrier):\n    rank 1 takes " in report
+
+
+def test_the_programs_modules_cannot_hide_those_of_the_report(tmp_path):
+    (tmp_path / "statistics.py").write_text("raise SystemExit")
+    start = f"import os, runpy; os.environ['PYTHONPATH'] = {str(tmp_path)!r}; os.chdir({str(tmp_path)!r})"
+    result = run_python(["-c", f"{start}; runpy.run_path({str(PROGRAM)!r})", "forks"], mca={"profile": "on"})
+    assert count_of("Barrier", result.check().stderr[0]) == 2
 
 
 def test_it_needs_no_gil_on_rank_0():
@@ -87,11 +110,12 @@ def made_up(*computing, lines=(1, 2)):
     times = {"late_peer_seconds": waiting, "pickling_seconds": 0, "moving_seconds": 0, "native_seconds": 0}
     sites = [
         {**place, **times, "follows": places[index - 1], "computing_before_seconds": seconds}
-        | {"calls": 1, "unfinished_calls": 0, "bytes": 0, "seconds": waiting}
+        | {"calls": 1, "unfinished_calls": 0, "unfinished_seconds": 0, "bytes": 0, "seconds": waiting}
         for index, (place, seconds) in enumerate(zip(places, computing, strict=True))
     ]
     return {
         **{"wall_seconds": 10, "communication_seconds": waiting, "between_polls_seconds": 0, **times},
+        "main_thread_seconds": waiting,
         **{"calls": 2, "sites": sites, "native": [], "last_call": places[-1], "since_last_call_seconds": 0},
     }
 

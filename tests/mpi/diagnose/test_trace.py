@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import Layout, launchers, run_python
+from harness import Job, Layout, launchers, run_python
+from harness.jobs import TIME_LIMIT
 
 from ompi_py.diagnose.profile.trace import clock_of
 
@@ -112,6 +114,27 @@ def test_an_abort_leaves_a_whole_trace_with_the_calls_that_were_waiting(trace):
     found = trace(Layout(3, ranks_per_node=2), "ends", "abort", fails=True)
     waiting = [(each["pid"], each["name"]) for each in found.of_phase("X") if "unfinished" in each["args"]]
     assert waiting == [(0, "recv"), (2, "recv")]
+
+
+def test_the_program_stands_still_while_an_abort_writes_the_trace(tmp_path):
+    result = run_python(
+        [PROGRAM, "aborts_in_a_thread", tmp_path / "t.json"], 1, mca={"trace": tmp_path / "t.json"}
+    )
+    assert (result.status, result.stdout) == (3, [""]), result
+    assert Trace(tmp_path / "t.json").of_phase("X")
+
+
+def test_a_second_job_is_refused_the_path_of_a_running_one(tmp_path):
+    mca = {"trace": tmp_path / "t.json"}
+    with Job([PROGRAM, "holds_on", tmp_path / "flag"], 1, mca=mca) as first:
+        deadline = time.monotonic() + TIME_LIMIT
+        while not first.size_of("0.out") and time.monotonic() < deadline:
+            time.sleep(0.01)
+        second = run_python([PROGRAM, "forks"], 1, mca=mca)
+        (tmp_path / "flag").touch()
+        first.wait().check()
+    assert "another job is going to write its trace there" in second.stderr[0], second
+    assert Trace(tmp_path / "t.json").about["ranks"] == 1
 
 
 def test_another_nodes_clock_is_aligned(trace):

@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import time
+import weakref
 from collections import Counter
 
 import numba
@@ -74,6 +75,20 @@ def test_waiting_for_a_late_pe_is_told_apart(symmetric, call):
         assert (totals("late_peer_seconds") - late)[call] > (totals("moving_seconds") - moving)[call]
 
 
+def test_polling_a_lock_that_is_held_is_waiting():
+    lock = shmem.new_lock()
+    if shmem.my_pe() == 0:
+        shmem.set_lock(lock)
+    shmem.barrier_all()
+    if shmem.my_pe() == 1:
+        assert shmem.test_lock(lock)
+        assert totals("late_peer_seconds")["test_lock"] > 0 == round(totals("moving_seconds")["test_lock"], 9)
+    shmem.barrier_all()
+    if shmem.my_pe() == 0:
+        shmem.clear_lock(lock)
+    shmem.del_lock(lock)
+
+
 def test_a_get_waits_for_no_late_peer(symmetric):
     shmem.get(np.empty(1000), symmetric(np.zeros(1000)), OTHER)
     shmem.barrier_all()
@@ -102,3 +117,5 @@ def test_measured_functions_still_look_like_functions():
     assert (shmem.put.__name__, shmem.put.__doc__[:4]) == ("put", "Copy")
     assert pickle.loads(pickle.dumps(shmem.n_pes))() == 2
     pickle.loads(pickle.dumps(shmem.quiet))()
+    assert pickle.loads(pickle.dumps(shmem.zeros)).__name__ == "zeros"
+    assert weakref.ref(shmem.put)() is shmem.put

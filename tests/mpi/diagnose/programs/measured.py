@@ -38,6 +38,9 @@ def ends(way):
         time.sleep(0.3)
         if way == "raise":
             raise OSError("the cause")
+        if way == "fatal_error":
+            world.Set_errhandler(MPI.ERRORS_ARE_FATAL)
+            world.Send(b"", world.size)
         sys.exit(3) if way == "exit" else world.Abort(3)
 
 
@@ -46,6 +49,14 @@ def stuck_with_the_gil():
     if world.rank == 1:
         raise OSError("the cause")
     ctypes.PyDLL(None).sleep(600)
+
+
+def aborts_in_a_thread(trace):
+    world.Barrier()
+    threading.Thread(target=world.Abort, args=[3], daemon=True).start()
+    while not os.path.getsize(trace):
+        time.sleep(0.001)
+    print("still running", flush=True)
 
 
 def forks():
@@ -83,6 +94,23 @@ def many_messages(count):
     for _ in range(int(count)):
         world.Sendrecv(np.zeros(1), right, recvbuf=np.empty(1), source=left)
     world.Barrier()
+
+
+def holds_on(flag):
+    print("started", flush=True)
+    while not os.path.exists(flag):
+        time.sleep(0.01)
+
+
+def listens():
+    """A thread waits all along, while the main one works."""
+    listener = threading.Thread(target=lambda: world.recv(source=world.rank))
+    listener.start()
+    world.Barrier()
+    time.sleep(0.1 + world.rank)
+    world.Barrier()
+    world.send(None, world.rank)
+    listener.join()
 
 
 def changes_folder():
