@@ -24,7 +24,10 @@ cython_options = [
   '-Xauto_pickle=False',
   # Annotations describe the API; they must not turn into exact-type checks.
   '-Xannotation_typing=False',
-  # Built-in functions, which the interpreter calls fastest, with their signatures in their docstrings.
+  # Built-in functions, which are called fastest. Those that programs see have signatures in their docstrings.
+  'ompi_py.binding.collectives:-Xbinding=False',
+  'ompi_py.binding.object_collectives:-Xbinding=False',
+  'ompi_py.binding.pt2pt:-Xbinding=False',
   'oshmem_py.api:-Xbinding=False',
   'oshmem_py.api:-Xembedsignature=True',
   'oshmem_py.api:-Xembedsignature.format=clinic',

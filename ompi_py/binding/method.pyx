@@ -18,7 +18,7 @@ from ompi_py.binding.communicator cimport Communicator, ours
 from ompi_py.instrument.meter cimport note_server, this_meter
 from ompi_py.instrument.record cimport NATIVE_BY_SELECTION, NATIVE_COMMUNICATOR, NATIVE_INTERCOMMUNICATOR
 from ompi_py.instrument.record cimport NATIVE_METHOD, NATIVE_REQUEST, OURS, Server, is_recording
-from ompi_py.instrument.wrapper cimport MethodWrapper, PyVectorcall_NARGS, Vectorcall
+from ompi_py.instrument.wrapper cimport MethodWrapper, PyObject_Vectorcall, PyVectorcall_NARGS, Vectorcall
 from ompi_py.instrument.wrapper cimport make_callable
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
@@ -34,27 +34,32 @@ from ompi_py.runtime.fork import FORKED_CHILD
 
 cdef extern from "Python.h":
     """
-    /* Whoever has called us checks the result, so we need not. */
-    static inline PyObject *
-    ompi_py_pass_on(PyObject *function, PyObject **args, size_t count, PyObject *names)
+    enum { MOST_ARGUMENTS = 15 };  /* More than any method takes. */
+
+    /* A built-in function is entered directly: Python's way there adds 6% to a window of short messages. */
+    static inline __attribute__((always_inline)) PyObject *
+    ompi_py_call_with(PyObject *function, PyObject *first, PyObject **rest, Py_ssize_t count, PyObject *names)
     {
-        PyTypeObject *type = Py_TYPE(function);
-        vectorcallfunc call = NULL;
-        if (type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL)
-            call = *(vectorcallfunc *)((char *)function + type->tp_vectorcall_offset);
-        return (call ? call : PyObject_Vectorcall)(function, args, count, names);
+        PyObject *arguments[MOST_ARGUMENTS + 1];
+        Py_ssize_t total = count + (names ? Py_SIZE(names) : 0);
+        if (total > MOST_ARGUMENTS)
+            return PyErr_Format(PyExc_TypeError, "%R got too many arguments", function);
+        arguments[0] = first;
+        _Pragma("GCC unroll 15")
+        for (int index = 0; index < MOST_ARGUMENTS; index++) {
+            if (index == total)
+                break;
+            arguments[index + 1] = rest[index];
+        }
+        int flags = PyCFunction_CheckExact(function) ? PyCFunction_GET_FLAGS(function) : 0;
+        if (flags != (METH_FASTCALL | METH_KEYWORDS))
+            return PyObject_Vectorcall(function, arguments, count + 1, names);
+        PyObject *(*enter)(PyObject *, PyObject **, Py_ssize_t, PyObject *);
+        enter = (void *)PyCFunction_GET_FUNCTION(function);
+        return enter(PyCFunction_GET_SELF(function), arguments, count + 1, names);
     }
     """
-    object pass_on "ompi_py_pass_on"(object function, PyObject** args, size_t count_and_flag, PyObject* names)
-
-
-cdef extern from *:
-    "typedef PyObject *volatile ompi_py_slot;"  # Or the compiler would call memcpy for two words.
-    ctypedef PyObject* Slot "ompi_py_slot"
-
-
-cdef enum:
-    MOST_ARGUMENTS = 15  # More than any method takes.
+    object call_with "ompi_py_call_with"(function, first, PyObject** rest, Py_ssize_t count, PyObject* names)
 
 
 cdef dict wrappers = {}
@@ -87,21 +92,6 @@ cdef class Method(MethodWrapper):
         self.counts = <uint64_t*><uintptr_t>call_counts[self.name].buffer_info()[0]
 
 
-cdef refuse_arguments(function):
-    raise TypeError(f"{function.__name__}() got too many arguments")
-
-
-cdef inline object call_with(function, first, PyObject** rest, Py_ssize_t count, PyObject* names):
-    cdef PyObject* arguments[MOST_ARGUMENTS + 1]
-    cdef Py_ssize_t index, total = count + (len(<tuple>names) if names != NULL else 0)
-    if total > MOST_ARGUMENTS:
-        return refuse_arguments(function)
-    arguments[0] = <PyObject*>first
-    for index in range(total):
-        (<Slot*>arguments)[index + 1] = rest[index]
-    return pass_on(function, arguments, count + 1, names)
-
-
 cdef Server why_native(Method method, receiver, bint is_accelerated) noexcept:
     if this_meter().usage.server != OURS:  # The implementation has said why.
         return this_meter().usage.server
@@ -115,7 +105,7 @@ cdef Server why_native(Method method, receiver, bint is_accelerated) noexcept:
 cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject* names):
     cdef Py_ssize_t count = PyVectorcall_NARGS(count_and_flag)
     if count == 0:
-        return pass_on(method.wrapped, args, count_and_flag, names)
+        return PyObject_Vectorcall(method.wrapped, args, count_and_flag, names)
     cdef Communicator comm = ours(<object>args[0]) if method.takes_communicator else None
     if comm is not None:
         if load_relaxed(&comm.engine.failure) == FORKED:  # It shares the MPI library's state with its parent.
@@ -129,7 +119,7 @@ cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject
         if method.counts != NULL:
             method.counts[1] += 1
     elif <PyObject*>args[0].ob_type == <PyObject*>method.stand_in:
-        return pass_on(method.on_stand_in, args, count_and_flag, names)
+        return PyObject_Vectorcall(method.on_stand_in, args, count_and_flag, names)
 
     if is_recording:
         note_server(why_native(method, <object>args[0], comm is not None))
@@ -137,7 +127,7 @@ cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject
         method.before_native(<object>args[0])
     store_relaxed(&mpi4py_calls, mpi4py_calls + 1)
     if method.around is None:
-        result = pass_on(method.wrapped, args, count_and_flag, names)
+        result = PyObject_Vectorcall(method.wrapped, args, count_and_flag, names)
     else:
         result = call_with(method.around, method.wrapped, args, count, names)
     settle_orphans()
