@@ -111,12 +111,14 @@ cdef void stop_coordinator() noexcept nogil:
 
 
 cdef void print_first_cause() noexcept nogil:
-    """Below the tracebacks of the PeerErrors."""
+    """Below the tracebacks of the PeerErrors, and once."""
+    global consequences
     if consequences and not first.header.flags & IS_CONSEQUENCE:
         fprintf(
             stderr, b"ompi-py: the first cause was that rank %d failed with %.*s\n", first.header.rank,
             <int>first.length, first.text
         )
+    consequences = 0
 
 
 cdef bint pause(Caller* caller, int64_t ns) noexcept nogil:

@@ -172,6 +172,8 @@ cdef void shut_down() noexcept nogil:
     has_drained = not has_dead_neighbour and drain(engine, &caller)
     output_records(&caller, has_drained)
     yield_to_abort()
+    if not Py_IsInitialized():  # Once MPI_Finalize returns, another node's exit may have the launcher end us.
+        print_first_cause()
     if has_dead_neighbour and status and not Py_IsInitialized():  # MPI would wait for the dead rank.
         fflush(NULL)
         _exit(status)
