@@ -14,14 +14,14 @@ import os
 
 from ..runtime.abort import abort_now
 from .introspect import EngineView, LongWait
+from .text import align
 from .wait_reasons import describe_reasons, describe_unreceived, place_in_program, read_reasons
 
 _LOOKS_TO_CONFIRM = 10  # Two are proof. The rest give a PeerError the time to come first.
 
 
 def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+    return "".join(f"  {line}\n" for line in align(rows, "<" * len(rows[0])))
 
 
 class Detector:

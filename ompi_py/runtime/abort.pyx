@@ -19,7 +19,7 @@ from ompi_py.runtime.collector cimport output_records, send_record, time_to_outp
 from ompi_py.runtime.control cimport ABORT, COORDINATOR, READY_TO_ABORT, STILL_WRITING, control, tell
 from ompi_py.system.atomics cimport exchange, fetch_add, load_acquire, load_relaxed, store_release
 from ompi_py.system.caller cimport FORKED, Caller, lock, native_caller
-from ompi_py.system.interpreter cimport enter_python
+from ompi_py.system.interpreter cimport Py_AtExit, enter_python
 from ompi_py.system.libmpi cimport mpi_abort_if_running
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 from ompi_py.system.threads cimport start_thread
@@ -36,10 +36,6 @@ from ompi_py.compat.mpi4py_abi import load_library
 from ompi_py.runtime.fork import FORKED_CHILD
 
 TIME_LIMIT_SECONDS = 5  # For a stuck flush, or a rank that holds the GIL or cannot be reached.
-
-
-cdef extern from "Python.h":
-    int Py_AtExit(void (*function)() noexcept nogil)
 
 
 cdef extern from "<sys/ioctl.h>":

@@ -36,7 +36,7 @@ from ompi_py.runtime.reports cimport first_status, has_reported_failure, open_re
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport CHECKSUM_FAILED, FORKED, STOPPED, Caller, drop_gil, lock, native_caller
 from ompi_py.system.caller cimport python_caller, retake_gil
-from ompi_py.system.interpreter cimport close_python
+from ompi_py.system.interpreter cimport Py_AtExit, close_python
 from ompi_py.system.libmpi cimport Handle, call_when_freed, handle_of, mpi_close_session
 from ompi_py.system.libmpi cimport mpi_finalize_if_running, mpi_is_finalized, mpi_is_running, reserve_mpi
 from ompi_py.system.threads cimport start_thread
@@ -49,10 +49,6 @@ import warnings
 from ompi_py.compat.mpi4py_abi import load_library, private_duplicate
 from ompi_py.compat.mpich import session_defers_teardown
 from ompi_py.runtime.uncaught import counts_failures, failure_under_way
-
-
-cdef extern from "Python.h" nogil:
-    int Py_AtExit(void (*function)() noexcept nogil)
 
 
 cdef extern from "<stdlib.h>" nogil:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from ...diagnose.text import align, counted
 from .findings import FAULTY, Link, by_transport, has_passed, medians, suspect
 
 MOST_ROWS = 28
@@ -19,10 +20,6 @@ _SIDES = "<<<>>>>><"
 def as_json(links: Sequence[Link], hosts: Sequence[str], pml: str) -> str:
     summary = {"passed": has_passed(links), "pml": pml, "hosts": hosts, "suspect": suspect(links)}
     return json.dumps({**summary, "links": [asdict(link) for link in links]}, indent=2)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _name(link: Link) -> str:
@@ -41,17 +38,6 @@ def _row(link: Link) -> tuple[str, ...]:
     )
 
 
-def _table(links: Sequence[Link]) -> list[str]:
-    rows = [_HEADINGS, *map(_row, links)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, _SIDES, widths, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
-
-
 def _badness(link: Link) -> tuple[int, int, float]:
     errors = link.damaged_frames + link.wrong_messages
     return _WORST_FIRST.index(link.verdict), -errors, link.bandwidth_mb_per_s or 0
@@ -60,7 +46,7 @@ def _badness(link: Link) -> tuple[int, int, float]:
 def _conclusion(links: Sequence[Link]) -> list[str]:
     counts = Counter(link.verdict for link in links)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _WORST_FIRST if counts[verdict])
-    lines = [f"{'Passed' if has_passed(links) else 'FAILED'}: of {_counted(len(links), 'link')}, {tally}."]
+    lines = [f"{'Passed' if has_passed(links) else 'FAILED'}: of {counted(len(links), 'link')}, {tally}."]
     if common := suspect(links):
         kind = "faulty" if counts.keys() & FAULTY else "slow"
         lines.append(f"Every {kind} link involves {common}.")
@@ -74,10 +60,10 @@ def _conclusion(links: Sequence[Link]) -> list[str]:
 def as_text(links: Sequence[Link], hosts: Sequence[str], pml: str) -> str:
     shown = sorted(links, key=_badness)[:MOST_ROWS] if len(links) > MOST_ROWS else links
     lines = [
-        f"{_counted(len(hosts), 'rank')} on {_counted(len(set(hosts)), 'host')}, pml={pml}, "
+        f"{counted(len(hosts), 'rank')} on {counted(len(set(hosts)), 'host')}, pml={pml}, "
         f"{sum(link.bytes for link in links) / 1e6:.0f} MB compared",
         "",
-        *_table(shown),
+        *align([_HEADINGS, *map(_row, shown)], _SIDES),
     ]
     if len(shown) < len(links):
         lines.append(f"These are the worst {len(shown)}; --json has all {len(links)}.")
@@ -85,7 +71,7 @@ def as_text(links: Sequence[Link], hosts: Sequence[str], pml: str) -> str:
     for transport, timed in by_transport(links).items():
         latency, bandwidth = medians(timed)
         lines.append(
-            f"Median of {_counted(len(timed), transport + ' link')}: {latency:.2f} us, {bandwidth:.0f} MB/s"
+            f"Median of {counted(len(timed), transport + ' link')}: {latency:.2f} us, {bandwidth:.0f} MB/s"
         )
     lines += [f"Link {_name(link)}: {link.failure}" for link in shown if link.failure]
     return "\n".join([*lines, *_conclusion(links)])

@@ -8,6 +8,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..text import align, counted
 from .imbalance import Stretch, computing_seconds, uneven_stretches
 from .summary import PARTS_OF_TIME, Place, Profile
 
@@ -55,19 +56,10 @@ def _share(part: float, whole: float) -> str:
     return f"{part / whole:.0%}" if part and whole else "-"
 
 
-def _count(number: float, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = ()) -> Iterator[str]:
     lines = [[_printable(cell) for cell in row] for row in (heading, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = (
-            cell.ljust(width) if column in left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
-        )
-        yield f"  {'  '.join(cells)}".rstrip()
+    sides = "".join("<" if column in left else ">" for column in range(len(heading)))
+    return (f"  {line}" for line in align(lines, sides))
 
 
 def _uses_threads(profiles: dict[int, Profile]) -> bool:
@@ -172,8 +164,9 @@ def _servers(profiles: dict[int, Profile]) -> Iterator[str]:
     calls = sum(site["calls"] - site["unfinished_calls"] for site in sites)
     seconds = sum(site["seconds"] - site["unfinished_seconds"] for site in sites)
     yield (
-        f"Ours: {_count(calls - native['calls'], 'call')}, {max(0, seconds - native['seconds']):.3f} s. "
-        f"Native: {_count(native['calls'], 'call')}, {native['seconds']:.3f} s"
+        f"Ours: {counted(calls - native['calls'], 'call', ',')}, "
+        f"{max(0, seconds - native['seconds']):.3f} s. "
+        f"Native: {counted(native['calls'], 'call', ',')}, {native['seconds']:.3f} s"
     )
     rows = []
     for reason, each in sorted(by_reason.items(), key=lambda item: -item[1]["seconds"]):
@@ -187,7 +180,7 @@ def _servers(profiles: dict[int, Profile]) -> Iterator[str]:
 def format_report(profiles: dict[int, Profile], size: int, folders: Sequence[str]) -> str:
     """`profiles` are in order of rank, and lack those that did not arrive."""
     wall = max(profile["wall_seconds"] for profile in profiles.values())
-    title = [f"ompi-py profile: {_count(size, 'rank')}, {wall:.3f} s"]
+    title = [f"ompi-py profile: {counted(size, 'rank', ',')}, {wall:.3f} s"]
     if missing := [rank for rank in range(size) if rank not in profiles]:
         title.append(f"  Nothing came from {name_ranks(missing)}.")
     sections = [
