@@ -26,7 +26,7 @@ cython_options = [
   '-Xannotation_typing=False',
   # Built-in functions, which are called fastest. Those that programs see have signatures in their docstrings.
   'ompi_py.binding.collectives:-Xbinding=False',
-  'ompi_py.binding.object_collectives:-Xbinding=False',
+  'ompi_py.binding.object_:-Xbinding=False',
   'ompi_py.binding.pt2pt:-Xbinding=False',
   'oshmem_py.api:-Xbinding=False',
   'oshmem_py.api:-Xembedsignature=True',
@@ -65,17 +65,21 @@ compiled = {'dependencies': engine_dep, 'install': true}
 # The modules of a layer go into one library, where `ompi_py.libraries` finds them.
 layers = {
   'ompi_py/binding': [
-    'checked/call', 'collectives', 'communicator', 'constructors', 'method', 'object_collectives',
-    'persistent', 'probe', 'pt2pt', 'pt2pt_args', 'pt2pt_objects', 'python_callbacks', 'request', 'status',
-    'wait_test', 'windows',
+    'collective_args', 'collective_calls', 'collective_request', 'collectives', 'collectives_nonblocking',
+    'collectives_persistent', 'communicator', 'constructors', 'method', 'object_collectives',
+    'object_reductions', 'operators', 'persistent', 'probe', 'pt2pt', 'pt2pt_args', 'pt2pt_objects',
+    'python_callbacks', 'request', 'status', 'wait_test', 'windows',
   ],
   'ompi_py/btl': ['fault', 'mpi', 'self', 'shm'],
   'ompi_py/channel': ['cells', 'segment'],
-  'ompi_py/coll': ['coll', 'hierarchy', 'mismatch', 'p2p', 'shm'],
+  'ompi_py/coll': [
+    'call', 'coll', 'exchanges', 'executor', 'group', 'inquiry', 'listing', 'mismatch', 'pickles',
+    'reductions', 'schedule', 'shm', 'shm_exchange', 'trees',
+  ],
   'ompi_py/compat': [
     'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi',
   ],
-  'ompi_py/datatype': ['pickling', 'plain_pickles', 'reporter', 'spec', 'staging'],
+  'ompi_py/datatype': ['pickling', 'plain_pickles', 'reporter', 'spec', 'staging', 'vector'],
   'ompi_py/diagnose': ['introspect'],
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],
   'ompi_py/kernels': ['elements'],
@@ -85,7 +89,7 @@ layers = {
   ],
   'ompi_py/runtime': [
     'abort', 'clocks', 'collector', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce',
-    'reports',
+    'reports', 'suspicion',
   ],
   'ompi_py/system': ['headroom', 'interpreter', 'libmpi', 'memory'],
   'oshmem_py/api': [

@@ -9,7 +9,7 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .errors import ParameterError, PeerError, StartupError, UnknownMpi4pyError, WaitTimeout
+from .errors import DeadlockError, ParameterError, PeerError, StartupError, UnknownMpi4pyError, WaitTimeout
 from .libraries import Finder as _Finder
 from .mca.settings import configure
 
@@ -27,6 +27,7 @@ _Intracomm = TypeVar("_Intracomm", bound="_MPI.Intracomm")
 __version__ = "0.1.0"
 __all__ = [
     "ChecksumError",
+    "DeadlockError",
     "ParameterError",
     "PeerError",
     "StartupError",

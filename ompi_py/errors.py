@@ -1,6 +1,6 @@
 """The exception classes that `ompi_py` offers."""
 
-__all__ = ["ParameterError", "PeerError", "StartupError", "WaitTimeout"]
+__all__ = ["DeadlockError", "ParameterError", "PeerError", "StartupError", "WaitTimeout"]
 
 
 class ParameterError(ValueError):
@@ -13,6 +13,10 @@ class StartupError(RuntimeError):
 
 class PeerError(RuntimeError):
     """A call needs a rank that has exited, has failed or was killed. The text names that rank."""
+
+
+class DeadlockError(RuntimeError):
+    """Every rank waits for another, and nothing is in flight. Standard error has the table of their calls."""
 
 
 class WaitTimeout(TimeoutError):

@@ -1,7 +1,7 @@
 from cpython.array cimport array
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 
-from ompi_py.coll.coll cimport OPERATIONS, Collectives
+from ompi_py.coll.coll cimport Collectives
 from ompi_py.datatype.reporter cimport Reporter
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport Engine
@@ -12,15 +12,9 @@ cimport cython
 
 
 cdef enum:
-    # Added to a communicator's context, which is its messages'. `coll.select` adds 1.
-    OBJECT_CONTEXT = 2
-    CHECKED_CONTEXT = 3  # Of the collectives that are ours only under pml csum.
-
-
-cdef enum Selection:
-    UNSELECTED
-    AWAITING_SEGMENT  # Its collectives use messages, until they have done enough to pay for a segment.
-    SETTLED
+    # Added to a communicator's context, which is its messages'.
+    COLLECTIVE_CONTEXT = 1
+    SUBGROUP_CONTEXT = 2
 
 
 @cython.final
@@ -38,16 +32,17 @@ cdef class Communicator(Reporter):
     cdef bint is_watched  # It has the attribute by which we hear that it is freed.
 
     cdef object selector
-    cdef Selection selection
-    cdef uint64_t work
+    cdef bint has_selected
     cdef Collectives collectives  # None: they are native.
-    cdef int64_t most_bytes[<int>OPERATIONS]
-    cdef uint32_t object_calls[<int>OPERATIONS]
-    cdef uint32_t checked_calls[32]  # By kind.
-    cdef object turn  # A lock. As in mpi4py, threads take turns at a collective of two rounds.
+    cdef size_t shortest_native
+    cdef bint wants_segment  # Its collectives use messages, until they have done enough to pay for one.
+    cdef object turn  # A lock. As in mpi4py, threads take turns at collectives on objects.
+    cdef tuple neighbors  # From the first call that needs them.
+    cdef object met_for  # A constructor for which the ranks have met, and whose arguments were then refused.
 
     cdef object native(self)
-    cdef int adopt(self, object choice) except -1
+    cdef int select(self) except -1
+    cdef int refuse_collective(self) except -1
     cdef uint64_t next_context(self) noexcept
     cdef int register_duplicate(self, child) except -1
     cdef int raise_outcome(self, str call, Outcome outcome, object buffers) except -1

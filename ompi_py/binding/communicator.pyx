@@ -4,9 +4,9 @@ Routing by handle, rather than by object or class, makes every way to reach a co
 """
 
 from cpython.array cimport clone
-from libc.stdint cimport INT64_MAX
 cimport cython
 
+from ompi_py.coll.coll cimport refuse
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.runtime.error_text cimport describe, end_failed_call
 from ompi_py.system cimport caller
@@ -18,6 +18,7 @@ import threading
 from mpi4py import MPI
 
 from ompi_py.binding.errors import CallError, ChecksumError, call_error_handler
+from ompi_py.binding.table import COLLECTIVES
 from ompi_py.diagnose import wait_reasons
 from ompi_py.runtime.abort import abort_now
 
@@ -60,16 +61,24 @@ cdef class Communicator(Reporter):
         enroll(child, self.pml, self.selector, self.rank, self.members, self.next_context())
         return 0
 
-    cdef int adopt(self, object choice) except -1:
-        cdef int operation
-        for operation in range(<int>OPERATIONS):
-            self.most_bytes[operation] = choice.limits.get(operation, INT64_MAX)
-        self.turn = self.turn or threading.Lock()
-        self.collectives = choice.collectives
-        self.selection = AWAITING_SEGMENT if choice.could_use_segment else SETTLED
+    cdef int select(self) except -1:
+        choice = self.selector.select(self.rank, self.members, self.context + COLLECTIVE_CONTEXT)
+        turn = threading.RLock()
+        if not self.has_selected:  # Or another thread has, meanwhile.
+            self.collectives, self.shortest_native, self.wants_segment = choice
+            self.turn, self.has_selected = turn, True
+        return 0
+
+    cdef int refuse_collective(self) except -1:
+        """This rank is about to raise instead of giving its part. Its next call must not be taken for this."""
+        cdef caller.Caller refuser = caller.python_caller()
+        refuse(self.collectives.group, &refuser)
+        caller.retake_gil(&refuser)
         return 0
 
     cdef int fail(self, str call, int error_class, str problem) except -1:
+        if error_class == MPI.ERR_COUNT and call in COLLECTIVES:
+            self.refuse_collective()
         from_engine = error_class in (MPI.ERR_OTHER, MPI.ERR_IN_STATUS)
         kind = ChecksumError if from_engine and self.engine.failure == caller.CHECKSUM_FAILED else CallError
         error = kind(error_class, f"{call}() on rank {self.rank}: {problem}")
@@ -92,7 +101,7 @@ cdef class Communicator(Reporter):
 cdef int error_class_of(Outcome outcome) except -1:
     if outcome == caller.OK:
         return MPI.SUCCESS
-    if outcome == caller.TRUNCATED:
+    if outcome == caller.TRUNCATED or outcome == caller.PART_TRUNCATED:
         return MPI.ERR_TRUNCATE
     if outcome == caller.NO_MEMORY or outcome == caller.POOL_EXHAUSTED:
         return MPI.ERR_NO_MEM
@@ -176,14 +185,17 @@ cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint6
 
 def register(comm, Pml pml not None, selector, members, uint64_t context) -> None:
     """Collective, since it gets its collective segment at once."""
-    global watching_key
+    global latest_native, watching_key
     watching_key = watching_key or create_watching_key()
-    rank = comm.Get_rank()
-    choice = selector.select(rank, members, context, True, comm)
     constants.TAG_UB = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     if comm not in (MPI.COMM_WORLD, MPI.COMM_SELF) and comm.Get_attr(watching_key) is None:
         watch(comm)
-    enroll(comm, pml, selector, rank, members, context).adopt(choice)
+    cdef Communicator new = enroll(comm, pml, selector, comm.Get_rank(), members, context)
+    del by_handle[new.handle]  # Until the ranks have agreed through it natively.
+    new.select()
+    if new.wants_segment:
+        selector.give_segment(new.collectives, comm)
+    by_handle[new.handle], new.wants_segment, latest_native = new, False, 0
 
 
 def accelerate_duplicate(comm, duplicate) -> None:

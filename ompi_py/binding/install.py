@@ -84,7 +84,6 @@ def route(is_checked: bool) -> None:
     for mpi_class, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, Message)):
         copy_by_identity(mpi_class, stand_in)
     if is_checked:
-        install_rows(table.CHECKED)
         _module("csum_coverage").watch_native_calls()
 
 

@@ -4,8 +4,8 @@ from libc.stdint cimport uint64_t
 cimport numpy as cnp
 
 from ompi_py.binding.communicator cimport Communicator
-from ompi_py.binding.pt2pt_args cimport BUFFERED, BUFFERED_SEND, RECEIVE, STANDARD_SEND, SYNCHRONOUS_SEND
-from ompi_py.binding.pt2pt_args cimport address_send, open_buffer, prepare_receive
+from ompi_py.binding.pt2pt_args cimport BUFFERED, BUFFERED_SEND, COLLECTIVE, RECEIVE, STANDARD_SEND
+from ompi_py.binding.pt2pt_args cimport SYNCHRONOUS_SEND, address_send, open_buffer, prepare_receive
 from ompi_py.binding.request cimport Request, launch, new_request, objection_to_starting
 from ompi_py.datatype.spec cimport pack
 from ompi_py.instrument.meter cimport note_server
@@ -64,7 +64,7 @@ def Recv_init(Communicator comm, buf, int source=MPI.ANY_SOURCE, int tag=MPI.ANY
 
 cdef enum Starter:
     OURS
-    OURS_BUFFERED
+    ONE_BY_ONE
     NO_OPERATION
     NATIVE
 
@@ -78,7 +78,7 @@ cdef inline Starter kind_of(item) noexcept:
         return NATIVE
     if (<Request>item).owner is None:
         return NO_OPERATION
-    return OURS_BUFFERED if (<Request>item).operation.mode & BUFFERED else OURS
+    return ONE_BY_ONE if (<Request>item).operation.mode & (BUFFERED | COLLECTIVE) else OURS
 
 
 cdef bint has_empty_status(request) except -1:

@@ -14,6 +14,7 @@ cdef enum:
     # Further bits of a mode, which the engine ignores.
     BUFFERED = 256
     PICKLED = 512
+    COLLECTIVE = 1024
 
     # The modes of mpi4py's calls. A ready send is a standard one.
     RECEIVE = 0

@@ -1,5 +1,6 @@
+from ompi_py.binding.collective_request cimport Collective
 from ompi_py.binding.communicator cimport Communicator
-from ompi_py.binding.pt2pt_args cimport BUFFERED, PICKLED, Pickled, send_buffered
+from ompi_py.binding.pt2pt_args cimport BUFFERED, COLLECTIVE, PICKLED, Pickled, send_buffered
 from ompi_py.datatype.staging cimport Staging
 from ompi_py.pml cimport engine
 from ompi_py.pml.ob1 cimport SENDS, Operation, Status, Transfer, add_spent, is_done, start_receive, start_send
@@ -61,7 +62,7 @@ cdef inline engine.Request* take_part(Request request) noexcept:
 cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexcept:
     """`inspect` and `retire` in one, for an active request with no error, object or staging to see to."""
     cdef engine.Request* part = request.operation.request
-    if request.is_claimed or request.operation.mode & PICKLED or type(request.owner) is Staging:
+    if request.is_claimed or request.operation.mode & (PICKLED | COLLECTIVE) or type(request.owner) is Staging:
         return False
     if request.paired_send is not None or (part != NULL and not (is_done(part) and part.outcome == OK)):
         return False
@@ -93,6 +94,8 @@ cdef inline int launch(Request request, str call) except -1:
     cdef Outcome outcome = OK
     if request.owner is None:
         pass
+    elif operation.mode & COLLECTIVE:
+        (<Collective>request.owner).restart(comm, call, &operation.request)
     elif operation.mode & BUFFERED:
         send_buffered(comm, call, request.owner, &operation.transfer)
     elif operation.mode & SENDS:

@@ -6,6 +6,7 @@ Completing one takes three steps: wait until it is ready, inspect it, and retire
 part without the GIL claims the request first, and that part is let go only with the GIL held.
 """
 
+from libc.stdint cimport uint64_t
 cimport cython
 cimport numpy as cnp
 
@@ -17,7 +18,7 @@ from ompi_py.datatype.spec cimport pack, unpack
 from ompi_py.pml.ob1 cimport cancel, explain_request, recycle, request_is_done, status_of, wait_for
 from ompi_py.pml.progress cimport check_poll, poll_once
 from ompi_py.runtime.error_text cimport describe
-from ompi_py.runtime.orphans cimport settle_orphans
+from ompi_py.runtime.orphans cimport adopt, settle_orphans
 from ompi_py.system.atomics cimport load_relaxed
 from ompi_py.system.caller cimport TRUNCATED
 
@@ -44,10 +45,17 @@ cdef void recycle_spent(engine.Engine* its_engine, engine.Request* spent) noexce
     retake_gil(&caller)
 
 
+cdef int unpack_collective(object owner, uint64_t _size) except -1:
+    return (<Collective>owner).unpack()
+
+
 cdef int give_up(Request request) except -1:
     """The transfer goes on without the request."""
     cdef engine.Request* part = take_part(request)
-    let_go(request.comm, part, b"" if request.is_inspected else request.owner, request.operation.mode)
+    if request.operation.mode & COLLECTIVE and not request.is_inspected:
+        adopt(request.comm.pml, part, request.owner, True, False, unpack_collective)
+    else:
+        let_go(request.comm, part, b"" if request.is_inspected else request.owner, request.operation.mode)
     return release_orphans()
 
 
@@ -161,6 +169,9 @@ cdef class Request:
         if self.operation.mode & SENDS:
             self.pml_status = empty_status()
             return 0
+        if self.operation.mode & COLLECTIVE:
+            self.outcome, self.pml_status = part.outcome, empty_status()
+            return (<Collective>self.owner).unpack()
         if part == NULL:
             self.pml_status = proc_null_status()
             return 0
@@ -184,6 +195,8 @@ cdef class Request:
         return pickled
 
     cdef str describe_failure(self, Communicator comm):
+        if self.operation.mode & COLLECTIVE:
+            return (<Collective>self.owner).describe_failure(comm)
         if self.outcome == TRUNCATED:
             return describe_truncation(&self.pml_status)
         return describe(self.outcome, comm.pml)

@@ -16,7 +16,6 @@ LOCAL = "native, untouched"  # It hears nothing from other ranks, so it is not e
 # When a row is installed.
 STARTED = "the engine has started"
 ACCELERATED = "a communicator is accelerated"
-CHECKED = "a communicator is accelerated under pml=csum"
 SEVERAL_NODES = "the job has several nodes"
 HELPER_POLLS_OPEN_MPI = "the helper thread polls Open MPI"
 LACKS_HELPER = "OpenSHMEM runs on several nodes below THREAD_MULTIPLE"
@@ -62,21 +61,18 @@ def _messages(title: str, methods: str, module: str) -> Row:
     return Row(title, OURS, f"Comm: {methods}", module, is_traffic=True)
 
 
-def _collectives(title: str, methods: str, module: str, when: str = ACCELERATED) -> Row:
-    return Row(title, OURS, methods, module, when, is_counted=True, is_traffic=True)
-
-
-def _native_traffic(title: str, methods: str) -> Row:
-    return Row(title, NATIVE, methods, is_counted=True, is_traffic=True, unchecked=title.lower())
+def _collectives(title: str, methods: str, module: str) -> Row:
+    return Row(title, OURS, methods, module, is_counted=True, is_traffic=True)
 
 
 _EVEN = "Barrier Bcast Reduce Allreduce Gather Scatter Allgather Alltoall"
 _UNEVEN = "Gatherv Scatterv Allgatherv Alltoallv Alltoallw Reduce_scatter Reduce_scatter_block"
 _ON_BUFFERS = f"Comm: {_EVEN} {_UNEVEN} Intracomm: Scan Exscan"
-_OTHER_BLOCKING = f"Comm: {_UNEVEN} Intracomm: Scan Exscan scan exscan"
+_ON_OBJECTS = f"Comm: {_EVEN.lower()} Intracomm: scan exscan"
 _NEIGHBOURHOOD = (
     "Topocomm: Neighbor_allgather Neighbor_allgatherv Neighbor_alltoall Neighbor_alltoallv Neighbor_alltoallw"
 )
+_IN_EVERY_FORM = f"{_ON_BUFFERS} {_NEIGHBOURHOOD}"
 _REDUCTIONS = "Comm: Reduce Allreduce Reduce_scatter Reduce_scatter_block Intracomm: Scan Exscan"
 _WAITS = "Waitany Waitsome Waitall waitany waitsome waitall"
 _TESTS = "Testany Testsome Testall testany testsome testall"
@@ -98,21 +94,22 @@ COMMUNICATORS = (
     Row("Probes", OURS, "Comm: Probe Iprobe probe iprobe", "probe"),
     _messages("Probes", "Mprobe Improbe mprobe improbe", "probe"),
     _messages("Persistent messages", "Send_init Ssend_init Bsend_init Rsend_init Recv_init", "persistent"),
-    _collectives("Collectives on buffers", f"Comm: {_EVEN}", "collectives"),
-    _collectives("Collectives on objects", f"Comm: {_EVEN.lower()}", "object_collectives"),
+    _collectives("Collectives on buffers", _IN_EVERY_FORM, "collectives"),
+    _collectives("Nonblocking collectives", _nonblocking(_IN_EVERY_FORM), "collectives_nonblocking"),
+    _collectives("Persistent collectives", _persistent(_IN_EVERY_FORM), "collectives_persistent"),
+    _collectives("Collectives on objects", "Comm: barrier bcast gather scatter allgather alltoall "
+                 "Topocomm: neighbor_allgather neighbor_alltoall", "object_collectives"),
+    _collectives("Collectives on objects", "Comm: reduce allreduce Intracomm: scan exscan",
+                 "object_reductions"),
     Row("Constructors", CONSTRUCTOR, "Comm: Dup Clone Dup_with_info", "constructors:duplicate"),
     Row("Constructors", CONSTRUCTOR, "Comm: Idup Idup_with_info", "constructors:start_duplicate"),
     Row("Constructors", CONSTRUCTOR, "Intracomm: Create_group", "constructors"),
     Row("Constructors", CONSTRUCTOR, "Comm: Split Split_type Create Intracomm: Create_cart Create_graph "
         "Create_dist_graph Create_dist_graph_adjacent Cartcomm: Sub", "constructors:derive"),
-    _native_traffic("Partitioned messages", "Comm: Psend_init Precv_init"),
-    _native_traffic("Other blocking collectives", _OTHER_BLOCKING),
-    _native_traffic("Nonblocking collectives", _nonblocking(_ON_BUFFERS)),
-    _native_traffic("Persistent collectives", _persistent(_ON_BUFFERS)),
-    _native_traffic("Neighbourhood collectives", f"{_NEIGHBOURHOOD} {_nonblocking(_NEIGHBOURHOOD)} "
-                    f"{_persistent(_NEIGHBOURHOOD)} neighbor_allgather neighbor_alltoall"),
+    Row("Partitioned messages", NATIVE, "Comm: Psend_init Precv_init", is_counted=True, is_traffic=True,
+        unchecked="partitioned messages"),
     Row("Making intercommunicators", NATIVE, "Intracomm: Create_intercomm Spawn Spawn_multiple Accept "
-        "Connect", is_counted=True, unchecked=_INTERCOMMUNICATORS),
+        "Connect", "constructors:join", is_counted=True, unchecked=_INTERCOMMUNICATORS),
     Row("Fault tolerance", NATIVE, "Comm: Revoke", "constructors", is_counted=True),
     Row("Fault tolerance", NATIVE, "Comm: Agree Iagree", is_counted=True),
     Row("Fault tolerance", NATIVE, "Comm: Shrink Ishrink", is_counted=True, unchecked=_STAYING_NATIVE),
@@ -158,7 +155,6 @@ OTHER_CLASSES = (
 )
 
 IN_SOME_JOBS = (
-    _collectives("Ours too, so that they are checked", _OTHER_BLOCKING, "checked.methods:CHECKED", CHECKED),
     Row("Lets a session that starts after `MPI.Finalize()` find the launcher", NATIVE, "Session: Init",
         "sessions", STARTED),
     Row("Keeps Python callbacks off the helper thread", NATIVE, "Comm: Set_attr Free Datatype: Set_attr Free",
@@ -171,10 +167,11 @@ IN_SOME_JOBS = (
     Row("Serves other PEs while it waits", NATIVE, f"Request: Wait Test wait test {_WAITS} {_TESTS} "
         "Comm: Send Ssend Rsend Recv Sendrecv send ssend recv sendrecv Probe Iprobe Mprobe Improbe probe "
         "iprobe mprobe improbe", "native_waits:SERVING", LACKS_HELPER),
-    Row("Serves other PEs until all members have come", NATIVE, f"Comm: {_EVEN} {_EVEN.lower()} "
-        f"{_OTHER_BLOCKING}", "native_waits:meet_first", LACKS_HELPER),
+    Row("Serves other PEs until all members have come", NATIVE, f"{_ON_BUFFERS} {_ON_OBJECTS}",
+        "native_waits:meet_first", LACKS_HELPER),
 )
 """These give a method another implementation, in the same wrapper."""
 # fmt: on
 
 ROWS = (*COMMUNICATORS, *OTHER_CLASSES, *IN_SOME_JOBS)
+COLLECTIVES = frozenset(name for row in ROWS if row.served_by == OURS and row.is_counted for _, name in row)

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
-    LAYOUT_VERSION = 6
+    LAYOUT_VERSION = 7
     LINE = 64
     CELL_SIZE = 32 << 10
     RING_LINES = 116
@@ -18,7 +18,6 @@ cdef enum:
     MOST_INLINE_PAYLOAD = FIRST_LINE_PAYLOAD + SPILL_LINES * LINE
     MOST_NODE_RANKS = 64 * 64
     IN_CELL = 1 << 15
-    WAIT_RECORD_TEXT = 880
 
 
 cdef struct Frame:
@@ -49,13 +48,6 @@ cdef struct Ring:
     uint32_t wants_room  # Set by a stalled sender; cleared by the receiver, which then wakes it.
     char padding1[120]
     Packet lines[RING_LINES + SPILL_LINES]
-
-
-cdef struct WaitRecord:
-    # What a rank that has long been waiting shows its neighbours. `ompi_py.diagnose.deadlock` reads it.
-    uint64_t stall  # Names a time in one wait during which nothing has happened to the rank. 0: none.
-    uint64_t looks  # Counts the times that the rank has found it so.
-    char text[WAIT_RECORD_TEXT]
 
 
 cdef enum Presence:
@@ -91,4 +83,3 @@ cdef struct Mailbox:
     uint64_t life_lock[15]  # A robust mutex that the owner holds: see life_lock.pxd.
     uint32_t presence
     uint32_t lost_link  # Under csum, 1 + the world rank of a peer that has found their link to lose all.
-    WaitRecord wait_record

@@ -1,45 +1,36 @@
-"""The interface of a collective module, and its one implementation that needs no peer.
+"""The collectives of a group: a communicator's, or a team's.
 
-All members call the same operations in the same order, with the same sizes, one at a time. Those that only
-give data to a short rooted operation do not wait for the others.
-
-Every module reduces in one order, so a result has the same bits on every member, and by shared memory as by
-messages. The first few members pair up, which leaves a power of two of "stand-ins", each for one or two
-consecutive ranks. These are the leaves of a balanced tree.
+All members make the same calls in the same order. A blocking call takes steps in the group's collective segment
+if it has one, and otherwise runs a schedule, as every nonblocking and persistent call does. Any number of those
+may be under way beside one blocking call.
 """
 
 from cpython.exc cimport PyErr_Occurred
 from cpython.ref cimport Py_INCREF
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdlib cimport calloc
 
+from ompi_py.channel.node cimport mailbox_of
+from ompi_py.coll.algorithms cimport plan, run_by_messages
+from ompi_py.coll.call cimport ON_OBJECTS, PERSISTENT, REFUSAL, SCAN, is_exchange
+from ompi_py.coll.executor cimport end_schedule, keep_schedule, start_schedule
+from ompi_py.coll.group cimport enlist, enter, new_group, retire
+from ompi_py.coll.inquiry cimport answer_inquiries, conclude
+from ompi_py.coll.pickles cimport share_pickles
+from ompi_py.coll.schedule cimport new_schedule
+from ompi_py.coll.shm cimport meet_in_segment, run_in_segment
+from ompi_py.coll.shm_segment cimport MOST_SHARERS, CollSegment, RankArea
+from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.create cimport Pml
-from ompi_py.system.caller cimport python_caller, retake_gil
+from ompi_py.pml.engine cimport Engine
+from ompi_py.system.atomics cimport store_pointer, store_release
+from ompi_py.system.caller cimport NO_MEMORY, OK, drop_gil, python_caller, retake_gil
+
+RANK_AREA_SIZE = sizeof(RankArea)
 
 
 class CollectiveError(RuntimeError):
     """Its argument is the Outcome."""
-
-
-cdef extern from *:
-    """
-    static __thread uint64_t ompi_py_mismatch[8];
-    """
-    uint64_t thread_memory "ompi_py_mismatch"[8]  # Holds a Mismatch.
-
-
-cdef Outcome out_of_step(Evidence evidence, int peer, Signature ours, Signature theirs) noexcept nogil:
-    """Gives OUT_OF_STEP, and keeps what differs for the error that this thread is about to raise."""
-    cdef Mismatch mismatch = Mismatch(evidence, peer, ours, theirs)
-    memcpy(thread_memory, &mismatch, sizeof(Mismatch))
-    return OUT_OF_STEP
-
-
-cdef Mismatch take_mismatch() noexcept:
-    cdef Mismatch mismatch
-    memcpy(&mismatch, thread_memory, sizeof(Mismatch))
-    memset(thread_memory, 0, sizeof(Mismatch))
-    return mismatch
 
 
 cdef int propagate_exception() except -1:
@@ -47,22 +38,49 @@ cdef int propagate_exception() except -1:
 
 
 cdef class Collectives:
-    """By itself, the collectives of a group of one."""
+    """`node_of` names each world rank's node. No other group of any member may have, or have had, the context."""
 
-    def __init__(self, Pml pml not None, int rank=0, int size=1):
-        self.engine = pml.engine
-        self.rank = rank
-        self.size = size
-        self.power = 1
-        while self.power <= size // 2:
-            self.power *= 2
-        self.pairs = size - self.power
-        self.even_offsets = <size_t*>malloc((size + 1) * sizeof(size_t))
-        if self.even_offsets == NULL:
-            raise MemoryError
+    def __init__(self, Pml pml not None, int rank, world_ranks, node_of, uint64_t context):
+        self.world_ranks = world_ranks if type(world_ranks) is array else array("i", world_ranks)
+        self.rank, self.size = rank, len(self.world_ranks)
+        self.group = new_group(rank, self.size, self.world_ranks.data.as_ints, node_of)
+        self.node_count = self.group.node_count
+        answer_inquiries(pml.engine)
+        enlist(self.group, pml.engine, context)
 
     def __dealloc__(self):
-        free(self.even_offsets)
+        if self.group != NULL:
+            retire(self.group)
+
+    @property
+    def suits_segment(self) -> bool:
+        return self.node_count == 1 and 1 < self.size <= MOST_SHARERS
+
+    @property
+    def shares_memory(self) -> bool:
+        """False only if the members all lie on different nodes."""
+        return self.node_count == 1 or self.node_count < self.size
+
+    def attach_segment(self, areas, memory) -> None:
+        """Each area is the address of RANK_AREA_SIZE zeroed bytes, which `memory` keeps.
+
+        All members do this after the same call. One may read the others' areas until it returns from its last.
+        """
+        cdef Engine* engine = self.group.engine
+        cdef list addresses = [<uintptr_t>area for area in areas]
+        cdef CollSegment* segment = <CollSegment*>calloc(1, sizeof(CollSegment))
+        cdef int member
+        if segment == NULL:
+            raise MemoryError
+        for member in range(self.size):
+            segment.areas[member] = <RankArea*><uintptr_t>addresses[member]
+            segment.mailboxes[member] = mailbox_of(
+                &engine.node, engine.node.node_ranks[self.group.world_ranks[member]]
+            )
+            segment.others |= <unsigned>(member != self.rank) << member
+        segment.reached = self.group.begun
+        self.memory = memory
+        store_pointer(<void**>&self.group.segment, segment)
 
     def concatenate(self, bytes own not None) -> bytearray:
         """Every member's bytes, which have one length. For set-up code."""
@@ -71,7 +89,7 @@ cdef class Collectives:
         cdef char* target = whole
         cdef size_t block = len(own)
         cdef Caller caller = python_caller()
-        cdef Outcome outcome = allgather_blocks(self, &caller, source, target, block)
+        cdef Outcome outcome = allgather(self, &caller, source, target, block)
         retake_gil(&caller)
         if outcome != OK:
             Py_INCREF(whole)  # A transfer that was given up may still use it.
@@ -79,48 +97,68 @@ cdef class Collectives:
             raise CollectiveError(outcome)
         return whole
 
-    cdef Outcome barrier(self, Caller* caller) noexcept nogil:
-        return OK
+    cdef Outcome run(self, Caller* caller, const Call* call) noexcept nogil:
+        cdef Group* group = self.group
+        cdef Outcome outcome = enter(group, caller, call)
+        if outcome != OK:
+            return outcome
+        if call.size * group.size > LONG_COPY:
+            drop_gil(caller)
+        if call.form == ON_OBJECTS and not is_exchange(call):
+            outcome = share_pickles(group, caller, call)
+        elif group.segment != NULL:
+            outcome = run_in_segment(group, caller, call)
+        elif group.size > 1 or call.operation > SCAN:
+            outcome = run_by_messages(group, caller, call)
+        elif call.reduction != NULL and call.received.data != call.sent.data:
+            move_bytes(call.received.data, call.sent.data, call.size)
+        return conclude(group, caller, call.operation, outcome)
 
-    cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
-        return OK
 
-    cdef Outcome reduce(
-        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction,
-        int root
-    ) noexcept nogil:
-        """As `allreduce`, but only the root has a `target`."""
-        keep_own(target, source, size)
-        return OK
+cdef Outcome meet(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    """A barrier under the call's signature, for a call that something else is to carry out."""
+    cdef Outcome outcome = enter(group, caller, call)
+    cdef Call phase
+    if outcome != OK:
+        return outcome
+    if group.segment != NULL:
+        outcome = meet_in_segment(group, caller)
+    elif group.size > 1:
+        describe_call(&phase, BARRIER, BLOCKING, 0)
+        outcome = run_by_messages(group, caller, &phase)
+    return conclude(group, caller, BARRIER, outcome)
 
-    cdef Outcome allreduce(
-        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
-    ) noexcept nogil:
-        """`source` is `target`, or does not overlap it."""
-        keep_own(target, source, size)
-        return OK
 
-    cdef Outcome gather(
-        self, Caller* caller, const char* source, char* target, size_t block, int root
-    ) noexcept nogil:
-        """Each other member's `source` becomes its block of the root's `target`."""
-        return OK
+cdef Outcome refuse(Group* group, Caller* caller) noexcept nogil:
+    """Count a call for which this member has no part to give. Those that need one will hear of it."""
+    cdef Call call
+    describe_call(&call, REFUSAL, BLOCKING, 0)
+    cdef Outcome outcome = enter(group, caller, &call)
+    if outcome == OK:
+        group.has_raised_fault = True
+        store_release(&group.state, OK)
+    return outcome
 
-    cdef Outcome scatter(
-        self, Caller* caller, const char* source, char* target, size_t block, int root
-    ) noexcept nogil:
-        """Each other member's block of the root's `source` becomes its `target`."""
-        return OK
 
-    cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
-        """Member i's part lies from offsets[i] to offsets[i + 1] of `target`, where it has put its own."""
-        return OK
-
-    cdef Outcome alltoall(
-        self, Caller* caller, const char* source, char* target, size_t block
-    ) noexcept nogil:
-        """Block j of member i's `source` becomes block i of member j's `target`, for j other than i.
-
-        `source` is `target`, or does not overlap it.
-        """
-        return OK
+cdef Outcome prepare(
+    Group* group, Caller* caller, const Call* call, Schedule** schedule, Request** request
+) noexcept nogil:
+    """Make the schedule of a persistent call, or make and start that of a nonblocking one."""
+    cdef Outcome outcome = enter(group, caller, call)
+    if outcome != OK:
+        return outcome
+    cdef Schedule* new = new_schedule(group, call)
+    if new != NULL:
+        plan(new, call)
+    if new == NULL or new.lacks_memory:
+        outcome = NO_MEMORY
+    elif call.form == PERSISTENT:
+        keep_schedule(new, caller)
+    else:
+        outcome = start_schedule(new, caller, request)
+    if outcome == OK:
+        schedule[0] = new
+    elif new != NULL:
+        end_schedule(new, caller)
+    store_release(&group.state, OK)
+    return outcome

@@ -1,4 +1,4 @@
-"""Choosing a communicator's collective module, and the sizes from which the MPI library's are faster.
+"""Choosing who serves a communicator's collectives.
 
 The choice depends only on the members and on parameters that all ranks share. Under pml csum it is always
 p2p, since only messages are checked.
@@ -6,75 +6,50 @@ p2p, since only messages are checked.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..mca.selection import choose
 from ..mca.settings import Settings
 from ..pml.create import Pml
-from .coll import Collectives, Operation
-from .group import Group
-from .shm_setup import with_segment
+from .coll import Collectives
+from .shm_setup import give_segment
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-COLLECTIVE_CONTEXT = 1
-NEVER, KIB = -1, 1 << 10
+NEVER = sys.maxsize
+# Between nodes MPI knows the network, and may have its hardware's help. But the ranks have to meet first, so
+# that a mismatch or a lost rank shows, and only beside a call this long does that cost next to nothing.
+SHORTEST_NATIVE = 1 << 20
 
 
 class Choice(NamedTuple):
     collectives: Collectives | None
-    limits: Mapping[Operation, int]
-    """The most bytes in one rank's part for which a call is ours, where there is a limit."""
-    could_use_segment: bool
-
-
-# When every rank both gives and takes, no core is free to overlap our two copies, and a single copy wins.
-INSIDE_A_NODE = {Operation.ALLGATHER: 128 * KIB, Operation.ALLTOALL: 128 * KIB}
-# Our trees send whole buffers and our exchanges send block by block. Beyond these sizes, and for an exchange
-# among many nodes, the libraries have algorithms that move less or merge messages.
-OVER_NODES = {
-    Operation.BROADCAST: 16 * KIB,
-    Operation.REDUCE: 4 * KIB,
-    Operation.ALLREDUCE: 4 * KIB,
-    Operation.ALLGATHER: KIB,
-    **dict.fromkeys((Operation.GATHER, Operation.SCATTER, Operation.ALLTOALL), NEVER),
-}
-NATIVE = Choice(None, dict.fromkeys(Operation.__members__.values(), NEVER), could_use_segment=False)
+    """None: all are native."""
+    shortest_native: int
+    """The bytes of one rank's part from which MPI moves the data of a blocking call."""
+    wants_segment: bool
 
 
 class Selector:
     def __init__(self, pml: Pml, settings: Settings, node_of: Sequence[int]) -> None:
         self._pml, self._settings, self._node_of = pml, settings, node_of
 
-    def select(
-        self,
-        rank: int,
-        members: Sequence[int],
-        context: int,
-        makes_segment: bool,
-        native: Intracomm | None = None,
-    ) -> Choice:
-        """Local, unless it `makes_segment`. The members then confer through `native`, or else by messages."""
+    def select(self, rank: int, members: Sequence[int], context: int) -> Choice:
         settings = self._settings
-        group = Group(self._pml, rank, members, self._node_of, context + COLLECTIVE_CONTEXT)
+        collectives = Collectives(self._pml, rank, members, self._node_of, context)
         if self._pml.hosts is not None:
-            return Choice(group.by_messages(), {}, could_use_segment=False)
-        accepts = {"shm": group.can_share_memory, "p2p": True, "native": True}
+            return Choice(collectives, NEVER, wants_segment=False)
+        accepts = {"shm": collectives.shares_memory, "p2p": True, "native": True}
         component = choose(settings, "coll", accepts, "for ranks that share no memory")
         if component == "native":
-            return NATIVE
-        limits = {}
-        if "native" in settings.components("coll") and len(members) > 1:
-            limits = INSIDE_A_NODE if len(group.nodes) == 1 else OVER_NODES
-        could_use_segment = component == "shm" and len(members) > 1
-        if not (could_use_segment and makes_segment):
-            return Choice(group.by_messages(), limits, could_use_segment)
-        neighbours = native
-        if native is not None and len(group.nodes) > 1:
-            neighbours = type(native)(native.Split(group.neighbours[0], rank))
-        collectives = with_segment(group, settings.components("segment"), neighbours)
-        if neighbours is not None and neighbours is not native:
-            neighbours.Free()
-        return Choice(collectives, limits, could_use_segment=False)
+            return Choice(None, 0, wants_segment=False)
+        uses_native = collectives.node_count > 1 and "native" in settings.components("coll")
+        wants_segment = component == "shm" and collectives.suits_segment
+        return Choice(collectives, SHORTEST_NATIVE if uses_native else NEVER, wants_segment)
+
+    def give_segment(self, collectives: Collectives, native: Intracomm | None = None) -> None:
+        """Collective. The members confer through `native`, or else by messages."""
+        give_segment(collectives, self._settings.components("segment"), native)

@@ -1,49 +1,49 @@
-"""coll shm: collectives among the ranks of one node, as steps in a collective segment.
+"""coll shm: blocking calls whose sizes all members know, as steps in a collective segment.
 
-Data moves a chunk at a time. An operation of several steps starts with one in which all meet, so a mismatch
-costs every member exactly one step, whether or not it notices, and the group stays usable.
+Data moves a chunk at a time, and is reduced straight from its giver's chunk. Each step takes a number of the
+group's. A call of several steps starts with one in which all meet, so a mismatch costs every member exactly one.
 """
 
-from libc.stdint cimport uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.channel.copy_tuner cimport copy_tuned
-from ompi_py.channel.layout cimport Mailbox
-from ompi_py.channel.node cimport mailbox_of
-from ompi_py.coll.coll cimport ALLGATHER, ALLREDUCE, ALLTOALL, BARRIER, BROADCAST, GATHER, REDUCE, SCATTER
-from ompi_py.coll.coll cimport Collectives, first_rank, purpose_of
-from ompi_py.coll.shm_segment cimport CHUNK, CollSegment, RankArea, chunk_of, fan_in, fan_out, meet
-from ompi_py.coll.shm_segment cimport take_chunk
-from ompi_py.kernels.copy cimport copy_bytes
+from ompi_py.coll cimport call as kinds
+from ompi_py.coll.algorithms cimport run_by_messages
+from ompi_py.coll.call cimport Operation, Side, block_at, check_fit, is_exchange
+from ompi_py.coll.group cimport begin_step
+from ompi_py.coll.shm_exchange cimport exchange_in_segment
+from ompi_py.coll.shm_segment cimport CHUNK, MOST_SHARERS, CollSegment
+from ompi_py.coll.shm_steps cimport await_posts, chunk_of, fill_chunk, meet, post, take_chunk
+from ompi_py.coll.stand_ins cimport StandIns, first_place, power_within, stand_ins_for
+from ompi_py.datatype.block cimport Block
+from ompi_py.kernels.copy cimport copy_bytes, move_bytes
 from ompi_py.kernels.elements cimport Reduction, combine
-from ompi_py.pml.create cimport Pml
-from ompi_py.system.caller cimport OK, Caller, Outcome
-
-cimport cython
+from ompi_py.system.caller cimport OK
 
 
 cdef enum:
     # When the members' data adds up to more, each reduces a slice instead of everything.
     MOST_REDUCED_BY_ALL = 16 << 10
     MOST_MEMBERS_FOR_ROOT_ALONE = 3  # Likewise for a long reduction to one root.
-    SLICE_UNIT = 64  # Holds whole elements of any type.
+    MOST_MEMBERS_FOR_LONG_SCANS = 4  # The last member combines everyone's data by itself.
+    SLICE_UNIT = 64  # Holds whole elements of any type but some pairs, which are never sliced here.
     FOLD_WORDS = 512
+    # When every member both gives and takes, or one gives to all, no core is free to overlap our two copies.
+    # Beyond this size of a block, messages win by making one.
+    LONGEST_TRADED = 128 << 10
 
 
 cdef struct Fold:
     const Reduction* reduction
-    const char** operands  # By member.
-    int pairs
+    const char* operands[MOST_SHARERS]
+    StandIns stand_ins
     size_t start
     size_t count
 
 
-RANK_AREA_SIZE = sizeof(RankArea)
-
-
 cdef inline const char* fold_leaf(const Fold* fold, int stand_in, char* room) noexcept nogil:
-    cdef const char** operands = fold.operands + first_rank(fold.pairs, stand_in)
-    if stand_in >= fold.pairs:
+    cdef const char* const* operands = &fold.operands[first_place(fold.stand_ins, stand_in)]
+    if stand_in >= fold.stand_ins.pairs:
         return operands[0] + fold.start
     combine(fold.reduction, room, operands[0] + fold.start, operands[1] + fold.start, fold.count)
     return room
@@ -62,284 +62,385 @@ cdef void fold_tree(const Fold* fold, int first, int stand_ins, char* result) no
     combine(fold.reduction, result, left, right, fold.count)
 
 
-cdef inline size_t place_among_others(int member, int owner) noexcept nogil:
-    return member - (member > owner)
+cdef const char* fold_prefix(const Fold* fold, int first, int members, char* room) noexcept nogil:
+    """In the order of a scan by recursive doubling, which takes the last power of two of them together."""
+    cdef uint64_t spare[FOLD_WORDS]
+    if members == 1:
+        return fold.operands[first] + fold.start
+    cdef int earlier = members - power_within(members - 1)
+    cdef const char* left = fold_prefix(fold, first, earlier, room)
+    combine(
+        fold.reduction, room, left, fold_prefix(fold, first + earlier, members - earlier, <char*>spare), fold.count
+    )
+    return room
 
 
-@cython.final
-cdef class SharedCollectives(Collectives):
-    """For two or more members. Each area is the address of RANK_AREA_SIZE zeroed bytes, which `memory` keeps.
-
-    A member may read the others' rank areas until it returns from its last collective.
-    """
-
-    cdef CollSegment shared
-    cdef const char** operands
-    cdef size_t portion  # Of a chunk that holds something for each other member.
-    cdef object memory
-
-    def __init__(self, Pml pml not None, int rank, world_ranks, areas, memory):
-        Collectives.__init__(self, pml, rank, len(world_ranks))
-        self.survives_mismatch = True
-        self.memory = memory
-        self.portion = CHUNK // (self.size - 1) // 16 * 16
-        self.operands = <const char**>calloc(self.size, sizeof(char*))
-        self.shared.engine = self.engine
-        self.shared.rank = rank
-        self.shared.size = self.size
-        self.shared.areas = <RankArea**>calloc(self.size, sizeof(RankArea*))
-        self.shared.mailboxes = <Mailbox**>calloc(self.size, sizeof(Mailbox*))
-        if self.operands == NULL or self.shared.areas == NULL or self.shared.mailboxes == NULL:
-            raise MemoryError
-        for member, (world_rank, area) in enumerate(zip(world_ranks, areas)):
-            self.shared.areas[member] = <RankArea*><uintptr_t>area
-            self.shared.mailboxes[member] = mailbox_of(
-                &self.engine.node, self.engine.node.node_ranks[world_rank]
-            )
-
-    def __dealloc__(self):
-        free(self.operands)
-        free(self.shared.areas)
-        free(self.shared.mailboxes)
-
-    cdef inline Outcome give(self, Caller* caller, const char* data, size_t count) noexcept nogil:
-        """Take a chunk, and fill it."""
-        cdef char* chunk = NULL
-        cdef Outcome outcome = take_chunk(&self.shared, caller, count, &chunk)
-        if outcome == OK:
-            copy_tuned(&self.shared.tuner, chunk, data, count)
-        return outcome
-
-    cdef inline Outcome deal(
-        self, Caller* caller, const char* blocks, size_t block, size_t count
-    ) noexcept nogil:
-        """Take a chunk, and fill it with `count` bytes of each other member's block."""
-        cdef char* chunk = NULL
-        cdef Outcome outcome = take_chunk(&self.shared, caller, count * (self.size - 1), &chunk)
-        cdef int member
-        for member in range(self.size if outcome == OK else 0):
-            if member != self.rank:
-                copy_tuned(&self.shared.tuner, chunk, blocks + member * block, count)
-                chunk += count
-        return outcome
-
-    cdef inline const char* dealt_by(self, int dealer, size_t count) noexcept nogil:
-        cdef const char* chunk = chunk_of(&self.shared, dealer, count * (self.size - 1))
-        return chunk + place_among_others(self.rank, dealer) * count
-
-    cdef inline Outcome spread(
-        self, Caller* caller, int root, uint32_t purpose, size_t size, size_t done, size_t count
-    ) noexcept nogil:
-        if done == 0 and count < size:
-            return meet(&self.shared, caller, purpose, size)
-        return fan_out(&self.shared, caller, root, purpose, size)
-
-    cdef inline Outcome hand_in(
-        self, Caller* caller, int root, uint32_t purpose, const char* source, size_t size, size_t done,
-        size_t count
-    ) noexcept nogil:
-        cdef Outcome outcome = self.give(caller, source + done, 0 if self.rank == root else count)
-        if outcome != OK:
-            return outcome
-        if done == 0 and count < size:
-            return meet(&self.shared, caller, purpose, size)
-        return fan_in(&self.shared, caller, root, purpose, size)
-
-    cdef Outcome barrier(self, Caller* caller) noexcept nogil:
-        cdef Outcome outcome = self.give(caller, NULL, 0)
-        return meet(&self.shared, caller, purpose_of(BARRIER, 0, NULL), 0) if outcome == OK else outcome
-
-    cdef Outcome broadcast(self, Caller* caller, char* data, size_t size, int root) noexcept nogil:
-        cdef size_t count, done = 0
-        cdef Outcome outcome
-        while True:
-            count = min(size - done, <size_t>CHUNK)
-            outcome = self.give(caller, data + done, count if self.rank == root else 0)
-            if outcome == OK:
-                outcome = self.spread(caller, root, purpose_of(BROADCAST, root, NULL), size, done, count)
-            if outcome == OK and self.rank != root:
-                copy_bytes(data + done, chunk_of(&self.shared, root, count), count)
-            done += count
-            if outcome != OK or done == size:
-                return outcome
-
-    cdef void fold_operands(self, const Reduction* reduction, char* result, size_t count) noexcept nogil:
-        cdef uint64_t aside[FOLD_WORDS]
-        cdef Fold fold = Fold(reduction, self.operands, self.pairs, 0, 0)
-        # In place, the sum of the first two members would overwrite the operand of a later one.
-        cdef bint goes_aside = result == self.operands[self.rank] and self.rank > 1
-        while fold.start < count:
-            fold.count = min(count - fold.start, sizeof(aside))
-            fold_tree(&fold, 0, self.power, <char*>aside if goes_aside else result + fold.start)
-            if goes_aside:
-                copy_bytes(result + fold.start, <char*>aside, fold.count)
-            fold.start += fold.count
-
-    cdef inline void reduce_chunks(
-        self, const Reduction* reduction, char* result, const char* own, size_t room, size_t start,
-        size_t count
-    ) noexcept nogil:
-        """Combine `count` bytes from `start` of every chunk, with `own` in place of ours."""
-        cdef int member
-        for member in range(self.size):
-            self.operands[member] = (
-                own if member == self.rank else chunk_of(&self.shared, member, room) + start
-            )
-        if self.size == 2:
-            combine(reduction, result, self.operands[0], self.operands[1], count)
+cdef void fold_in_blocks(Fold* fold, int members, bint is_scan, char* result, size_t size, bint aside) noexcept nogil:
+    """It goes `aside` first if the result would overwrite an operand too early."""
+    cdef uint64_t spare[FOLD_WORDS]
+    cdef char* room
+    fold.stand_ins, fold.start = stand_ins_for(members), 0
+    while fold.start < size:
+        fold.count = min(size - fold.start, sizeof(spare))
+        room = <char*>spare if aside else result + fold.start
+        if is_scan:
+            room = <char*>fold_prefix(fold, 0, members, room)
         else:
-            self.fold_operands(reduction, result, count)
+            fold_tree(fold, 0, fold.stand_ins.count, room)
+        keep_own(result + fold.start, room, fold.count)
+        fold.start += fold.count
 
-    cdef Outcome reduce_by_slices(
-        self, Caller* caller, const char* source, char* target, size_t count, size_t size,
-        const Reduction* reduction, uint32_t purpose
-    ) noexcept nogil:
-        """`target` is NULL on the members that do not want the result."""
-        cdef CollSegment* shared = &self.shared
-        cdef size_t width = (count + self.size * SLICE_UNIT - 1) // (self.size * SLICE_UNIT) * SLICE_UNIT
-        cdef size_t start = min(self.rank * width, count), end = min(start + width, count)
-        cdef char* chunk = NULL
-        cdef int member
-        cdef Outcome outcome = take_chunk(shared, caller, count, &chunk)
+
+cdef inline void keep_own(char* target, const char* source, size_t size) noexcept nogil:
+    if target != source:  # Data that is in place may be read-only.
+        move_bytes(target, source, size)
+
+
+cdef inline void fold_all(const Group* group, const Call* call, Fold* fold, char* result, size_t size) noexcept nogil:
+    if group.size == 2:
+        combine(call.reduction, result, fold.operands[0], fold.operands[1], size)
+    else:
+        fold.reduction = call.reduction
+        fold_in_blocks(fold, group.size, False, result, size, call.sent.data == call.received.data and group.rank > 0)
+
+
+cdef inline void reduce_chunks(
+    const Group* group, const Call* call, char* result, const char* own, size_t room, size_t start, size_t size
+) noexcept nogil:
+    """Combine `size` bytes from `start` of every chunk, with `own` in place of ours."""
+    cdef Fold fold
+    cdef int member
+    for member in range(group.size):
+        fold.operands[member] = own if member == group.rank else chunk_of(group, member, room) + start
+    fold_all(group, call, &fold, result, size)
+
+
+cdef inline size_t portion_of(const Group* group, size_t block) noexcept nogil:
+    """How much of each other member's block a chunk holds."""
+    return block if block * (group.size - 1) <= CHUNK else CHUNK // (group.size - 1) // SLICE_UNIT * SLICE_UNIT
+
+
+cdef inline size_t part_of(Block block, size_t done, size_t count) noexcept nogil:
+    return min(block.size - min(done, block.size), count)
+
+
+cdef inline size_t longest_of(const Group* group, const Side* side) noexcept nogil:
+    cdef size_t longest = side.size if side.blocks == NULL else 0
+    cdef int member
+    for member in range(0 if side.blocks == NULL else group.size):
+        longest = max(longest, side.blocks[member].size)
+    return longest
+
+
+cdef inline Outcome deal(Group* group, Caller* caller, const Side* side, size_t done, size_t count) noexcept nogil:
+    """Take a chunk, and fill it with up to `count` bytes of each other member's block."""
+    cdef char* chunk = NULL
+    cdef Outcome outcome = take_chunk(group, caller, group.begun, count * (group.size - 1), &chunk)
+    cdef Block block
+    cdef int member
+    for member in range(group.size if outcome == OK else 0):
+        if member != group.rank:
+            block = block_at(side, member)
+            copy_tuned(&group.segment.tuner, chunk, block.data + done, part_of(block, done, count))
+            chunk += count
+    return outcome
+
+
+cdef inline const char* dealt_by(const Group* group, int dealer, size_t count, const char* own) noexcept nogil:
+    if dealer == group.rank:
+        return own
+    return chunk_of(group, dealer, count * (group.size - 1)) + (group.rank - (group.rank > dealer)) * count
+
+
+cdef Outcome meet_in_segment(Group* group, Caller* caller) noexcept nogil:
+    cdef Outcome outcome = fill_chunk(group, caller, NULL, 0)
+    return meet(group, caller, 0) if outcome == OK else outcome
+
+
+cdef inline Outcome fan_out(Group* group, Caller* caller, int root, bint is_first_of_many) noexcept nogil:
+    """Everyone hears the root, which has filled its chunk."""
+    if is_first_of_many:
+        return meet(group, caller, 0) if group.rank == root else meet_in_segment(group, caller)
+    if group.rank != root:
+        return await_posts(group, caller, 1U << root, False)
+    post(group, 0, group.segment.others)
+    return OK
+
+
+cdef inline Outcome fan_in(Group* group, Caller* caller, const Call* call, size_t done, size_t count) noexcept nogil:
+    """The root hears the next `count` bytes of everyone's part."""
+    cdef bint is_first_of_many = done == 0 and count < call.size
+    if group.rank == <int>call.root and is_first_of_many:
+        return meet_in_segment(group, caller)
+    if group.rank == <int>call.root:
+        return await_posts(group, caller, group.segment.others, False)
+    cdef Outcome outcome = fill_chunk(group, caller, call.sent.data + done, count)
+    if outcome == OK and is_first_of_many:
+        return meet(group, caller, 0)
+    if outcome == OK:
+        post(group, 0, 1U << call.root)
+    return outcome
+
+
+cdef inline bint goes_on(Group* group, Outcome outcome, size_t done, size_t size) noexcept nogil:
+    """Begin the call's next step, if it has one."""
+    if outcome != OK or done == size:
+        return False
+    begin_step(group)
+    return True
+
+
+cdef inline Outcome broadcast(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t count, done = 0
+    cdef int root = call.root
+    cdef Outcome outcome = OK
+    while True:
+        count = min(call.size - done, <size_t>CHUNK)
+        if group.rank == root:
+            outcome = fill_chunk(group, caller, call.received.data + done, count)
         if outcome == OK:
-            copy_tuned(&shared.tuner, chunk, source, start)
-            copy_tuned(&shared.tuner, chunk + end, source + end, count - end)
-            outcome = meet(shared, caller, purpose, size)
-        if outcome == OK:
-            outcome = take_chunk(shared, caller, width, &chunk)
-        if outcome != OK:
+            outcome = fan_out(group, caller, root, done == 0 and count < call.size)
+        if outcome == OK and group.rank != root:
+            copy_bytes(call.received.data + done, chunk_of(group, root, count), count)
+        done += count
+        if not goes_on(group, outcome, done, call.size):
             return outcome
 
-        if target == NULL:
-            self.reduce_chunks(reduction, chunk, source + start, count, start, end - start)
-            return meet(shared, caller, purpose, size)
-        self.reduce_chunks(reduction, target + start, source + start, count, start, end - start)
-        copy_tuned(&shared.tuner, chunk, target + start, end - start)
-        outcome = meet(shared, caller, purpose, size)
-        for member in range(self.size if outcome == OK else 0):
-            start = min(member * width, count)
-            if member != self.rank:
-                copy_bytes(target + start, chunk_of(shared, member, width), min(width, count - start))
+
+cdef Outcome reduce_by_slices(
+    Group* group, Caller* caller, const Call* call, const char* source, char* target, size_t count
+) noexcept nogil:
+    """In two steps. `target` is NULL on the members that do not want the result."""
+    cdef CollSegment* segment = group.segment
+    cdef size_t width = (count + group.size * SLICE_UNIT - 1) // (group.size * SLICE_UNIT) * SLICE_UNIT
+    cdef size_t start = min(group.rank * width, count), end = min(start + width, count)
+    cdef char* chunk = NULL
+    cdef int member
+    cdef Outcome outcome = take_chunk(group, caller, group.begun, count, &chunk)
+    if outcome == OK:
+        copy_tuned(&segment.tuner, chunk, source, start)
+        copy_tuned(&segment.tuner, chunk + end, source + end, count - end)
+        outcome = meet(group, caller, 0)
+    if outcome == OK:
+        outcome = take_chunk(group, caller, group.begun + 1, width, &chunk)
+    if outcome != OK:
         return outcome
 
-    cdef Outcome reduce(
-        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction,
-        int root
-    ) noexcept nogil:
-        cdef uint32_t purpose = purpose_of(REDUCE, root, reduction)
-        cdef size_t count, done = 0
-        cdef char* result
-        cdef Outcome outcome
-        while True:
-            count = min(size - done, <size_t>CHUNK)
-            result = target + done if self.rank == root else NULL
-            if size > CHUNK and self.size > MOST_MEMBERS_FOR_ROOT_ALONE:
-                outcome = self.reduce_by_slices(
-                    caller, source + done, result, count, size, reduction, purpose
-                )
-            else:
-                outcome = self.hand_in(caller, root, purpose, source, size, done, count)
-                if outcome == OK and self.rank == root:
-                    self.reduce_chunks(reduction, result, source + done, count, 0, count)
-            done += count
-            if outcome != OK or done == size:
-                return outcome
+    reduce_chunks(group, call, chunk if target == NULL else target + start, source + start, count, start, end - start)
+    if target != NULL:
+        copy_tuned(&segment.tuner, chunk, target + start, end - start)
+    begin_step(group)
+    outcome = meet(group, caller, 0)
+    for member in range(group.size if outcome == OK and target != NULL else 0):
+        start = min(member * width, count)
+        if member != group.rank:
+            copy_bytes(target + start, chunk_of(group, member, width), min(width, count - start))
+    return outcome
 
-    cdef Outcome allreduce(
-        self, Caller* caller, const char* source, char* target, size_t size, const Reduction* reduction
-    ) noexcept nogil:
-        cdef uint32_t purpose = purpose_of(ALLREDUCE, 0, reduction)
-        cdef size_t count, done = 0
-        cdef Outcome outcome
-        while True:
-            count = min(size - done, <size_t>CHUNK)
-            if count * self.size > MOST_REDUCED_BY_ALL and count > SLICE_UNIT:
-                outcome = self.reduce_by_slices(
-                    caller, source + done, target + done, count, size, reduction, purpose
-                )
-            else:
-                outcome = self.give(caller, source + done, count)
-                if outcome == OK:
-                    outcome = meet(&self.shared, caller, purpose, size)
-                if outcome == OK:
-                    self.reduce_chunks(reduction, target + done, source + done, count, 0, count)
-            done += count
-            if outcome != OK or done == size:
-                return outcome
 
-    cdef Outcome gather(
-        self, Caller* caller, const char* source, char* target, size_t block, int root
-    ) noexcept nogil:
-        cdef size_t count, done = 0
-        cdef int member
-        cdef Outcome outcome
-        while True:
-            count = min(block - done, <size_t>CHUNK)
-            outcome = self.hand_in(caller, root, purpose_of(GATHER, root, NULL), source, block, done, count)
-            for member in range(self.size if outcome == OK and self.rank == root else 0):
+cdef inline Outcome reduce(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t count, done = 0
+    cdef char* result
+    cdef Outcome outcome
+    while True:
+        count = min(call.size - done, <size_t>CHUNK)
+        result = call.received.data + done if group.rank == <int>call.root else NULL
+        if call.size > CHUNK and group.size > MOST_MEMBERS_FOR_ROOT_ALONE:
+            outcome = reduce_by_slices(group, caller, call, call.sent.data + done, result, count)
+        else:
+            outcome = fan_in(group, caller, call, done, count)
+            if outcome == OK and group.rank == <int>call.root:
+                reduce_chunks(group, call, result, call.sent.data + done, count, 0, count)
+        done += count
+        if not goes_on(group, outcome, done, call.size):
+            return outcome
+
+
+cdef inline Outcome allreduce(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t count, done = 0
+    cdef Outcome outcome
+    while True:
+        count = min(call.size - done, <size_t>CHUNK)
+        if count * group.size > MOST_REDUCED_BY_ALL:
+            outcome = reduce_by_slices(group, caller, call, call.sent.data + done, call.received.data + done, count)
+        else:
+            outcome = fill_chunk(group, caller, call.sent.data + done, count)
+            if outcome == OK:
+                outcome = meet(group, caller, 0)
+            if outcome == OK:
+                reduce_chunks(group, call, call.received.data + done, call.sent.data + done, count, 0, count)
+        done += count
+        if not goes_on(group, outcome, done, call.size):
+            return outcome
+
+
+cdef Outcome scan(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    """Each member hears those before it."""
+    cdef int member, terms = group.rank + (call.operation == kinds.SCAN)
+    cdef uint32_t earlier = (1U << group.rank) - 1
+    cdef size_t count, done = 0
+    cdef const char* own
+    cdef Outcome outcome = OK
+    cdef bint all_meet
+    cdef Fold fold
+    while True:
+        count, own = min(call.size - done, <size_t>CHUNK), call.sent.data + done
+        all_meet = done == 0 and (count < call.size or call.root == kinds.ALL_MEET)
+        if group.rank + 1 < group.size:
+            outcome = fill_chunk(group, caller, own, count)
+            if outcome == OK:
+                post(group, 0, group.segment.others if all_meet else group.segment.others & ~earlier)
+            if outcome == OK:
+                outcome = await_posts(group, caller, group.segment.others if all_meet else earlier, False)
+        else:
+            outcome = meet_in_segment(group, caller) if all_meet else await_posts(group, caller, earlier, False)
+        if outcome == OK and terms:
+            for member in range(terms):
+                fold.operands[member] = own if member == group.rank else chunk_of(group, member, count)
+            fold.reduction = call.reduction
+            fold_in_blocks(&fold, terms, True, call.received.data + done, count, call.sent.data == call.received.data)
+        done += count
+        if not goes_on(group, outcome, done, call.size):
+            return outcome
+
+
+cdef Outcome reduce_scatter(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    """In place, the result overwrites only what has been dealt or combined by then."""
+    cdef size_t count, done = 0, longest = longest_of(group, &call.sent)
+    cdef Block own = block_at(&call.sent, group.rank)
+    cdef Outcome outcome
+    cdef Fold fold
+    cdef int member
+    while True:
+        count = portion_of(group, longest - done)
+        outcome = deal(group, caller, &call.sent, done, count)
+        if outcome == OK:
+            outcome = meet(group, caller, 0)
+        if outcome == OK:
+            for member in range(group.size):
+                fold.operands[member] = dealt_by(group, member, count, own.data + done)
+            fold_all(group, call, &fold, call.received.data + done, part_of(own, done, count))
+        done += count
+        if not goes_on(group, outcome, done, longest):
+            return outcome
+
+
+cdef inline Outcome gather(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t count, done = 0, block = call.size
+    cdef int member, root = call.root
+    cdef Outcome outcome
+    while True:
+        count = min(block - done, <size_t>CHUNK)
+        outcome = fan_in(group, caller, call, done, count)
+        if outcome == OK and group.rank == root:
+            if done == 0:
+                keep_own(call.received.data + root * block, call.sent.data, min(call.sent.size, block))
+            for member in range(group.size):
                 if member != root:
-                    copy_bytes(target + member * block + done, chunk_of(&self.shared, member, count), count)
-            done += count
-            if outcome != OK or done == block:
-                return outcome
+                    copy_bytes(call.received.data + member * block + done, chunk_of(group, member, count), count)
+        done += count
+        if not goes_on(group, outcome, done, block):
+            return outcome if outcome != OK else check_fit(group.engine.rank, block, call.sent.size)
 
-    cdef Outcome scatter(
-        self, Caller* caller, const char* source, char* target, size_t block, int root
-    ) noexcept nogil:
-        cdef size_t count, done = 0
-        cdef Outcome outcome
-        while True:
-            count = min(block - done, self.portion)
-            if self.rank == root:
-                outcome = self.deal(caller, source + done, block, count)
-            else:
-                outcome = self.give(caller, NULL, 0)
-            if outcome == OK:
-                outcome = self.spread(caller, root, purpose_of(SCATTER, root, NULL), block, done, count)
-            if outcome == OK and self.rank != root:
-                copy_bytes(target + done, self.dealt_by(root, count), count)
-            done += count
-            if outcome != OK or done == block:
-                return outcome
 
-    cdef Outcome allgather(self, Caller* caller, char* target, const size_t* offsets) noexcept nogil:
-        cdef CollSegment* shared = &self.shared
-        cdef size_t start, count, room, longest = 0, done = 0
-        cdef char* chunk = NULL
-        cdef int member
-        cdef Outcome outcome
-        for member in range(self.size):
-            longest = max(longest, offsets[member + 1] - offsets[member])
-        while True:
-            room = min(longest - done, <size_t>CHUNK)
-            outcome = take_chunk(shared, caller, room, &chunk)
-            if outcome == OK:
-                start = min(offsets[self.rank] + done, offsets[self.rank + 1])
-                copy_tuned(&shared.tuner, chunk, target + start, min(offsets[self.rank + 1] - start, room))
-                outcome = meet(shared, caller, purpose_of(ALLGATHER, 0, NULL), longest)
-            for member in range(self.size if outcome == OK else 0):
-                start = min(offsets[member] + done, offsets[member + 1])
-                count = min(offsets[member + 1] - start, room)
-                if member != self.rank:
-                    copy_bytes(target + start, chunk_of(shared, member, room), count)
-            done += room
-            if outcome != OK or done == longest:
-                return outcome
+cdef inline Outcome scatter(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t count, done = 0, block = call.size
+    cdef int root = call.root
+    cdef Outcome outcome = OK
+    while True:
+        count = portion_of(group, block - done)
+        if group.rank == root:
+            outcome = deal(group, caller, &call.sent, done, count)
+        if outcome == OK:
+            outcome = fan_out(group, caller, root, done == 0 and count < block)
+        if outcome == OK and group.rank != root:
+            copy_bytes(call.received.data + done, dealt_by(group, root, count, NULL), count)
+        done += count
+        if not goes_on(group, outcome, done, block):
+            break
+    if outcome != OK or group.rank != root:
+        return outcome
+    keep_own(call.received.data, call.sent.data + root * block, min(call.received.size, block))
+    return check_fit(group.engine.rank, call.received.size, block)
 
-    cdef Outcome alltoall(
-        self, Caller* caller, const char* source, char* target, size_t block
-    ) noexcept nogil:
-        cdef size_t count, done = 0
-        cdef int member
-        cdef Outcome outcome
-        while True:
-            count = min(block - done, self.portion)
-            outcome = self.deal(caller, source + done, block, count)
-            if outcome == OK:
-                outcome = meet(&self.shared, caller, purpose_of(ALLTOALL, 0, NULL), block)
-            for member in range(self.size if outcome == OK else 0):
-                if member != self.rank:
-                    copy_bytes(target + member * block + done, self.dealt_by(member, count), count)
-            done += count
-            if outcome != OK or done == block:
-                return outcome
+
+cdef inline Outcome allgather(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t room, done = 0, longest = longest_of(group, &call.received)
+    cdef Block block, own = block_at(&call.received, group.rank)
+    cdef char* chunk = NULL
+    cdef int member
+    cdef Outcome outcome
+    keep_own(own.data, call.sent.data, min(call.sent.size, own.size))
+    while True:
+        room = min(longest - done, <size_t>CHUNK)
+        outcome = take_chunk(group, caller, group.begun, room, &chunk)
+        if outcome == OK:
+            copy_tuned(&group.segment.tuner, chunk, own.data + done, part_of(own, done, room))
+            outcome = meet(group, caller, 0)
+        for member in range(group.size if outcome == OK else 0):
+            if member != group.rank:
+                block = block_at(&call.received, member)
+                copy_bytes(block.data + done, chunk_of(group, member, room), part_of(block, done, room))
+        done += room
+        if not goes_on(group, outcome, done, longest):
+            return outcome if outcome != OK else check_fit(group.engine.rank, own.size, call.sent.size)
+
+
+cdef inline Outcome alltoall(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    cdef size_t count, done = 0, block = call.size
+    cdef const char* source
+    cdef int member
+    cdef Outcome outcome
+    while True:
+        count = portion_of(group, block - done)
+        outcome = deal(group, caller, &call.sent, done, count)
+        if outcome == OK:
+            outcome = meet(group, caller, 0)
+        for member in range(group.size if outcome == OK else 0):
+            source = dealt_by(group, member, count, call.sent.data + member * block + done)
+            keep_own(call.received.data + member * block + done, source, count)
+        done += count
+        if not goes_on(group, outcome, done, block):
+            return outcome
+
+
+cdef inline bint suits_steps(const Group* group, const Call* call) noexcept nogil:
+    if call.reduction != NULL:
+        if call.callback != NULL:
+            return False
+        if call.reduction.item_size & (call.reduction.item_size - 1):
+            return call.size * group.size <= FOLD_WORDS * sizeof(uint64_t)
+        if call.operation in (kinds.SCAN, kinds.EXSCAN) and call.root != kinds.ALL_MEET:
+            return group.size <= MOST_MEMBERS_FOR_LONG_SCANS or call.size * group.size <= CHUNK
+        return True
+    if call.operation == kinds.ALLGATHERV:
+        return call.size <= <size_t>LONGEST_TRADED * group.size
+    return call.size <= LONGEST_TRADED or call.operation not in (kinds.SCATTER, kinds.ALLGATHER, kinds.ALLTOALL)
+
+
+cdef Outcome run_in_segment(Group* group, Caller* caller, const Call* call) noexcept nogil:
+    """Or by messages, where those are better."""
+    cdef Operation operation = call.operation
+    if is_exchange(call):
+        return exchange_in_segment(group, caller, call)
+    if not suits_steps(group, call):
+        return run_by_messages(group, caller, call)
+    if operation == kinds.ALLREDUCE:
+        return allreduce(group, caller, call)
+    if operation == kinds.BROADCAST:
+        return broadcast(group, caller, call)
+    if operation == kinds.REDUCE:
+        return reduce(group, caller, call)
+    if operation in (kinds.SCAN, kinds.EXSCAN):
+        return scan(group, caller, call)
+    if operation in (kinds.REDUCE_SCATTER, kinds.REDUCE_SCATTER_BLOCK):
+        return reduce_scatter(group, caller, call)
+    if operation == kinds.GATHER:
+        return gather(group, caller, call)
+    if operation == kinds.SCATTER:
+        return scatter(group, caller, call)
+    if operation in (kinds.ALLGATHER, kinds.ALLGATHERV):
+        return allgather(group, caller, call)
+    if operation == kinds.ALLTOALL:
+        return alltoall(group, caller, call)
+    return meet_in_segment(group, caller)

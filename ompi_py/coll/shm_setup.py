@@ -1,4 +1,4 @@
-"""Giving a group a collective segment on each node. It is unmapped with the last reference to its module.
+"""Giving a group a collective segment. It is unmapped with the last reference to the group's collectives.
 
 The members can agree by our own messages, so they keep serving their peers, and need no native communicator.
 """
@@ -13,9 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..channel.segment import Segment
 from ..channel.sharing import share
-from .coll import Collectives
-from .group import Group
-from .shm import RANK_AREA_SIZE
+from .coll import RANK_AREA_SIZE, Collectives
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -33,7 +31,7 @@ class _Mapped:
 _mapped: weakref.WeakSet[_Mapped] = weakref.WeakSet()
 
 
-class _Neighbours:
+class _Members:
     """As much of a communicator as `share` uses."""
 
     def __init__(self, collectives: Collectives) -> None:
@@ -55,27 +53,24 @@ class _Neighbours:
         return self.allgather(value)[0]
 
 
-def with_segment(
-    group: Group, segment_components: Sequence[str], neighbours: Intracomm | None = None
-) -> Collectives:
-    """Collective over the members on this node. They use messages unless all have room for it.
+def give_segment(
+    collectives: Collectives, segment_components: Sequence[str], comm: Intracomm | None = None
+) -> None:
+    """Collective over a group that suits one. Its members go on with messages unless all have room for it.
 
-    Given a native communicator of these `neighbours`, they agree through that, and wire no connection.
+    Given a native `comm` of them, they agree through that, and wire no connection.
     """
-    if len(group.neighbours) == 1:
-        return group.by_messages()
-    if neighbours is None:
-        neighbours = cast("Intracomm", _Neighbours(group.among_neighbours()))
-    size = neighbours.size * RANK_AREA_SIZE
-    segment = share(neighbours, size, segment_components).segment
+    if comm is None:
+        comm = cast("Intracomm", _Members(collectives))
+    size = comm.size * RANK_AREA_SIZE
+    segment = share(comm, size, segment_components).segment
     has_room = len(_mapped) < MOST_SEGMENTS
     try:
         if segment is not None and has_room:
-            segment.reserve(neighbours.rank * RANK_AREA_SIZE, RANK_AREA_SIZE)
+            segment.reserve(comm.rank * RANK_AREA_SIZE, RANK_AREA_SIZE)
     except OSError:
         has_room = False
-    if not all(neighbours.allgather(segment is not None and has_room)) or segment is None:
-        return group.by_messages()
-    shared = _Mapped(segment)
-    _mapped.add(shared)
-    return group.by_shared_memory(range(segment.address, segment.address + size, RANK_AREA_SIZE), shared)
+    if all(comm.allgather(segment is not None and has_room)) and segment is not None:
+        shared = _Mapped(segment)
+        _mapped.add(shared)
+        collectives.attach_segment(range(segment.address, segment.address + size, RANK_AREA_SIZE), shared)

@@ -8,12 +8,16 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 _NAMES_BY_KIND = {
-    "i": "SIGNED_CHAR SHORT INT LONG LONG_LONG INT8_T INT16_T INT32_T INT64_T",
+    "i": "SIGNED_CHAR SHORT INT LONG LONG_LONG INT8_T INT16_T INT32_T INT64_T AINT OFFSET COUNT "
+    "INTEGER INTEGER1 INTEGER2 INTEGER4 INTEGER8",
     "u": "UNSIGNED_CHAR UNSIGNED_SHORT UNSIGNED UNSIGNED_LONG UNSIGNED_LONG_LONG "
     "UINT8_T UINT16_T UINT32_T UINT64_T",
-    "f": "FLOAT DOUBLE LONG_DOUBLE",
-    "c": "C_FLOAT_COMPLEX C_DOUBLE_COMPLEX C_LONG_DOUBLE_COMPLEX",
-    "b": "C_BOOL",
+    "f": "FLOAT DOUBLE LONG_DOUBLE REAL DOUBLE_PRECISION REAL4 REAL8",
+    "c": "C_FLOAT_COMPLEX C_DOUBLE_COMPLEX C_LONG_DOUBLE_COMPLEX CXX_FLOAT_COMPLEX CXX_DOUBLE_COMPLEX "
+    "CXX_LONG_DOUBLE_COMPLEX COMPLEX DOUBLE_COMPLEX COMPLEX8 COMPLEX16",
+    "b": "C_BOOL CXX_BOOL",
+    "I": "SHORT_INT TWOINT LONG_INT",
+    "F": "FLOAT_INT DOUBLE_INT LONG_DOUBLE_INT",
 }
 _KINDS = {getattr(MPI, name).handle: kind for kind, names in _NAMES_BY_KIND.items() for name in names.split()}
 _REPEATING = (MPI.COMBINER_DUP, MPI.COMBINER_CONTIGUOUS)
@@ -30,7 +34,7 @@ class Facts(NamedTuple):
     may_span_objects: bool
     """Whether its displacements may be differences between the addresses of separate buffers."""
     kind: str
-    """NumPy's letter for the number, or an empty string if reductions are left to MPI."""
+    """The number's letter in `ompi_py.kernels.elements`, or an empty string if we have no kernels for it."""
 
 
 def _combiners(datatype: MPI.Datatype) -> set[int]:

@@ -3,7 +3,7 @@ cimport cython
 cimport numpy as cnp
 
 from ompi_py.datatype.reporter cimport Reporter
-from ompi_py.datatype.staging cimport Staging
+from ompi_py.datatype.staging cimport HeldType, Staging
 from ompi_py.kernels.elements cimport Element
 from ompi_py.system.arrays cimport element_count, is_exactly_array
 
@@ -22,8 +22,17 @@ cdef struct ArrayType:
 
 
 @cython.final
+cdef class Layout:
+    cdef uint64_t handle
+    cdef int64_t size, extent, true_lb, true_ub
+    cdef bint is_dense, may_span_objects
+    cdef Element element
+    cdef HeldType held  # From the first time that it is staged.
+
+
+@cython.final
 cdef class Spec:
-    cdef readonly object buffer, count, displacement, datatype  # None for those left out.
+    cdef object buffer, count, displacement, datatype  # None for those left out.
     cdef Py_buffer view
     cdef char* data
     cdef int64_t length
@@ -40,9 +49,10 @@ cdef object parse_spec(Reporter reporter, str call, object spec, bint writable, 
 cdef bint views_device(buffer) except -1
 cdef int forget_datatype(datatype) except -1
 cdef Spec read_spec(Reporter reporter, object spec, bint writable, bint counts_may_be_list)
-cdef int64_t items_in(Reporter reporter, str call, Spec spec) except -1
+cdef int64_t items_in(Reporter reporter, str call, Spec spec, Layout layout, int blocks) except -1
+cdef Layout layout_unless_null(Reporter reporter, str call, datatype)
 cdef object open_items(
-    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, object datatype, Span* span
+    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Layout layout, Span* span
 )
 
 

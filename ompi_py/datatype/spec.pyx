@@ -9,7 +9,7 @@ from libc.stdlib cimport malloc
 cimport cython
 
 from ompi_py.compat.mpi4py_abi cimport find_address_of
-from ompi_py.datatype.staging cimport HeldType, check_committed, hold
+from ompi_py.datatype.staging cimport check_committed, hold
 from ompi_py.kernels.elements cimport element_of
 from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, read_handle
 
@@ -38,21 +38,15 @@ cdef str NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
 
 @cython.final
-@cython.internal
 cdef class Layout:
     """The Facts of a datatype, as C values."""
-
-    cdef Handle handle
-    cdef int64_t size, extent, true_lb, true_ub
-    cdef bint is_dense, may_span_objects
-    cdef Element element
-    cdef HeldType held  # From the first time that it is staged.
 
 
 cdef enum:
     RECENT_LAYOUTS = 64
 
 
+cdef list array_datatypes = [None] * <int>BUILTIN_TYPES  # Beside `array_types`.
 cdef dict predefined_layouts = {}
 cdef PyObject* recent_layouts[RECENT_LAYOUTS]  # Borrowed from the above, by a hash of the handle.
 cdef object layout_key = None  # A derived type's handle may come back for another, so it holds its own.
@@ -104,6 +98,7 @@ def learn_array_types() -> None:
         layout = layout_of(Reporter(), "", from_code(code), handle_of(from_code(code)))
         if layout.is_dense and layout.size == numpy.dtype(code).itemsize:
             array_types[<int>numpy.dtype(code).num] = ArrayType(layout.size, layout.element, layout.handle)
+            array_datatypes[<int>numpy.dtype(code).num] = from_code(code)
 
 
 @cython.final
@@ -122,7 +117,7 @@ cdef inline bint is_datatype(candidate) noexcept:
 
 cdef Spec split(spec, bint counts_may_be_list):
     cdef Spec parts = Spec.__new__(Spec)
-    if PyObject_CheckBuffer(spec) or not isinstance(spec, (list, tuple)):
+    if type(spec) is not list and (PyObject_CheckBuffer(spec) or not isinstance(spec, (list, tuple))):
         if not PyObject_CheckBuffer(spec) and not offers_array_protocol(spec):
             raise TypeError("message: expecting buffer or list/tuple")
         parts.buffer = spec
@@ -170,7 +165,9 @@ cdef int export(Spec spec, bint writable) except -1:
     if buffer is None or buffer is BOTTOM:
         spec.data = <char*><size_t>int(BOTTOM)
         return 0
-    if not with_format and is_usable_array(buffer, writable):
+    if is_usable_array(buffer, writable) and (not with_format or array_type_of(<cnp.ndarray>buffer) != NULL):
+        if with_format:
+            spec.datatype = array_datatypes[cnp.PyArray_TYPE(<cnp.ndarray>buffer)]
         spec.data = cnp.PyArray_BYTES(<cnp.ndarray>buffer)
         spec.length = element_count(<cnp.ndarray>buffer) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>buffer)
         return 0
@@ -285,6 +282,8 @@ cdef Staging stage(
         layout.held = hold(reporter, datatype)
     staging.held = layout.held
     staging.is_on_device = spec.is_on_device
+    if Element.INT16_PAIR <= layout.element <= Element.LONG_DOUBLE_PAIR:
+        staging.pair_extent, staging.index_offset = layout.extent, layout.true_ub - sizeof(int)
     staging.size = count * layout.size
     staging.packed = <char*>malloc(staging.size)
     if staging.packed == NULL:
@@ -292,7 +291,7 @@ cdef Staging stage(
     return staging
 
 
-cdef inline Layout layout_unless_null(Reporter reporter, str call, datatype):
+cdef Layout layout_unless_null(Reporter reporter, str call, datatype):
     cdef Handle handle = read_handle(address_of_datatype(datatype))
     return None if handle == null_datatype else layout_of(reporter, call, datatype, handle)
 
@@ -339,22 +338,21 @@ cdef Spec read_spec(Reporter reporter, object spec, bint writable, bint counts_m
 cdef object parse_spec(Reporter reporter, str call, object spec, bint writable, int blocks, Span* span):
     cdef Spec parts = read_spec(reporter, spec, writable, False)
     cdef Layout layout = layout_unless_null(reporter, call, parts.datatype)
-    if parts.displacement is not None:
-        displace(parts, layout)
-    cdef int64_t count = count_items(reporter, call, parts, layout, blocks)
+    cdef int64_t count = items_in(reporter, call, parts, layout, blocks)
     return locate(reporter, call, parts, parts.data, parts.datatype, layout, count, blocks, span)
 
 
-cdef int64_t items_in(Reporter reporter, str call, Spec spec) except -1:
-    """For one that gives no count."""
-    return count_items(reporter, call, spec, layout_unless_null(reporter, call, spec.datatype), 1)
+cdef int64_t items_in(Reporter reporter, str call, Spec spec, Layout layout, int blocks) except -1:
+    """Apply its displacement, and count the items of all blocks."""
+    if spec.displacement is not None:
+        displace(spec, layout)
+    return count_items(reporter, call, spec, layout, blocks)
 
 
 cdef object open_items(
-    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, object datatype, Span* span
+    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Layout layout, Span* span
 ):
     """As `parse_spec`, for items that begin `offset` bytes into the buffer."""
-    cdef Layout layout = layout_unless_null(reporter, call, datatype)
     if count < 0:
         reporter.fail(call, MPI.ERR_COUNT, f"count {count} is negative")
     check_count(reporter, call, layout, count, 1)

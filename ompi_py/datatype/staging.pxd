@@ -26,6 +26,8 @@ cdef class Staging:
     cdef uint64_t item_size
     cdef HeldType held
     cdef bint is_on_device
+    cdef size_t pair_extent  # Nonzero for the pairs of MINLOC, which are too simple to trouble MPI with.
+    cdef size_t index_offset
 
     cdef int pack(self) except -1
     cdef int unpack(self, uint64_t size) except -1

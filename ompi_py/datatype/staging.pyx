@@ -9,6 +9,7 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free
 cimport cython
 
+from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.system.libmpi cimport handle_of, mpi_is_finalized, mpi_pack, mpi_unpack
 
 from mpi4py import MPI
@@ -106,8 +107,24 @@ cdef inline bint suits_pack(Staging staging, uint64_t size) noexcept:
     return size <= INT_MAX and size % staging.item_size == 0
 
 
+cdef void copy_pairs(Staging staging, size_t count, bint packs) noexcept:
+    cdef size_t value_size = staging.item_size - sizeof(int)
+    cdef char* packed = staging.packed
+    cdef char* spread = staging.address
+    for _ in range(count):
+        if packs:
+            copy_bytes(packed, spread, value_size)
+            copy_bytes(packed + value_size, spread + staging.index_offset, sizeof(int))
+        else:
+            copy_bytes(spread, packed, value_size)
+            copy_bytes(spread + staging.index_offset, packed + value_size, sizeof(int))
+        packed += staging.item_size
+        spread += staging.pair_extent
+
+
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 cdef class Staging:
     def __dealloc__(self):
         free(self.packed)
@@ -116,6 +133,9 @@ cdef class Staging:
         cdef int error
         if not suits_pack(self, self.size):
             return copy_by_message(self, self.size, True)
+        if self.pair_extent:
+            copy_pairs(self, self.count, True)
+            return 0
         with nogil:
             error = mpi_pack(
                 self.address, self.count, self.held.handle, self.packed, self.size, alone_handle
@@ -129,6 +149,9 @@ cdef class Staging:
             return 0
         if not suits_pack(self, size):
             return copy_by_message(self, size, False)
+        if self.pair_extent:
+            copy_pairs(self, size // self.item_size, False)
+            return 0
         with nogil:
             error = mpi_unpack(
                 self.packed, size, self.address, size // self.item_size, self.held.handle, alone_handle

@@ -1,85 +1,100 @@
-"""Finding that all ranks of a one-node job wait for each other. Once one has left, `coordinator` does that.
-
-A *stall* is a time in which a rank stays in one wait, has no other thread, and neither sends nor receives.
-The rank shows it in its wait record, and counts each look that finds it unbroken. Suppose that every rank is
-seen in a stall, and later in the same stall with two more looks. Then each has polled and tested its
-condition after the last rank fell still, so none can ever move. A slow rank is in no stall, or does not
-count.
-"""
+"""Describing this rank's part in a suspected deadlock, and on rank 0 reporting and ending a proven one."""
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 import os
+import signal
+from pathlib import Path
 
+from ..pml.wait_reasons import ReasonKind
+from ..runtime import suspicion
 from ..runtime.abort import abort_now
 from .introspect import EngineView, LongWait
 from .text import align
 from .wait_reasons import describe_reasons, describe_unreceived, place_in_program, read_reasons
 
-_LOOKS_TO_CONFIRM = 10  # Two are proof. The rest give a PeerError the time to come first.
+# What might yet end a wait, as letters in the first line of a rank's text.
+_HAS_HANDLER, _AWAITS_STORE, _HAS_NEW_THREADS = "hst"
+_MOST_REPEATS = 5  # A program that catches the error and only tries again must end too.
 
 
-def _table(rows: list[list[str]]) -> str:
-    return "".join(f"  {line}\n" for line in align(rows, "<" * len(rows[0])))
+def _threads() -> set[str]:
+    """Those that are not ours."""
+    threads = set()
+    for task in Path("/proc/self/task").glob("*"):
+        with contextlib.suppress(OSError):  # As a thread ends.
+            if not (task / "comm").read_bytes().startswith(b"ompi-py-"):
+                threads.add(task.name)
+    return threads
+
+
+def _has_signal_handler() -> bool:
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return any(callable(handler) and handler is not signal.default_int_handler for handler in handlers)
+
+
+def _hope_among(hopes: list[str]) -> str:
+    """What could still end the deadlock, if anything."""
+    for rank, letters in enumerate(hopes):
+        if _HAS_HANDLER in letters:
+            return f"a signal handler of rank {rank} could still end its wait"
+    for rank, letters in enumerate(hopes if any(_AWAITS_STORE in letters for letters in hopes) else ()):
+        if _HAS_NEW_THREADS in letters:
+            return f"a sleeping thread of rank {rank} could still store to symmetric memory"
+    return ""
 
 
 class Detector:
-    def __init__(self, view: EngineView, aborts: bool) -> None:
+    def __init__(self, view: EngineView, on_deadlock: str) -> None:
         self._view = view
-        self._aborts = aborts
-        self._stalls = itertools.count(1)
-        self._latest_look = (0, 0)
-        self._is_stalled = False
-        self._first_seen: dict[int, tuple[int, int]] = {}
-        self._has_reported = False
+        self._on_deadlock = on_deadlock
+        self._first_threads = _threads()  # The pools of NumPy and MPI, which never store for the program.
+        self._seen = (0, 0)
+        self._answered = 0
+        self._latest: list[list[str]] = []
+        self._repeats = 0
 
-    def look(self, wait: LongWait, quiet_looks: int) -> None:
-        if not quiet_looks:
-            return
-        if self._latest_look != (wait.since, quiet_looks - 1):
-            self._begin_stall(wait)
-        self._latest_look = wait.since, quiet_looks
-        if not self._is_stalled:
-            return
-        self._view.count_look()
-        if self._view.rank == 0:
-            self._survey()
+    def look(self, wait: LongWait) -> None:
+        """The wait's condition has been tested since the last look."""
+        seen = wait.since, suspicion.current_suspicion()
+        if seen == self._seen and seen[1] != self._answered:
+            self._answered = seen[1]
+            suspicion.send_wait_text(self._answered, self._describe(wait))
+        self._seen = seen
+        if texts := suspicion.take_deadlock():
+            self._report([[*text.split("\n"), "", "", ""][:4] for text in texts])
 
-    def _begin_stall(self, wait: LongWait) -> None:
+    def _describe(self, wait: LongWait) -> str:
         reasons = read_reasons(self._view, wait.explain()[1])
-        self._is_stalled = not any(reason.may_be_met_from_outside() for reason in reasons)
-        if self._is_stalled:
-            cells = (
-                describe_reasons(reasons),
-                place_in_program()[-400:],
-                describe_unreceived(self._view, reasons),
-            )
-            self._view.begin_stall(next(self._stalls), "\n".join(cells))
-
-    def _survey(self) -> None:
-        ranks = range(self._view.size)
-        records = {rank: self._view.wait_record_of(rank) for rank in ranks}
-        stalls = {rank: stall for rank, (stall, _, _) in records.items()}
-        if stalls != {rank: stall for rank, (stall, _) in self._first_seen.items()}:
-            # Read again, so that the looks are counted from a time after all of these stalls had begun.
-            self._first_seen = {rank: (stalls[rank], self._view.wait_record_of(rank)[1]) for rank in ranks}
-            self._has_reported = False
-        elif not self._has_reported and all(
-            stall and looks >= self._first_seen[rank][1] + _LOOKS_TO_CONFIRM
-            for rank, (stall, looks, _) in records.items()
-        ):
-            self._has_reported = True
-            self._report({rank: text for rank, (_, _, text) in records.items()})
-
-    def _report(self, texts: dict[int, str]) -> None:
-        rows = [["rank", "waits in", "at", ""]]
-        for rank in range(self._view.size):
-            rows.append([str(rank), *texts[rank].split("\n"), "", ""][:4])
-        ending = "Ending the job." if self._aborts else "Set on_deadlock=abort to end such a job."
-        text = (
-            f"ompi-py: deadlock: every rank is waiting, and nothing is in flight.\n{_table(rows)}{ending}\n"
+        hopes = (
+            _HAS_HANDLER * (not wait.defers_handlers and _has_signal_handler())
+            + _AWAITS_STORE
+            * any(reason.kind in (ReasonKind.A_STORE, ReasonKind.A_LOCK) for reason in reasons)
+            + _HAS_NEW_THREADS * bool(_threads() - self._first_threads)
         )
+        place = place_in_program()[-400:]
+        return "\n".join((hopes, describe_reasons(reasons), place, describe_unreceived(self._view, reasons)))
+
+    def _report(self, ranks: list[list[str]]) -> None:
+        places = [cells[2:3] for cells in ranks]
+        self._latest, self._repeats = places, self._repeats + 1 if places == self._latest else 1
+        hope = _hope_among([cells[0] for cells in ranks])
+        raises = self._on_deadlock == "raise" and not hope
+        aborts = self._on_deadlock == "abort" or (raises and self._repeats >= _MOST_REPEATS)
+        if aborts or raises:
+            ending = "Ending the job." if aborts else "The waits raise DeadlockError, and the job will fail."
+        else:
+            ending = f"The job goes on, since {hope}. " * (self._on_deadlock == "raise")
+            ending += "Set on_deadlock=abort to end such a job."
+        rows = [
+            ["rank", "waits in", "at", ""],
+            *([str(rank), *cells[1:]] for rank, cells in enumerate(ranks)),
+        ]
+        table = "".join(f"  {line}\n" for line in align(rows, "<<<<"))
+        text = f"ompi-py: deadlock: every rank is waiting, and nothing is in flight.\n{table}{ending}\n"
         os.write(2, text.encode(errors="replace"))
-        if self._aborts:
+        if aborts:
             abort_now("on_deadlock", 1)
+        elif raises:
+            suspicion.release_deadlocked()

@@ -3,11 +3,10 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, strlen
 cimport cython
 
 from ompi_py.channel cimport layout
-from ompi_py.channel.layout cimport WAIT_RECORD_TEXT, Presence, WaitRecord
+from ompi_py.channel.layout cimport Presence
 from ompi_py.channel.life_lock cimport presence_of
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.compat.cpython_signal cimport defer_handlers, resume_handlers
@@ -19,8 +18,7 @@ from ompi_py.pml.engine cimport has_transfers, leave, length_of, program_frames,
 from ompi_py.pml.matching cimport Entry
 from ompi_py.pml.progress cimport Wait
 from ompi_py.pml.wait_reasons cimport A_SEND, WaitReason, WaitReasons, add_reason, add_request
-from ompi_py.system.atomics cimport acquire_fence, fetch_add64, full_fence, load_acquire, load_acquire64
-from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
+from ompi_py.system.atomics cimport load_acquire, load_relaxed
 from ompi_py.system.caller cimport Caller, lock, python_caller, retake_gil, unlock
 from ompi_py.system.linux cimport now_ns
 from ompi_py.system.lists cimport ListItem
@@ -59,6 +57,7 @@ cdef class LongWait:
     cdef readonly double seconds
     cdef readonly uint32_t departures
     cdef readonly bint is_poll
+    cdef readonly bint defers_handlers
 
     def explain(self) -> tuple[bool, list]:
         """Whether it has all of its needs, rather than any one; and those."""
@@ -95,6 +94,7 @@ cdef int consult_watcher(Wait* wait) except -1:
     long_wait.since = wait.since
     long_wait.seconds = (now_ns() - wait.since) / 1e9
     long_wait.departures, long_wait.is_poll = wait.departures, wait.is_poll
+    long_wait.defers_handlers = wait.caller.is_in_collective
     thread = get_ident()
     outer = waits.get(thread)  # A signal handler may wait too.
     waits[thread] = long_wait
@@ -120,13 +120,11 @@ cdef class EngineView:
     cdef Engine* engine
     cdef readonly int rank
     cdef readonly int size
-    cdef readonly bint is_one_node
 
     def __cinit__(self, Pml pml not None):
         self.engine = pml.engine
         self.rank = pml.engine.rank
         self.size = pml.engine.size
-        self.is_one_node = <int>pml.engine.node.size == self.size
 
     def watch(self, function, double first_look) -> None:
         """Have each wait call `function` with a LongWait, from `first_look` seconds on. It may raise."""
@@ -225,28 +223,6 @@ cdef class EngineView:
         unlock(&engine.sink.lock)
         retake_gil(&caller)
         return listed(&reasons)
-
-    def begin_stall(self, uint64_t stall, str text) -> None:
-        cdef WaitRecord* wait_record = &self.engine.mailbox.wait_record
-        encoded = text.encode(errors="replace")[:WAIT_RECORD_TEXT - 1]
-        store_relaxed64(&wait_record.stall, 0)
-        full_fence()  # Readers look at the stall before and after the text.
-        memcpy(wait_record.text, <const char*>encoded, len(encoded) + 1)
-        full_fence()
-        store_relaxed64(&wait_record.stall, stall)
-
-    def count_look(self) -> None:
-        fetch_add64(&self.engine.mailbox.wait_record.looks, 1)
-
-    def wait_record_of(self, uint32_t neighbour) -> tuple[int, int, str]:
-        """Its stall, its looks and its text. The stall is 0 if it changed meanwhile."""
-        if neighbour >= self.engine.node.size:
-            raise IndexError(neighbour)
-        cdef WaitRecord* wait_record = &mailbox_of(&self.engine.node, neighbour).wait_record
-        cdef uint64_t stall = load_acquire64(&wait_record.stall), looks = load_acquire64(&wait_record.looks)
-        text = wait_record.text[:strlen(wait_record.text)].decode(errors="replace")
-        acquire_fence()
-        return stall if load_acquire64(&wait_record.stall) == stall else 0, looks, text
 
 
 cdef int heard_from(Engine* engine, int rank) noexcept:

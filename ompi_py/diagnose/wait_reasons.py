@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
 from typing import NamedTuple
 
+from ..coll.mismatch import method_name
 from ..pml.wait_reasons import ReasonKind
 from ..runtime.fork import has_forked_child
 from .introspect import EngineView
 
 MOST_SHOWN = 4
 _MOST_SEARCHED = 10_000
+_OF_A_COLLECTIVE = -2  # As in pml/wait_reasons.pxd.
 _NOT_THE_PROGRAM = ("ompi_py", "oshmem_py", "mpi4py")
 
 members_by_context: Callable[[], Mapping[int, Sequence[int]]] = dict
@@ -88,8 +90,10 @@ def abridged(items: Sequence[object], joint: str) -> str:
 
 
 def describe_reasons(reasons: Sequence[WaitReason]) -> str:
-    if len(reasons) > 1 and reasons[0].kind is ReasonKind.A_MEMBER:
-        return f"a collective, for ranks {abridged([reason.peer for reason in reasons], ', ')}"
+    if len({reason.context for reason in reasons}) == 1 and reasons[0].source == _OF_A_COLLECTIVE:
+        peers = list(dict.fromkeys(reason.peer for reason in reasons))
+        ranks = f"rank{'s' * (len(peers) > 1)} {abridged(peers, ', ')}"
+        return f"a collective, for {ranks} (in {method_name(reasons[0].context)})"
     return abridged(reasons, " or ") or "a call that is about to end"
 
 

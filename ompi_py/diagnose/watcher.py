@@ -27,7 +27,7 @@ from .wait_reasons import SERVED_AFTER_EXIT, WaitReason, abridged, describe_wait
 # The engine is driven between looks. After these, all that a rank sent before it was killed has been seen.
 _LOOKS_AFTER_KILL = 3
 _QUIET_LOOKS = 3  # A compiled thread may be between two tasks at any one.
-_SETTLED_SECONDS = 0.5  # Shorter waits subscribe to no peer, and publish no wait record.
+_SETTLED_SECONDS = 0.5  # Shorter waits subscribe to no peer, and are in no deadlock.
 _LONGEST_PAUSE = 0.2  # Between looks, which cost more than the rest of an idle wait.
 _SHORT_TIMEOUT = 5  # It explains a wait as soon as the table would, and the program may go on after it.
 _FATES = {EXITED: "has exited", KILLED: "was killed", UNWINDING: "has an exception under way"}
@@ -135,7 +135,7 @@ class Watcher:
             self._view.spread_unwinding()
         stall = reports.describe_stall(wait.since)
         if stall and (reasons := self._unmet_reasons_of(wait)):
-            raise PeerError(f"{stall}, while {describe_wait(self._view, reasons)}")
+            raise stall[0](f"{stall[1]}, while {describe_wait(self._view, reasons)}")
         needs_peers = self._finds_stalls and not any(
             map(WaitReason.may_be_met_from_outside, history.reasons or ())
         )
@@ -144,7 +144,7 @@ class Watcher:
             is_alone, is_alone or (needs_peers and _has_only_daemons()), history.is_unwinding
         )
         if self._detector is not None:
-            self._detector.look(wait, history.quiet_looks)
+            self._detector.look(wait)
 
     def _look_at_poll(self, poll: LongWait) -> None:
         """A rank that has merely exited is no reason to raise: the program may only be looking."""
@@ -193,7 +193,7 @@ def watch_waits(pml: Pml, settings: Settings) -> None:
     view = EngineView(pml)
     timeout, on_deadlock = settings.fraction("wait_timeout"), settings.word("on_deadlock")
     finds_stalls = on_deadlock != "ignore" and not 0 < timeout <= _SHORT_TIMEOUT
-    detector = Detector(view, on_deadlock == "abort") if finds_stalls and view.is_one_node else None
+    detector = Detector(view, on_deadlock) if finds_stalls else None
     view.watch(Watcher(view, timeout, finds_stalls, detector), min(timeout or 1, 1))
     if wrap_handlers():
         report_state_on_signal(view)

@@ -7,7 +7,6 @@ cpdef enum Server:
     # Who served a call: we, or else MPI, for one of these reasons.
     OURS
     NATIVE_METHOD  # Every such call is.
-    NATIVE_OPERATOR
     NATIVE_BY_SELECTION
     NATIVE_COMMUNICATOR
     NATIVE_INTERCOMMUNICATOR

@@ -6,6 +6,7 @@ NumPy's do.
 """
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memmove
 
 from ompi_py.kernels.elements cimport Element, Operator
 
@@ -94,6 +95,23 @@ cdef void combine_complex(Operator op, real* result, real* left, real* right, si
         result[2 * i] = real_part
 
 
+cdef void combine_pairs(Operator op, number* result, number* left, number* right, size_t size) noexcept nogil:
+    """Each value is followed by its int, so neither is aligned."""
+    cdef size_t start = 0, item_size = sizeof(number) + sizeof(int32_t)
+    cdef number a, b
+    cdef int32_t i, j
+    while start < size:
+        memcpy(&a, <char*>left + start, sizeof(number))
+        memcpy(&b, <char*>right + start, sizeof(number))
+        memcpy(&i, <char*>left + start + sizeof(number), sizeof(int32_t))
+        memcpy(&j, <char*>right + start + sizeof(number), sizeof(int32_t))
+        if (a > b if op == Operator.MAX_LOCATION else a < b) or (a == b and i < j):
+            memmove(<char*>result + start, <char*>left + start, item_size)
+        else:
+            memmove(<char*>result + start, <char*>right + start, item_size)
+        start += item_size
+
+
 KERNELS = {
     Element.INT8: <uintptr_t>&combine_integers[int8_t],
     Element.INT16: <uintptr_t>&combine_integers[int16_t],
@@ -110,4 +128,10 @@ KERNELS = {
     Element.COMPLEX128: <uintptr_t>&combine_complex[double],
     Element.LONG_COMPLEX: <uintptr_t>&combine_complex[long_double],
     Element.BOOL: <uintptr_t>&combine_integers[uint8_t],
+    Element.INT16_PAIR: <uintptr_t>&combine_pairs[int16_t],
+    Element.INT32_PAIR: <uintptr_t>&combine_pairs[int32_t],
+    Element.INT64_PAIR: <uintptr_t>&combine_pairs[int64_t],
+    Element.FLOAT32_PAIR: <uintptr_t>&combine_pairs[float],
+    Element.FLOAT64_PAIR: <uintptr_t>&combine_pairs[double],
+    Element.LONG_DOUBLE_PAIR: <uintptr_t>&combine_pairs[long_double],
 }

@@ -17,6 +17,13 @@ cdef enum Element:
     COMPLEX128
     LONG_COMPLEX
     BOOL
+    # A value and an int, packed, for MINLOC and MAXLOC.
+    INT16_PAIR
+    INT32_PAIR
+    INT64_PAIR
+    FLOAT32_PAIR
+    FLOAT64_PAIR
+    LONG_DOUBLE_PAIR
     OTHER_ELEMENT
 
 
@@ -31,6 +38,8 @@ cdef enum Operator:
     LOGICAL_AND
     LOGICAL_OR
     LOGICAL_XOR
+    MAX_LOCATION
+    MIN_LOCATION
     OTHER_OPERATOR
 
 
@@ -41,7 +50,7 @@ ctypedef void (*Combine)(
 
 
 cdef struct Reduction:
-    Combine combine  # NULL if we have no kernel for this pair.
+    Combine combine  # NULL if we have no kernel, so that Python has to apply the operator.
     Operator op
     Element element
     size_t item_size

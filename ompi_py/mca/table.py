@@ -153,9 +153,10 @@ _TUNING = (
     ),
     Parameter(
         "on_deadlock",
-        Choice(("report", "abort", "ignore"), on="report", off="ignore"),
-        "report",
-        "What to do when all ranks of a one-node job wait for each other. abort: report, and end the job.",
+        Choice(("raise", "report", "abort", "ignore"), on="raise", off="ignore"),
+        "raise",
+        "What follows the table of a deadlock. raise: the waits raise and the job fails, unless a signal "
+        "handler or a thread could yet end one. report: nothing. abort: the job ends at once.",
         must_match=True,
     ),
     Parameter(

@@ -201,6 +201,7 @@ cdef class Pml:
         make_empty(&engine.taken)
         make_empty(&engine.stalled)
         make_empty(&engine.pulls)
+        make_empty(&engine.tasks.ready)
         set_limits(engine, settings)
         set_node(engine, segment, members, cells)
 

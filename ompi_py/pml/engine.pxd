@@ -35,7 +35,8 @@ cdef enum FrameKind:
     # The next bytes that a CtsHeader asked for. `tag` is the receiver's request.
     BODY
     # An active message: a header of ACTIVE_HEADER bytes, then the part of its data at offset `context`.
-    # `tag` is a verb for the handler: the engine's `control_handler` if negative, else its `active_handler`.
+    # `tag` is a verb for the engine's `active_handler`. INQUIRY is for `tasks.take_inquiry`, and the other
+    # negative ones for its `control_handler`.
     ACTIVE
     # No payload. `tag` holds all of the bits below that are true of its sender.
     PEER_STATE
@@ -66,13 +67,14 @@ cdef enum:
     # Of a CTS that asks for nothing. It tells a profile's sender that its receiver is late no more.
     HAS_MATCHED = 2
     ACTIVE_HEADER = 32
+    INQUIRY = -64
 
 
 cdef struct RtsHeader:
     uint64_t length
     uint64_t address
     uint64_t request
-    uint64_t padding  # To a whole FRAGMENT_UNIT.
+    uint64_t sender_is_busy  # With other long copies, so the receiver had better make this one. A whole word.
 
 
 cdef struct CtsHeader:
@@ -101,6 +103,7 @@ cdef enum Stage:
     PULLING
     PUSHING
     MOVING_DIRECT
+    RUNNING_TASK  # No transfer: `data` is the Task that will complete it.
     DONE
 
 
@@ -121,6 +124,7 @@ cdef struct Request:
     uint8_t is_synchronous
     uint8_t is_elastic
     uint8_t is_cancelled
+    uint8_t sender_is_busy
     uint16_t long_sends_over  # Of a receive: how many of `long_sends_begun` were done when it began.
     int peer  # Of a receive that is POSTED: the source's rank in the world, or ANY.
     char* allocated  # From malloc: what `data` became when an elastic receive was too short.
@@ -131,6 +135,7 @@ cdef struct Request:
     uint64_t moved
     uint64_t end  # Where `moved` stops.
     Continuation on_done  # If set, nobody waits for the request: this disposes of it.
+    Continuation after_frames  # Takes the place of `on_done` once a send to another node has left.
     void* continuation_state  # The continuation's.
     ListItem queued
     Entry entry  # Its key becomes the message's once it has matched.
@@ -162,6 +167,26 @@ cdef struct Unexpected:
 ctypedef bint (*ActiveHandler)(
     void* state, VC* vc, int verb, const char* header, uint64_t offset, const char* data, size_t size
 ) noexcept nogil
+
+
+cdef struct Task:
+    # Work of a higher layer that any thread which drives the engine carries on. All is under the lock.
+    ListItem queued
+    void (*take_turn)(Task* task) noexcept nogil
+    void (*explain)(Task* task, void* wait_reasons) noexcept nogil
+
+
+cdef struct Tasks:
+    ListItem ready
+    # The counts are also read without the lock.
+    uint32_t unfinished
+    uint32_t unattended  # Those that the helper must look after, since no thread need be waiting for them.
+    uint32_t callbacks_due  # Those that need Python.
+    uint32_t callback_bell  # The helper's event count, for a thread that may take the GIL.
+    uint64_t next_timer
+    void (*run_timers)(Engine* engine, int64_t now) noexcept nogil
+    void (*take_inquiry)(Engine* engine, VC* vc, const char* data, size_t size) noexcept nogil
+    void (*run_callbacks)() noexcept nogil  # With the GIL, and without the lock.
 
 
 cdef struct Damage:
@@ -241,7 +266,7 @@ cdef struct Engine:
     Sink sink
 
     # Read without the lock.
-    uint32_t has_backlog  # Frames wait for room, or `pulls` is not empty.
+    uint32_t has_backlog  # Frames wait for room, a task is ready, or `pulls` is not empty.
     uint32_t directs_in_flight
     uint32_t given_up  # Transfers that go on after their blocking call has failed.
     uint32_t failure  # An Outcome. Once set, every call fails with it.
@@ -267,6 +292,7 @@ cdef struct Engine:
     uint64_t last_call_ns
     uint64_t core_is_contested_until
     uint32_t* has_failed  # By rank.
+    Tasks tasks
 
     # Fixed at start.
     int rank
@@ -352,11 +378,21 @@ cdef inline void reset_request(Request* request) noexcept nogil:
     request.outcome = OK
     request.is_awaited = False
     request.flags = 0
-    request.is_synchronous = request.is_elastic = request.is_cancelled = False
+    request.is_synchronous = request.is_elastic = request.is_cancelled = request.sender_is_busy = False
     request.allocated = NULL
     request.moved = request.moving_since = request.ordinal = 0
     request.on_done = NULL
     make_empty(&request.queued)
+
+
+cdef inline Request* new_uncapped_request(Engine* engine) noexcept nogil:
+    """For the engine's own needs, which are bounded, and for which no call could be refused."""
+    cdef int64_t cap = engine.requests.cap
+    if 0 <= cap <= engine.requests.size:
+        engine.requests.cap = engine.requests.size + 1
+    cdef Request* request = new_request(engine)
+    engine.requests.cap = cap
+    return request
 
 
 cdef inline void free_request(Engine* engine, Request* request) noexcept nogil:
@@ -423,7 +459,7 @@ cdef inline void leave_work_behind(Engine* engine) noexcept nogil:
 cdef inline bint is_backlogged(const Engine* engine) noexcept nogil:
     if engine.checker != NULL and not is_empty(&engine.checker.blocked):
         return True
-    return not (is_empty(&engine.stalled) and is_empty(&engine.pulls))
+    return not (is_empty(&engine.stalled) and is_empty(&engine.pulls) and is_empty(&engine.tasks.ready))
 
 
 cdef inline bint has_transfers(const Engine* engine) noexcept nogil:

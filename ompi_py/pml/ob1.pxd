@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from ompi_py.pml.engine cimport Engine, Request
+from ompi_py.pml.engine cimport Continuation, Engine, Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.wait_reasons cimport WaitReasons
 from ompi_py.system.atomics cimport load_acquire, load_relaxed64
@@ -14,6 +14,8 @@ cdef enum:
     SYNCHRONOUS = 2  # A send completes only once it has matched.
     ELASTIC = 4  # A receive that is too short allocates room for its message.
     SENDS = 8  # Of an Operation.
+    OF_A_TASK = 16  # The message is not the program's own.
+    STAYS_BUSY = 32  # The sender has other long copies to make meanwhile.
 
 
 cdef enum Fate:
@@ -59,6 +61,11 @@ cdef Outcome start_exchange(
 cdef Outcome start_batch(
     Engine* engine, Caller* caller, Operation** operations, size_t count, size_t* started
 ) noexcept nogil
+cdef Outcome send_for_task(
+    Engine* engine, const Transfer* transfer, int mode, Continuation on_done, Request** request
+) noexcept nogil
+cdef void receive_for_task(Engine* engine, Request* request, const Transfer* transfer, int mode) noexcept nogil
+cdef void withdraw(Engine* engine, Request* request) noexcept nogil
 cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil
 cdef bint request_is_done(void* request) noexcept nogil
 cdef void explain_request(void* request, WaitReasons* reasons) noexcept nogil

@@ -14,8 +14,8 @@ from ompi_py.instrument.meter cimport note_data_moved_since, note_message
 from ompi_py.instrument.record cimport RECEIVED, SENT, is_recording
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.engine cimport AWAITING_BODY, AWAITING_MORE, DONE, MOVING_DIRECT, POSTED, PULLING
-from ompi_py.pml.engine cimport SENDING_CTS, complete, connection, discard_request, free_request, leave
-from ompi_py.pml.engine cimport new_request, note_as_moving, unless_done
+from ompi_py.pml.engine cimport RUNNING_TASK, SENDING_CTS, complete, connection, discard_request, free_request
+from ompi_py.pml.engine cimport leave, new_request, new_uncapped_request, note_as_moving, unless_done
 from ompi_py.pml.matching cimport ANY, remove
 from ompi_py.pml.progress cimport ANY_PEER, NODE_PEER, Awaiting, count_call, progress, wait_until
 from ompi_py.pml.receiving cimport begin_receive
@@ -52,7 +52,7 @@ cdef inline void post_receive(
 
 cdef void complete_behind_frames(Engine* engine, Request* request) noexcept nogil:
     """Continues a send to another node, whose last frame has been committed."""
-    request.on_done = NULL
+    request.on_done = request.after_frames
     if request.vc.frames_in_flight == 0:
         complete(engine, request)
         return
@@ -72,9 +72,10 @@ cdef inline Request* post_send(
     """The request, or NULL if it is done and freed already."""
     request.is_awaited = mode & WILL_WAIT
     request.is_synchronous = mode & SYNCHRONOUS
+    request.sender_is_busy = mode & STAYS_BUSY
     if vc.transport == engine.remote:
-        request.on_done = complete_behind_frames
-    if is_recording:
+        request.on_done, request.after_frames = complete_behind_frames, NULL
+    if is_recording and not mode & OF_A_TASK:
         note_message(SENT, vc.rank, vc.traffic.messages_sent + 1, transfer.size)
     begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
     return unless_done(engine, request)
@@ -111,6 +112,32 @@ cdef inline Outcome receive_under_lock(
     return OK
 
 
+cdef Outcome send_for_task(
+    Engine* engine, const Transfer* transfer, int mode, Continuation on_done, Request** request
+) noexcept nogil:
+    """Under the lock. Leaves NULL in `request` if the message has gone, and `on_done` is then not called."""
+    cdef VC* vc = connection(engine, transfer.peer)
+    request[0] = NULL
+    if vc == NULL:
+        return NO_MEMORY
+    if vc.transport != engine.remote and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
+        return OK
+    cdef Request* new = new_uncapped_request(engine)
+    if new == NULL:
+        return NO_MEMORY
+    request[0] = new = post_send(engine, new, vc, transfer, mode | OF_A_TASK)
+    if new != NULL and new.on_done != NULL:
+        new.after_frames = on_done
+    elif new != NULL:
+        new.on_done = on_done
+    return OK
+
+
+cdef void receive_for_task(Engine* engine, Request* request, const Transfer* transfer, int mode) noexcept nogil:
+    """Under the lock. The request's continuation may run at once."""
+    post_receive(engine, request, transfer, mode)
+
+
 cdef inline void leave_and_listen(Engine* engine, Caller* caller, uint64_t frames_before) noexcept nogil:
     """A rank that only sends polls once in 256 frames, or it might not hear that a receiver is full."""
     cdef bint is_due = (engine.counters.frames_sent ^ frames_before) >> 8 != 0
@@ -135,6 +162,7 @@ cdef Outcome follow_short_send(
         new.entry.key = transfer.key
         new.data = transfer.data
         new.size = new.length = transfer.size
+        new.after_frames = NULL
         complete_behind_frames(engine, new)
         request[0] = unless_done(engine, new)
     unlock(&engine.sink.lock)
@@ -202,7 +230,7 @@ cdef Outcome start_batch(
     return outcome
 
 
-cdef inline void withdraw(Engine* engine, Request* request) noexcept nogil:
+cdef void withdraw(Engine* engine, Request* request) noexcept nogil:
     remove(&engine.posted, &request.entry)
     request.is_cancelled = True
     request.length = 0
@@ -228,6 +256,7 @@ cdef bint request_is_done(void* request) noexcept nogil:
 
 
 cdef void explain_request(void* request, WaitReasons* reasons) noexcept nogil:
+    reasons.needs_all = (<Request*>request).stage == RUNNING_TASK
     add_request(reasons, <Request*>request)
 
 

@@ -10,13 +10,14 @@ from ompi_py.channel.node cimport mailbox_of
 from ompi_py.channel.queue cimport has_unread
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
 from ompi_py.instrument.meter cimport note_wait, time_if_recording
-from ompi_py.pml.engine cimport is_backlogged, leave, note_backlog
+from ompi_py.pml.engine cimport Task, is_backlogged, leave, note_backlog
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
 from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_acquire, load_relaxed64, store_relaxed64
 from ompi_py.system.caller cimport OK, PEER_FAILED, PYTHON_RAISED, drop_gil, lock, lock_politely, retake_gil
 from ompi_py.system.libmpi cimport mpi_poke
 from ompi_py.system.linux cimport MICROSECOND, MILLISECOND, cpu_ns, now_ns, sched_getcpu, sched_yield
+from ompi_py.system.lists cimport ListItem, is_empty, move_all, unlink
 
 
 cdef enum:
@@ -50,6 +51,30 @@ cdef inline bint has_local_news(Engine* engine) noexcept nogil:
     )
 
 
+cdef inline int run_ready_tasks(Engine* engine) noexcept nogil:
+    """Each takes one turn. Those that become ready meanwhile wait for the next."""
+    cdef ListItem due
+    cdef Task* task
+    if is_empty(&engine.tasks.ready):
+        return 0
+    move_all(&due, &engine.tasks.ready)
+    while not is_empty(&due):
+        task = <Task*>due.next
+        unlink(&task.queued)
+        task.take_turn(task)
+    return 1
+
+
+cdef inline bint run_callbacks(Engine* engine, Caller* caller) noexcept nogil:
+    """As in MPI, any call of the program's that makes progress runs the operators that are due."""
+    if not load_relaxed(&engine.tasks.callbacks_due) or not (caller.holds_gil or caller.saved != NULL):
+        return False
+    retake_gil(caller)
+    engine.tasks.run_callbacks()
+    drop_gil(caller)
+    return True
+
+
 cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
     cdef int work = 0
     lock_politely(&engine.sink.lock, caller)
@@ -62,16 +87,22 @@ cdef int progress_locally(Engine* engine, Caller* caller) noexcept nogil:
         if engine.checker != NULL:
             work += engine.checker.resume(engine)
         work += resume_stalled(engine) + advance_pulls(engine)
+        work += run_ready_tasks(engine)
         note_backlog(engine, is_backlogged(engine))
     leave(engine, caller)
     return work
 
 
 cdef void run_timers(Engine* engine, Caller* caller) noexcept nogil:
-    cdef int64_t now = now_ns() if engine.checker != NULL else 0
-    if now and <uint64_t>now >= load_relaxed64(&engine.checker.next_timer):
+    cdef bint has_tasks = load_relaxed(&engine.tasks.unfinished)
+    cdef uint64_t now = now_ns() if engine.checker != NULL or has_tasks else 0
+    if engine.checker != NULL and now >= load_relaxed64(&engine.checker.next_timer):
         lock(&engine.sink.lock, caller)
         engine.checker.run_timers(engine, now)
+        leave(engine, caller)
+    if has_tasks and now >= load_relaxed64(&engine.tasks.next_timer):
+        lock(&engine.sink.lock, caller)
+        engine.tasks.run_timers(engine, now)
         leave(engine, caller)
 
 
@@ -150,7 +181,8 @@ cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil:
     store_relaxed(&engine.trouble, OK)
     if engine.remote == NULL:
         count_call(engine, caller)
-    if progress(engine, caller):
+    cdef int work = progress(engine, caller)
+    if run_callbacks(engine, caller) or work:
         return OK
     if load_relaxed(&engine.turns) % 16 == 0:
         run_timers(engine, caller)
@@ -285,6 +317,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
         note_turn(engine)
         wait.departures = load_acquire(&engine.departures)
         work = progress_watchfully(engine, caller) if idle > BUSY_TURN else progress(engine, caller)
+        work += run_callbacks(engine, caller)
         if wait.condition(wait.subject):
             return OK
         now = now_ns()
@@ -335,7 +368,7 @@ cdef inline bint poll_briskly(
             if poll:
                 store_relaxed(&engine.spin_penalty, 0)
             return True
-        if load_relaxed(&engine.has_backlog):
+        if load_relaxed(&engine.has_backlog) | load_relaxed(&engine.tasks.callbacks_due):
             return False  # Long copies lie ahead, and should not keep the GIL.
         cpu_relax()
     if to_skip:

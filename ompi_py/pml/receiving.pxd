@@ -33,4 +33,5 @@ cdef bint find_landing(
 cdef bint fetch_held(Engine* engine, Unexpected* early) noexcept nogil
 cdef void take_leave(Engine* engine, uint8_t state_bits) noexcept nogil
 cdef bint receive_into_nothing(Engine* engine, Unexpected* taken) noexcept nogil
+cdef void discard_matching(Engine* engine, const Key* pattern) noexcept nogil
 cdef void discard_unexpected(Engine* engine) noexcept nogil

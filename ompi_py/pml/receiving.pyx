@@ -5,7 +5,7 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 been put in its place already, by pml csum.
 """
 
-from libc.stdint cimport int64_t, uint16_t
+from libc.stdint cimport uint16_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -15,8 +15,9 @@ from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes
 from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
 from ompi_py.pml.departures cimport take_peer_state, tell_all_known
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_MORE, BODY, CTS, EAGER, MORE
-from ompi_py.pml.engine cimport PEER_STATE, POSTED, RTS, SENT_DIRECT, WAS_HELD, CtsHeader, RtsHeader, complete
-from ompi_py.pml.engine cimport fail, free_request, new_request, note_as_moving, transport, unexpected_of
+from ompi_py.pml.engine cimport INQUIRY, PEER_STATE, POSTED, RTS, SENT_DIRECT, WAS_HELD, CtsHeader, RtsHeader
+from ompi_py.pml.engine cimport complete, fail, free_request, new_request, new_uncapped_request
+from ompi_py.pml.engine cimport note_as_moving, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
 from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
@@ -346,6 +347,11 @@ cdef Outcome take_other(
         take_peer_state(engine, vc, frame.tag)
         engine.control_frames_received += 1
         return OK
+    elif frame.kind == ACTIVE and size >= ACTIVE_HEADER and frame.tag == INQUIRY:
+        if engine.tasks.take_inquiry != NULL:
+            engine.tasks.take_inquiry(engine, vc, payload + ACTIVE_HEADER, size - ACTIVE_HEADER)
+        engine.control_frames_received += 1
+        return OK
     elif frame.kind == ACTIVE and size >= ACTIVE_HEADER and frame.tag < 0 and engine.control_handler != NULL:
         engine.control_handler(NULL, vc, frame.tag, payload, 0, payload + ACTIVE_HEADER, size - ACTIVE_HEADER)
         engine.control_frames_received += 1
@@ -418,16 +424,21 @@ cdef void take_leave(Engine* engine, uint8_t state_bits) noexcept nogil:
 
 cdef bint receive_into_nothing(Engine* engine, Unexpected* taken) noexcept nogil:
     """This lets its sender finish. Nobody could be told of a full pool, so only lack of memory stops it."""
-    cdef int64_t cap = engine.requests.cap
-    if 0 <= cap <= engine.requests.size:
-        engine.requests.cap = engine.requests.size + 1
-    cdef Request* request = new_request(engine)
-    engine.requests.cap = cap
+    cdef Request* request = new_uncapped_request(engine)
     if request != NULL:
         unlink(&taken.entry.order)
         request.on_done = free_request
         receive_unexpected(engine, request, taken, NULL, 0)
     return request != NULL
+
+
+cdef void discard_matching(Engine* engine, const Key* pattern) noexcept nogil:
+    cdef Entry* entry = find_message(&engine.unexpected, pattern)
+    while entry != NULL:
+        remove(&engine.unexpected, entry)
+        append(&engine.taken, &entry.order)
+        receive_into_nothing(engine, unexpected_of(entry))
+        entry = find_message(&engine.unexpected, pattern)
 
 
 cdef void discard_unexpected(Engine* engine) noexcept nogil:

@@ -48,7 +48,7 @@ cdef inline bint prefers_pull(const Engine* engine, const Request* request) noex
         return True
     if request.end < LEAST_PREFERRED_PULL:
         return False
-    if engine.backoff.is_packed:
+    if engine.backoff.is_packed or request.sender_is_busy:
         return True
     if engine.backoff.spin_ns == 0 and request.end >= MOST_BYTES_IN_CACHE:
         # Our own send counts even if it is over: the core that it freed goes to another rank.
@@ -130,6 +130,7 @@ cdef void fetch_body(
     request.peer_request = rts.request
     request.peer_address = rts.address
     request.failed_pulls = 0
+    request.sender_is_busy = rts.sender_is_busy != 0
     note_as_moving(request)
     if is_recording and (flags & SENT_DIRECT or can_pull(engine, request)):
         tell_matched(engine, request)

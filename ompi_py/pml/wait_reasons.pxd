@@ -19,6 +19,10 @@ cpdef enum ReasonKind:
     NOTHING  # The wait is about to end.
 
 
+cdef enum:
+    OF_A_COLLECTIVE = -2  # As a key's source. Its context and the size are then the call's signature.
+
+
 cdef struct WaitReason:
     ReasonKind kind
     int peer  # In the world. Negative: any.

@@ -4,7 +4,7 @@ from libc.stdlib cimport realloc
 
 from ompi_py.pml.engine cimport AWAITING_CTS, DONE, MOVING_DIRECT, POSTED, PUSHING, REFUSED, SENDING_ACTIVE
 from ompi_py.pml.engine cimport SENDING_BODY, SENDING_EAGER, SENDING_MORE, SENDING_PUSHED, SENDING_RTS
-from ompi_py.pml.engine cimport Request
+from ompi_py.pml.engine cimport RUNNING_TASK, Request, Task
 from ompi_py.pml.matching cimport Key
 
 
@@ -28,6 +28,9 @@ cdef void add_request(WaitReasons* reasons, const Request* request) noexcept nog
     cdef ReasonKind kind = AN_ARRIVAL
     if request.stage == POSTED:
         add_reason(reasons, WaitReason(A_RECEIVE, request.peer, request.entry.key, request.size))
+        return
+    if request.stage == RUNNING_TASK:
+        (<Task*>request.data).explain(<Task*>request.data, reasons)
         return
     if request.stage == DONE:
         add_peer(reasons, NOTHING, -1)

@@ -3,12 +3,13 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from ompi_py.channel.vc cimport VC
-from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave_work_behind, new_request
+from ompi_py.pml.engine cimport Engine, Request, connection, free_request, leave_work_behind
+from ompi_py.pml.engine cimport new_uncapped_request
 from ompi_py.pml.sending cimport begin_active
 
 
 cdef enum Verb:
-    # To COORDINATOR. `rank` has left or is unwinding, so the others may wait in vain.
+    # To COORDINATOR. `rank` has left, is unwinding, or is the coordinator's own and has long been waiting.
     WATCH_JOB = -1
     # To COORDINATOR, and from it to all for the first cause. The data is the cause in words.
     RANK_FAILED = -2
@@ -20,11 +21,14 @@ cdef enum Verb:
     READY_TO_ABORT = -7
     RECORD = -8  # To COORDINATOR. The data is the Part, named by `status`, of what a rank has measured.
     STILL_WRITING = -9  # From COORDINATOR during an abort, which is to wait for the profile and the trace.
+    DESCRIBE_WAIT = -10  # To all, when they seem to be in a deadlock. `activity` numbers the suspicion.
+    WAIT_TEXT = -11  # The answer to that. The data is `status` bytes of text.
 
 
 cdef enum:
     COORDINATOR = 0
     LONGEST_CAUSE = 200  # With the header it fits in any frame.
+    LONGEST_WAIT_TEXT = 1000
 
 
 cdef enum:
@@ -39,6 +43,7 @@ cdef enum:
     HAS_ONLY_DAEMONS = 128  # As IS_ALONE, but for daemon threads.
     IS_POLLING = 256  # It has failed, and a thread of its program goes on polling.
     PROBES_PYTHON = 512  # Of a QUERY.
+    IS_DEADLOCKED = 1024  # Of STALLED.
 
 
 cdef struct Control:
@@ -66,10 +71,7 @@ cdef inline bint tell(
 ) noexcept nogil:
     """Under the engine's lock. `data` must last. False if there is no memory to send it."""
     cdef VC* vc = connection(engine, rank)
-    cdef int64_t cap = engine.requests.cap
-    engine.requests.cap = -1
-    cdef Request* request = new_request(engine) if vc != NULL else NULL
-    engine.requests.cap = cap
+    cdef Request* request = new_uncapped_request(engine) if vc != NULL else NULL
     if request != NULL:
         request.on_done = free_request
         begin_active(engine, request, vc, verb, &header, data, size)

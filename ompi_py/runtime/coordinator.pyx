@@ -1,9 +1,9 @@
-"""Rank 0's part in ending a job that a rank has left: it finds that the others can no longer get on.
+"""Rank 0's part in ending a job whose ranks can no longer get on.
 
-A thread asks every rank for its state, in waves. It starts only when a rank has failed, waits with an
-exception under way, or has long been waiting at shutdown, and it makes no MPI call. If every rank has gone or
-stays in one wait, and all frames that were sent have arrived, the waits are told to raise PeerError. After a
-failure, a rank that neither waits nor runs Python for the grace time counts as stuck, and once only such
+A thread asks every rank for its state, in waves, and makes no MPI call. It runs only after a failure, or while
+rank 0 has long been waiting or has gone. If every rank stays in one wait or has gone, and all frames that were
+sent have arrived, the waits are told to raise PeerError; but if none has gone, it is left to `suspicion`. After
+a failure, a rank that neither waits nor runs Python for the grace time counts as stuck, and once only such
 ranks are left the job is aborted.
 
 All of this module's state is under the engine's lock.
@@ -19,6 +19,8 @@ from ompi_py.runtime.abort cimport abort_job
 from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
 from ompi_py.runtime.control cimport IS_POLLING, IS_UNWINDING, IS_WAITING, PROBES_PYTHON, QUERY, RANK_FAILED
 from ompi_py.runtime.control cimport STALLED, Cause, control, precedes, tell
+from ompi_py.runtime.suspicion cimport drop_suspicion, suspect_deadlock
+from ompi_py.system.atomics cimport load_relaxed
 from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 from ompi_py.system.threads cimport start_thread
@@ -31,6 +33,7 @@ cdef enum:
     # A PeerError that passes from rank to rank never stalls, but takes as long as the job is large.
     WAVES_OF_A_CASCADE = 5
     WARN_AFTER_SECONDS = 5
+    MOST_WAVES_SKIPPED = 10  # A question wakes the helper of a rank that is at work.
 
 
 cdef struct Member:
@@ -59,6 +62,7 @@ cdef int64_t grace = 0  # None, if 0.
 cdef Member* members = NULL
 cdef int answers_due = 0
 cdef int worker = -1  # While this rank is at work, the others need not be asked.
+cdef bint is_running = False
 cdef bint is_over = False
 cdef Cause first
 cdef int consequences = 0
@@ -70,12 +74,12 @@ cdef void open_coordinator(Engine* opened, int64_t grace_ns) noexcept nogil:
 
 
 cdef void watch_job() noexcept nogil:
-    global members, worker
+    global is_running, members, worker
     worker = -1
-    if members == NULL and not is_over:
+    if members == NULL:
         members = <Member*>calloc(engine.size, sizeof(Member))
-        if members != NULL:
-            start_thread(b"ompi-py-ending", run)
+    if members != NULL and not (is_running or is_over):
+        is_running = start_thread(b"ompi-py-ending", run)
 
 
 cdef void take_failure(const Control* header, const char* text, size_t length) noexcept nogil:
@@ -148,12 +152,44 @@ cdef inline bint is_at_work(const Member* member) noexcept nogil:
     return not member.state.flags & (IS_GONE | HAS_ONLY_DAEMONS)
 
 
-cdef int find_worker() noexcept nogil:
+cdef int find_worker(int start, int end) noexcept nogil:
     cdef int rank
-    for rank in range(engine.size):
+    for rank in range(start, end):
         if is_at_work(&members[rank]):
             return rank
     return -1
+
+
+cdef bint follow_worker(Caller* caller) noexcept nogil:
+    """Until it stops working. False if there is nothing left to watch: this rank asks again when it waits."""
+    global worker
+    cdef int _wave, rank = worker, skipped = 0
+    while worker == rank and not first.header.status:
+        if rank == engine.rank or not (engine.has_exited or load_relaxed(&engine.mailbox.waiting_threads)):
+            return False
+        for _wave in range(skipped):
+            if worker == rank and not pause(caller, WAVE_INTERVAL):
+                return False
+        if not ask(caller, rank, rank + 1):
+            return False
+        worker = worker if is_at_work(&members[rank]) else -1
+        skipped = min(skipped + 1, <int>MOST_WAVES_SKIPPED)
+    return True
+
+
+cdef bint seek_worker(Caller* caller) noexcept nogil:
+    """Ask ever more ranks, so that a long wait in a large job need not connect rank 0 to all."""
+    global worker
+    cdef int start = 0, end = min(engine.size, 8)
+    worker = engine.size
+    while start < end and worker == engine.size:
+        if not ask(caller, start, end):
+            return False
+        if worker == engine.size and find_worker(start, end) >= 0:
+            worker = find_worker(start, end)
+        start, end = end, min(8 * end, engine.size)
+    worker = -1 if worker == engine.size else worker
+    return True
 
 
 cdef int find_culprit() noexcept nogil:
@@ -237,33 +273,37 @@ cdef void deal_with_stuck(const Survey* found) noexcept nogil:
 
 
 cdef void* run(void* unused) noexcept nogil:
-    global worker
+    global is_running, worker
     cdef Caller caller = native_caller(False)
-    cdef int rank, dying = 0, cascade = 0
+    cdef int dying = 0, cascade = 0
     cdef bint only_deaths_go_on
     cdef Survey found
     lock(&engine.sink.lock, &caller)
-    while not is_over:
+    cdef bint goes_on = first.header.status or seek_worker(&caller)
+    while goes_on and not is_over:
         if worker >= 0 and not first.header.status:
-            rank = worker
-            if not ask(&caller, rank, rank + 1):
-                break
-            worker = worker if is_at_work(&members[rank]) else -1
+            drop_suspicion()
+            goes_on = follow_worker(&caller)
             continue
         worker = engine.size
         if not ask(&caller, 0, engine.size):
             break
         if worker >= 0:  # Or a rank has asked for us during the wave, and its state may be older.
-            worker = find_worker()
+            worker = find_worker(0, engine.size)
         found = survey()
         only_deaths_go_on = first.header.status and found.moving == found.moving_to_die
         cascade += only_deaths_go_on and found.dying > dying
         dying = found.dying
+        if found.waiting == engine.size and found.balance == 0 and not first.header.status and found.culprit < 0:
+            suspect_deadlock()
+        else:
+            drop_suspicion()
         if found.stuck:
             if first.header.status and grace and not found.moving:
                 deal_with_stuck(&found)
         elif found.waiting and (first.header.status or found.culprit >= 0):
             if found.moving == found.balance == 0 or (only_deaths_go_on and cascade >= WAVES_OF_A_CASCADE):
                 release_waiters(found.culprit)
+    is_running = False
     unlock(&engine.sink.lock)
     return NULL

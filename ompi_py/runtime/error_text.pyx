@@ -107,10 +107,10 @@ cpdef str describe(Outcome outcome, Pml pml):
         return FORKED_CHILD
     if outcome == caller.PEER_FAILED:
         return describe_alert()
-    if outcome == caller.OUT_OF_STEP:
-        from ompi_py.coll.mismatch import describe_mismatch
+    if outcome in (caller.OUT_OF_STEP, caller.MEMBER_GAVE_UP, caller.PART_TRUNCATED):
+        from ompi_py.coll.mismatch import describe_fault
 
-        return describe_mismatch(pml.engine.node.size < <unsigned>pml.engine.size)
+        return describe_fault()
     if outcome == caller.COLLECTIVE_IN_PROGRESS:
         return "another thread is in a collective of the same group; collectives run one at a time"
     if outcome == caller.COLLECTIVE_BROKEN:

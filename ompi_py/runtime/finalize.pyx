@@ -32,7 +32,8 @@ from ompi_py.runtime.coordinator cimport print_first_cause
 from ompi_py.runtime.helper cimport ban_from_polling, is_helper_thread, start_helper, stop_helper
 from ompi_py.runtime.orphans cimport release_at_shutdown
 from ompi_py.runtime.quiesce cimport drain
-from ompi_py.runtime.reports cimport first_status, has_reported_failure, open_reports, report_failure
+from ompi_py.runtime.reports cimport first_status, has_raised_deadlock, has_reported_failure, open_reports
+from ompi_py.runtime.reports cimport report_failure
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed, store_release
 from ompi_py.system.caller cimport CHECKSUM_FAILED, FORKED, STOPPED, Caller, drop_gil, lock, native_caller
 from ompi_py.system.caller cimport python_caller, retake_gil
@@ -261,6 +262,9 @@ cdef void finalize() noexcept nogil:
         exit(first_status())
     if not status and load_relaxed(&engine.failure) == CHECKSUM_FAILED and not engine.has_raised_failure:
         exit(1)
+    if not status and has_raised_deadlock():  # The program has caught it, but its work is not done.
+        outlive_neighbours(&engine.node)
+        exit(first_status() or 1)
 
 
 cdef void finalize_with_status(int code, void* unused) noexcept nogil:

@@ -154,13 +154,16 @@ cdef void* run(void* unused) noexcept nogil:
             begin_turn()
             accept_overflow(engine, &helper.caller)
             end_turn()
+        if load_relaxed(&engine.tasks.callbacks_due):
+            wake(&engine.tasks.callback_bell)
         if polls_mpi:
             pause = nap_length(now_ns() - worked_at)
             pause = min(pause, <int64_t>TICK) if is_dozing else pause
         else:
-            # Nobody will say when to run csum's timers, or to try again a frame that could not be stored.
+            # Nobody will say when to run csum's timers, to try again a frame that could not be stored, or that
+            # a short message for a task has come.
             has_chores = engine.checker != NULL or load_relaxed(&engine.trouble)
-            has_chores |= load_relaxed(&engine.held_messages) != 0
+            has_chores |= load_relaxed(&engine.held_messages) or load_relaxed(&engine.tasks.unattended)
             pause = TICK if is_dozing else nap_length(DOZE) if has_chores else -1
         was_woken = sleep(&engine.mailbox.helper_bell, ticket, pause)
         if was_woken:

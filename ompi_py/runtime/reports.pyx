@@ -13,11 +13,14 @@ from ompi_py.runtime.collector cimport take_record
 from ompi_py.runtime.control cimport COORDINATOR, HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE
 from ompi_py.runtime.control cimport IS_FAILED, IS_GONE, IS_POLLING, IS_UNWINDING, IS_WAITING, LONGEST_CAUSE
 from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, RECORD, STALLED, STATE, WATCH_JOB
-from ompi_py.runtime.control cimport Cause, Control, control, precedes, tell
+from ompi_py.runtime.control cimport DESCRIBE_WAIT, IS_DEADLOCKED, WAIT_TEXT, Cause, Control, control, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
+from ompi_py.runtime.suspicion cimport open_suspicion, take_suspicion, take_wait_text
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
+
+from ompi_py.errors import DeadlockError, PeerError
 
 
 cdef enum:
@@ -31,6 +34,7 @@ cdef enum:
 cdef Engine* engine = NULL
 cdef Cause own, first
 cdef Control stall
+cdef bint was_deadlocked = False
 cdef uint32_t described_wait = 0  # The engine's `long_waits` when the next was set.
 cdef uint32_t wait_flags = 0
 cdef uint32_t turns_seen = 0
@@ -42,6 +46,7 @@ cdef void open_reports(Engine* opened, int64_t grace_ns) noexcept nogil:
     engine = opened
     engine.control_handler = take_control
     open_coordinator(engine, grace_ns)
+    open_suspicion(engine)
 
 
 cdef bint only_polls() noexcept nogil:
@@ -87,7 +92,7 @@ cdef void take_cause(const Control* header, const char* text, size_t length) noe
 cdef bint take_control(
     void* state, VC* vc, int verb, const char* raw_header, uint64_t offset, const char* data, size_t size
 ) noexcept nogil:
-    global stall
+    global stall, was_deadlocked
     cdef Control header
     memcpy(&header, raw_header, sizeof(header))
     if not 0 <= header.rank < engine.size:
@@ -107,8 +112,13 @@ cdef bint take_control(
             probe_python()
     elif verb == STATE:
         take_state(vc.rank, &header)
+    elif verb == DESCRIBE_WAIT:
+        take_suspicion(&header)
+    elif verb == WAIT_TEXT:
+        take_wait_text(&header, offset, data, size)
     elif verb == STALLED:
         stall = header
+        was_deadlocked |= header.flags & IS_DEADLOCKED != 0
         store_relaxed64(&engine.stalled_before, now_ns() - LEAST_STALLED_WAIT)
         alert_waits(engine)
     else:
@@ -140,6 +150,11 @@ cdef bint has_reported_failure() noexcept nogil:
     return own.header.status != 0
 
 
+cdef bint has_raised_deadlock() noexcept nogil:
+    """For after the engine has stopped."""
+    return was_deadlocked
+
+
 cdef int first_status() noexcept nogil:
     """For after the engine has stopped. 0 if no failure is known."""
     return first.header.status
@@ -151,6 +166,8 @@ def describe_own_wait(bint is_alone, bint has_only_daemons, bint is_unwinding) -
     cdef Caller caller = python_caller()
     lock(&engine.sink.lock, &caller)
     cdef bint is_new = described_wait != load_relaxed(&engine.long_waits)
+    if engine.rank == COORDINATOR and has_only_daemons and (is_new or not wait_flags & HAS_ONLY_DAEMONS):
+        watch_job()
     described_wait = load_relaxed(&engine.long_waits)
     wait_flags = (IS_ALONE if is_alone else 0) | (HAS_ONLY_DAEMONS if has_only_daemons else 0)
     wait_flags |= IS_UNWINDING if is_unwinding else 0
@@ -180,8 +197,8 @@ def describe_alert() -> str:
     return describe_failure(first.header.rank if first.header.rank in failed else failed[0])
 
 
-def describe_stall(int64_t since) -> str | None:
-    """Why the wait that began then can never end, if the coordinator has found that."""
+def describe_stall(int64_t since) -> tuple[type, str] | None:
+    """What the wait that began then is to raise, and why, if the coordinator has found that it cannot end."""
     cdef Caller caller = python_caller()
     lock(&engine.sink.lock, &caller)
     cdef Control reason = stall
@@ -190,10 +207,12 @@ def describe_stall(int64_t since) -> str | None:
     retake_gil(&caller)
     if not is_stalled:
         return None
+    if reason.flags & IS_DEADLOCKED:
+        return DeadlockError, "every rank is waiting and nothing is in flight"
     if reason.flags & IS_FAILED:
         event = describe_failure(reason.rank)
     elif reason.flags & IS_UNWINDING:
         event = f"rank {reason.rank} has an exception under way"
     else:
         event = f"rank {reason.rank} has exited"
-    return f"{event} and no rank can go on"
+    return PeerError, f"{event} and no rank can go on"

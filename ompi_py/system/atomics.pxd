@@ -18,6 +18,7 @@ cdef extern from "ompi_py/system/atomics.h" nogil:
     uint64_t load_relaxed64 "ompi_py_load_relaxed"(const uint64_t* word)
     uint64_t load_acquire64 "ompi_py_load_acquire"(const uint64_t* word)
     void store_relaxed64 "ompi_py_store_relaxed"(uint64_t* word, uint64_t value)
+    void store_release64 "ompi_py_store_release"(uint64_t* word, uint64_t value)
     uint64_t exchange64 "ompi_py_exchange"(uint64_t* word, uint64_t value)
     uint64_t fetch_add64 "ompi_py_fetch_add"(uint64_t* word, uint64_t value)
     uint64_t fetch_and64 "ompi_py_fetch_and"(uint64_t* word, uint64_t value)
@@ -27,6 +28,7 @@ cdef extern from "ompi_py/system/atomics.h" nogil:
 
     void* load_pointer "ompi_py_load_acquire"(void** word)
     void store_pointer "ompi_py_store_release"(void** word, void* value)
+    void* exchange_pointer "ompi_py_exchange"(void** word, void* value)
 
     void acquire_fence "ompi_py_acquire_fence"()
     void release_fence "ompi_py_release_fence"()

@@ -30,6 +30,8 @@ cdef enum Outcome:
     STOPPED
     FORKED
     OUT_OF_STEP
+    MEMBER_GAVE_UP  # Its part of a collective.
+    PART_TRUNCATED
     COLLECTIVE_IN_PROGRESS
     COLLECTIVE_BROKEN
     PEER_FAILED

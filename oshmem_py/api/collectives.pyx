@@ -1,10 +1,12 @@
 """Collectives over a team. Every member makes the same calls in the same order, with symmetric arrays."""
 
-from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 cimport numpy as cnp
 
 from ompi_py.coll cimport coll
-from ompi_py.coll.p2p cimport MessageCollectives
+from ompi_py.coll.call cimport ALLGATHERV, ALLREDUCE, BLOCKING, EXSCAN, SCAN, Call, Operation, Side
+from ompi_py.coll.call cimport ALL_MEET, describe_call
+from ompi_py.datatype.block cimport Block
 from ompi_py.kernels.elements cimport Operator, Reduction
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
@@ -12,8 +14,7 @@ from oshmem_py.args.checks cimport Operand, check_apart, check_dtypes, check_pe,
 from oshmem_py.args.checks cimport check_symmetric, count_to_move, look_up, operators, orders_differ
 from oshmem_py.args.checks cimport reorder_source, reorder_target, runs_in
 from oshmem_py.args.handles cimport meet, members_of
-from oshmem_py.runtime.world cimport TeamInfo, World, refuse, running
-from oshmem_py.scoll.scans cimport scan
+from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.scoll.strided cimport alltoall_runs
 from oshmem_py.spml.runs cimport Runs, span
 
@@ -21,13 +22,6 @@ from oshmem_py.args.constants import OP
 from oshmem_py.args.memory_order import check_unrelated
 
 cnp.import_array()
-
-
-cdef enum Extent:
-    # Whose data a member's result covers.
-    EVERYONE
-    UP_TO_OURS
-    BEFORE_OURS
 
 
 cdef struct Claim:
@@ -99,26 +93,31 @@ def collect(target, source, size=None, team=None):
     cdef Claim own = Claim(count_to_move(world, "collect", size, out_of.count), into.count)
     if orders_differ(target, source):
         source = reorder_source("collect", target, source, own.count, &out_of)
-    cdef Claim* claims = <Claim*>malloc(group.size * sizeof(Claim) + (group.size + 1) * sizeof(size_t))
-    if claims == NULL:
-        raise MemoryError
-    cdef size_t* offsets = <size_t*>(claims + group.size)
+    cdef bytearray tables = bytearray(group.size * (sizeof(Claim) + sizeof(Block)))
+    cdef Claim* claims = <Claim*><char*>tables
+    cdef Block* parts = <Block*>(claims + group.size)
+    cdef Call call
     cdef size_t needed = 0, room = own.room
     cdef int member
 
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = coll.allgather_blocks(group, &caller, <char*>&own, <char*>claims, sizeof(Claim))
-    offsets[0] = 0
+    claims[group.rank] = own
+    cdef Outcome outcome = coll.allgather(group, &caller, <char*>&claims[group.rank], <char*>claims, sizeof(Claim))
     for member in range(group.size if outcome == OK else 0):
+        parts[member] = Block(
+            into.place.address + needed * into.item_size, claims[member].count * into.item_size, 0, member, False
+        )
         needed += claims[member].count
         room = min(room, claims[member].room)  # Everyone's, so that all raise or none does.
-        offsets[member + 1] = needed * into.item_size
     if outcome == OK and needed <= room:
-        outcome = coll.allgather(group, &caller, out_of.place.address, into.place.address, offsets)
+        describe_call(&call, ALLGATHERV, BLOCKING, 0)
+        call.size, call.sent = needed * into.item_size, Side(out_of.place.address, own.count * into.item_size, NULL, 0)
+        call.received = Side(NULL, 0, parts, group.size)
+        outcome = group.run(&caller, &call)
     retake_gil(&caller)
-    world.check("collect", outcome, (target, source))  # If this raises, a transfer may still use `claims`.
+    if outcome != OK:
+        world.check("collect", outcome, (target, source, tables))
     settle_orphans()
-    free(claims)
     check_room(world, "collect", needed, room)
 
 
@@ -134,7 +133,7 @@ def fcollect(target, source, size=None, team=None):
         source = reorder_source("fcollect", target, source, count, &out_of)
 
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = coll.allgather_blocks(
+    cdef Outcome outcome = coll.allgather(
         group, &caller, out_of.place.address, into.place.address, count * into.item_size
     )
     retake_gil(&caller)
@@ -208,13 +207,11 @@ def alltoalls(target, source, tst=1, sst=1, size=None, team=None):
     deal("alltoalls", target, source, tst, sst, size, team)
 
 
-cdef int combine(str call, Operator op, Extent extent, target, source, size, team) except -1:
+cdef int combine(str call, Operator op, Operation operation, target, source, size, team) except -1:
     cdef World world = running(call)
     cdef Operand into, out_of
     check_arrays(world, call, target, source, &into, &out_of)
-    cdef TeamInfo team_info = members_of(world, call, team)
-    cdef coll.Collectives group = team_info.collectives
-    cdef MessageCollectives messages = team_info.scans
+    cdef coll.Collectives group = members_of(world, call, team).collectives
     cdef const Reduction* reduction = check_reduction(world, call, op, target, source)
     cdef size_t count = count_to_move(world, call, size, min(into.count, out_of.count))
     cdef size_t total = count * into.item_size
@@ -224,14 +221,12 @@ cdef int combine(str call, Operator op, Extent extent, target, source, size, tea
         check_apart(world, call, into.place.address, total, out_of.place.address, total)
 
     cdef Caller caller = python_caller()
-    cdef Outcome outcome
-    if extent == EVERYONE:
-        outcome = coll.allreduce(group, &caller, out_of.place.address, into.place.address, total, reduction)
-    else:
-        outcome = scan(
-            group, messages, &caller, out_of.place.address, into.place.address, total, reduction,
-            extent == UP_TO_OURS
-        )
+    cdef Outcome outcome = coll.run_on_parts(
+        group, &caller, operation, out_of.place.address, into.place.address, total, reduction,
+        0 if operation == ALLREDUCE else ALL_MEET
+    )
+    if outcome == OK and operation == EXSCAN and group.rank == 0:
+        memset(into.place.address, 0, total)
     retake_gil(&caller)
     return settle_orphans() if outcome == OK else world.check(call, outcome, (target, source))
 
@@ -243,49 +238,49 @@ def reduce(target, source, op=OP.SUM, size=None, team=None):
     the same bits. As in NumPy, integers wrap, and a NaN wins a maximum or a minimum.
     """
     cdef Operator chosen = <Operator>look_up(running("reduce"), "reduce", operators, op)
-    combine("reduce", chosen, EVERYONE, target, source, size, team)
+    combine("reduce", chosen, ALLREDUCE, target, source, size, team)
 
 
 def sum_reduce(target, source, size=None, team=None):
     """The elementwise sum of the members' `source`, into `target` on each."""
-    combine("sum_reduce", Operator.SUM, EVERYONE, target, source, size, team)
+    combine("sum_reduce", Operator.SUM, ALLREDUCE, target, source, size, team)
 
 
 def prod_reduce(target, source, size=None, team=None):
     """The elementwise product of the members' `source`, into `target` on each."""
-    combine("prod_reduce", Operator.PROD, EVERYONE, target, source, size, team)
+    combine("prod_reduce", Operator.PROD, ALLREDUCE, target, source, size, team)
 
 
 def max_reduce(target, source, size=None, team=None):
     """The elementwise maximum of the members' `source`, into `target` on each."""
-    combine("max_reduce", Operator.MAX, EVERYONE, target, source, size, team)
+    combine("max_reduce", Operator.MAX, ALLREDUCE, target, source, size, team)
 
 
 def min_reduce(target, source, size=None, team=None):
     """The elementwise minimum of the members' `source`, into `target` on each."""
-    combine("min_reduce", Operator.MIN, EVERYONE, target, source, size, team)
+    combine("min_reduce", Operator.MIN, ALLREDUCE, target, source, size, team)
 
 
 def and_reduce(target, source, size=None, team=None):
     """The elementwise bitwise and of the members' `source`, into `target` on each."""
-    combine("and_reduce", Operator.BIT_AND, EVERYONE, target, source, size, team)
+    combine("and_reduce", Operator.BIT_AND, ALLREDUCE, target, source, size, team)
 
 
 def or_reduce(target, source, size=None, team=None):
     """The elementwise bitwise or of the members' `source`, into `target` on each."""
-    combine("or_reduce", Operator.BIT_OR, EVERYONE, target, source, size, team)
+    combine("or_reduce", Operator.BIT_OR, ALLREDUCE, target, source, size, team)
 
 
 def xor_reduce(target, source, size=None, team=None):
     """The elementwise bitwise exclusive or of the members' `source`, into `target` on each."""
-    combine("xor_reduce", Operator.BIT_XOR, EVERYONE, target, source, size, team)
+    combine("xor_reduce", Operator.BIT_XOR, ALLREDUCE, target, source, size, team)
 
 
 def sum_inscan(target, source, size=None, team=None):
     """Give member i the elementwise sum of `source` over members 0 to i. `target` may be `source`."""
-    combine("sum_inscan", Operator.SUM, UP_TO_OURS, target, source, size, team)
+    combine("sum_inscan", Operator.SUM, SCAN, target, source, size, team)
 
 
 def sum_exscan(target, source, size=None, team=None):
     """Give member i the elementwise sum of `source` over members 0 to i - 1, and member 0 zeros."""
-    combine("sum_exscan", Operator.SUM, BEFORE_OURS, target, source, size, team)
+    combine("sum_exscan", Operator.SUM, EXSCAN, target, source, size, team)

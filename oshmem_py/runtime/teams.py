@@ -1,6 +1,6 @@
 """The teams that this PE belongs to: making them, and releasing what they hold.
 
-A team has a native communicator, and on each node a collective segment. Those of the predefined teams lie in
+A team has a native communicator, and may have a collective segment. Those of the predefined teams lie in
 the heap's private area; any other is mapped for as long as its team lasts.
 """
 
@@ -9,10 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ompi_py.coll.coll import Collectives
-from ompi_py.coll.group import Group
-from ompi_py.coll.shm import RANK_AREA_SIZE
-from ompi_py.coll.shm_setup import with_segment
+from ompi_py.coll.coll import RANK_AREA_SIZE, Collectives
+from ompi_py.coll.shm_setup import give_segment
 from ompi_py.runtime.startup import Runtime, new_context
 
 from .world import TeamInfo
@@ -21,18 +19,18 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
     from ..memheap.heap import Heap
-    from ..scoll.selection import Modules
+    from ..scoll.selection import Module
 
 
 class Membership(TeamInfo):
     """One team, as this PE knows it."""
 
-    def __init__(self, group: Group, comm: Intracomm, modules: Modules) -> None:
-        super().__init__(group.rank, group.world_ranks, modules.collectives, modules.scans)
-        self.world_pes = group.world_ranks
+    def __init__(self, pes: Sequence[int], comm: Intracomm, module: Module) -> None:
+        super().__init__(module.collectives.rank, pes, module.collectives)
+        self.world_pes = pes
         self.comm = comm
         """Lent to the program, and so used for nothing else."""
-        self.communicators = [comm] if modules.comm is None else [comm, modules.comm]
+        self.communicators = [comm] if module.comm is None else [comm, module.comm]
         self.num_contexts = 0
 
 
@@ -46,26 +44,24 @@ class Teams:
         self._world = world
         self._live: dict[Membership, None] = {}  # In order, so that all PEs free the communicators alike.
 
-        def predefined(group: Group, comm: Intracomm, index: int) -> Membership:
-            rank_areas = [area + index * RANK_AREA_SIZE for area in heap.private_areas()]
+        def predefined(pes: Sequence[int], comm: Intracomm, index: int) -> Membership:
+            areas = [area + index * RANK_AREA_SIZE for area in heap.private_areas()]
             return self._open(
-                group, comm.Dup(), lambda: group.by_shared_memory(rank_areas, heap.first_region)
+                pes, context + index, comm.Dup(), lambda team: team.attach_segment(areas, heap.first_region)
             )
 
         context = new_context(world)
-        everyone = self._group(range(world.size), context)
-        check_for_world(runtime, everyone)
-        self.everyone = predefined(everyone, world, 0)
-        self.neighbours = predefined(self._group(runtime.node.members, context + 1), runtime.node.comm, 1)
+        check_for_world(runtime)
+        self.everyone = predefined(range(world.size), world, 0)
+        self.neighbours = predefined(runtime.node.members, runtime.node.comm, 1)
 
-    def _group(self, pes: Sequence[int], context: int) -> Group:
-        return Group(self.runtime.pml, pes.index(self._world.rank), pes, self.runtime.node_of, context)
-
-    def _open(self, group: Group, comm: Intracomm, by_shared_memory: Callable[[], Collectives]) -> Membership:
+    def _open(
+        self, pes: Sequence[int], context: int, comm: Intracomm, give_segment: Callable[[Collectives], None]
+    ) -> Membership:
         from ..scoll.selection import select
 
         try:
-            team = Membership(group, comm, select(self.runtime, group, comm, by_shared_memory))
+            team = Membership(pes, comm, select(self.runtime, pes, context, comm, give_segment))
         except BaseException:
             comm.Free()
             raise
@@ -84,10 +80,8 @@ class Teams:
         finally:
             members.Free()
             everyone.Free()
-        group = self._group(pes, context)
-        return self._open(
-            group, comm, lambda: with_segment(group, self.runtime.settings.components("segment"))
-        )
+        backings = self.runtime.settings.components("segment")
+        return self._open(pes, context, comm, lambda team: give_segment(team, backings))
 
     def destroy(self, team: Membership, mpi_is_running: bool = True) -> None:
         """This waits for nobody: each member has a mapping of its own of the collective segment."""

@@ -3,7 +3,6 @@ cimport cython
 
 from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.coll.coll cimport Collectives
-from ompi_py.coll.p2p cimport MessageCollectives
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.departures cimport polls_beside_unwinding_peer
@@ -30,7 +29,6 @@ cdef class TeamInfo:
     cdef readonly int size
     cdef int* pes  # By rank: the number in the world.
     cdef readonly Collectives collectives  # None once the team has been destroyed.
-    cdef MessageCollectives scans  # See scoll/scans.pxd.
 
 
 @cython.final

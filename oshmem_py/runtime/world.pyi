@@ -2,15 +2,12 @@ from collections.abc import Sequence
 from typing import final
 
 from ompi_py.coll.coll import Collectives
-from ompi_py.coll.p2p import MessageCollectives
 from ompi_py.pml.create import Pml
 
 from ..spml.am import ActiveMessages
 
 class TeamInfo:
-    def __init__(
-        self, rank: int, pes: Sequence[int], collectives: Collectives, scans: MessageCollectives | None
-    ) -> None: ...
+    def __init__(self, rank: int, pes: Sequence[int], collectives: Collectives) -> None: ...
     @property
     def rank(self) -> int: ...
     @property

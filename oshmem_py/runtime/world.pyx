@@ -53,7 +53,7 @@ cdef list closed_teams = []  # Kept while compiled code may be using them.
 cdef class TeamInfo:
     """A team as one of its members knows it. `pes` are the members' numbers in the world, in order."""
 
-    def __init__(self, int rank, pes, Collectives collectives not None, MessageCollectives scans):
+    def __init__(self, int rank, pes, Collectives collectives not None):
         self.pes = <int*>calloc(len(pes), sizeof(int))
         if self.pes == NULL:
             raise MemoryError
@@ -62,14 +62,13 @@ cdef class TeamInfo:
         self.rank = rank
         self.size = len(pes)
         self.collectives = collectives
-        self.scans = scans
 
     def __dealloc__(self):
         free(self.pes)
 
     def close(self) -> None:
         closed_teams.append((self, self.collectives))
-        self.collectives = self.scans = None
+        self.collectives = None
         full_fence()
         if not load_acquire(&compiled_collectives):
             closed_teams.clear()

@@ -12,7 +12,6 @@ Profile = dict[str, Any]
 PARTS_OF_TIME = ("late_peer_seconds", "pickling_seconds", "moving_seconds", "native_seconds")
 
 _REASONS = {
-    Server.NATIVE_OPERATOR: "we have no kernel for the operator and datatype",
     Server.NATIVE_BY_SELECTION: "MPI is chosen for this size, or by the parameter coll",
     Server.NATIVE_COMMUNICATOR: "the communicator is not accelerated",
     Server.NATIVE_INTERCOMMUNICATOR: "intercommunicators stay native",

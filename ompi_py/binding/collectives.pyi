@@ -1,3 +1,0 @@
-from collections.abc import Callable
-
-reductions_without_kernel: dict[str, Callable[..., object]]

@@ -1,1 +1,0 @@
-REDUCES_BY_TREE: bool

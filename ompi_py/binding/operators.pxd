@@ -1,0 +1,18 @@
+from ompi_py.binding.communicator cimport Communicator
+from ompi_py.coll.executor cimport Callback
+from ompi_py.datatype.spec cimport Span
+from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator
+
+
+cdef tuple OPERATORS  # By Operator.
+
+cdef Operator operator_equal_to(op) except <Operator>-1
+cdef Callback callback_for(Communicator comm, str call, op, const Span* operand, bint is_blocking)
+
+
+cdef inline Operator operator_of(op) except <Operator>-1:
+    cdef int index
+    for index in range(<int>OTHER_OPERATOR):
+        if op is OPERATORS[index]:
+            return <Operator>index
+    return operator_equal_to(op)

@@ -1,0 +1,6 @@
+from ompi_py.coll.call cimport Call
+from ompi_py.coll.group cimport Group
+from ompi_py.system.caller cimport Caller, Outcome
+
+
+cdef Outcome share_pickles(Group* group, Caller* caller, const Call* call) noexcept nogil

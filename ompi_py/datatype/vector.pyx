@@ -1,0 +1,296 @@
+"""mpi4py's specifications of a buffer that holds a block for each peer: `[buf, counts, displs, datatype]`...
+
+Every block is checked against the buffer, and staged by itself if need be.
+"""
+
+from cpython.list cimport PyList_GET_ITEM
+from cpython.long cimport PyLong_AsLongLong
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+from libc.stdint cimport UINTPTR_MAX, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
+cimport cython
+cimport numpy as cnp
+
+from ompi_py.datatype.spec cimport Layout, Span, is_usable_array, items_in, layout_unless_null, open_items
+from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, pack, read_spec, unpack
+from ompi_py.datatype.staging cimport Staging
+from ompi_py.kernels.copy cimport copy_bytes
+
+from mpi4py import MPI
+
+cnp.import_array()
+
+
+cdef extern from *:
+    bint product_overflows "__builtin_mul_overflow"(int64_t one, int64_t other, int64_t* product)
+
+
+cdef enum:
+    MOST_COMPARED_PAIRS = 1024
+
+
+cdef type Datatype = MPI.Datatype
+cdef object BOTTOM = MPI.BOTTOM, BYTE = MPI.BYTE
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Vector:
+    def __dealloc__(self):
+        cdef int index
+        for index in range(self.count if self.owns_blocks else 0):
+            free(self.blocks[index].data)
+        if self.blocks != self.few:
+            free(self.blocks)
+        free(self.snapshot)
+
+    cdef int pack(self) except -1:
+        cdef int index
+        cdef Block* block
+        pack(self.owner)
+        for staging in self.stagings or ():
+            pack(staging)
+        if self.original is not None:
+            self.original.pack()
+            for index in range(self.count):
+                block = &self.blocks[index]
+                copy_bytes(block.data, self.original.blocks[index].data, block.size)
+        return 0
+
+    cdef int unpack(self) except -1:
+        cdef int index
+        for index in range(0 if self.stagings is None else self.count):
+            unpack(self.stagings[index], min(self.blocks[index].length, self.blocks[index].size))
+        return 0
+
+
+cdef Vector new_vector(int count):
+    """Of empty blocks, each for the peer of its own number."""
+    cdef Vector vector = Vector.__new__(Vector)
+    cdef int index
+    vector.blocks = <Block*>vector.few if count <= FEW_BLOCKS else <Block*>malloc(count * sizeof(Block))
+    if vector.blocks == NULL:
+        raise MemoryError
+    vector.count = count
+    for index in range(count):
+        vector.blocks[index] = Block(NULL, 0, 0, index, False)
+    return vector
+
+
+cdef inline int64_t* nth(int64_t* first, size_t stride, int index) noexcept:
+    return <int64_t*>(<char*>first + index * stride)
+
+
+cdef int check_length(items, int count) except -1:
+    if len(items) != count:
+        raise ValueError(f"expecting {count} items, got {len(items)}")
+    return 0
+
+
+cdef int read_numbers(object numbers, int count, int64_t* first, size_t stride) except -1:
+    cdef int index, kind = -1
+    check_length(numbers, count)
+    if is_usable_array(numbers, False) and cnp.PyArray_NDIM(<cnp.ndarray>numbers) == 1:
+        kind = cnp.PyArray_TYPE(<cnp.ndarray>numbers) if cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>numbers) else -1
+    for index in range(count):
+        if kind == cnp.NPY_INT64:
+            nth(first, stride, index)[0] = (<int64_t*>cnp.PyArray_DATA(<cnp.ndarray>numbers))[index]
+        elif kind == cnp.NPY_INT:
+            nth(first, stride, index)[0] = (<int*>cnp.PyArray_DATA(<cnp.ndarray>numbers))[index]
+        elif type(numbers) is list and index < len(<list>numbers):
+            nth(first, stride, index)[0] = PyLong_AsLongLong(<object>PyList_GET_ITEM(numbers, index))
+        else:
+            nth(first, stride, index)[0] = PyLong_AsLongLong(numbers[index])
+    return 0
+
+
+cdef inline bint is_one_number(candidate) noexcept:
+    if type(candidate) is list or not PyIndex_Check(candidate):
+        return False
+    return not cnp.PyArray_Check(candidate) or cnp.PyArray_NDIM(<cnp.ndarray>candidate) == 0
+
+
+# While a specification is being read, a block's `size` holds its count and its `length` its displacement.
+
+cdef inline int read_counts(Vector vector, counts) except -1:
+    return read_numbers(counts, vector.count, <int64_t*>&vector.blocks[0].size, sizeof(Block))
+
+
+cdef inline int read_displacements(Vector vector, displacements) except -1:
+    return read_numbers(displacements, vector.count, <int64_t*>&vector.blocks[0].length, sizeof(Block))
+
+
+cdef int refuse_displacement(Reporter reporter, str call, int64_t displacement) except -1:
+    return reporter.fail(call, MPI.ERR_COUNT, f"displacement {displacement} is more than memory can hold")
+
+
+cdef inline int locate_block(
+    Reporter reporter, str call, Vector vector, int index, Spec whole, datatype, Layout layout, int64_t unit
+) except -1:
+    cdef Block* block = &vector.blocks[index]
+    cdef int64_t count = block.size, offset = 0, size = 0
+    cdef Span span
+    if count and product_overflows(block.length, unit, &offset):
+        refuse_displacement(reporter, call, block.length)
+    block.length = 0
+    if layout is not None and layout.is_dense and not whole.is_on_device and count >= 0 <= offset:
+        if not product_overflows(count, layout.size, &size) and size <= whole.length - offset:
+            block.data, block.size = whole.data + offset, size
+            return 0
+    if whole.buffer is None and count > 0 and layout is not None and layout.size and layout.true_lb == 0:
+        reporter.fail(call, MPI.ERR_BUFFER, f"the buffer is None, but a count is {count}")
+    owner = open_items(reporter, call, whole, offset, count, datatype, layout, &span)
+    block.data, block.size = span.data, span.size
+    if type(owner) is Staging:
+        vector.stagings = vector.stagings or [None] * vector.count
+        vector.stagings[index] = owner
+    return 0
+
+
+cdef Vector open_vector(Reporter reporter, str call, object spec, bint writable, int count):
+    cdef Spec whole = read_spec(reporter, spec, writable, True)
+    cdef Layout layout = layout_unless_null(reporter, call, whole.datatype)
+    cdef Vector vector = new_vector(count)
+    cdef int64_t number = 0, position = 0
+    cdef int index
+    vector.owner = whole
+    displacements, whole.displacement = whole.displacement, None
+    if whole.count is None:
+        number = items_in(reporter, call, whole, layout, 1)
+        for index in range(count):
+            vector.blocks[index].size = number // count + (index < number % count)
+    elif is_one_number(whole.count):
+        number = PyNumber_Index(whole.count)
+        for index in range(count):
+            vector.blocks[index].size = number
+    else:
+        read_counts(vector, whole.count)
+
+    if displacements is None:
+        for index in range(count):
+            vector.blocks[index].length = position
+            position += vector.blocks[index].size  # A count that makes this wrap is refused first.
+    elif is_one_number(displacements):
+        number = PyNumber_Index(displacements)
+        for index in range(count):
+            if product_overflows(number, index, <int64_t*>&vector.blocks[index].length):
+                refuse_displacement(reporter, call, number)
+    else:
+        read_displacements(vector, displacements)
+    for index in range(count):
+        locate_block(
+            reporter, call, vector, index, whole, whole.datatype, layout, 0 if layout is None else layout.extent
+        )
+    return vector
+
+
+cdef Vector open_even(Reporter reporter, str call, object spec, bint writable, int count):
+    """For an ordinary specification, whose count is that of one block."""
+    cdef Vector vector = new_vector(count)
+    cdef Span span
+    cdef int index
+    if count and is_usable_array(spec, writable) and array_type_of(<cnp.ndarray>spec) != NULL:
+        vector.owner = open_blocks(reporter, call, spec, writable, count, &span)
+        span.size //= count
+        for index in range(count):
+            vector.blocks[index].data, vector.blocks[index].size = span.data + index * span.size, span.size
+        return vector
+    cdef Spec whole = read_spec(reporter, spec, writable, False)
+    cdef Layout layout = layout_unless_null(reporter, call, whole.datatype)
+    cdef int64_t each = items_in(reporter, call, whole, layout, max(count, 1)) // max(count, 1)
+    vector.owner = whole
+    for index in range(count):
+        vector.blocks[index].size, vector.blocks[index].length = each, index * each
+        locate_block(
+            reporter, call, vector, index, whole, whole.datatype, layout, 0 if layout is None else layout.extent
+        )
+    return vector
+
+
+cdef Vector open_repeated(Reporter reporter, str call, object spec, bint writable, int count):
+    """For one block, which is that of every peer."""
+    cdef Span span
+    cdef Vector vector = new_vector(count)
+    cdef int index
+    vector.owner = open_spec(reporter, call, spec, writable, &span)
+    for index in range(count):
+        vector.blocks[index].data, vector.blocks[index].size = span.data, span.size
+    return vector
+
+
+cdef Vector open_mixed(Reporter reporter, str call, object spec, bint writable, int count):
+    """For the w forms, which have displacements in bytes and a datatype for each block."""
+    if not 2 <= len(spec) <= 4:
+        raise ValueError("message: expecting 2 to 4 items")
+    buffer, *numbers, datatypes = spec
+    counts, displacements = numbers[0] if len(numbers) == 1 else numbers or (None, None)
+    if (buffer is None or buffer is BOTTOM) and (counts is None or displacements is None):
+        raise ValueError(f"message: BOTTOM requires {'counts' if counts is None else 'displs'}")
+    cdef Spec whole = read_spec(reporter, [buffer, BYTE], writable, False)
+    cdef Vector vector = new_vector(count)
+    cdef int index
+    vector.owner = whole
+    if counts is None and displacements is None:
+        for index in range(count):
+            vector.blocks[index].size = 1
+    else:
+        read_counts(vector, counts)
+        read_displacements(vector, displacements)
+    check_length(datatypes, count)
+    for index in range(count):
+        datatype = datatypes[index]
+        if not isinstance(datatype, Datatype):
+            raise TypeError(f"message: expecting an MPI.Datatype for each rank, got {type(datatype).__name__}")
+        datatype = datatype if vector.blocks[index].size else BYTE
+        locate_block(
+            reporter, call, vector, index, whole, datatype, layout_unless_null(reporter, call, datatype), 1
+        )
+    return vector
+
+
+cdef inline bint intersect(const Block* one, const Block* other) noexcept:
+    return one.size and other.size and one.data < other.data + other.size and other.data < one.data + one.size
+
+
+cdef inline Block reach_of(Vector vector) noexcept:
+    cdef uintptr_t start = UINTPTR_MAX, end = 0
+    cdef int index
+    for index in range(vector.count):
+        if vector.blocks[index].size:
+            start = min(start, <uintptr_t>vector.blocks[index].data)
+            end = max(end, <uintptr_t>vector.blocks[index].data + vector.blocks[index].size)
+    return Block(<char*>start, end - start if end else 0, 0, 0, False)
+
+
+cdef bint overlaps(Vector one, Vector other) noexcept:
+    """Of many blocks, it may say so when they only lie among each other."""
+    cdef Block first = reach_of(one), second = reach_of(other)
+    cdef int i, j
+    if not intersect(&first, &second):
+        return False
+    if <int64_t>one.count * other.count > MOST_COMPARED_PAIRS:
+        return True
+    for i in range(one.count):
+        for j in range(other.count):
+            if intersect(&one.blocks[i], &other.blocks[j]):
+                return True
+    return False
+
+
+cdef Vector snapshot_of(Vector original):
+    """Blocks of their own, into which `pack` copies those of the original."""
+    cdef Vector vector = new_vector(original.count)
+    cdef uint64_t total = 0
+    cdef int index
+    for index in range(vector.count):
+        total += original.blocks[index].size
+    vector.original, vector.snapshot = original, <char*>malloc(total + 1)
+    if vector.snapshot == NULL:
+        raise MemoryError
+    total = 0
+    for index in range(vector.count):
+        vector.blocks[index] = original.blocks[index]
+        vector.blocks[index].data = vector.snapshot + total
+        total += original.blocks[index].size
+    return vector
