@@ -25,7 +25,7 @@ FORMS = ("blocking", "request", "request", "persistent")
 class MessageWriter:
     def __init__(self, seed, size):
         self.random = random.Random(f"{seed} {size}")
-        self.program = Program(seed, [[] for _ in range(size)], [0] * size, [0] * size)
+        self.program = Program(seed, [[] for _ in range(size)], [0] * size, [0] * size, [0] * size)
         self.numbers = itertools.count(1)
         self.active = []  # Operations with a request to complete.
         self.persistent = []

@@ -80,6 +80,7 @@ class Program:
     lines: list  # Each rank's.
     routed_sends: list  # How many messages each rank sends on routed communicators, collectives aside.
     routed_collectives: list  # How many of its collectives are our engine's in every layout.
+    barrier_sends: list  # The most that its routed Ibarriers may add to its messages, at a time of their own.
 
     def __str__(self):
         text = [f"# Seed {self.seed}, on {len(self.lines)} ranks."]

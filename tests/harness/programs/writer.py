@@ -243,6 +243,8 @@ class Writer(MessageWriter):
         comm = self.pick_comm()
         for rank in comm.members:
             self.start_compound(comm, rank, "Ibarrier()")
+            self.program.routed_collectives[rank] += comm.is_routed
+            self.program.barrier_sends[rank] += comm.is_routed * (len(comm.members) - 1)
 
     def step_funnel(self):
         """The one race that is run: for a root's ANY_SOURCE. Only each sender's own order is observed."""
@@ -268,7 +270,7 @@ class Writer(MessageWriter):
         if len(comm.members) == 1:
             self.drain(comm)  # MPICH's own Alltoall can hang there while a receive is pending.
         name, root = self.pick(*COLLECTIVES), self.random.randrange(len(comm.members))
-        is_always_ours = name == "barrier" or (cargo.code == OBJECT and name != "scan")
+        is_always_ours = name == "barrier" or cargo.code == OBJECT or cargo.count < 1 << 16  # Under 1 MiB.
         arguments = f"root={root}, seed={next(self.numbers)}, count={min(cargo.count, 70_000)}"
         if cargo.code == OBJECT:
             call = f"with_objects({comm.name}, {name!r}, {arguments})"

@@ -58,7 +58,7 @@ def compare(program, rank, expected, actual):
         )
     wrong_path = f"seed {program.seed}, rank {rank}: stats() shows that calls took the wrong path"
     assert (expected.messages_sent, expected.collectives_served) == (0, 0), wrong_path
-    assert actual.messages_sent == program.routed_sends[rank], wrong_path
+    assert 0 <= actual.messages_sent - program.routed_sends[rank] <= program.barrier_sends[rank], wrong_path
     assert actual.collectives_served >= program.routed_collectives[rank], wrong_path
 
 

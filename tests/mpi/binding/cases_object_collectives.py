@@ -202,12 +202,11 @@ def test_messages_catch_a_mismatch_too(world):
     if pair:
         operator = MPI.MAX if RANK else MPI.MIN
         assert error_class(pair.Allreduce, MPI.IN_PLACE, np.zeros(1), operator) == MPI.ERR_NOT_SAME
-        with pytest.raises(MPI.Exception, match="an earlier collective"):
-            pair.Barrier()
+        assert pair.allgather(RANK) == [0, 1]
         pair.Free()
 
 
-def test_stats_tell_our_collectives_from_native_ones(world, native, layout):
+def test_stats_tell_our_collectives_from_native_ones(world, native):
     def added(comm):
         before = ompi_py.stats()
         comm.Bcast(np.zeros(1))
@@ -222,7 +221,5 @@ def test_stats_tell_our_collectives_from_native_ones(world, native, layout):
             for kind in ("collectives", "native_calls")
         ]
 
-    ours, theirs = {"Bcast", "barrier", "allgather"}, {"Ibarrier"}
-    (ours if layout.is_checked else theirs).update({"Gatherv", "scan"})
-    assert added(world) == [ours, theirs]
+    assert added(world) == [{"Bcast", "barrier", "allgather", "Gatherv", "Ibarrier", "scan"}, set()]
     assert added(native) == [set(), set()]

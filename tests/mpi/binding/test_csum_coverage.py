@@ -10,9 +10,6 @@ from harness import run_python
 PROGRAMS = Path(__file__).with_name("programs")
 KINDS = {
     "intercommunicators": ["Intracomm.Create_intercomm", "Intercomm.sendrecv", "Intercomm.Barrier"],
-    "nonblocking collectives": ["Ibarrier", "Ibcast"],
-    "persistent collectives": ["Bcast_init"],
-    "neighbourhood collectives": ["neighbor_allgather"],
     "communicators that stay native": ["Intercomm.Merge"],
     "windows": ["Win.Put"],
     "files": ["File.Write_at"],

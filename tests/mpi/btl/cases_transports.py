@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from harness import FOUR_LAYOUTS, Layout
-from harness.data import SHORT_AND_LONG, assert_same, noise
+from harness.data import MIB, SHORT_AND_LONG, assert_same, noise
 
 import ompi_py
 from ompi_py import MPI
@@ -90,10 +90,10 @@ def test_only_accelerated_communicators_reach_the_engine(world, native):
 
 
 def test_a_call_passed_to_native_mpi_is_counted(world, native, layout):
-    pair = np.array([RANK, RANK], np.intc)
+    is_spread = any(transport_to(peer, layout) == "mpi" for peer in range(SIZE))
     with counting(native) as added:
-        world.Allreduce(MPI.IN_PLACE, [pair, MPI.TWOINT], MPI.MAXLOC)
-    assert added["native", "Allreduce"] == (not layout.is_checked)
+        world.Bcast(np.zeros(MIB, np.uint8))
+    assert added["native", "Bcast"] == (is_spread and not layout.is_checked)
 
 
 @pytest.mark.min_ranks(2)

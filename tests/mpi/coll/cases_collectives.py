@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import CHECKED, EVERY_LAYOUT, Layout
-from harness.data import KIB, assert_same, noise, small_numbers
+from harness.data import KIB, MIB, assert_same, noise, small_numbers
 
 import ompi_py
 from ompi_py import MPI
@@ -186,16 +186,25 @@ def test_alltoall(comm, world, layout):
 @pytest.mark.min_ranks(2)
 def test_long_calls_go_native_where_the_parameter_allows(world, layout):
     def goes_native(name, block):
+        one, each = np.zeros(block, np.int8), np.zeros(block * SIZE, np.int8)
+        buffers = {
+            **dict.fromkeys(("Bcast", "Ibcast"), (one,)),
+            **dict.fromkeys(("Reduce", "Allreduce", "Iallreduce", "Scan"), (one.copy(), one)),
+            **dict.fromkeys(("Gather", "Allgather", "Allgatherv"), (one, each)),
+            **dict.fromkeys(("Alltoall", "Alltoallv"), (each.copy(), each)),
+        }
         before = ompi_py.stats()["native_calls"].get(name, 0)
-        getattr(world, name)(MPI.IN_PLACE, np.zeros(block * (SIZE if name == "Allgather" else 1), np.int8))
+        if request := getattr(world, name)(*buffers[name]):
+            request.Wait()
         return ompi_py.stats()["native_calls"].get(name, 0) > before
 
-    is_spread = "btl" in layout.mca or layout.node_of(SIZE - 1) > 0
-    limits = {"Allgather": KIB, "Allreduce": 4 * KIB} if is_spread else {"Allgather": 128 * KIB}
-    setting = layout.mca.get("coll")
-    for name, limit in limits.items():
-        assert goes_native(name, limit) == (setting == "native")
-        assert goes_native(name, limit + 1) == (setting in (None, "native") and not layout.is_checked)
+    setting, is_spread = layout.mca.get("coll"), "btl" in layout.mca or layout.node_of(SIZE - 1) > 0
+    is_left_to_mpi = setting == "native" or (setting is None and is_spread and not layout.is_checked)
+    for name in ("Bcast", "Reduce", "Allreduce", "Allgather", "Alltoall"):
+        assert goes_native(name, MIB - 1) == (setting == "native"), name
+        assert goes_native(name, MIB) == is_left_to_mpi, name
+    for name in ("Ibcast", "Iallreduce", "Scan", "Gather", "Allgatherv", "Alltoallv"):
+        assert goes_native(name, MIB) == (setting == "native"), name
 
 
 def test_a_rank_may_use_a_derived_datatype_where_the_others_do_not(comm):
@@ -328,11 +337,11 @@ def test_maxloc(comm):
     assert best.tolist() == [0, SIZE // 2]
 
 
-def test_native_collectives_work_between_ours(world):
+def test_native_collectives_work_between_ours(world, native):
     numbers = np.array([RANK + 1])
     world.Allreduce(MPI.IN_PLACE, numbers, MPI.MAX)
     numbers += RANK
-    world.Ibcast(numbers, root=SIZE - 1).Wait()
+    native.Ibcast(numbers, root=SIZE - 1).Wait()
     world.Barrier()
     assert world.allgather(int(numbers[0])) == [2 * SIZE - 1] * SIZE
 

@@ -10,7 +10,7 @@ from harness.data import MIB
 from ompi_py import MPI
 from oshmem_py import shmem
 
-# It takes a collective segment to go on after a mismatch.
+# What a collective segment lets each rank see. cases_different_calls.py has the other paths.
 LAYOUTS = (Layout(2, pml="ob1"), Layout(3, pml="ob1"))
 WORLD = MPI.COMM_WORLD
 RANK, SIZE = WORLD.rank, WORLD.size

@@ -185,8 +185,8 @@ def test_calls_inside_a_call_belong_to_it(world):
     assert (measured["allreduce"]["calls"], measured["allgather"]["calls"]) == (1, 0)
 
 
-def test_native_calls_are_seen_with_their_reasons(world, native, tmp_path):
-    data, is_checked = np.zeros(6), ompi_py.stats()["csum_checked"] > 0
+def test_native_calls_are_seen_with_their_reasons(world, native, layout, tmp_path):
+    data = np.zeros(6)
     half = world.Split(world.rank > 0)
     bridge = half.Create_intercomm(0, world, 0 if world.rank else 1)
     window = MPI.Win.Allocate(data.nbytes, comm=world)
@@ -198,7 +198,7 @@ def test_native_calls_are_seen_with_their_reasons(world, native, tmp_path):
         world.Iallreduce(MPI.IN_PLACE, data).Wait()
         MPI.Request.Waitall([native.Ibarrier()])
         world.Allreduce(MPI.IN_PLACE, data, op=operator)
-        world.Alltoall(MPI.IN_PLACE, np.zeros(world.size << 16))
+        world.Alltoall(MPI.IN_PLACE, np.zeros(world.size << 17))
         window.Fence()
         window.Put(origin=data, target_rank=0) if world.rank == 1 else None
         window.Fence()
@@ -210,13 +210,11 @@ def test_native_calls_are_seen_with_their_reasons(world, native, tmp_path):
         "Bcast": "the communicator is not accelerated",
         "Ibarrier": "the communicator is not accelerated",
         "Barrier": "intercommunicators stay native",
-        "Iallreduce": "left to MPI: nonblocking collectives",
-        **dict.fromkeys(["Wait", "Waitall"], "the requests or messages are native"),
+        "Waitall": "the requests or messages are native",
         **dict.fromkeys(["Win.Fence", "Win.Put"][: 1 + (world.rank == 1)], "left to MPI: windows"),
         "File.Write": "left to MPI: files",
     }
-    if not is_checked:
-        expected["Allreduce"] = "we have no kernel for the operator and datatype"
+    if "ranks_per_node" in layout.mca and not layout.is_checked:
         expected["Alltoall"] = "MPI is chosen for this size, or by the parameter coll"
     assert reasons == expected
     assert [measured[call]["bytes"] for call in ("Bcast", "Iallreduce", "File.Write")] == [16, 48, 4]

@@ -123,7 +123,7 @@ def test_sigusr1_shows_the_state_of_a_rank_that_waits_runs_or_is_in_native_mpi()
         assert "deadlock" not in job.read("0.err")
 
 
-def test_by_default_a_deadlock_is_reported_once_and_the_programs_own_handler_is_kept():
+def test_a_deadlock_that_a_handler_could_end_is_only_reported_once_and_the_handler_is_kept():
     with Job([PROGRAMS / "own_handler.py"], 1) as job:
         await_text(job, "0.err", "Set on_deadlock=abort")
         time.sleep(1)  # Long enough for a second table.
@@ -131,6 +131,7 @@ def test_by_default_a_deadlock_is_reported_once_and_the_programs_own_handler_is_
         result = job.wait().check()
     assert result.stdout == ["own handler\n"]
     assert result.stderr[0].count("ompi-py:") == 1
+    assert "The job goes on, since a signal handler of rank 0 could still end its wait" in result.stderr[0]
 
 
 @pytest.mark.parametrize("first", ["ours_first", "mpi4py_first"])

@@ -88,7 +88,7 @@ def test_a_heap_that_was_asked_for_and_cannot_be_mapped_fails_on_every_rank():
         ("ompi_py.runtime.startup.Pml", "btl and pml", True),
         ("ompi_py.runtime.finalize.run_until_finalize", "progress thread", True),
         ("ompi_py.binding.install.route", "routing and coll", True),
-        ("ompi_py.coll.select.with_segment", "routing and coll", False),
+        ("ompi_py.coll.select.give_segment", "routing and coll", False),
         ("oshmem_py.runtime.startup.ActiveMessages", "spml", True),
         ("oshmem_py.runtime.startup.Teams", "scoll", False),
         ("oshmem_py.runtime.finalize.begin", "memory keys", True),

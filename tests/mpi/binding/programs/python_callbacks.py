@@ -7,6 +7,7 @@ import importlib
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 from harness.absence import Absence
@@ -17,11 +18,12 @@ MPI = importlib.import_module("mpi4py.MPI")
 world = MPI.COMM_WORLD
 native = importlib.import_module("ompi_py").native(world)
 word = shmem.full(1, 7) if USES_SHMEM else None
-threads: list[int] = []
+threads: list[str] = []
 
 
 def note(*_: object) -> int:
-    threads.append(threading.get_native_id())
+    is_main = threading.current_thread() is threading.main_thread()
+    threads.append("main" if is_main else Path("/proc/thread-self/comm").read_text().strip())
     return 1
 
 
@@ -34,8 +36,8 @@ def leave_alone() -> None:
     time.sleep(0.03)
 
 
-def check_threads(what: str) -> None:
-    ran_here = set(threads) <= {threading.get_native_id()}
+def check_threads(what: str, *others: str) -> None:
+    ran_here = set(threads) <= {"main", *others}
     assert native.allreduce(len(threads)) > 0, what
     assert ran_here, what
     threads.clear()
@@ -83,20 +85,22 @@ for name, arguments in REDUCTIONS.items():
         request = method(ones, *arguments, op=op) if by_name else method(ones, *arguments, op)
         leave_alone()
         request.Wait()
-        check_threads(name)
+        check_threads(name, *["ompi-py-op"] * (comm is world))
     if MPI.Get_version() >= (4, 0) or MPI.get_vendor()[1] >= (5,):
-        request = getattr(world, f"{name}_init")(ones, *arguments, op)
-        request.Start()
-        leave_alone()
-        request.Wait()
-        request.Free()
-        check_threads(f"{name}_init")
+        for comm in (world, native):
+            request = getattr(comm, f"{name}_init")(ones, *arguments, op)
+            request.Start()
+            leave_alone()
+            request.Wait()
+            request.Free()
+            check_threads(f"{name}_init", *["ompi-py-op"] * (comm is world))
 
-request = world.Iallreduce(ones, total, op)
-serve_peer_during(in_native_call)
-request.Wait()
-assert list(total) == [2, 2]
-check_threads("beside a native call")
+for comm in (world, native):
+    request = comm.Iallreduce(ones, total, op)
+    serve_peer_during(in_native_call)
+    request.Wait()
+    assert list(total) == [2, 2]
+    check_threads("beside a native call", *["ompi-py-op"] * (comm is world))
 
 comm, datatype = native.Dup(), MPI.DOUBLE.Create_vector(1 << 15, 1, 2).Commit()
 comm.Set_attr(MPI.Comm.Create_keyval(note, note), "value")

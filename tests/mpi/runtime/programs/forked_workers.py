@@ -17,7 +17,9 @@ spare, large = world.Dup(), shmem.ones(8 << 20, "u1")
 pending = world.irecv(source=peer)
 CALLS = {
     "Gatherv": lambda: world.Gatherv(words, np.zeros(4, int)),
-    "Allgather": lambda: world.Allgather(MPI.IN_PLACE, np.zeros(1 << 20)),  # large enough to be native
+    "Allgather": lambda: world.Allgather(MPI.IN_PLACE, np.zeros(1 << 20)),  # native between nodes
+    "Ibarrier": lambda: world.Ibarrier(),
+    "Barrier_init": lambda: world.Barrier_init(),
     "Dup": lambda: world.Dup(),
     "Free": lambda: spare.Free(),
     "Abort": lambda: world.Abort(3),

@@ -1,4 +1,4 @@
-"""Under pml csum every blocking collective travels in frames, and so survives damage to them."""
+"""The vector collectives' ways to describe a buffer, and reductions and scans with every kind of operator."""
 
 import functools
 import itertools
@@ -7,30 +7,20 @@ import types
 import numpy as np
 import pytest
 from harness import Layout
+from harness.collectives.operators import chain
 from harness.data import assert_same, noise, small_numbers
 
-import ompi_py
 from ompi_py import MPI
-from ompi_py.binding import table
 
-FAULTS = {"btl_fault_kind": "bit", "btl_fault_rate": 0.05, "pml_csum_retries": 100}
 LAYOUTS = (
-    Layout(1, pml="csum"),
+    Layout(1),
+    Layout(3),
+    Layout(5, ranks_per_node=2),
     Layout(3, pml="csum", pml_eager_limit=8),  # Nearly every send waits for its receive.
-    Layout(6, pml="csum", ranks_per_node=4, **FAULTS),
 )
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 RANKS = range(SIZE)
 ROOTS = sorted({0, SIZE // 2, SIZE - 1})
-
-
-def chain(earlier, later, datatype):
-    """Composes the maps x -> a x + b that the first and the last number of each item stand for."""
-    first, second = (
-        np.frombuffer(side, np.uint64).reshape(-1, datatype.extent // 8) for side in (earlier, later)
-    )
-    second[:, -1] += second[:, 0] * first[:, -1]
-    second[:, 0] *= first[:, 0]
 
 
 def chained(terms):
@@ -53,105 +43,6 @@ def error_class(call, *arguments, **keywords):
     with pytest.raises(MPI.Exception) as caught:
         call(*arguments, **keywords)
     return caught.value.Get_error_class()
-
-
-def every_collective(count, user_op):
-    """Each one's name, and a function that makes the call on a communicator and returns what it got."""
-    mine, each = (noise(8 * count * blocks, RANK).view(np.uint64) for blocks in (1, SIZE))
-    pair = MPI.UINT64_T.Create_contiguous(2).Commit()
-    bytewise = ([count] * SIZE, [8 * count * rank for rank in RANKS]), [MPI.UINT64_T] * SIZE
-
-    def on_buffers(name, source, like, *rest, around=()):
-        def call(comm):
-            target = np.zeros_like(like)
-            specs = ([array, *around] if around else array for array in (source, target))
-            getattr(comm, name)(*specs, *rest)
-            return None if name == "Exscan" and RANK == 0 else target.tobytes()
-
-        return name, call
-
-    def bcast(comm):
-        comm.Bcast(data := mine.copy(), SIZE - 1)
-        return data.tobytes()
-
-    yield "Bcast", bcast
-    for name in ("Gather", "Gatherv", "Allgather", "Allgatherv"):
-        yield on_buffers(name, mine, each)
-    for name in ("Scatter", "Scatterv"):
-        yield on_buffers(name, each, mine)
-    for name in ("Alltoall", "Alltoallv"):
-        yield on_buffers(name, each, each)
-    yield on_buffers("Alltoallw", each, each, around=bytewise)
-    for op, around in ((MPI.BXOR, ()), (user_op, (pair,))):
-        for name in ("Reduce", "Allreduce", "Scan", "Exscan"):
-            yield on_buffers(name, mine, mine, op, around=around)
-        yield on_buffers("Reduce_scatter_block", each, mine, op, around=around)
-        yield on_buffers("Reduce_scatter", each, mine, None, op, around=around)
-    for name in ("bcast", "gather", "allgather", "reduce", "allreduce", "scan", "exscan"):
-        yield name, lambda comm, name=name: getattr(comm, name)(mine.tobytes())
-    for name in ("scatter", "alltoall"):
-        yield (
-            name,
-            lambda comm, name=name: getattr(comm, name)([row.tobytes() for row in np.split(each, SIZE)]),
-        )
-    pair.Free()
-
-
-def counters():
-    stats = ompi_py.stats()
-    received = sum(counts["bytes_received"] for counts in stats["transports"].values())
-    return np.array([received, stats["csum_checked"], stats["csum_errors"]]), stats
-
-
-# The longer is beyond every size from which ob1 leaves a call to MPI.
-@pytest.mark.parametrize("count", [2, 17_000])
-def test_every_collective_travels_in_frames_and_agrees_with_mpi(world, native, layout, in_order, count):
-    names, errors = set(), 0
-    for name, call in every_collective(count, in_order):
-        before, earlier = counters()
-        native.Barrier()
-        result = call(world)
-        native.Barrier()
-        after, stats = counters()
-        assert result == call(native), name
-        assert stats["collectives"][name] == earlier["collectives"].get(name, 0) + 1
-        assert (stats["native_calls"], stats["csum_unchecked"]) == (
-            earlier["native_calls"],
-            earlier["csum_unchecked"],
-        )
-        received, checked, damaged = native.allreduce(after - before)
-        assert received >= 8 * count * (SIZE - 1), name
-        assert checked >= SIZE - 1, name
-        names.add(name)
-        errors += damaged
-    collectives = {
-        name for row in table.ROWS if row.served_by == table.OURS and row.is_counted for _, name in row
-    }
-    assert names | {"Barrier", "barrier"} == collectives
-    assert errors > 0 or count == 2 or "btl_fault_rate" not in layout.mca
-
-
-@pytest.mark.min_ranks(2)
-def test_barriers_are_frames_and_no_communicator_gets_a_collective_segment(world):
-    young = world.Dup()
-    young.Allreduce(MPI.IN_PLACE, np.zeros(600_000))
-    for barrier in (world.Barrier, world.barrier, young.Barrier):
-        before = ompi_py.stats()["engine"]["frames_sent"]
-        barrier()
-        assert ompi_py.stats()["engine"]["frames_sent"] > before
-    young.Free()
-
-
-@pytest.mark.min_ranks(2)
-def test_the_collectives_of_pkl5_are_frames_too(world, native):
-    from mpi4py.util import pkl5
-
-    comm, before = pkl5.Intracomm(world.Dup()), counters()[0][0]
-    native.Barrier()
-    for rank, array in enumerate(comm.allgather(noise(5000, RANK))):
-        assert_same(array, noise(5000, rank))
-    assert counters()[0][0] - before >= 5000 * (SIZE - 1)
-    comm.Free()
 
 
 def vector_specs():
@@ -324,7 +215,7 @@ def test_scans_of_objects_give_an_operator_the_operands_of_mpi4py(world, native,
     assert world.scan(RANK, bracket) == native.scan(RANK, bracket)
     assert world.exscan(sendobj=RANK, op=bracket) == native.exscan(RANK, bracket)
     assert (world.scan(mine := [RANK], extend), mine) == (list(range(RANK + 1)), [RANK])
-    monkeypatch.setattr("ompi_py.binding.checked.object_scans.REDUCES_BY_TREE", False)
+    monkeypatch.setattr("ompi_py.binding.object_reductions.REDUCES_BY_TREE", False)
     from_the_left = [None, *itertools.accumulate(RANKS, bracket)]
     assert [world.exscan(RANK, bracket), world.scan(RANK, bracket)] == from_the_left[RANK : RANK + 2]
 

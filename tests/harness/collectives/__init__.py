@@ -1,0 +1,1 @@
+"""Collective calls for tests. Importing a module of this folder starts MPI."""
