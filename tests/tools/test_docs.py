@@ -19,7 +19,7 @@ def test_a_sample_runs(name):
 
 
 @pytest.mark.unshared
-@pytest.mark.parametrize("name", ["parameter_reference.py", "method_reference.py"])
+@pytest.mark.parametrize("name", ["parameter_reference.py", "method_reference.py", "collective_costs.py"])
 def test_a_generated_table_is_current(name):
     tool = runpy.run_path(str(CHECKOUT / "tools" / name))
     assert tool["PAGE"].read_text() == tool["updated_page"](), f"run tools/{name}"
