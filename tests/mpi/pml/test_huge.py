@@ -1,10 +1,10 @@
 """A buffer and an object of 2.1 GiB, where `int` counts and a single `process_vm_readv` both stop short."""
 
-import re
 from pathlib import Path
 
 import pytest
 from harness import Layout, run_python
+from harness.memory import skip_without_memory
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -12,8 +12,6 @@ PROGRAMS = Path(__file__).with_name("programs")
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", [Layout(2), Layout(2, ranks_per_node=1)], ids=str)
 def test_it_arrives_whole(layout):
-    available_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
-    if available_kib < 9 << 20:
-        pytest.skip("needs 9 GiB of free memory")
+    skip_without_memory(gibibytes=9)
     result = run_python([PROGRAMS / "huge_messages.py"], layout.ranks, mca=layout.mca, time_limit=180)
     assert result.check().stdout[1] == "True\n"
