@@ -49,7 +49,9 @@ def prepare_shmem4py() -> None:
 def traffic() -> Counter[str]:
     stats = ompi_py.stats()
     messages = {f"btl {name}": counts["messages_sent"] for name, counts in stats["transports"].items()}
-    return Counter(messages, coll=sum(stats["collectives"].values()), csum=stats["csum_checked"])
+    messages |= {f"native {name}": count for name, count in stats["native_calls"].items()}
+    checks = {"csum": stats["csum_checked"], "damaged": stats["csum_errors"]}
+    return Counter(messages | checks, coll=sum(stats["collectives"].values()))
 
 
 class Journal(unittest.TestResult):

@@ -27,7 +27,9 @@ class Outcome:
     text: str = ""
     seconds: float = 0
     traffic: Counter[str] = field(default_factory=Counter)
-    """What all ranks together gave to our engine: messages by transport, and collective calls."""
+    """What all ranks together gave to our engine: messages by transport, and collective calls. Also what
+    it passed on to MPI, as `native METHOD`.
+    """
 
 
 def _merged(entries: list[dict]) -> Outcome:

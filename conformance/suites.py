@@ -41,10 +41,6 @@ def _collectives(layout: Layout) -> set[str]:
     return {"coll", *_between_nodes(layout)}
 
 
-def _collectives_if_checked(layout: Layout) -> set[str]:
-    return _collectives(layout) if layout.is_checked else set()
-
-
 def _has_one_rank(layout: Layout) -> bool:
     return layout.ranks == 1
 
@@ -75,6 +71,8 @@ class Suite:
     """For some files, the layouts in which they are worth their time."""
     checked_files: tuple[str, ...] = ()
     """The only ones that are worth their time in a layout that itself asks for pml csum."""
+    wholly_ours: tuple[str, ...] = ()
+    """The files that may pass no call on to MPI, on one node or under pml csum."""
 
     @property
     def folder(self) -> Path:
@@ -99,6 +97,11 @@ class Suite:
         rules = self.needs if however_slow else self.slow | self.needs
         return file not in rules or rules[file](layout)
 
+    def must_be_ours(self, file: str, layout: Layout) -> bool:
+        if layout.is_checked:
+            return file in self.wholly_ours
+        return file in self.wholly_ours and _nodes(layout) == 1 and not layout.mca.keys() & {"btl", "coll"}
+
     def _install_packages(self, folder: Path) -> None:
         _pip("install", "--upgrade", "--only-binary", ":all:", "--target", folder, *self.packages)
 
@@ -117,10 +120,12 @@ class Suite:
 # These never look beyond their own process.
 _SLOW_AND_LOCAL = ("test_datatype", "test_pack", "test_util_dtlib")
 # These test calls that we leave to the MPI library.
-_SLOW_AND_NATIVE = (
-    *(f"test_cco_{kind}" for kind in ("nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")),
-    *("test_rma", "test_rma_nb", "test_spawn"),
+_SLOW_AND_NATIVE = ("test_rma", "test_rma_nb", "test_spawn")
+_SLOW_COLLECTIVES = tuple(
+    f"test_cco_{kind}" for kind in ("vec", "nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")
 )
+# The rest are on intercommunicators, which stay native.
+_COLLECTIVES = ("test_cco_buf", "test_cco_obj", "test_cco_ngh_obj", *_SLOW_COLLECTIVES)
 MPI4PY = Suite(
     name="mpi4py",
     version=importlib.metadata.version("mpi4py"),
@@ -130,23 +135,22 @@ MPI4PY = Suite(
         *(Layout(ranks) for ranks in (1, 2, 3)),
         Layout(2, ranks_per_node=1),
         Layout(3, ranks_per_node=2),
-        Layout(2, pml="csum"),
+        Layout(2, pml="csum", btl_fault_rate=0.01, pml_csum_retries=100),
     ),
     traffic={
         **dict.fromkeys(("test_p2p_buf", "test_p2p_obj", "test_util_pkl5"), _every_transport),
         **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _between_the_first_two),
-        **dict.fromkeys(("test_cco_buf", "test_cco_obj"), _collectives),
-        "test_cco_vec": _collectives_if_checked,
+        **dict.fromkeys(_COLLECTIVES, _collectives),
     },
     needs={},
     slow={
         **dict.fromkeys(_SLOW_AND_LOCAL, _has_one_rank),
-        **dict.fromkeys(_SLOW_AND_NATIVE, _is_a_pair_on_one_node),
+        **dict.fromkeys((*_SLOW_AND_NATIVE, *_SLOW_COLLECTIVES), _is_a_pair_on_one_node),
         # Native too, but only across nodes does the helper thread poll MPI beside them.
         **dict.fromkeys(("test_io", "test_p2p_buf_part"), lambda layout: layout.ranks == _nodes(layout) == 2),
-        "test_cco_vec": lambda layout: layout.is_checked or _is_a_pair_on_one_node(layout),
     },
-    checked_files=("test_p2p_buf", "test_p2p_obj", "test_cco_buf", "test_cco_obj", "test_cco_vec"),
+    checked_files=("test_p2p_buf", "test_p2p_obj", "test_op", *_COLLECTIVES),
+    wholly_ours=("test_op", *_COLLECTIVES),
     has_baseline=True,
 )
 SHMEM4PY = Suite(

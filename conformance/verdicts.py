@@ -1,4 +1,4 @@
-"""Judging a session: what did not pass but does on the peer, and traffic that did not take our path."""
+"""Judging a session: what did not pass but does on the peer, and calls that did not take our path."""
 
 import dataclasses
 from collections import Counter
@@ -44,6 +44,23 @@ def _stray_traffic(session: Session, files: list[str], outcomes: dict[str, Outco
     return problems
 
 
+def _native_calls(session: Session, outcomes: dict[str, Outcome]) -> dict[str, str]:
+    problems = {}
+    for test, outcome in outcomes.items():
+        calls = {name: count for name, count in outcome.traffic.items() if name.startswith("native ")}
+        if calls and session.suite.must_be_ours(file_of(test), session.layout):
+            problems[f"{test} left calls to MPI"] = f"ompi_py.stats() counted {calls}"
+    return problems
+
+
+def _missing_faults(session: Session, outcomes: dict[str, Outcome]) -> dict[str, str]:
+    seen = sum((outcome.traffic for outcome in outcomes.values()), Counter())
+    expected = seen["csum"] * float(session.layout.mca.get("btl_fault_rate", 0))
+    if seen["damaged"] or expected < 100:  # A short run may have none by chance.
+        return {}
+    return {"no injected fault was caught": 'ompi_py.stats()["csum_errors"] stayed 0'}
+
+
 def judge(session: Session) -> Verdict:
     files = session.files
     outcomes = session.run()
@@ -57,5 +74,6 @@ def judge(session: Session) -> Verdict:
         elif theirs is None or theirs.kind == "passed" or ours.kind in FAULTS:
             verdict.problems[f"{test} {ours.kind}"] = ours.text
     if list(session.patterns) == ["*"]:
-        verdict.problems |= _stray_traffic(session, files, outcomes)
+        verdict.problems |= _stray_traffic(session, files, outcomes) | _missing_faults(session, outcomes)
+    verdict.problems |= _native_calls(session, outcomes)
     return verdict

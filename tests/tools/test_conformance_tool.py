@@ -18,6 +18,7 @@ def judge(tmp_path, monkeypatch):
     monkeypatch.setattr(suites, "DOWNLOADS", tmp_path)
     monkeypatch.setitem(sessions.EXCLUSIONS, "mpi4py", [("*_is_excluded", "", "")])
     suite = dataclasses.replace(suites.MPI4PY, traffic={"test_sample": lambda layout: {"btl shm"}})
+    suite = dataclasses.replace(suite, wholly_ours=("test_sample",))
     suite.folder.mkdir()
     shutil.copy(PROGRAMS / "sample_suite.py", suite.folder / "test_sample.py")
     (suite.folder / "test_unloadable.py").write_text("import ompi_py; assert not ompi_py.stats()['engine']")
@@ -34,12 +35,19 @@ def test_only_what_passes_on_the_peer_is_held_against_us(judge, time_only_the_ha
         "test_a_fails_on_one_of_our_ranks failed",
         "test_d_is_skipped_by_us skipped",
         "test_f_hangs_on_us hung",
+        "test_h_leaves_a_call_to_mpi left calls to MPI",
     ]
     assert "the second rank objects" in problems["test_a_fails_on_one_of_our_ranks failed"]
     assert "in test_f_hangs_on_us" in problems["test_f_hangs_on_us hung"].partition("--- rank 1 ---")[2]
     assert verdict.failing_on_the_peer == ["test_sample.Sample.test_b_fails_everywhere"]
     assert verdict.outcomes["test_sample.Sample.test_c_is_excluded"].kind == "excluded"
     assert verdict.outcomes["test_sample.Sample.test_g_sends"].traffic == {"btl shm": 2}
+
+
+def test_a_file_that_must_be_ours_may_leave_no_call_to_mpi(judge):
+    verdict = judge(["test_sample"], only=["test_sample.Sample.test_h_leaves_a_call_to_mpi"])
+    details = verdict.problems["test_sample.Sample.test_h_leaves_a_call_to_mpi left calls to MPI"]
+    assert "'native Create_intercomm': 2" in details
 
 
 def test_passing_on_native_mpi_is_not_enough(judge):

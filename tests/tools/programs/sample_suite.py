@@ -37,3 +37,6 @@ class Sample(unittest.TestCase):
 
     def test_g_sends(self):
         world.Sendrecv(b"x", 1 - world.rank, recvbuf=bytearray(1))
+
+    def test_h_leaves_a_call_to_mpi(self):
+        MPI.COMM_SELF.Create_intercomm(0, MPI.COMM_WORLD, 1 - MPI.COMM_WORLD.rank).Free()
