@@ -79,7 +79,10 @@ layers = {
   'ompi_py/compat': [
     'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi',
   ],
-  'ompi_py/datatype': ['pickling', 'plain_pickles', 'reporter', 'spec', 'staging', 'vector'],
+  'ompi_py/datatype': [
+    'contents', 'convertor', 'layout', 'pickling', 'plain_pickles', 'reporter', 'spec', 'staging', 'typemap',
+    'vector', 'views',
+  ],
   'ompi_py/diagnose': ['introspect'],
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],
   'ompi_py/kernels': ['elements'],

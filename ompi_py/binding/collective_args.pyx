@@ -12,10 +12,13 @@ cimport numpy as cnp
 
 from ompi_py.binding.operators cimport callback_for, operator_of
 from ompi_py.coll cimport call as kinds
-from ompi_py.coll.call cimport BLOCKING, Side, is_among_neighbors
+from ompi_py.coll.call cimport Side, is_among_neighbors
 from ompi_py.datatype.block cimport Block
-from ompi_py.datatype.spec cimport Span, layout_unless_null, open_blocks, open_spec, pack, unpack
-from ompi_py.datatype.staging cimport Staging
+from ompi_py.datatype.contents cimport MIXED, ONLY_OURS, TYPES
+from ompi_py.datatype.convertor cimport either_is_packed, intersect, reach_of
+from ompi_py.datatype.spec cimport Span, contents_of_first, open_blocks, open_spec, pack, unpack
+from ompi_py.datatype.staging cimport Staging, new_staging
+from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.datatype.vector cimport new_vector, open_even, open_mixed, open_repeated, open_vector
 from ompi_py.datatype.vector cimport overlaps, read_numbers, snapshot_of
 from ompi_py.kernels.elements cimport OTHER_ELEMENT, reductions
@@ -82,11 +85,26 @@ cdef inline Side blocks_in(Vector vector) noexcept:
     return Side(NULL, 0, NULL, 0) if vector is None else Side(NULL, 0, vector.blocks, vector.count)
 
 
-cdef inline int check_apart(Communicator comm, str name, const Span* one, const Span* other) except -1:
-    """One array as both buffers means in place."""
-    if one.data != other.data and one.data < other.data + other.size and other.data < one.data + one.size:
+cdef object take_overlap(Communicator comm, str name, object sent, Span* source, const Span* target, bint may_shift):
+    """One array as both buffers means in place. Those with gaps may only lie among each other, and get a copy."""
+    cdef Staging staging
+    source.contents |= ONLY_OURS
+    if either_is_packed(source.data, target.data):
+        staging = new_staging(comm, name, sent, source.data, source.size)
+        source.data = staging.packed
+        return staging
+    if source.data != target.data and not may_shift:
         comm.fail(name, MPI.ERR_BUFFER, "sendbuf and recvbuf overlap; pass MPI.IN_PLACE as sendbuf")
-    return 0
+    return sent
+
+
+cdef inline object kept_apart(
+    Communicator comm, str name, object sent, Span* source, const Span* target, bint may_shift
+):
+    """The source's owner."""
+    if intersect(reach_of(source.data, source.size), reach_of(target.data, target.size)):
+        return take_overlap(comm, name, sent, source, target, may_shift)
+    return sent
 
 
 cdef Buffers read_bcast(Communicator comm, str name, Call* call, buf):
@@ -95,25 +113,28 @@ cdef Buffers read_bcast(Communicator comm, str name, Call* call, buf):
     check_root(comm, name, call.root)
     owner = open_spec(comm, name, buf, not sends, &span)
     call.size, call.received = span.size, part_in(&span)
+    call.contents, call.expected = span.contents if sends else 0, 0 if sends else span.contents
     return unless_plain(owner, None, 0) if sends else unless_plain(None, owner, span.size)
 
 
-cdef size_t item_size_of(Communicator comm, str name, const Span* span) except 0:
-    return max(layout_unless_null(comm, name, MPI.Datatype.fromhandle(span.datatype)).size, 1)
+cdef inline size_t item_size_of(const Span* span) noexcept:
+    return max((<Typemap>span.typemap).size, 1)
 
 
-cdef inline int check_operands(
-    Communicator comm, str name, const Span* source, const Span* target, int blocks
-) except -1:
-    if source.datatype != target.datatype:
+cdef bint are_one_type(Typemap one, Typemap other) except -1:
+    return one.handle == other.handle and (one.handle or one.dtype == other.dtype)
+
+
+cdef inline int check_operands(const Span* source, const Span* target, int blocks) except -1:
+    if source.typemap != target.typemap and not are_one_type(<Typemap>source.typemap, <Typemap>target.typemap):
         raise ValueError("mismatch in send and receive MPI datatypes")
     if blocks and source.size != target.size * blocks:
-        item_size = item_size_of(comm, name, source)
+        item_size = item_size_of(source)
         raise ValueError(
             f"mismatch in send count {source.size // item_size // blocks} and "
             f"receive count {target.size // item_size}"
         )
-    return check_apart(comm, name, source, target)
+    return 0
 
 
 cdef inline Buffers with_operator(
@@ -124,7 +145,7 @@ cdef inline Buffers with_operator(
     if call.reduction.combine != NULL:
         return unless_plain(sent, received, received_size)
     cdef Buffers buffers = new_buffers(sent, received, received_size)
-    buffers.callback = callback_for(comm, name, op, source, call.form == BLOCKING)
+    buffers.callback = callback_for(comm, name, op, <Typemap>source.typemap, call)
     call.reduction, call.callback = &buffers.callback.reduction, <void*>buffers.callback
     return buffers
 
@@ -136,11 +157,13 @@ cdef Buffers read_reduction(Communicator comm, str name, Call* call, sendbuf, re
     source = target
     if receives and not is_in_place(sendbuf):
         sent = open_spec(comm, name, sendbuf, False, &source)
-        check_operands(comm, name, &source, &target, 1)
-    call.sent = part_in(&source)
+        check_operands(&source, &target, 1)
+        sent = kept_apart(comm, name, sent, &source, &target, False)
+    call.sent, call.contents = part_in(&source), source.contents
     if receives:
         call.received = part_in(&target)
     cdef bint gets_result = receives and (call.operation != kinds.EXSCAN or comm.rank > 0)
+    call.expected = target.contents if gets_result else 0
     return with_operator(comm, name, call, op, &source, sent, received, target.size if gets_result else 0)
 
 
@@ -149,7 +172,7 @@ cdef Vector read_counts(
 ):
     """The blocks into which Reduce_scatter cuts its source."""
     cdef Vector vector = new_vector(comm.size)
-    cdef size_t item_size = item_size_of(comm, name, source)
+    cdef size_t item_size = item_size_of(source)
     cdef int64_t count = target.size // item_size, total = 0
     cdef char* data = source.data
     cdef int rank
@@ -187,7 +210,9 @@ cdef Buffers read_reduce_scatter(Communicator comm, str name, Call* call, sendbu
     source = target
     if is_apart:
         sent = open_blocks(comm, name, sendbuf, False, blocks, &source)
-        check_operands(comm, name, &source, &target, blocks if call.operation == kinds.REDUCE_SCATTER_BLOCK else 0)
+        check_operands(&source, &target, blocks if call.operation == kinds.REDUCE_SCATTER_BLOCK else 0)
+        sent = kept_apart(comm, name, sent, &source, &target, False)
+    call.contents = call.expected = source.contents
     call.sent, call.received = Side(source.data, source.size // blocks, NULL, 0), part_in(&target)
     if call.operation == kinds.REDUCE_SCATTER_BLOCK:
         return with_operator(comm, name, call, op, &source, sent, received, call.sent.size)
@@ -201,15 +226,18 @@ cdef inline Buffers read_gather(Communicator comm, str name, Call* call, sendbuf
     cdef Span source, target
     if call.operation == kinds.GATHER and not is_root(comm, name, call, sendbuf):
         sent = open_spec(comm, name, sendbuf, False, &source)
-        call.size, call.sent = source.size, part_in(&source)
+        call.size, call.sent, call.contents = source.size, part_in(&source), source.contents
         return unless_plain(sent, None, 0)
     sent = received = open_blocks(comm, name, recvbuf, True, comm.size, &target)
     call.size = target.size // comm.size
     call.received = Side(target.data, call.size, NULL, 0)
     call.sent = Side(target.data + comm.rank * call.size, call.size, NULL, 0)
+    call.contents, call.expected = target.contents & TYPES, target.contents
     if not is_in_place(sendbuf):
-        sent = open_spec(comm, name, sendbuf, False, &source)
-        call.sent = part_in(&source)
+        sent = kept_apart(comm, name, open_spec(comm, name, sendbuf, False, &source), &source, &target, True)
+        call.sent, call.contents = part_in(&source), source.contents
+        if source.size != call.size and source.contents & MIXED:
+            call.contents &= ~<uint32_t>TYPES
     cdef Buffers buffers = unless_plain(sent, received, target.size)
     if buffers is not None and call.sent.size < call.size:
         buffers.kept = received
@@ -223,13 +251,18 @@ cdef inline Buffers read_scatter(Communicator comm, str name, Call* call, sendbu
     if sends:
         sent = open_blocks(comm, name, sendbuf, False, comm.size, &source)
         call.size = source.size // comm.size
-        call.sent = Side(source.data, call.size, NULL, 0)
         call.received = Side(source.data + comm.rank * call.size, call.size, NULL, 0)
     if not (sends and is_in_place(recvbuf)):
         received = open_spec(comm, name, recvbuf, True, &target)
-        call.received = part_in(&target)
+        call.received, call.expected = part_in(&target), target.contents
     if not sends:
         call.size = target.size
+    elif received is not None:
+        sent = kept_apart(comm, name, sent, &source, &target, True)
+        if target.size != call.size:
+            call.expected = contents_of_first(received, target.contents, call.size)
+    if sends:
+        call.sent, call.contents = Side(source.data, call.size, NULL, 0), source.contents
     return unless_plain(sent, received, min(call.size, call.received.size))
 
 
@@ -246,21 +279,32 @@ cdef inline Buffers read_alltoall(Communicator comm, str name, Call* call, sendb
                 name, MPI.ERR_TRUNCATE if source.size > target.size else MPI.ERR_COUNT,
                 f"sendbuf has {source.size // comm.size} bytes for a rank, but recvbuf has {target.size // comm.size}"
             )
-        check_apart(comm, name, &source, &target)
+        sent = kept_apart(comm, name, sent, &source, &target, False)
+    call.contents, call.expected = source.contents, target.contents
     call.size, call.is_in_place = target.size // comm.size, source.data == target.data
     call.sent, call.received = Side(source.data, call.size, NULL, 0), Side(target.data, call.size, NULL, 0)
     return unless_plain(sent, received, target.size)
 
 
+cdef inline uint32_t without_digest(uint32_t contents) noexcept:
+    """For parts of many lengths."""
+    return MIXED if contents & MIXED else contents & TYPES
+
+
 cdef Buffers read_allgatherv(Communicator comm, str name, Call* call, sendbuf, recvbuf):
     cdef Vector received = open_vector(comm, name, recvbuf, True, comm.size)
     cdef const Block* own = &received.blocks[comm.rank]
-    cdef Span source = Span(own.data, own.size, OTHER_ELEMENT, 0)
+    cdef Span source = Span(own.data, own.size, OTHER_ELEMENT, own.contents, NULL), target = source
     cdef int rank
     sent = None if is_in_place(sendbuf) else open_spec(comm, name, sendbuf, False, &source)
     for rank in range(comm.size):
         received.blocks[rank].length = received.blocks[rank].size
         call.size += received.blocks[rank].size
+        call.expected |= without_digest(received.blocks[rank].contents)
+        target.data, target.size = received.blocks[rank].data, received.blocks[rank].size
+        if sent is not None:
+            sent = kept_apart(comm, name, sent, &source, &target, True)
+    call.contents = without_digest(source.contents)
     call.sent, call.received, call.root = part_in(&source), blocks_in(received), digest_of_sizes(received)
     cdef Buffers buffers = new_buffers(sent, received, 0)
     if received.stagings is not None and (sent is None or source.size < own.size):

@@ -9,7 +9,7 @@ from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 
-cdef int meet_first(Communicator comm, str name, const Call* call) except -1
+cdef bint meet_first(Communicator comm, str name, const Call* call) except -1
 cdef int consider_segment(Communicator comm, str name, const Call* call) except -1
 cdef bint goes_native(Communicator comm, const Call* call) noexcept
 cdef size_t bytes_given(const Call* call, int ranks) noexcept
@@ -34,8 +34,7 @@ cdef inline object serve(Communicator comm, str name, const Call* call, Buffers 
         return start(comm, name, call, buffers, sendbuf, recvbuf)
     if comm.wants_segment:
         consider_segment(comm, name, call)
-    elif call.size >= comm.shortest_native and goes_native(comm, call):
-        meet_first(comm, name, call)
+    elif call.size >= comm.shortest_native and goes_native(comm, call) and meet_first(comm, name, call):
         return NotImplemented
     if buffers is not None:
         buffers.pack()

@@ -1,10 +1,11 @@
 """Carrying out a collective on buffers in any of its three forms, or leaving its data to MPI.
 
 Whether a call is ours, and when a communicator gets its collective segment, depend only on the call's
-signature and number. So ranks that agree on the call agree on those.
+signature and number, and on what all have heard in a meeting. So ranks that agree on the call agree on those.
 """
 
 from libc.limits cimport INT_MAX
+from libc.stdint cimport uint32_t
 
 from ompi_py.binding.collective_request cimport Collective
 from ompi_py.binding.pt2pt_args cimport COLLECTIVE
@@ -12,8 +13,9 @@ from ompi_py.binding.request cimport Request
 from ompi_py.coll cimport call as kinds
 from ompi_py.coll.call cimport PERSISTENT, hears_everyone, is_exchange
 from ompi_py.coll.coll cimport meet, prepare
+from ompi_py.datatype.contents cimport suits_mpi
 from ompi_py.runtime.orphans cimport release_orphans
-from ompi_py.system.caller cimport COLLECTIVE_BROKEN, PART_TRUNCATED, PYTHON_RAISED
+from ompi_py.system.caller cimport COLLECTIVE_BROKEN, PYTHON_RAISED, has_run_its_course
 
 from ompi_py.coll.coll import CollectiveError
 from ompi_py.compat.cpython_signal import uninterrupted
@@ -26,12 +28,13 @@ cdef enum:
     MOST_BYTES_WITHOUT_WAITING = 64 << 10
 
 
-cdef int meet_first(Communicator comm, str name, const Call* call) except -1:
-    """A rank that has gone, or is in another call, shows here, where we can say so."""
+cdef bint meet_first(Communicator comm, str name, const Call* call) except -1:
+    """A rank that has gone, or is in another call, shows here. Tells all alike whether MPI can take their buffers."""
+    cdef uint32_t contents = 0
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = meet(comm.collectives.group, &caller, call)
+    cdef Outcome outcome = meet(comm.collectives.group, &caller, call, &contents)
     retake_gil(&caller)
-    return 0 if outcome == OK else comm.raise_outcome(name, outcome, comm.collectives)
+    return suits_mpi(contents) if outcome == OK else comm.raise_outcome(name, outcome, comm.collectives)
 
 
 cdef int consider_segment(Communicator comm, str name, const Call* call) except -1:
@@ -79,7 +82,7 @@ cdef size_t bytes_given(const Call* call, int ranks) noexcept:
 cdef int refuse_outcome(
     Communicator comm, str name, Outcome outcome, Buffers buffers, sendbuf, recvbuf
 ) except -1:
-    if outcome == PART_TRUNCATED and buffers is not None:
+    if has_run_its_course(outcome) and buffers is not None:
         buffers.unpack()
     if outcome != PYTHON_RAISED and buffers is not None and buffers.callback is not None:
         error, buffers.callback.error = buffers.callback.error, None
@@ -89,7 +92,9 @@ cdef int refuse_outcome(
 
 
 cdef object start(Communicator comm, str name, const Call* call, Buffers buffers, sendbuf, recvbuf):
-    """The request of a nonblocking or a persistent call."""
+    """The request of a nonblocking or a persistent call, or NotImplemented."""
+    if call.callback != NULL and comm.selector.leaves_operators_to_mpi:
+        return NotImplemented
     release_orphans()
     cdef Request request = Request.__new__(Request)
     cdef Collective collective = Collective.__new__(Collective)

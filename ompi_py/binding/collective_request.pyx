@@ -7,7 +7,7 @@ from ompi_py.coll.call cimport NO_FAULT, PERSISTENT, report_fault
 from ompi_py.coll.executor cimport end_schedule, start_schedule
 from ompi_py.runtime.error_text cimport describe
 from ompi_py.system.atomics cimport load_acquire
-from ompi_py.system.caller cimport OK, PART_TRUNCATED, Caller, Outcome, python_caller, retake_gil
+from ompi_py.system.caller cimport OK, Caller, Outcome, has_run_its_course, python_caller, retake_gil
 
 
 @cython.final
@@ -36,10 +36,10 @@ cdef class Collective:
     cdef int unpack(self) except -1:
         if self.buffers is None or not load_acquire(&self.schedule.is_done):
             return 0
-        return self.buffers.unpack() if self.schedule.outcome in (OK, PART_TRUNCATED) else 0
+        return self.buffers.unpack() if has_run_its_course(self.schedule.outcome) else 0
 
     cdef str describe_failure(self, Communicator comm):
-        self.collectives.group.has_raised_fault |= self.schedule.outcome != PART_TRUNCATED
+        self.collectives.group.has_raised_fault |= not has_run_its_course(self.schedule.outcome)
         if self.buffers is not None and self.buffers.callback is not None:
             error, self.buffers.callback.error = self.buffers.callback.error, None
             if error is not None:

@@ -103,6 +103,8 @@ cdef int error_class_of(Outcome outcome) except -1:
         return MPI.SUCCESS
     if outcome == caller.TRUNCATED or outcome == caller.PART_TRUNCATED:
         return MPI.ERR_TRUNCATE
+    if outcome == caller.MISMATCHED or outcome == caller.PART_MISMATCHED:
+        return MPI.ERR_TYPE
     if outcome == caller.NO_MEMORY or outcome == caller.POOL_EXHAUSTED:
         return MPI.ERR_NO_MEM
     return MPI.ERR_NOT_SAME if outcome == caller.OUT_OF_STEP else MPI.ERR_OTHER

@@ -160,8 +160,8 @@ cdef int meet_among(Communicator parent, group, int tag) except -1:
     cdef int place = members.index(rank)
     while distance < size:
         source = members[(place + size - distance) % size]
-        outgoing = Transfer(Key(context, rank, tag), members[(place + distance) % size], NULL, 0)
-        incoming = Transfer(Key(context, source, tag), source, NULL, 0)
+        outgoing = Transfer(Key(context, rank, tag), members[(place + distance) % size], NULL, 0, 0)
+        incoming = Transfer(Key(context, source, tag), source, NULL, 0, 0)
         outcome = exchange(parent.engine, &caller, &outgoing, &incoming, NULL)
         retake_gil(&caller)
         if outcome != OK:

@@ -71,7 +71,7 @@ def guard_native_calls(runtime: Runtime) -> None:
 
 
 @functools.cache
-def route(is_checked: bool) -> None:
+def route(is_checked: bool, checks_types: bool) -> None:
     """Communicators that are not accelerated behave as before."""
     from ..datatype.spec import learn_array_types
     from ..datatype.staging import open_staging
@@ -79,7 +79,7 @@ def route(is_checked: bool) -> None:
     from .request import Request
 
     open_staging()
-    learn_array_types()
+    learn_array_types(checks_types)
     install_rows(table.ACCELERATED)
     for mpi_class, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, Message)):
         copy_by_identity(mpi_class, stand_in)
@@ -101,13 +101,13 @@ def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
         )
     if runtime.lacks_helper or is_accelerated(comm):
         return
-    route(runtime.is_checked)
+    route(runtime.is_checked, runtime.settings.is_on("type_check"))
     world_ranks = world_ranks_of(comm)
     if MPI.UNDEFINED in world_ranks:
         raise ValueError(
             "accelerate(): the communicator reaches outside COMM_WORLD, so it has to stay native"
         )
-    selector = Selector(runtime.pml, runtime.settings, runtime.node_of)
+    selector = Selector(runtime.pml, runtime.settings, runtime.node_of, runtime.is_thread_multiple)
     register(comm, runtime.pml, selector, world_ranks, new_context(comm))
 
 
@@ -115,7 +115,7 @@ def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm) -> None:
     """Accelerate the first communicators, as the last step of start-up."""
     with step("routing and coll"):
         if not runtime.lacks_helper:
-            together(runtime.world, lambda: route(runtime.is_checked))
+            together(runtime.world, lambda: route(runtime.is_checked, runtime.settings.is_on("type_check")))
         for comm in comms:
             accelerate(runtime, comm)
     if runtime.world.rank == 0 and runtime.settings.is_on("timing"):

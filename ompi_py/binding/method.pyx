@@ -60,6 +60,10 @@ cdef extern from "Python.h":
     }
     """
     object call_with "ompi_py_call_with"(function, first, PyObject** rest, Py_ssize_t count, PyObject* names)
+    # These leave an error set, so that a call which succeeds pays for no `try`.
+    PyObject* attempt "PyObject_Vectorcall"(function, PyObject** args, size_t count_and_flag, PyObject* names)
+    PyObject* attempt_with "ompi_py_call_with"(function, first, PyObject** rest, Py_ssize_t count, PyObject* names)
+    object take_reference "(PyObject *)"(PyObject* result)
 
 
 cdef dict wrappers = {}
@@ -102,6 +106,21 @@ cdef Server why_native(Method method, receiver, bint is_accelerated) noexcept:
     return NATIVE_REQUEST if method.is_ours_for_stand_ins else NATIVE_METHOD
 
 
+cdef object retry_with_views(Method method, PyObject** args, Py_ssize_t count, PyObject* names):
+    """The native call has set an error."""
+    try:
+        return take_reference(NULL)
+    except (BufferError, KeyError, ValueError):
+        from ompi_py.binding.native_views import call_with_views, has_views
+
+        keywords = () if names == NULL else <tuple>names
+        given = [<object>args[index] for index in range(count + len(keywords))]
+        arguments = tuple(given[:count]), dict(zip(keywords, given[count:]))
+        if not has_views(*arguments):
+            raise
+    return call_with_views(method.name, method.wrapped, method.around, *arguments)
+
+
 cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject* names):
     cdef Py_ssize_t count = PyVectorcall_NARGS(count_and_flag)
     if count == 0:
@@ -126,10 +145,11 @@ cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject
     if method.before_native is not None:
         method.before_native(<object>args[0])
     store_relaxed(&mpi4py_calls, mpi4py_calls + 1)
-    if method.around is None:
-        result = PyObject_Vectorcall(method.wrapped, args, count_and_flag, names)
-    else:
-        result = call_with(method.around, method.wrapped, args, count, names)
+    cdef PyObject* returned = (
+        attempt(method.wrapped, args, count_and_flag, names) if method.around is None
+        else attempt_with(method.around, method.wrapped, args, count, names)
+    )
+    result = take_reference(returned) if returned != NULL else retry_with_views(method, args, count, names)
     settle_orphans()
     return result
 

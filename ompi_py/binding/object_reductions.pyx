@@ -19,7 +19,7 @@ from ompi_py.coll.call cimport Operation, Side, describe_call, report_fault
 from ompi_py.coll.group cimport Group, enter
 from ompi_py.coll.inquiry cimport conclude
 from ompi_py.datatype.pickling cimport dumps, loads
-from ompi_py.datatype.block cimport Block
+from ompi_py.datatype.block cimport Block, new_block
 from ompi_py.kernels.elements cimport OTHER_ELEMENT, Reduction
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, collective_caller, retake_gil
@@ -46,7 +46,7 @@ cdef struct Phases:
 cdef Pickled trade(Phases* phases, int destination, bytes data, int source):
     """Either may be NOBODY."""
     cdef Communicator comm = <Communicator>phases.comm
-    cdef Block sent = Block(NULL, 0, 0, destination, False), received = Block(NULL, 0, 0, source, False)
+    cdef Block sent = new_block(NULL, 0, destination), received = new_block(NULL, 0, source)
     cdef Caller caller = collective_caller()
     cdef Call call
     if destination != NOBODY:

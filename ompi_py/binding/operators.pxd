@@ -1,13 +1,14 @@
 from ompi_py.binding.communicator cimport Communicator
+from ompi_py.coll.call cimport Call
 from ompi_py.coll.executor cimport Callback
-from ompi_py.datatype.spec cimport Span
+from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, Operator
 
 
 cdef tuple OPERATORS  # By Operator.
 
 cdef Operator operator_equal_to(op) except <Operator>-1
-cdef Callback callback_for(Communicator comm, str call, op, const Span* operand, bint is_blocking)
+cdef Callback callback_for(Communicator comm, str name, op, Typemap typemap, const Call* call)
 
 
 cdef inline Operator operator_of(op) except <Operator>-1:

@@ -7,10 +7,12 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 cimport cython
 
+from ompi_py.coll.call cimport BLOCKING
 from ompi_py.compat.mpi4py_abi cimport find_address_of
-from ompi_py.datatype.spec cimport Layout, layout_unless_null, open_spec, pack, unpack
-from ompi_py.datatype.staging cimport hold
-from ompi_py.kernels.copy cimport copy_bytes
+from ompi_py.datatype.convertor cimport copy_data, either_is_packed
+from ompi_py.datatype.spec cimport Span, open_spec, pack, unpack
+from ompi_py.datatype.staging cimport HeldType, hold, hold_record
+from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.kernels.elements cimport Reduction
 from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, read_handle
 
@@ -60,16 +62,16 @@ cdef class Spread:
         free(self.memory)
 
     cdef int fill(self, const char* packed) except -1:
-        copy_bytes(self.span.data, packed, self.span.size)
+        copy_data(self.span.data, packed, self.span.size)
         return unpack(self.staging, self.span.size)
 
 
-cdef Spread new_spread(Communicator comm, str call, int64_t count, datatype, Layout layout):
+cdef Spread new_spread(Communicator comm, str call, int64_t count, datatype, Typemap typemap):
     cdef Spread spread = Spread.__new__(Spread)
-    cdef int64_t stride = (count - 1) * layout.extent
+    cdef int64_t stride = (count - 1) * typemap.extent
     # An operator may view whole extents from the origin, unless the type holds absolute addresses.
-    cdef int64_t first = 0 if 0 <= layout.true_lb < layout.extent else layout.true_lb
-    cdef int64_t low = first + min(stride, 0), high = max(layout.true_ub, first + layout.extent) + max(stride, 0)
+    cdef int64_t first = 0 if 0 <= typemap.true_lb < typemap.extent else typemap.true_lb
+    cdef int64_t low = first + min(stride, 0), high = max(typemap.true_ub, first + typemap.extent) + max(stride, 0)
     spread.memory = <char*>calloc(high - low + ALIGNMENT, 1)
     if spread.memory == NULL:
         comm.fail(call, MPI.ERR_NO_MEM, f"no memory for an operand that spans {high - low} bytes")
@@ -83,9 +85,10 @@ cdef Spread new_spread(Communicator comm, str call, int64_t count, datatype, Lay
 @cython.internal
 cdef class OperatorCallback(Callback):
     cdef object function  # None if MPI has to apply `op`.
-    cdef object op, datatype, held
+    cdef object op, datatype
+    cdef HeldType held
     cdef int64_t count, extent
-    cdef Spread earlier, later  # None if the datatype is dense.
+    cdef Spread earlier, later  # None if the operands have no gaps.
 
     cdef int call(self, const char* earlier, char* later) except -1:
         cdef int64_t length = max(self.count * self.extent, 0)
@@ -102,17 +105,17 @@ cdef class OperatorCallback(Callback):
             self.later.fill(right)
             self.call(self.earlier.origin, self.later.origin)
             pack(self.later.staging)
-            copy_bytes(result, self.later.span.data, size)
+            copy_data(result, self.later.span.data, size)
             return 0
         cdef char* later = <char*>malloc(size) if result == left else result
         if later == NULL:
             raise MemoryError
         try:
             if later != right:
-                copy_bytes(later, right, size)
+                copy_data(later, right, size)
             self.call(left, later)
             if later != result:
-                copy_bytes(result, later, size)
+                copy_data(result, later, size)
         finally:
             if later != result:
                 free(later)
@@ -128,25 +131,29 @@ cdef object function_of(op):
     return None if isinstance(recipe, str) else recipe[1][0]
 
 
-cdef Callback callback_for(Communicator comm, str call, op, const Span* operand, bint is_blocking):
+cdef Callback callback_for(Communicator comm, str name, op, Typemap typemap, const Call* call):
     """An operator that does not suit the datatype raises here, and so on every rank."""
     if not isinstance(op, Op):
-        raise TypeError(f"{call}(): op must be an MPI.Op, not {type(op).__name__}")
+        raise TypeError(f"{name}(): op must be an MPI.Op, not {type(op).__name__}")
     cdef OperatorCallback callback = OperatorCallback.__new__(OperatorCallback)
-    callback.function, callback.datatype = function_of(op), datatype_with(operand.datatype)
-    cdef Layout layout = layout_unless_null(comm, call, callback.datatype)
-    callback.reduction = Reduction(NULL, operator_of(op), operand.element, max(layout.size, 1))
-    callback.count, callback.extent = operand.size // callback.reduction.item_size, layout.extent
+    callback.function = function_of(op)
+    if typemap.dtype is None:
+        callback.datatype = datatype_with(typemap.handle)
+    else:
+        callback.held = hold_record(comm, typemap.dtype)
+        callback.datatype = callback.held.datatype
+    callback.reduction = Reduction(NULL, operator_of(op), typemap.element, max(typemap.size, 1))
+    callback.count, callback.extent = call.size // callback.reduction.item_size, typemap.extent
     if callback.function is None:
         callback.op = Op(op)
         try:
             op.Reduce_local((bytearray(1), 0, callback.datatype), (bytearray(1), 0, callback.datatype))
         except MPI.Exception as error:
-            comm.fail(call, error.error_class, f"MPI cannot apply this operator to this datatype: {error}")
-    if callback.count and not layout.is_dense:
-        callback.earlier = new_spread(comm, call, callback.count, callback.datatype, layout)
-        callback.later = new_spread(comm, call, callback.count, callback.datatype, layout)
-    if not is_blocking:
-        callback.held = hold(comm, callback.datatype)  # The program may free it meanwhile.
+            comm.fail(name, error.error_class, f"MPI cannot apply this operator to this datatype: {error}")
+    if callback.count and (not typemap.is_dense or either_is_packed(call.sent.data, call.received.data)):
+        callback.earlier = new_spread(comm, name, callback.count, callback.datatype, typemap)
+        callback.later = new_spread(comm, name, callback.count, callback.datatype, typemap)
+    if call.form != BLOCKING:
+        callback.held = callback.held or hold(comm, callback.datatype)  # The program may free it meanwhile.
         allow_callbacks(comm.pml, MPI.Query_thread() == MPI.THREAD_MULTIPLE)
     return callback

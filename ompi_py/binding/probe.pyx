@@ -133,7 +133,7 @@ cdef search(Communicator comm, str call, int form, int source, int tag, status):
     if not result.is_found:
         settle_orphans()
         return None if form & TAKES else False
-    pml_status = Status(result.key, result.length, result.length, NULL, False)
+    pml_status = Status(result.key, result.length, result.length, NULL, False, 0)
     fill_status(status, &pml_status)
     if message is not None:
         message.comm = comm

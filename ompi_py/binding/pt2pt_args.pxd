@@ -1,5 +1,6 @@
 from ompi_py.binding.communicator cimport Communicator, constants
 from ompi_py.binding.status cimport check_status, fill_status, proc_null_status
+from ompi_py.datatype.contents cimport contents_differ
 from ompi_py.datatype.spec cimport Span, open_spec, pack, unpack
 from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport ANY, Key
@@ -39,7 +40,11 @@ cdef int refuse_tag(Communicator comm, str call, int tag) except -1
 cdef int refuse_result(
     Communicator comm, str call, Outcome outcome, const Status* pml_status, object status, object owners
 ) except -1
+cdef str describe_mismatch(object owner, const Transfer* incoming, const Status* pml_status)
 cdef object open_pickle(object obj, Transfer* transfer)
+cdef int check_contents(
+    Communicator comm, str call, object owner, const Transfer* incoming, const Status* pml_status
+) except -1
 cdef object open_pickle_buffer(Communicator comm, str call, object buf, Transfer* transfer, int* mode)
 cdef Pickled pickled_in(object owner, const Transfer* transfer, const Status* pml_status)
 cdef object snapshot(object owner, Transfer* transfer)
@@ -80,6 +85,7 @@ cdef inline object open_buffer(Communicator comm, str call, buf, bint writable, 
     owner = open_spec(comm, call, buf, writable, &span)
     transfer.data = span.data
     transfer.size = span.size
+    transfer.contents = span.contents
     return owner
 
 
@@ -118,6 +124,8 @@ cdef inline int run_blocking(
         unpack(received, pml_status.length)
     if status is not None:
         fill_status(status, pml_status)
+    if received is not None and contents_differ(pml_status.contents, incoming.contents):
+        check_contents(comm, call, received, incoming, pml_status)
     return settle_orphans()
 
 

@@ -5,13 +5,16 @@ A side's owner is the object that holds its bytes in place. Every argument is ch
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.number cimport PyIndex_Check
+from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 cimport cython
 cimport numpy as cnp
 
 from ompi_py.binding.status cimport describe_truncation
+from ompi_py.datatype.contents cimport describe_difference
+from ompi_py.datatype.convertor cimport copy_data
 from ompi_py.datatype.pickling cimport dumps, loads
-from ompi_py.datatype.spec cimport views_device
+from ompi_py.datatype.spec cimport contents_of_first, views_device
 from ompi_py.datatype.staging cimport Staging
 from ompi_py.pml.ob1 cimport start_send
 from ompi_py.runtime.orphans cimport Unpack, adopt, release_orphans
@@ -43,15 +46,33 @@ cdef int refuse_result(
     return comm.fail(call, MPI.ERR_TRUNCATE, describe_truncation(pml_status))
 
 
+cdef str describe_mismatch(object owner, const Transfer* incoming, const Status* pml_status):
+    """None if the message suits as much of the receive as it fills."""
+    cdef uint32_t expected = contents_of_first(owner, incoming.contents, pml_status.length)
+    if not contents_differ(pml_status.contents, expected):
+        return None
+    return describe_difference(
+        pml_status.contents, expected, f"rank {pml_status.key.source}, with tag {pml_status.key.tag},"
+    )
+
+
+cdef int check_contents(
+    Communicator comm, str call, object owner, const Transfer* incoming, const Status* pml_status
+) except -1:
+    problem = describe_mismatch(owner, incoming, pml_status)
+    return 0 if problem is None else comm.fail(call, MPI.ERR_TYPE, problem)
+
+
 cdef object open_pickle(object obj, Transfer* transfer):
     cdef bytes data = dumps(obj)
     transfer.data = PyBytes_AS_STRING(data)
-    transfer.size = len(data)
+    transfer.size, transfer.contents = len(data), 0
     return data
 
 
 cdef object open_pickle_buffer(Communicator comm, str call, object buf, Transfer* transfer, int* mode):
     """Where a pickle is to land: in the buffer or number of bytes that the program gave, or else anywhere."""
+    transfer.contents = 0
     if buf is None:
         transfer.data, transfer.size, mode[0] = NULL, 0, RECEIVE_OBJECT
         return b""
@@ -90,7 +111,8 @@ cdef object snapshot(object owner, Transfer* transfer):
     """Point a send at a copy of its bytes, unless they are a pickle of our own, and return their owner."""
     if owner is None or type(owner) is bytes:
         return owner
-    cdef bytes copy = PyBytes_FromStringAndSize(transfer.data, transfer.size)
+    cdef bytes copy = PyBytes_FromStringAndSize(NULL, transfer.size)
+    copy_data(PyBytes_AS_STRING(copy), transfer.data, transfer.size)
     transfer.data = PyBytes_AS_STRING(copy)
     return copy
 

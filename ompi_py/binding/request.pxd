@@ -1,6 +1,7 @@
 from ompi_py.binding.collective_request cimport Collective
 from ompi_py.binding.communicator cimport Communicator
 from ompi_py.binding.pt2pt_args cimport BUFFERED, COLLECTIVE, PICKLED, Pickled, send_buffered
+from ompi_py.datatype.contents cimport contents_differ
 from ompi_py.datatype.staging cimport Staging
 from ompi_py.pml cimport engine
 from ompi_py.pml.ob1 cimport SENDS, Operation, Status, Transfer, add_spent, is_done, start_receive, start_send
@@ -67,6 +68,8 @@ cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexce
     if request.paired_send is not None or (part != NULL and not (is_done(part) and part.outcome == OK)):
         return False
     if part != NULL:
+        if contents_differ(part.contents, request.operation.transfer.contents):
+            return False
         spent[0] = add_spent(spent[0], take_part(request))
     request.is_active = request.is_inspected = False
     if not request.is_persistent:

@@ -11,7 +11,7 @@ cimport cython
 cimport numpy as cnp
 
 from ompi_py.binding.communicator cimport error_class_of
-from ompi_py.binding.pt2pt_args cimport let_go, pickled_in
+from ompi_py.binding.pt2pt_args cimport describe_mismatch, let_go, pickled_in
 from ompi_py.binding.status cimport check_status, clear_status, describe_truncation, empty_status, fill_status
 from ompi_py.binding.status cimport proc_null_status
 from ompi_py.datatype.spec cimport pack, unpack
@@ -20,7 +20,7 @@ from ompi_py.pml.progress cimport check_poll, poll_once
 from ompi_py.runtime.error_text cimport describe
 from ompi_py.runtime.orphans cimport adopt, settle_orphans
 from ompi_py.system.atomics cimport load_relaxed
-from ompi_py.system.caller cimport TRUNCATED
+from ompi_py.system.caller cimport MISMATCHED, TRUNCATED
 
 from mpi4py import MPI
 
@@ -179,6 +179,9 @@ cdef class Request:
         self.pml_status = status_of(part)
         if part.is_cancelled:
             self.pml_status.key = empty_status().key
+        if self.outcome == OK and contents_differ(part.contents, self.operation.transfer.contents):
+            if describe_mismatch(self.owner, &self.operation.transfer, &self.pml_status) is not None:
+                self.outcome = MISMATCHED
         return unpack(self.owner, min(self.pml_status.length, self.pml_status.capacity))
 
     cdef Pickled retire(self, engine.Request** spent):
@@ -197,6 +200,8 @@ cdef class Request:
     cdef str describe_failure(self, Communicator comm):
         if self.operation.mode & COLLECTIVE:
             return (<Collective>self.owner).describe_failure(comm)
+        if self.outcome == MISMATCHED:
+            return describe_mismatch(self.owner, &self.operation.transfer, &self.pml_status)
         if self.outcome == TRUNCATED:
             return describe_truncation(&self.pml_status)
         return describe(self.outcome, comm.pml)

@@ -82,12 +82,12 @@ cdef list statuses_for(object statuses, Py_ssize_t count):
 
 cdef Status empty_status() noexcept:
     """That of a send, or of a null request."""
-    return Status(Key(0, constants.ANY_SOURCE, constants.ANY_TAG), 0, 0, NULL, False)
+    return Status(Key(0, constants.ANY_SOURCE, constants.ANY_TAG), 0, 0, NULL, False, 0)
 
 
 cdef Status proc_null_status() noexcept:
     """That of a receive from PROC_NULL."""
-    return Status(Key(0, constants.PROC_NULL, constants.ANY_TAG), 0, 0, NULL, False)
+    return Status(Key(0, constants.PROC_NULL, constants.ANY_TAG), 0, 0, NULL, False, 0)
 
 
 cdef str describe_truncation(const Status* pml_status):

@@ -18,6 +18,8 @@ cdef enum:
     LEAST_FRAGMENT = 256
     # Frame.flags: the peer should act on this frame even if its program is busy elsewhere.
     NEEDS_ANSWER = 1
+    # A Direct moves in such pieces, so a receiver may take them one at a time.
+    DIRECT_PIECE = 4 << 20
 
 
 cdef enum Pulled:

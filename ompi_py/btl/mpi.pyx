@@ -11,7 +11,7 @@ holder looks at the outbox again after letting go.
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 
-from ompi_py.btl.btl cimport NEEDS_ANSWER, Direct
+from ompi_py.btl.btl cimport DIRECT_PIECE, NEEDS_ANSWER, Direct
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed, store_release
@@ -30,7 +30,6 @@ cdef enum:
     # Per peer. They bound the copies that we hold, and the lists that MPI has to search.
     MOST_FRAMES_IN_FLIGHT = 64
     MOST_DIRECT_SENDS = 128
-    DIRECT_PIECE = 1 << 30  # MPI counts are ints.
     OUT_OF_MEMORY = -1  # In place of an MPI error code.
 
 

@@ -19,6 +19,7 @@ from ompi_py.system.memory cimport allocate, deallocate
 
 cdef enum:
     MOST_PAYLOAD = 64 << 10
+    MOST_QUEUED_FRAGMENTS = 8  # Of a long message that cannot be pulled.
 
 
 cdef struct Loopback:
@@ -43,6 +44,8 @@ cdef bint wire(Btl* btl, VC* vc) noexcept nogil:
 
 
 cdef char* reserve(Btl* btl, VC* vc, size_t* size) noexcept nogil:
+    if size[0] > MOST_PAYLOAD and (<Loopback*>btl).queued >= MOST_QUEUED_FRAGMENTS:
+        return NULL
     size[0] = min(size[0], <size_t>MOST_PAYLOAD)
     cdef Queued* item = <Queued*>allocate((<Loopback*>btl).allocator, sizeof(Queued) + size[0])
     return <char*>(item + 1) if item != NULL else NULL

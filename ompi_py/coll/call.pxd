@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from ompi_py.datatype.block cimport Block
+from ompi_py.datatype.block cimport Block, block_differs, new_block
 from ompi_py.kernels.elements cimport Reduction
 from ompi_py.system.caller cimport OK, Outcome
 
@@ -63,6 +63,9 @@ cdef struct Call:
     void* callback  # The Callback of a reduction that has no kernel.
     Side sent
     Side received
+    # Of the two sides, unless each block has its own.
+    uint32_t contents
+    uint32_t expected
 
 
 cdef struct Signature:
@@ -78,7 +81,9 @@ cdef enum Cause:
     FORGOTTEN_CALL  # An earlier one, whose signatures are no longer known.
     UNPAIRED_PART  # The peer is past this call, and has not sent or not received a part of ours.
     GAVE_UP
+    # With these the call runs its course.
     TOO_LONG  # The signatures' sizes are those of the room and of the part.
+    OTHER_CONTENTS  # They are the contents of those two. The peer is -1 if it is not known.
 
 
 cdef struct Fault:
@@ -95,7 +100,7 @@ cdef Fault latest_fault() noexcept nogil
 cdef inline void describe_call(Call* call, Operation operation, Form form, int root) noexcept nogil:
     """With nothing on either side."""
     call.operation, call.form, call.root, call.is_in_place, call.size = operation, form, root, False, 0
-    call.reduction, call.callback = NULL, NULL
+    call.reduction, call.callback, call.contents, call.expected = NULL, NULL, 0, 0
     call.sent = call.received = Side(NULL, 0, NULL, 0)
 
 
@@ -149,7 +154,7 @@ cdef inline bint is_among_neighbors(const Call* call) noexcept nogil:
 cdef inline Block block_at(const Side* side, int index) noexcept nogil:
     if side.blocks != NULL:
         return side.blocks[index]
-    return Block(side.data + index * side.size, side.size, 0, index, False)
+    return new_block(side.data + index * side.size, side.size, index)
 
 
 cdef inline Block* own_block(const Side* side, int rank) noexcept nogil:
@@ -162,3 +167,13 @@ cdef inline Outcome check_fit(int world_rank, size_t room, size_t length) noexce
     if length <= room:
         return OK
     return report_fault(Fault(TOO_LONG, world_rank, Signature(0, room), Signature(0, length)))
+
+
+cdef inline Fault other_contents(int world_rank, uint32_t expected, uint32_t sent) noexcept nogil:
+    return Fault(OTHER_CONTENTS, world_rank, Signature(0, expected), Signature(0, sent))
+
+
+cdef inline Outcome check_block(int world_rank, const Block* room, uint32_t sent) noexcept nogil:
+    if room.length <= room.size and block_differs(room, sent):
+        return report_fault(other_contents(world_rank, room.contents, sent))
+    return check_fit(world_rank, room.size, room.length)

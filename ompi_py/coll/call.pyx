@@ -7,7 +7,7 @@ not agree wait, until `inquiry` finds out why.
 
 from libc.string cimport memcpy
 
-from ompi_py.system.caller cimport MEMBER_GAVE_UP, OUT_OF_STEP, PART_TRUNCATED
+from ompi_py.system.caller cimport MEMBER_GAVE_UP, OUT_OF_STEP, PART_MISMATCHED, PART_TRUNCATED
 
 
 cdef extern from *:
@@ -20,7 +20,9 @@ cdef extern from *:
 cdef Outcome report_fault(Fault fault) noexcept nogil:
     """Gives its outcome, and keeps it for the error that this thread is about to raise."""
     memcpy(thread_memory, &fault, sizeof(Fault))
-    return MEMBER_GAVE_UP if fault.cause == GAVE_UP else PART_TRUNCATED if fault.cause == TOO_LONG else OUT_OF_STEP
+    if fault.cause >= TOO_LONG:
+        return PART_TRUNCATED if fault.cause == TOO_LONG else PART_MISMATCHED
+    return MEMBER_GAVE_UP if fault.cause == GAVE_UP else OUT_OF_STEP
 
 
 cdef Fault latest_fault() noexcept nogil:

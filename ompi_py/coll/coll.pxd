@@ -1,4 +1,5 @@
 from cpython.array cimport array
+from libc.stdint cimport uint32_t
 
 from ompi_py.coll.call cimport ALLGATHER, ALLREDUCE, BARRIER, BLOCKING, BROADCAST, Call, Operation, Side
 from ompi_py.coll.call cimport describe_call
@@ -21,7 +22,7 @@ cdef class Collectives:
     cdef Outcome run(self, Caller* caller, const Call* call) noexcept nogil
 
 
-cdef Outcome meet(Group* group, Caller* caller, const Call* call) noexcept nogil
+cdef Outcome meet(Group* group, Caller* caller, const Call* call, uint32_t* contents) noexcept nogil
 cdef Outcome refuse(Group* group, Caller* caller) noexcept nogil
 cdef Outcome prepare(
     Group* group, Caller* caller, const Call* call, Schedule** schedule, Request** request

@@ -12,7 +12,7 @@ from libc.stdlib cimport calloc
 
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.coll.algorithms cimport plan, run_by_messages
-from ompi_py.coll.call cimport ON_OBJECTS, PERSISTENT, REFUSAL, SCAN, is_exchange
+from ompi_py.coll.call cimport ON_OBJECTS, PERSISTENT, REFUSAL, SCAN, is_exchange, other_contents, report_fault
 from ompi_py.coll.executor cimport end_schedule, keep_schedule, start_schedule
 from ompi_py.coll.group cimport enlist, enter, new_group, retire
 from ompi_py.coll.inquiry cimport answer_inquiries, conclude
@@ -20,6 +20,8 @@ from ompi_py.coll.pickles cimport share_pickles
 from ompi_py.coll.schedule cimport new_schedule
 from ompi_py.coll.shm cimport meet_in_segment, run_in_segment
 from ompi_py.coll.shm_segment cimport MOST_SHARERS, CollSegment, RankArea
+from ompi_py.datatype.contents cimport contents_differ, merged
+from ompi_py.datatype.convertor cimport move_data
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport Engine
@@ -111,21 +113,30 @@ cdef class Collectives:
         elif group.size > 1 or call.operation > SCAN:
             outcome = run_by_messages(group, caller, call)
         elif call.reduction != NULL and call.received.data != call.sent.data:
-            move_bytes(call.received.data, call.sent.data, call.size)
+            move_data(call.received.data, call.sent.data, call.size)
+        if call.expected and outcome == OK and contents_differ(group.contents, call.expected):
+            outcome = report_fault(other_contents(-1, call.expected, group.contents))
         return conclude(group, caller, call.operation, outcome)
 
 
-cdef Outcome meet(Group* group, Caller* caller, const Call* call) noexcept nogil:
-    """A barrier under the call's signature, for a call that something else is to carry out."""
+cdef Outcome meet(Group* group, Caller* caller, const Call* call, uint32_t* contents) noexcept nogil:
+    """A barrier under the call's signature, for a call that something else is to carry out.
+
+    It gives the contents of all members' buffers, which are then the same for each.
+    """
     cdef Outcome outcome = enter(group, caller, call)
     cdef Call phase
     if outcome != OK:
         return outcome
+    group.contents = merged(call.contents, call.expected)
     if group.segment != NULL:
         outcome = meet_in_segment(group, caller)
     elif group.size > 1:
         describe_call(&phase, BARRIER, BLOCKING, 0)
+        phase.contents = group.contents
         outcome = run_by_messages(group, caller, &phase)
+    if contents != NULL:
+        contents[0] = group.contents
     return conclude(group, caller, BARRIER, outcome)
 
 

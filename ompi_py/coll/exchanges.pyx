@@ -4,10 +4,10 @@ What a call sends does not overlap what it receives, unless it is in place.
 """
 
 from ompi_py.coll.call cimport ALLTOALL, ALLTOALLV, ALLTOALLW, Side, block_at
-from ompi_py.coll.call cimport is_among_neighbors, own_block
+from ompi_py.coll.call cimport is_among_neighbors, other_contents, own_block
 from ompi_py.coll.schedule cimport GATHERED, INCOMING, PARTIAL, add_block_receive, add_copy, add_own_part
-from ompi_py.coll.schedule cimport add_receive, add_send, add_wait, scratch
-from ompi_py.datatype.block cimport Block
+from ompi_py.coll.schedule cimport add_block_send, add_receive, add_send, add_wait, scratch
+from ompi_py.datatype.block cimport Block, block_differs
 
 
 cdef enum:
@@ -66,6 +66,8 @@ cdef inline void add_own_block(Schedule* schedule, const Call* call) noexcept no
     cdef Block* room = own_block(&call.received, rank)
     if given != NULL and room != NULL:
         room.length = given.size
+        if block_differs(room, given.contents):
+            schedule.own_fault = other_contents(schedule.engine.rank, room.contents, given.contents)
         add_own_part(schedule, room.data, room.size, given.data, given.size)
 
 
@@ -86,7 +88,11 @@ cdef void exchange_in_pairs(Schedule* schedule, const Call* call) noexcept nogil
             if block.peer != rank and travels(call, &block):
                 if call.is_in_place:
                     add_copy(schedule, copy, block.data, block.size)
-                add_send(schedule, block.peer, copy if call.is_in_place else block.data, block.size)
+                    block.data = copy
+                if call.sent.blocks == NULL:
+                    add_send(schedule, block.peer, block.data, block.size)
+                else:
+                    add_block_send(schedule, &call.sent.blocks[block.peer], block.data)
         for round in range(first, min(first + window, size)):
             partner = partner_in(round, rank, size)
             block = block_at(&call.received, partner)
@@ -121,7 +127,7 @@ cdef inline void add_blocks(Schedule* schedule, const Call* call, const Side* si
         if not travels(call, block) or (block.peer == schedule.group.rank and not has_neighbors):
             pass
         elif side == &call.sent:
-            add_send(schedule, block.peer, block.data, block.size)
+            add_block_send(schedule, block, block.data)
         else:
             add_block_receive(schedule, block)
         if index % WINDOW == WINDOW - 1 and not has_neighbors:

@@ -11,14 +11,16 @@ from libc.stdlib cimport free
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport nudge_helper, prepare_to_sleep, sleep, wake
 from ompi_py.coll.call cimport BLOCKING, GAVE_UP, NO_FAULT, ON_OBJECTS, PERSISTENT, TOO_LONG, fingerprint_of
-from ompi_py.coll.call cimport key_of, report_fault
+from ompi_py.coll.call cimport key_of, other_contents, report_fault
 from ompi_py.coll.group cimport take_news
 from ompi_py.coll.schedule cimport COMBINE, COPY, RECEIVE, SEND, SHORT_WORK, WAIT, Instruction, free_schedule
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
+from ompi_py.compat.cpython_signal cimport defer_handlers, resume_handlers
+from ompi_py.datatype.block cimport block_differs
+from ompi_py.datatype.contents cimport contents_differ, merged
+from ompi_py.datatype.convertor cimport combine_data, move_data
 from ompi_py.instrument.meter cimport note_data_moved_since
 from ompi_py.instrument.record cimport is_recording
-from ompi_py.kernels.copy cimport move_bytes
-from ompi_py.kernels.elements cimport combine
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport HAS_EXITED, POSTED, REFUSED, RUNNING_TASK, Engine, Task, complete, free_request
 from ompi_py.pml.engine cimport leave, new_request, new_uncapped_request, note_backlog
@@ -31,7 +33,7 @@ from ompi_py.pml.wait_reasons cimport add_reason
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, load_relaxed, load_relaxed64
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_relaxed64, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, PYTHON_RAISED, TRUNCATED, lock, python_caller, retake_gil
-from ompi_py.system.caller cimport unlock
+from ompi_py.system.caller cimport FORKED, unlock
 from ompi_py.system.lists cimport append, is_empty, make_empty, unlink
 from ompi_py.system.threads cimport start_thread
 
@@ -76,9 +78,14 @@ cdef void finish(Schedule* schedule) noexcept nogil:
         fetch_add(&engine.given_up, <uint32_t>-1)
         free_schedule(schedule)
         return
-    if schedule.outcome != OK and schedule.fault.cause not in (NO_FAULT, TOO_LONG):
+    if is_blocking(schedule):
+        group.contents = schedule.heard
+    elif schedule.fault.cause == NO_FAULT and schedule.outcome == OK:
+        if contents_differ(schedule.heard, schedule.expected):
+            schedule.fault = other_contents(-1, schedule.expected, schedule.heard)
+    if schedule.outcome != OK and NO_FAULT < schedule.fault.cause < TOO_LONG:
         group.failed_call, group.fault = schedule.number, schedule.fault
-    elif schedule.outcome == OK and schedule.fault.cause == TOO_LONG:
+    elif schedule.outcome == OK and schedule.fault.cause >= TOO_LONG:
         schedule.outcome = report_fault(schedule.fault)
     cdef Request* request = schedule.request
     if request != NULL:
@@ -130,6 +137,9 @@ cdef inline void take_receipt(Schedule* schedule, Instruction* receive, const Re
         receive.block.length = request.length
         if request.allocated != NULL:
             receive.block.data, receive.block.size = request.allocated, request.length
+        if block_differs(receive.block, request.contents) and schedule.outcome == OK:
+            schedule.fault = other_contents(request.vc.rank, receive.block.contents, request.contents)
+    schedule.heard = merged(schedule.heard, request.contents)
     if is_blocking(schedule):
         take_news(schedule.group, receive.peer, request.entry.key.tag)
     if request.outcome == TRUNCATED and schedule.outcome == OK:
@@ -174,7 +184,7 @@ cdef bint stays_busy(const Schedule* schedule, const Instruction* send) noexcept
     """Whether the round has another long send or copy of ours, or a receive that will take as long."""
     cdef const Instruction* other = send + 1
     cdef const Instruction* end = schedule.instructions + schedule.count
-    if send > schedule.instructions and send[-1].action == SEND and send[-1].size > SHORT_WORK:
+    if send > schedule.instructions and (send - 1).action == SEND and (send - 1).size > SHORT_WORK:
         return True
     while other < end and other.action != WAIT:
         if other.size > (LONGEST_CACHED if other.action == RECEIVE else SHORT_WORK):
@@ -188,7 +198,8 @@ cdef inline Outcome post_send(Schedule* schedule, Instruction* send) noexcept no
     cdef bint waits = is_blocking(schedule)
     cdef Transfer transfer = Transfer(
         Key(schedule.key, engine.rank, schedule.group.news if waits else 0),
-        schedule.group.world_ranks[send.peer], <char*>send.source, send.size
+        schedule.group.world_ranks[send.peer], <char*>send.source, send.size,
+        schedule.heard if send.block == NULL else send.block.contents
     )
     cdef Request* request
     cdef bint is_last = schedule.next + 1 == schedule.count or send[1].action != SEND
@@ -208,7 +219,7 @@ cdef inline Outcome post_send(Schedule* schedule, Instruction* send) noexcept no
 
 cdef inline Outcome post_receive(Schedule* schedule, Instruction* receive) noexcept nogil:
     cdef int peer = schedule.group.world_ranks[receive.peer]
-    cdef Transfer transfer = Transfer(Key(schedule.key, peer, ANY), peer, receive.target, receive.size)
+    cdef Transfer transfer = Transfer(Key(schedule.key, peer, ANY), peer, receive.target, receive.size, 0)
     cdef Request* request = new_uncapped_request(schedule.engine)
     if request == NULL:
         return NO_MEMORY
@@ -225,11 +236,11 @@ cdef inline size_t work_on(Schedule* schedule, const Instruction* instruction, s
     cdef bint must_go_whole = <size_t>(instruction.target - instruction.source) < instruction.size
     if instruction.action == COPY:
         size = size if must_go_whole else min(size, budget)
-        move_bytes(instruction.target + done, instruction.source + done, size)
+        move_data(instruction.target + done, instruction.source + done, size)
     else:
         if size > budget:
             size = budget - budget % schedule.reduction.item_size
-        combine(
+        combine_data(
             schedule.reduction, instruction.target + done, instruction.source + done,
             instruction.operand + done, size
         )
@@ -321,14 +332,14 @@ cdef void explain_task(Task* task, void* reasons) noexcept nogil:
 
 cdef void begin(Schedule* schedule, uint64_t key, Request* request) noexcept nogil:
     schedule.task.take_turn, schedule.task.explain = take_turn, explain_task
-    schedule.key, schedule.request = key, request
+    schedule.key, schedule.request, schedule.heard = key, request, schedule.contents
     schedule.next = schedule.round_start = schedule.done_bytes = schedule.pending = schedule.moving_since = 0
     schedule.is_done = schedule.awaits_callback = schedule.is_unattended = schedule.is_deserted = False
     schedule.is_running = True
     schedule.outcome, schedule.pace.next_time = OK, 0
     schedule.fault.cause = NO_FAULT
-    if schedule.own_excess.cause != NO_FAULT:
-        schedule.fault = schedule.own_excess
+    if schedule.own_fault.cause != NO_FAULT:
+        schedule.fault = schedule.own_fault
     if is_empty(&schedule.listed):
         append(&schedules, &schedule.listed)
     add_to(&schedule.engine.tasks.unfinished, 1)
@@ -372,10 +383,14 @@ cdef void run_due_callbacks() noexcept:
         if due != &due_callbacks:
             unlink(due)
             add_to(&callback_engine.tasks.callbacks_due, -1)
+            fetch_add(&callback_engine.tasks.callbacks_running, 1)
         unlock(&callback_engine.sink.lock)
         retake_gil(&caller)
         if due != &due_callbacks:
+            defer_handlers()  # What one raises is for the call that lends us its thread.
             call_back(<Schedule*>due, &caller)
+            fetch_add(&callback_engine.tasks.callbacks_running, <uint32_t>-1)
+            resume_handlers()
 
 
 cdef void* serve_callbacks(void* unused) noexcept nogil:
@@ -444,7 +459,7 @@ cdef void end_schedule(Schedule* schedule, Caller* caller) noexcept nogil:
     if load_acquire(&schedule.is_done) and schedule.form != PERSISTENT:
         free_schedule(schedule)
         return
-    if load_relaxed(&engine.failure):
+    if load_relaxed(&engine.failure) == FORKED:
         return  # The lock may be held by a thread that a fork left behind.
     lock(&engine.sink.lock, caller)
     unlink(&schedule.listed)

@@ -64,6 +64,7 @@ cdef struct Group:
     uint64_t digest
     bint has_raised_fault
     uint32_t news  # What we pass on in this call.
+    uint32_t contents  # Of all the parts that we have heard of in a blocking call, our own included.
     int dissenter  # A member whose digest differs from ours, if one has been met.
     uint64_t last_meeting
 
@@ -130,6 +131,7 @@ cdef inline Outcome enter(Group* group, Caller* caller, const Call* call) noexce
         store_release64(&group.run_count, group.run_count + 1)
     group.news = group.digest >> 35 << 2 | (FAULT_WAS_RAISED if group.has_raised_fault else 0)
     group.digest = (group.digest + group.fingerprint) * 0x9E3779B97F4A7C15ULL
+    group.contents = call.contents
     begin_step(group)
     return OK
 

@@ -8,7 +8,7 @@ At the end of a call in which every member hears from every other, all know.
 from libc.stdlib cimport calloc, free
 
 from ompi_py.system.atomics cimport acquire_fence, load_acquire64, load_relaxed64
-from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
+from ompi_py.system.caller cimport FORKED, lock, python_caller, retake_gil, unlock
 from ompi_py.system.lists cimport append, make_empty, unlink
 
 
@@ -90,7 +90,7 @@ cdef void retire(Group* group) noexcept:
     global retired_count
     cdef Caller caller = python_caller()
     cdef Engine* engine = group.engine
-    if load_relaxed(&engine.failure):
+    if load_relaxed(&engine.failure) == FORKED:
         return  # The lock may be held by a thread that a fork left behind.
     lock(&engine.sink.lock, &caller)
     free(group.segment)

@@ -5,7 +5,7 @@ from ompi_py.coll.group cimport DIGESTS_DIFFER, NEWS_FLAGS, Group
 from ompi_py.coll.schedule cimport Pace
 from ompi_py.pml.engine cimport Engine
 from ompi_py.system.atomics cimport store_release
-from ompi_py.system.caller cimport OK, PART_TRUNCATED, Caller, Outcome
+from ompi_py.system.caller cimport OK, Caller, Outcome, has_run_its_course
 
 
 cdef void answer_inquiries(Engine* engine) noexcept nogil
@@ -16,7 +16,7 @@ cdef Outcome conclude_failure(Group* group, Caller* caller, Outcome outcome) noe
 
 cdef inline Outcome conclude(Group* group, Caller* caller, Operation operation, Outcome outcome) noexcept nogil:
     """End a blocking call, and free the group for the next."""
-    if outcome != OK and outcome != PART_TRUNCATED:
+    if not has_run_its_course(outcome):
         return conclude_failure(group, caller, outcome)
     if hears_everyone(operation):
         if group.news & NEWS_FLAGS == DIGESTS_DIFFER:

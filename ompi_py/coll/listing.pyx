@@ -9,7 +9,7 @@ from ompi_py.coll.call cimport Call, Operation, Side, describe_call
 from ompi_py.coll.group cimport Group, free_group, new_group
 from ompi_py.coll.schedule cimport Schedule, free_schedule, new_schedule
 from ompi_py.coll.shm_segment cimport MOST_SHARERS
-from ompi_py.datatype.block cimport Block
+from ompi_py.datatype.block cimport Block, new_block
 from ompi_py.kernels.elements cimport FLOAT64, SUM, reductions
 
 from ompi_py.coll import call as enums
@@ -24,7 +24,7 @@ cdef list ACTIONS = ["send", "receive", "copy", "combine", "wait"]  # By Action.
 cdef Side side_of(Block* blocks, char* data, size_t size, int count, int first_peer) noexcept:
     cdef int index
     for index in range(count):
-        blocks[index] = Block(data + index * size, size, 0, first_peer + index, False)
+        blocks[index] = new_block(data + index * size, size, first_peer + index)
     return Side(data, size, blocks, count)
 
 

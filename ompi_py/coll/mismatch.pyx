@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 
 from ompi_py.coll cimport call as kinds
 from ompi_py.coll.call cimport Fault, Signature, latest_fault, operation_in
+from ompi_py.datatype.contents cimport describe_difference
 
 from ompi_py.coll.call import Operation
 from ompi_py.kernels.elements import ELEMENT_TYPES, OPERATOR_NAMES
@@ -82,6 +83,8 @@ def describe_fault() -> str:
     peer, text = f"world rank {fault.peer}", "the ranks are not in the same collective"
     if fault.cause == kinds.TOO_LONG:
         return f"{peer} gave {fault.theirs.size} bytes, but recvbuf has {fault.ours.size} for them"
+    if fault.cause == kinds.OTHER_CONTENTS:
+        return describe_difference(fault.theirs.size, fault.ours.size, peer if fault.peer >= 0 else "a rank")
     if fault.cause == kinds.GAVE_UP:
         return (
             f"{peer} has raised in this call instead of giving its part, as when an object cannot be pickled, "

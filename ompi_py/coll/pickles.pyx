@@ -14,7 +14,7 @@ from ompi_py.coll.executor cimport end_schedule, run_schedule
 from ompi_py.coll.schedule cimport ENVELOPES, Schedule, new_schedule, scratch
 from ompi_py.coll.shm_exchange cimport give_block, take_block
 from ompi_py.coll.shm_steps cimport await_posts
-from ompi_py.datatype.block cimport Block
+from ompi_py.datatype.block cimport Block, new_block
 from ompi_py.system.caller cimport NO_MEMORY, OK
 
 
@@ -100,7 +100,7 @@ cdef Outcome share_the_rest(Group* group, Caller* caller, const Call* call) noex
         return NO_MEMORY
     for index in range(group.size):
         block = call.sent.blocks if index == group.rank else &call.received.blocks[index]
-        rest[index] = Block(block.data, 0 if block.has_moved else block.size, 0, index, False)
+        rest[index] = new_block(block.data, 0 if block.has_moved else block.size, index)
     phase.sent = Side(rest[group.rank].data, rest[group.rank].size, NULL, 0)
     phase.received = Side(NULL, 0, rest, group.size)
     cdef Outcome outcome = run_by_messages(group, caller, &phase)

@@ -24,7 +24,7 @@ cdef struct Instruction:
     char* target
     const char* source
     const char* operand
-    Block* block  # Of a receive whose length matters, or NULL.
+    Block* block  # If it has a length and contents of its own; or NULL.
     Request* request  # While the transfer is under way.
 
 
@@ -68,7 +68,9 @@ cdef struct Schedule:
     size_t last_transfer
     bint is_long
     bint lacks_memory
-    Fault own_excess  # If the member's own part is too long for its room.
+    Fault own_fault  # If the member's own part does not suit its room.
+    uint32_t contents
+    uint32_t expected
     Scratch* scratch[<int>PURPOSES]
 
     # Of one run, under the engine's lock.
@@ -78,6 +80,7 @@ cdef struct Schedule:
     size_t round_start
     size_t done_bytes  # Of the next instruction.
     int pending
+    uint32_t heard  # As `Group.contents`.
     bint is_running
     bint is_advancing
     bint is_unattended
@@ -120,6 +123,11 @@ cdef inline void add(
 
 cdef inline void add_send(Schedule* schedule, int member, const char* source, size_t size) noexcept nogil:
     add(schedule, SEND, member, size, NULL, source, NULL, NULL)
+    schedule.last_send = schedule.last_transfer = schedule.count
+
+
+cdef inline void add_block_send(Schedule* schedule, Block* block, const char* source) noexcept nogil:
+    add(schedule, SEND, block.peer, block.size, NULL, source, NULL, block)
     schedule.last_send = schedule.last_transfer = schedule.count
 
 

@@ -33,9 +33,10 @@ cdef Schedule* new_schedule(Group* group, const Call* call) noexcept nogil:
     schedule.engine, schedule.group, schedule.number = group.engine, group, group.begun
     schedule.form, schedule.reduction, schedule.callback = call.form, call.reduction, call.callback
     schedule.signature = group.signature
+    schedule.contents, schedule.expected = call.contents, call.expected
     schedule.count = schedule.last_send = schedule.last_transfer = schedule.starts = 0
     schedule.is_long = schedule.lacks_memory = False
-    schedule.own_excess.cause = NO_FAULT
+    schedule.own_fault.cause = NO_FAULT
     return schedule
 
 
@@ -110,6 +111,6 @@ cdef void add_own_part(
     cdef const Group* group = schedule.group
     add_copy(schedule, target, source, min(length, room))
     if length > room:
-        schedule.own_excess = Fault(
+        schedule.own_fault = Fault(
             TOO_LONG, group.world_ranks[group.rank], Signature(0, room), Signature(0, length)
         )

@@ -6,7 +6,6 @@ group's. A call of several steps starts with one in which all meet, so a mismatc
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from ompi_py.channel.copy_tuner cimport copy_tuned
 from ompi_py.coll cimport call as kinds
 from ompi_py.coll.algorithms cimport run_by_messages
 from ompi_py.coll.call cimport Operation, Side, block_at, check_fit, is_exchange
@@ -16,8 +15,8 @@ from ompi_py.coll.shm_segment cimport CHUNK, MOST_SHARERS, CollSegment
 from ompi_py.coll.shm_steps cimport await_posts, chunk_of, fill_chunk, meet, post, take_chunk
 from ompi_py.coll.stand_ins cimport StandIns, first_place, power_within, stand_ins_for
 from ompi_py.datatype.block cimport Block
-from ompi_py.kernels.copy cimport copy_bytes, move_bytes
-from ompi_py.kernels.elements cimport Reduction, combine
+from ompi_py.datatype.convertor cimport combine_data, copy_data, copy_data_tuned, move_data
+from ompi_py.kernels.elements cimport Reduction
 from ompi_py.system.caller cimport OK
 
 
@@ -45,7 +44,7 @@ cdef inline const char* fold_leaf(const Fold* fold, int stand_in, char* room) no
     cdef const char* const* operands = &fold.operands[first_place(fold.stand_ins, stand_in)]
     if stand_in >= fold.stand_ins.pairs:
         return operands[0] + fold.start
-    combine(fold.reduction, room, operands[0] + fold.start, operands[1] + fold.start, fold.count)
+    combine_data(fold.reduction, room, operands[0] + fold.start, operands[1] + fold.start, fold.count)
     return room
 
 
@@ -59,7 +58,7 @@ cdef void fold_tree(const Fold* fold, int first, int stand_ins, char* result) no
     else:
         fold_tree(fold, first, stand_ins // 2, result)
         fold_tree(fold, first + stand_ins // 2, stand_ins // 2, <char*>spare)
-    combine(fold.reduction, result, left, right, fold.count)
+    combine_data(fold.reduction, result, left, right, fold.count)
 
 
 cdef const char* fold_prefix(const Fold* fold, int first, int members, char* room) noexcept nogil:
@@ -69,7 +68,7 @@ cdef const char* fold_prefix(const Fold* fold, int first, int members, char* roo
         return fold.operands[first] + fold.start
     cdef int earlier = members - power_within(members - 1)
     cdef const char* left = fold_prefix(fold, first, earlier, room)
-    combine(
+    combine_data(
         fold.reduction, room, left, fold_prefix(fold, first + earlier, members - earlier, <char*>spare), fold.count
     )
     return room
@@ -93,12 +92,12 @@ cdef void fold_in_blocks(Fold* fold, int members, bint is_scan, char* result, si
 
 cdef inline void keep_own(char* target, const char* source, size_t size) noexcept nogil:
     if target != source:  # Data that is in place may be read-only.
-        move_bytes(target, source, size)
+        move_data(target, source, size)
 
 
 cdef inline void fold_all(const Group* group, const Call* call, Fold* fold, char* result, size_t size) noexcept nogil:
     if group.size == 2:
-        combine(call.reduction, result, fold.operands[0], fold.operands[1], size)
+        combine_data(call.reduction, result, fold.operands[0], fold.operands[1], size)
     else:
         fold.reduction = call.reduction
         fold_in_blocks(fold, group.size, False, result, size, call.sent.data == call.received.data and group.rank > 0)
@@ -141,7 +140,7 @@ cdef inline Outcome deal(Group* group, Caller* caller, const Side* side, size_t 
     for member in range(group.size if outcome == OK else 0):
         if member != group.rank:
             block = block_at(side, member)
-            copy_tuned(&group.segment.tuner, chunk, block.data + done, part_of(block, done, count))
+            copy_data_tuned(&group.segment.tuner, chunk, block.data + done, part_of(block, done, count))
             chunk += count
     return outcome
 
@@ -154,16 +153,16 @@ cdef inline const char* dealt_by(const Group* group, int dealer, size_t count, c
 
 cdef Outcome meet_in_segment(Group* group, Caller* caller) noexcept nogil:
     cdef Outcome outcome = fill_chunk(group, caller, NULL, 0)
-    return meet(group, caller, 0) if outcome == OK else outcome
+    return meet(group, caller) if outcome == OK else outcome
 
 
 cdef inline Outcome fan_out(Group* group, Caller* caller, int root, bint is_first_of_many) noexcept nogil:
     """Everyone hears the root, which has filled its chunk."""
     if is_first_of_many:
-        return meet(group, caller, 0) if group.rank == root else meet_in_segment(group, caller)
+        return meet(group, caller) if group.rank == root else meet_in_segment(group, caller)
     if group.rank != root:
         return await_posts(group, caller, 1U << root, False)
-    post(group, 0, group.segment.others)
+    post(group, group.contents, group.segment.others)
     return OK
 
 
@@ -176,9 +175,9 @@ cdef inline Outcome fan_in(Group* group, Caller* caller, const Call* call, size_
         return await_posts(group, caller, group.segment.others, False)
     cdef Outcome outcome = fill_chunk(group, caller, call.sent.data + done, count)
     if outcome == OK and is_first_of_many:
-        return meet(group, caller, 0)
+        return meet(group, caller)
     if outcome == OK:
-        post(group, 0, 1U << call.root)
+        post(group, group.contents, 1U << call.root)
     return outcome
 
 
@@ -201,7 +200,7 @@ cdef inline Outcome broadcast(Group* group, Caller* caller, const Call* call) no
         if outcome == OK:
             outcome = fan_out(group, caller, root, done == 0 and count < call.size)
         if outcome == OK and group.rank != root:
-            copy_bytes(call.received.data + done, chunk_of(group, root, count), count)
+            copy_data(call.received.data + done, chunk_of(group, root, count), count)
         done += count
         if not goes_on(group, outcome, done, call.size):
             return outcome
@@ -218,9 +217,9 @@ cdef Outcome reduce_by_slices(
     cdef int member
     cdef Outcome outcome = take_chunk(group, caller, group.begun, count, &chunk)
     if outcome == OK:
-        copy_tuned(&segment.tuner, chunk, source, start)
-        copy_tuned(&segment.tuner, chunk + end, source + end, count - end)
-        outcome = meet(group, caller, 0)
+        copy_data_tuned(&segment.tuner, chunk, source, start)
+        copy_data_tuned(&segment.tuner, chunk + end, source + end, count - end)
+        outcome = meet(group, caller)
     if outcome == OK:
         outcome = take_chunk(group, caller, group.begun + 1, width, &chunk)
     if outcome != OK:
@@ -228,13 +227,13 @@ cdef Outcome reduce_by_slices(
 
     reduce_chunks(group, call, chunk if target == NULL else target + start, source + start, count, start, end - start)
     if target != NULL:
-        copy_tuned(&segment.tuner, chunk, target + start, end - start)
+        copy_data_tuned(&segment.tuner, chunk, target + start, end - start)
     begin_step(group)
-    outcome = meet(group, caller, 0)
+    outcome = meet(group, caller)
     for member in range(group.size if outcome == OK and target != NULL else 0):
         start = min(member * width, count)
         if member != group.rank:
-            copy_bytes(target + start, chunk_of(group, member, width), min(width, count - start))
+            copy_data(target + start, chunk_of(group, member, width), min(width, count - start))
     return outcome
 
 
@@ -266,7 +265,7 @@ cdef inline Outcome allreduce(Group* group, Caller* caller, const Call* call) no
         else:
             outcome = fill_chunk(group, caller, call.sent.data + done, count)
             if outcome == OK:
-                outcome = meet(group, caller, 0)
+                outcome = meet(group, caller)
             if outcome == OK:
                 reduce_chunks(group, call, call.received.data + done, call.sent.data + done, count, 0, count)
         done += count
@@ -289,7 +288,7 @@ cdef Outcome scan(Group* group, Caller* caller, const Call* call) noexcept nogil
         if group.rank + 1 < group.size:
             outcome = fill_chunk(group, caller, own, count)
             if outcome == OK:
-                post(group, 0, group.segment.others if all_meet else group.segment.others & ~earlier)
+                post(group, group.contents, group.segment.others if all_meet else group.segment.others & ~earlier)
             if outcome == OK:
                 outcome = await_posts(group, caller, group.segment.others if all_meet else earlier, False)
         else:
@@ -315,7 +314,7 @@ cdef Outcome reduce_scatter(Group* group, Caller* caller, const Call* call) noex
         count = portion_of(group, longest - done)
         outcome = deal(group, caller, &call.sent, done, count)
         if outcome == OK:
-            outcome = meet(group, caller, 0)
+            outcome = meet(group, caller)
         if outcome == OK:
             for member in range(group.size):
                 fold.operands[member] = dealt_by(group, member, count, own.data + done)
@@ -337,7 +336,7 @@ cdef inline Outcome gather(Group* group, Caller* caller, const Call* call) noexc
                 keep_own(call.received.data + root * block, call.sent.data, min(call.sent.size, block))
             for member in range(group.size):
                 if member != root:
-                    copy_bytes(call.received.data + member * block + done, chunk_of(group, member, count), count)
+                    copy_data(call.received.data + member * block + done, chunk_of(group, member, count), count)
         done += count
         if not goes_on(group, outcome, done, block):
             return outcome if outcome != OK else check_fit(group.engine.rank, block, call.sent.size)
@@ -354,7 +353,7 @@ cdef inline Outcome scatter(Group* group, Caller* caller, const Call* call) noex
         if outcome == OK:
             outcome = fan_out(group, caller, root, done == 0 and count < block)
         if outcome == OK and group.rank != root:
-            copy_bytes(call.received.data + done, dealt_by(group, root, count, NULL), count)
+            copy_data(call.received.data + done, dealt_by(group, root, count, NULL), count)
         done += count
         if not goes_on(group, outcome, done, block):
             break
@@ -375,12 +374,12 @@ cdef inline Outcome allgather(Group* group, Caller* caller, const Call* call) no
         room = min(longest - done, <size_t>CHUNK)
         outcome = take_chunk(group, caller, group.begun, room, &chunk)
         if outcome == OK:
-            copy_tuned(&group.segment.tuner, chunk, own.data + done, part_of(own, done, room))
-            outcome = meet(group, caller, 0)
+            copy_data_tuned(&group.segment.tuner, chunk, own.data + done, part_of(own, done, room))
+            outcome = meet(group, caller)
         for member in range(group.size if outcome == OK else 0):
             if member != group.rank:
                 block = block_at(&call.received, member)
-                copy_bytes(block.data + done, chunk_of(group, member, room), part_of(block, done, room))
+                copy_data(block.data + done, chunk_of(group, member, room), part_of(block, done, room))
         done += room
         if not goes_on(group, outcome, done, longest):
             return outcome if outcome != OK else check_fit(group.engine.rank, own.size, call.sent.size)
@@ -395,7 +394,7 @@ cdef inline Outcome alltoall(Group* group, Caller* caller, const Call* call) noe
         count = portion_of(group, block - done)
         outcome = deal(group, caller, &call.sent, done, count)
         if outcome == OK:
-            outcome = meet(group, caller, 0)
+            outcome = meet(group, caller)
         for member in range(group.size if outcome == OK else 0):
             source = dealt_by(group, member, count, call.sent.data + member * block + done)
             keep_own(call.received.data + member * block + done, source, count)

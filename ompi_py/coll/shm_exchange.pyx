@@ -2,37 +2,45 @@
 
 In one step, each member gives those of its blocks that are short, and says which are not. These then follow as
 messages. A member with one block for all its readers posts just that. Any other posts a directory, with the
-offset of each member's records, and then the records: a length, and the bytes unless the length is LONG.
+offset of each member's records, and then the records: a length, and then unless that is LONG the bytes.
+The bytes of every block are followed by their contents.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
-from ompi_py.channel.copy_tuner cimport copy_tuned
 from ompi_py.coll.algorithms cimport run_by_messages
 from ompi_py.coll.call cimport GATHER, GATHERV, NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV, ON_OBJECTS, Fault, Side
-from ompi_py.coll.call cimport check_fit, is_among_neighbors, latest_fault, own_block, report_fault
+from ompi_py.coll.call cimport check_block, is_among_neighbors, latest_fault, own_block, report_fault
 from ompi_py.coll.shm_segment cimport CHUNK, MOST_SHARERS, header_of
 from ompi_py.coll.shm_steps cimport await_posts, chunk_of, fill_chunk, post, take_chunk
-from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.system.caller cimport NO_MEMORY, OK, PART_TRUNCATED
+from ompi_py.datatype.convertor cimport copy_data, copy_data_tuned
+from ompi_py.system.caller cimport NO_MEMORY, OK
 
 
 cdef enum:
-    MOST_RECORDS = 4096  # Their lengths add to the chunk, of which the data ring must still hold three.
+    MOST_RECORDS = 2048  # Their lengths add to the chunk, of which the data ring must still hold three.
 
 
-cdef uint32_t LONG = 0xFFFFFFFFU  # As a header's room too, with the length inline if there is one block.
+cdef uint32_t LONG = 0xFFFFFFFFU  # As a header's detail too, with the length inline if there is one block.
+
+
+cdef inline void put_block(Group* group, char* place, const Block* block) noexcept nogil:
+    copy_data_tuned(&group.segment.tuner, place, block.data, block.size)
+    memcpy(place + block.size, &block.contents, sizeof(uint32_t))
 
 
 cdef Outcome give_block(Group* group, Caller* caller, Block* block, unsigned readers) noexcept nogil:
     cdef uint64_t size = block.size
+    cdef char* chunk = NULL
     block.has_moved = size <= CHUNK
     cdef Outcome outcome = (
-        fill_chunk(group, caller, block.data, size) if block.has_moved
+        take_chunk(group, caller, group.begun, size + sizeof(uint32_t), &chunk) if block.has_moved
         else fill_chunk(group, caller, <char*>&size, sizeof(size))
     )
+    if outcome == OK and block.has_moved:
+        put_block(group, chunk, block)
     if outcome == OK:
         post(group, size if block.has_moved else LONG, readers)
     return outcome
@@ -41,20 +49,22 @@ cdef Outcome give_block(Group* group, Caller* caller, Block* block, unsigned rea
 cdef inline Outcome land(
     const Group* group, Block* block, const char* data, size_t length, bint is_elastic
 ) noexcept nogil:
+    cdef uint32_t contents
+    memcpy(&contents, data + length, sizeof(contents))
     if is_elastic:
         block.data, block.size = <char*>malloc(length + 1), length
         if block.data == NULL:
             return NO_MEMORY
-    copy_bytes(block.data, data, min(length, block.size))
+    copy_data(block.data, data, min(length, block.size))
     block.length, block.has_moved = length, True
-    return check_fit(group.world_ranks[block.peer], block.size, length)
+    return check_block(group.world_ranks[block.peer], block, contents)
 
 
 cdef Outcome take_block(const Group* group, Block* block, bint is_elastic) noexcept nogil:
     """That which its peer has given. Of a long one, only the length."""
-    cdef uint32_t room = header_of(group.segment, block.peer, group.begun).room
+    cdef uint32_t room = header_of(group.segment, block.peer, group.begun).detail
     if room != LONG:
-        return land(group, block, chunk_of(group, block.peer, room), room, is_elastic)
+        return land(group, block, chunk_of(group, block.peer, room + sizeof(uint32_t)), room, is_elastic)
     memcpy(&block.length, chunk_of(group, block.peer, sizeof(uint64_t)), sizeof(uint64_t))
     return OK
 
@@ -89,7 +99,7 @@ cdef Outcome give_records(
         block = &side.blocks[index]
         if is_posted(block, skipped):
             block.has_moved = block.size <= longest
-            ends[block.peer] += sizeof(uint32_t) + (block.size if block.has_moved else 0)
+            ends[block.peer] += sizeof(uint32_t) + (block.size + sizeof(uint32_t) if block.has_moved else 0)
     for index in range(group.size):
         ends[index], room = room, room + ends[index]
     cdef Outcome outcome = take_chunk(group, caller, group.begun, room, &chunk)
@@ -104,8 +114,8 @@ cdef Outcome give_records(
             memcpy(chunk + ends[block.peer], &length, sizeof(length))
             ends[block.peer] += sizeof(length)
             if block.has_moved:
-                copy_tuned(&group.segment.tuner, chunk + ends[block.peer], block.data, length)
-                ends[block.peer] += length
+                put_block(group, chunk + ends[block.peer], block)
+                ends[block.peer] += length + sizeof(uint32_t)
     post(group, room, readers)
     return OK
 
@@ -114,7 +124,7 @@ cdef inline Outcome take_record(
     const Group* group, Block* block, const char** cursor, bint is_elastic
 ) noexcept nogil:
     """`cursor` is NULL at the peer's first."""
-    cdef uint32_t length, room = header_of(group.segment, block.peer, group.begun).room
+    cdef uint32_t length, room = header_of(group.segment, block.peer, group.begun).detail
     if room == LONG:
         return OK
     if cursor[0] == NULL:
@@ -122,7 +132,7 @@ cdef inline Outcome take_record(
         cursor[0] += (<const uint32_t*>cursor[0])[group.rank]
     memcpy(&length, cursor[0], sizeof(length))
     cdef const char* data = cursor[0] + sizeof(length)
-    cursor[0] = data if length == LONG else data + length
+    cursor[0] = data if length == LONG else data + length + sizeof(uint32_t)
     return OK if length == LONG else land(group, block, data, length, is_elastic)
 
 
@@ -161,9 +171,9 @@ cdef inline Outcome keep_own_block(const Group* group, const Call* call) noexcep
     if given == NULL or room == NULL:
         return OK
     if room.data != given.data:
-        copy_bytes(room.data, given.data, min(given.size, room.size))
+        copy_data(room.data, given.data, min(given.size, room.size))
     room.length, room.has_moved = given.size, True
-    return check_fit(group.engine.rank, room.size, given.size)
+    return check_block(group.engine.rank, room, given.contents)
 
 
 cdef Outcome exchange_in_segment(Group* group, Caller* caller, const Call* call) noexcept nogil:
@@ -191,7 +201,7 @@ cdef Outcome exchange_in_segment(Group* group, Caller* caller, const Call* call)
         if landed == NO_MEMORY:
             return landed
         outcome = outcome if landed == OK else landed
-    if outcome == PART_TRUNCATED:
+    if outcome != OK:
         fault = latest_fault()
     if has_blocks_left(&call.sent, skipped) or has_blocks_left(&call.received, skipped):
         landed = run_by_messages(group, caller, call)

@@ -22,7 +22,7 @@ cdef enum:
     LINE_PAIR = 128
 
 
-cdef union Contents:
+cdef union Payload:
     char data[INLINE_DATA]
     uint64_t place  # In the data ring.
 
@@ -30,8 +30,8 @@ cdef union Contents:
 cdef struct StepHeader:
     uint64_t key  # Stored last.
     uint32_t news  # The member's `Group.news`.
-    uint32_t room  # The bytes that it gives.
-    Contents contents
+    uint32_t detail  # Its `Group.contents`; or the bytes that it gives, if its readers cannot know them.
+    Payload payload
     char padding[64]
 
 

@@ -2,14 +2,15 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from ompi_py.channel.copy_tuner cimport copy_tuned
 from ompi_py.coll.call cimport report_fault
 from ompi_py.coll.executor cimport add_awaited_member
 from ompi_py.coll.group cimport Group, take_news, wake_members
 from ompi_py.coll.inquiry cimport is_called_off
 from ompi_py.coll.schedule cimport Pace
-from ompi_py.coll.shm_segment cimport DATA_RING, INLINE_DATA, LINE_PAIR, STEP_HEADERS, CollSegment, Contents
+from ompi_py.coll.shm_segment cimport DATA_RING, INLINE_DATA, LINE_PAIR, STEP_HEADERS, CollSegment, Payload
 from ompi_py.coll.shm_segment cimport StepHeader, header_of, mark_of
+from ompi_py.datatype.contents cimport merged
+from ompi_py.datatype.convertor cimport copy_data_tuned
 from ompi_py.instrument.meter cimport note_step, note_wait_for_room
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.progress cimport NODE_PEER, wait_until
@@ -36,10 +37,10 @@ cdef struct StepWait:
 
 cdef inline const char* chunk_of(const Group* group, int member, size_t room) noexcept nogil:
     """What a member, who took `room` bytes for it, has posted for the current step."""
-    cdef const Contents* contents = &header_of(group.segment, member, group.begun).contents
+    cdef const Payload* payload = &header_of(group.segment, member, group.begun).payload
     if room <= INLINE_DATA:
-        return contents.data
-    return group.segment.areas[member].data_ring + contents.place
+        return payload.data
+    return group.segment.areas[member].data_ring + payload.place
 
 
 cdef inline bint have_posted(StepWait* wait) noexcept nogil:
@@ -50,6 +51,7 @@ cdef inline bint have_posted(StepWait* wait) noexcept nogil:
         if load_acquire64(&header.key) != group.key:  # Pairs with the release in `post`.
             return False
         take_news(group, lowest_bit(wait.awaited), header.news)
+        group.contents = merged(group.contents, header.detail)
         wait.awaited &= wait.awaited - 1
     return True
 
@@ -138,12 +140,12 @@ cdef inline Outcome take_chunk(
         if outcome != OK:
             return outcome
     segment.filled = segment.ends[step % STEP_HEADERS] = end
-    cdef Contents* contents = &header_of(segment, group.rank, step).contents
+    cdef Payload* payload = &header_of(segment, group.rank, step).payload
     if room > INLINE_DATA:
-        contents.place = start % DATA_RING
+        payload.place = start % DATA_RING
         chunk[0] = segment.areas[group.rank].data_ring + start % DATA_RING
     else:
-        chunk[0] = contents.data
+        chunk[0] = payload.data
     return OK
 
 
@@ -151,14 +153,14 @@ cdef inline Outcome fill_chunk(Group* group, Caller* caller, const char* data, s
     cdef char* chunk = NULL
     cdef Outcome outcome = take_chunk(group, caller, group.begun, size, &chunk)
     if outcome == OK:
-        copy_tuned(&group.segment.tuner, chunk, data, size)
+        copy_data_tuned(&group.segment.tuner, chunk, data, size)
     return outcome
 
 
-cdef inline void post(Group* group, uint32_t room, uint32_t readers) noexcept nogil:
-    """Follows `take_chunk`. Only a step whose readers do not know its size has to give the `room`."""
+cdef inline void post(Group* group, uint32_t detail, uint32_t readers) noexcept nogil:
+    """Follows `take_chunk`."""
     cdef StepHeader* header = header_of(group.segment, group.rank, group.begun)
-    header.news, header.room = group.news, room
+    header.news, header.detail = group.news, detail
     store_release64(&header.key, group.key)
     full_fence()  # So the last member to pass here sees every header, and every sleeper.
     wake_members(group.segment, readers)
@@ -182,7 +184,7 @@ cdef inline Outcome await_posts(Group* group, Caller* caller, uint32_t members, 
     return OK
 
 
-cdef inline Outcome meet(Group* group, Caller* caller, uint32_t room) noexcept nogil:
+cdef inline Outcome meet(Group* group, Caller* caller) noexcept nogil:
     """Everyone hears everyone."""
-    post(group, room, 0)
+    post(group, group.contents, 0)
     return await_posts(group, caller, group.segment.others, True)

@@ -9,7 +9,7 @@ from ompi_py.coll.group cimport Group, Tiers, member_at, node_of
 from ompi_py.coll.schedule cimport GATHERED, PLANNING, add_copy, add_own_part, add_receive, add_send, add_wait
 from ompi_py.coll.schedule cimport scratch
 from ompi_py.coll.stand_ins cimport StandIns, first_place, last_place, power_within, stand_in_of, stand_ins_for
-from ompi_py.datatype.block cimport Block
+from ompi_py.datatype.block cimport Block, new_block
 
 
 cdef enum:
@@ -104,7 +104,7 @@ cdef inline Block branch_of(
     """The blocks of a place and of all below it in the binomial tree, to be passed to or from `peer`."""
     cdef size_t start = offset_at(offsets, place)
     cdef size_t end = offset_at(offsets, min(place + (place & -place), among.size))
-    return Block(data + start, end - start, 0, member_at(among, peer), False)
+    return new_block(data + start, end - start, member_at(among, peer))
 
 
 cdef void collect_among(

@@ -1,33 +1,28 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 cimport cython
 cimport numpy as cnp
 
+from ompi_py.datatype.contents cimport order_of
 from ompi_py.datatype.reporter cimport Reporter
-from ompi_py.datatype.staging cimport HeldType, Staging
+from ompi_py.datatype.staging cimport Staging
+from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.kernels.elements cimport Element
 from ompi_py.system.arrays cimport element_count, is_exactly_array
 
 
 cdef struct Span:
-    char* data
+    char* data  # It may be a packed address.
     uint64_t size
     Element element
-    uint64_t datatype  # MPI's handle.
+    uint32_t contents
+    void* typemap
 
 
 cdef struct ArrayType:
     size_t item_size  # 0: not for the fast path.
     Element element
-    uint64_t datatype
-
-
-@cython.final
-cdef class Layout:
-    cdef uint64_t handle
-    cdef int64_t size, extent, true_lb, true_ub
-    cdef bint is_dense, may_span_objects
-    cdef Element element
-    cdef HeldType held  # From the first time that it is staged.
+    uint32_t types
+    void* typemap
 
 
 @cython.final
@@ -37,6 +32,9 @@ cdef class Spec:
     cdef char* data
     cdef int64_t length
     cdef bint is_on_device
+    cdef Typemap typemap  # None for DATATYPE_NULL.
+    cdef uint32_t contents  # But for the types. The order holds only if all of it is used.
+    cdef object convertors  # One, or a tuple of it and the earlier ones.
 
 
 cdef enum:
@@ -44,16 +42,18 @@ cdef enum:
 
 
 cdef ArrayType array_types[BUILTIN_TYPES]  # By NumPy's type number.
+cdef bint checks_types
 
 cdef object parse_spec(Reporter reporter, str call, object spec, bint writable, int blocks, Span* span)
 cdef bint views_device(buffer) except -1
 cdef int forget_datatype(datatype) except -1
-cdef Spec read_spec(Reporter reporter, object spec, bint writable, bint counts_may_be_list)
-cdef int64_t items_in(Reporter reporter, str call, Spec spec, Layout layout, int blocks) except -1
-cdef Layout layout_unless_null(Reporter reporter, str call, datatype)
+cdef Spec read_spec(Reporter reporter, str call, object spec, bint writable, bint counts_may_be_list)
+cdef int64_t items_in(Reporter reporter, str call, Spec spec, Typemap typemap, int blocks) except -1
+cdef Typemap typemap_unless_null(Reporter reporter, str call, datatype)
 cdef object open_items(
-    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Layout layout, Span* span
+    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap, Span* span
 )
+cdef uint32_t contents_of_first(object owner, uint32_t contents, uint64_t size) except? 0
 
 
 cdef inline bint is_usable_array(object candidate, bint writable) noexcept:
@@ -73,6 +73,12 @@ cdef inline const ArrayType* array_type_of(cnp.ndarray array) noexcept:
     return NULL
 
 
+cdef inline uint32_t order_in(cnp.ndarray array) noexcept:
+    if cnp.PyArray_NDIM(array) < 2 or not checks_types:
+        return 0
+    return order_of(cnp.PyArray_NDIM(array), <Py_ssize_t*>cnp.PyArray_DIMS(array), cnp.PyArray_ISFORTRAN(array))
+
+
 cdef inline object open_blocks(
     Reporter reporter, str call, object spec, bint writable, int blocks, Span* span
 ):
@@ -88,7 +94,8 @@ cdef inline object open_blocks(
         count = element_count(<cnp.ndarray>spec)
         if blocks == 1 or count % blocks == 0:
             span[0] = Span(
-                cnp.PyArray_BYTES(<cnp.ndarray>spec), count * known.item_size, known.element, known.datatype
+                cnp.PyArray_BYTES(<cnp.ndarray>spec), count * known.item_size, known.element,
+                known.types | order_in(<cnp.ndarray>spec) if count else 0, known.typemap
             )
             return spec
     return parse_spec(reporter, call, spec, writable, blocks, span)

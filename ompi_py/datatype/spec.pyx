@@ -9,18 +9,24 @@ from libc.stdlib cimport malloc
 cimport cython
 
 from ompi_py.compat.mpi4py_abi cimport find_address_of
-from ompi_py.datatype.staging cimport check_committed, hold
-from ompi_py.kernels.elements cimport element_of
+from ompi_py.datatype.contents cimport ONLY_OURS, TYPES
+from ompi_py.datatype.convertor cimport Convertor, is_packed, new_convertor
+from ompi_py.datatype.layout cimport Layout, is_run, repeated
+from ompi_py.datatype.staging cimport check_committed, hold, new_staging
+from ompi_py.datatype.typemap cimport read_datatype, read_record, types_in
+from ompi_py.datatype.views cimport check_array, open_view
+from ompi_py.kernels.strided cimport run_at
 from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, read_handle
 
+import functools
 import sys
 
 import numpy
 from mpi4py import MPI
 
 from ompi_py.compat.mpi4py_types import original
+from ompi_py.datatype.codes import from_code
 from ompi_py.datatype.device import is_on_device, offers_array_protocol, open_by_protocol
-from ompi_py.datatype.layout import facts_of, from_code
 
 cnp.import_array()
 
@@ -37,67 +43,60 @@ cdef object BOTTOM = MPI.BOTTOM
 cdef str NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
 
-@cython.final
-cdef class Layout:
-    """The Facts of a datatype, as C values."""
-
-
 cdef enum:
-    RECENT_LAYOUTS = 64
+    RECENT_TYPEMAPS = 64
 
 
 cdef list array_datatypes = [None] * <int>BUILTIN_TYPES  # Beside `array_types`.
-cdef dict predefined_layouts = {}
-cdef PyObject* recent_layouts[RECENT_LAYOUTS]  # Borrowed from the above, by a hash of the handle.
-cdef object layout_key = None  # A derived type's handle may come back for another, so it holds its own.
-cdef bint has_derived_layouts = False
+cdef dict predefined_typemaps = {}
+cdef PyObject* recent_typemaps[RECENT_TYPEMAPS]  # Borrowed from the above, by a hash of the handle.
+cdef object typemap_key = None  # A derived type's handle may come back for another, so it holds its own.
+cdef bint has_derived_typemaps = False
 
 
-cdef Layout new_layout(datatype, Handle handle):
-    cdef Layout new = Layout()
-    facts = facts_of(datatype)
-    new.size, new.extent, new.true_lb, new.true_ub = facts.size, facts.extent, facts.true_lb, facts.true_ub
-    new.is_dense, new.may_span_objects = facts.is_dense, facts.may_span_objects
-    new.handle = handle
-    new.element = element_of(facts.kind, new.size)
-    return new
-
-
-cdef Layout layout_of(Reporter reporter, str call, datatype, Handle handle):
-    global has_derived_layouts
-    cdef size_t slot = (handle * 0x9E3779B97F4A7C15ULL >> 32) % RECENT_LAYOUTS
-    if recent_layouts[slot] != NULL and (<Layout>recent_layouts[slot]).handle == handle:
-        return <Layout>recent_layouts[slot]
-    layout = predefined_layouts.get(handle) or datatype.Get_attr(layout_key)
-    if layout is None:
+cdef Typemap typemap_of(Reporter reporter, str call, datatype, Handle handle):
+    global has_derived_typemaps
+    cdef size_t slot = (handle * 0x9E3779B97F4A7C15ULL >> 32) % RECENT_TYPEMAPS
+    if recent_typemaps[slot] != NULL and (<Typemap>recent_typemaps[slot]).handle == handle:
+        return <Typemap>recent_typemaps[slot]
+    typemap = predefined_typemaps.get(handle) or datatype.Get_attr(typemap_key)
+    if typemap is None:
         if datatype.is_predefined:
-            layout = predefined_layouts.setdefault(handle, new_layout(datatype, handle))
+            typemap = predefined_typemaps.setdefault(handle, read_datatype(datatype, checks_types))
         else:
             check_committed(reporter, call, datatype)
-            layout = new_layout(datatype, handle)
-            original(Datatype, "Set_attr")(datatype, layout_key, layout)
-            has_derived_layouts = True
-    if handle in predefined_layouts:
-        recent_layouts[slot] = <PyObject*>layout
-    return layout
+            typemap = read_datatype(datatype, checks_types)
+            original(Datatype, "Set_attr")(datatype, typemap_key, typemap)
+            has_derived_typemaps = True
+    if handle in predefined_typemaps:
+        recent_typemaps[slot] = <PyObject*>typemap
+    return typemap
 
 
 cdef int forget_datatype(datatype) except -1:
     """Call before it is freed. What we hold of it refers to it, and would keep it for ever."""
-    if has_derived_layouts and datatype and datatype.Get_attr(layout_key) is not None:
-        datatype.Delete_attr(layout_key)
+    if has_derived_typemaps and datatype and datatype.Get_attr(typemap_key) is not None:
+        datatype.Delete_attr(typemap_key)
     return 0
 
 
-def learn_array_types() -> None:
+@functools.lru_cache(256)
+def _typemap_of_record(dtype):
+    return read_record(dtype, checks_types)
+
+
+def learn_array_types(bint type_check) -> None:
     """Open the fast path for NumPy's numbers. MPI must be running."""
-    global layout_key
-    cdef Layout layout
-    layout_key = Datatype.Create_keyval()
+    global typemap_key, checks_types
+    cdef Typemap typemap
+    checks_types = type_check
+    typemap_key = Datatype.Create_keyval()
     for code in "?bhilqBHILQfdgFDG":
-        layout = layout_of(Reporter(), "", from_code(code), handle_of(from_code(code)))
-        if layout.is_dense and layout.size == numpy.dtype(code).itemsize:
-            array_types[<int>numpy.dtype(code).num] = ArrayType(layout.size, layout.element, layout.handle)
+        typemap = typemap_of(Reporter(), "", from_code(code), handle_of(from_code(code)))
+        if typemap.is_dense and typemap.size == numpy.dtype(code).itemsize:
+            array_types[<int>numpy.dtype(code).num] = ArrayType(
+                typemap.size, typemap.element, typemap.types, <void*>typemap
+            )
             array_datatypes[<int>numpy.dtype(code).num] = from_code(code)
 
 
@@ -157,6 +156,30 @@ cdef bint views_device(buffer) except -1:
     return is_on_device(buffer)
 
 
+cdef int export_array(Spec spec, cnp.ndarray array, bint writable) except -1:
+    cdef Convertor convertor
+    check_array(array, writable)
+    spec.data, spec.length = cnp.PyArray_BYTES(array), element_count(array) * cnp.PyArray_ITEMSIZE(array)
+    spec.contents = order_in(array) if spec.length else 0
+    if not cnp.PyArray_ISONESEGMENT(array):
+        spec.convertors = convertor = open_view(array, writable)
+        spec.data = convertor.packed
+        spec.contents |= ONLY_OURS
+    if spec.datatype is not None:
+        return 0
+    if array_type_of(array) != NULL:
+        spec.datatype = array_datatypes[cnp.PyArray_TYPE(array)]
+    elif array.dtype.names is not None:
+        spec.typemap = _typemap_of_record(array.dtype)
+        spec.contents |= ONLY_OURS
+    else:
+        try:
+            spec.datatype = datatype_of_format(memoryview(array).format.encode())
+        except ValueError as error:  # NumPy's, where mpi4py says BufferError.
+            raise BufferError(f"message: {error}") from None
+    return 0
+
+
 cdef int export(Spec spec, bint writable) except -1:
     """Find the buffer's memory, and its datatype if none was given."""
     cdef bint with_format = spec.datatype is None
@@ -165,17 +188,11 @@ cdef int export(Spec spec, bint writable) except -1:
     if buffer is None or buffer is BOTTOM:
         spec.data = <char*><size_t>int(BOTTOM)
         return 0
-    if is_usable_array(buffer, writable) and (not with_format or array_type_of(<cnp.ndarray>buffer) != NULL):
-        if with_format:
-            spec.datatype = array_datatypes[cnp.PyArray_TYPE(<cnp.ndarray>buffer)]
-        spec.data = cnp.PyArray_BYTES(<cnp.ndarray>buffer)
-        spec.length = element_count(<cnp.ndarray>buffer) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>buffer)
-        return 0
+    if cnp.PyArray_Check(buffer):
+        return export_array(spec, <cnp.ndarray>buffer, writable)
     try:
         PyObject_GetBuffer(buffer, &spec.view, flags)
-    except Exception as error:
-        if isinstance(buffer, numpy.ndarray):  # NumPy says ValueError where mpi4py says BufferError.
-            raise BufferError(f"message: {error}") from None
+    except Exception:
         if not offers_array_protocol(buffer):
             raise
     else:
@@ -199,16 +216,16 @@ cdef int64_t natural(value, str name) except -1:
     return number
 
 
-cdef int64_t positive_extent(Layout layout, str purpose) except -1:
-    if layout is None or layout.extent <= 0:
-        problem = "datatype is null" if layout is None else f"datatype extent {layout.extent}"
+cdef int64_t positive_extent(Typemap typemap, str purpose) except -1:
+    if typemap is None or typemap.extent <= 0:
+        problem = "datatype is null" if typemap is None else f"datatype extent {typemap.extent}"
         raise ValueError(f"message: cannot {purpose}, {problem}")
-    return layout.extent
+    return typemap.extent
 
 
-cdef int displace(Spec spec, Layout layout) except -1:
+cdef int displace(Spec spec, Typemap typemap) except -1:
     cdef int64_t items = natural(spec.displacement, "displacement")
-    cdef int64_t extent = positive_extent(layout, "handle displacement") if items else 1
+    cdef int64_t extent = positive_extent(typemap, "handle displacement") if items else 1
     if items > spec.length // extent:
         raise ValueError(
             f"message: displacement {items} out of bounds, number of datatype entries {spec.length // extent}"
@@ -218,24 +235,24 @@ cdef int displace(Spec spec, Layout layout) except -1:
     return 0
 
 
-cdef inline int check_count(Reporter reporter, str call, Layout layout, int64_t count, int blocks) except -1:
-    if layout is not None and count > INT64_MAX // blocks // max(layout.size, abs(layout.extent), 1):
+cdef inline int check_count(Reporter reporter, str call, Typemap typemap, int64_t count, int blocks) except -1:
+    if typemap is not None and count > INT64_MAX // blocks // max(typemap.size, abs(typemap.extent), 1):
         reporter.fail(call, MPI.ERR_COUNT, f"count {count} is more than memory can hold")
     return 0
 
 
-cdef int64_t count_items(Reporter reporter, str call, Spec spec, Layout layout, int blocks) except -1:
+cdef int64_t count_items(Reporter reporter, str call, Spec spec, Typemap typemap, int blocks) except -1:
     """Of all blocks together."""
     cdef int64_t count, extent
     if spec.count is not None:
         count = natural(spec.count, "count")
         if count and spec.buffer is None:
             raise ValueError(f"message: buffer is None but count is {count}")
-        check_count(reporter, call, layout, count, blocks)
+        check_count(reporter, call, typemap, count, blocks)
         return count * blocks
     if spec.length == 0:
         return 0
-    extent = positive_extent(layout, "infer count")
+    extent = positive_extent(typemap, "infer count")
     if spec.length % extent:
         raise ValueError(
             f"message: cannot infer count, buffer length {spec.length} is not a multiple of "
@@ -250,110 +267,132 @@ cdef int64_t count_items(Reporter reporter, str call, Spec spec, Layout layout, 
     return count
 
 
-cdef bint lies_within(Spec spec, char* data, Layout layout, int64_t count) except -1:
+cdef bint lies_within(Spec spec, char* data, Typemap typemap, int64_t count) except -1:
     """A column is often named by a view of its first item, so a view may reach all of its base array."""
-    cdef int64_t stride = (count - 1) * layout.extent
-    cdef char* start = data + layout.true_lb + min(stride, 0)
-    cdef char* end = data + layout.true_ub + max(stride, 0)
+    cdef int64_t stride = (count - 1) * typemap.extent
+    cdef char* start = run_at(data, 1, typemap.true_lb + min(stride, 0))
+    cdef char* end = run_at(data, 1, typemap.true_ub + max(stride, 0))
     if spec.data <= start and end <= spec.data + spec.length:
         return True
-    if spec.buffer is BOTTOM or layout.may_span_objects:
+    if is_packed(data):
+        return False
+    if spec.buffer is BOTTOM or typemap.may_span_objects:
         return True
     base = spec.buffer
     while isinstance(base, numpy.ndarray) and isinstance(base.base, numpy.ndarray):
         base = base.base
     if not isinstance(base, numpy.ndarray):  # Who knows what it is a view of?
-        return not (layout.is_dense and spec.length or isinstance(base, (bytes, bytearray)))
+        return not (typemap.is_dense and spec.length or isinstance(base, (bytes, bytearray)))
     cdef char* first = cnp.PyArray_BYTES(<cnp.ndarray>base)
     return (base.flags.forc or base.flags.owndata) and first <= start and end <= first + <size_t>base.nbytes
 
 
 cdef Staging stage(
-    Reporter reporter, str call, Spec spec, char* data, datatype, Layout layout, int64_t count
+    Reporter reporter, str call, Spec spec, char* data, datatype, Typemap typemap, int64_t count
 ):
-    cdef Staging staging = Staging.__new__(Staging)
-    staging.reporter = reporter
-    staging.call = call
-    staging.owner = spec
-    staging.address = data
-    staging.count = count
-    staging.item_size = layout.size
-    if layout.held is None:
-        layout.held = hold(reporter, datatype)
-    staging.held = layout.held
-    staging.is_on_device = spec.is_on_device
-    if Element.INT16_PAIR <= layout.element <= Element.LONG_DOUBLE_PAIR:
-        staging.pair_extent, staging.index_offset = layout.extent, layout.true_ub - sizeof(int)
-    staging.size = count * layout.size
-    staging.packed = <char*>malloc(staging.size)
-    if staging.packed == NULL:
-        reporter.fail(call, MPI.ERR_NO_MEM, f"no memory to pack {staging.size} bytes")
+    """For what only MPI can pack."""
+    if is_packed(data):
+        reporter.fail(call, MPI.ERR_TYPE, "only MPI can pack this datatype, so it needs a contiguous array")
+    cdef Staging staging = new_staging(reporter, call, spec, data, count * typemap.size)
+    if typemap.held is None:
+        typemap.held = hold(reporter, datatype)
+    staging.held, staging.count = typemap.held, count
     return staging
 
 
-cdef Layout layout_unless_null(Reporter reporter, str call, datatype):
+cdef char* packed_form(Spec spec, char* data, Typemap typemap, int64_t count) except? NULL:
+    cdef Layout layout = repeated(typemap.layout, count, typemap.extent)
+    if is_run(&layout):
+        return run_at(data, 1, layout.offset)
+    cdef Convertor convertor = new_convertor(data, 1, typemap)
+    convertor.loops[0] = layout
+    convertor.take_layout(convertor.loops)
+    spec.convertors = convertor if spec.convertors is None else (convertor, spec.convertors)
+    return convertor.packed
+
+
+cdef Typemap typemap_unless_null(Reporter reporter, str call, datatype):
     cdef Handle handle = read_handle(address_of_datatype(datatype))
-    return None if handle == null_datatype else layout_of(reporter, call, datatype, handle)
+    return None if handle == null_datatype else typemap_of(reporter, call, datatype, handle)
 
 
 cdef inline object locate(
-    Reporter reporter, str call, Spec spec, char* data, datatype, Layout layout, int64_t count, int blocks,
+    Reporter reporter, str call, Spec spec, char* data, datatype, Typemap typemap, int64_t count, int blocks,
     Span* span
 ):
     """Fill in `span` with the `count` items at `data`, and return their owner."""
-    if layout is None:
+    if typemap is None:
         reporter.fail(call, MPI.ERR_TYPE, "the datatype is DATATYPE_NULL")
-    span[0] = Span(data, count * layout.size, layout.element, layout.handle)
+    span[0] = Span(data, count * typemap.size, typemap.element, spec.contents & ONLY_OURS, <void*>typemap)
     if span.size == 0:
         return spec
-    if data == NULL and layout.true_lb == 0:
+    span.contents |= types_in(typemap, span.size // blocks)
+    if data == NULL and typemap.true_lb == 0:
         reporter.fail(
             call, MPI.ERR_BUFFER, "the buffer's address is null; BOTTOM needs a datatype of addresses"
         )
-    if not lies_within(spec, data, layout, count):
+    if not lies_within(spec, data, typemap, count):
         start = "" if data == spec.data else f", from byte {data - spec.data},"
         reporter.fail(
             call, MPI.ERR_COUNT,
             f"count {count // blocks} of this datatype{start} reaches outside "
             f"the buffer's {spec.length} bytes"
         )
-    if layout.is_dense and not spec.is_on_device:
+    if typemap.layout != NULL and not spec.is_on_device:
+        if not typemap.is_dense:
+            span.data = packed_form(spec, data, typemap, count)
         return spec
-    cdef Staging staging = stage(reporter, call, spec, data, datatype, layout, count)
+    cdef Staging staging = stage(reporter, call, spec, data, datatype, typemap, count)
     span.data = staging.packed
     return staging
 
 
-cdef Spec read_spec(Reporter reporter, object spec, bint writable, bint counts_may_be_list):
+cdef Spec read_spec(Reporter reporter, str call, object spec, bint writable, bint counts_may_be_list):
     """Take it apart, and find its memory and its datatype."""
     cdef Spec parts = split(spec, counts_may_be_list)
+    cdef bint names_datatype = parts.datatype is not None
     export(parts, writable)
     if parts.is_on_device:
         reporter.note_device_buffer()
-    if not is_datatype(parts.datatype):
-        parts.datatype = from_code(parts.datatype)
+    if parts.typemap is None:
+        if not is_datatype(parts.datatype):
+            parts.datatype = from_code(parts.datatype)
+        parts.typemap = typemap_unless_null(reporter, call, parts.datatype)
+    if names_datatype and not (parts.typemap is not None and parts.typemap.is_dense and parts.typemap.types):
+        parts.contents &= ONLY_OURS  # The program has its own idea of what lies where.
     return parts
 
 
 cdef object parse_spec(Reporter reporter, str call, object spec, bint writable, int blocks, Span* span):
-    cdef Spec parts = read_spec(reporter, spec, writable, False)
-    cdef Layout layout = layout_unless_null(reporter, call, parts.datatype)
-    cdef int64_t count = items_in(reporter, call, parts, layout, blocks)
-    return locate(reporter, call, parts, parts.data, parts.datatype, layout, count, blocks, span)
+    cdef Spec parts = read_spec(reporter, call, spec, writable, False)
+    cdef int64_t whole = parts.length, count = items_in(reporter, call, parts, parts.typemap, blocks)
+    owner = locate(reporter, call, parts, parts.data, parts.datatype, parts.typemap, count, blocks, span)
+    if count * parts.typemap.extent == whole:
+        span.contents |= parts.contents
+    return owner
 
 
-cdef int64_t items_in(Reporter reporter, str call, Spec spec, Layout layout, int blocks) except -1:
+cdef uint32_t contents_of_first(object owner, uint32_t contents, uint64_t size) except? 0:
+    """Those of a span, for a message that is shorter."""
+    if type(owner) is Staging:
+        owner = (<Staging>owner).owner
+    if type(owner) is not Spec:
+        return contents
+    return contents & ~<uint32_t>TYPES | types_in((<Spec>owner).typemap, size)
+
+
+cdef int64_t items_in(Reporter reporter, str call, Spec spec, Typemap typemap, int blocks) except -1:
     """Apply its displacement, and count the items of all blocks."""
     if spec.displacement is not None:
-        displace(spec, layout)
-    return count_items(reporter, call, spec, layout, blocks)
+        displace(spec, typemap)
+    return count_items(reporter, call, spec, typemap, blocks)
 
 
 cdef object open_items(
-    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Layout layout, Span* span
+    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap, Span* span
 ):
     """As `parse_spec`, for items that begin `offset` bytes into the buffer."""
     if count < 0:
         reporter.fail(call, MPI.ERR_COUNT, f"count {count} is negative")
-    check_count(reporter, call, layout, count, 1)
-    return locate(reporter, call, whole, whole.data + offset, datatype, layout, count, 1, span)
+    check_count(reporter, call, typemap, count, 1)
+    return locate(reporter, call, whole, run_at(whole.data, 1, offset), datatype, typemap, count, 1, span)

@@ -1,16 +1,16 @@
-"""Contiguous scratch for a buffer that the engine cannot copy: one with gaps, or on a device.
+"""A contiguous copy of a buffer: of one that only MPI can read, or that its own call is going to overwrite.
 
-Only MPI touches the program's side. MPI_Pack serves whole items in host memory. Anything else is a message
-from this rank to itself, which MPI takes from a device if it can, at any length, and up to any byte.
+MPI copies by a message from this rank to itself, which it takes from a device if it can, at any length, and up
+to any byte.
 """
 
 from libc.limits cimport INT_MAX
 from libc.stdint cimport uintptr_t
-from libc.stdlib cimport free
+from libc.stdlib cimport free, malloc
 cimport cython
 
-from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.system.libmpi cimport handle_of, mpi_is_finalized, mpi_pack, mpi_unpack
+from ompi_py.datatype.convertor cimport copy_data
+from ompi_py.system.libmpi cimport mpi_is_finalized
 
 from mpi4py import MPI
 
@@ -18,16 +18,14 @@ from ompi_py.compat.mpi4py_types import original
 
 cdef object native_sendrecv = original(MPI.Comm, "Sendrecv")
 cdef object alone = None  # A native communicator of this rank.
-cdef Handle alone_handle
 cdef int latest_tag = 0  # Tags keep threads apart.
 
 
 def open_staging() -> None:
     """MPI must be running."""
-    global alone, alone_handle
+    global alone
     alone = original(MPI.Comm, "Split")(MPI.COMM_SELF)
     alone.Set_errhandler(MPI.ERRORS_RETURN)
-    alone_handle = handle_of(alone)
 
 
 cdef int refuse(Reporter reporter, str call, int error) except -1:
@@ -73,7 +71,14 @@ cdef HeldType hold(Reporter reporter, object datatype):
     else:
         held.datatype = datatype.Create_contiguous(1).Commit()  # Dup would run the program's callbacks.
         held.engine_failure = reporter.engine_failure
-    held.handle = handle_of(held.datatype)
+    return held
+
+
+cdef HeldType hold_record(Reporter reporter, object dtype):
+    from mpi4py.util.dtlib import from_numpy_dtype
+
+    cdef HeldType held = HeldType()
+    held.datatype, held.engine_failure = from_numpy_dtype(dtype).Commit(), reporter.engine_failure
     return held
 
 
@@ -101,25 +106,13 @@ cdef int copy_by_message(Staging staging, uint64_t size, bint packs) except -1:
         unit.free()
 
 
-cdef inline bint suits_pack(Staging staging, uint64_t size) noexcept:
-    if staging.is_on_device or staging.address == NULL:  # Not every MPI takes BOTTOM there.
-        return False
-    return size <= INT_MAX and size % staging.item_size == 0
-
-
-cdef void copy_pairs(Staging staging, size_t count, bint packs) noexcept:
-    cdef size_t value_size = staging.item_size - sizeof(int)
-    cdef char* packed = staging.packed
-    cdef char* spread = staging.address
-    for _ in range(count):
-        if packs:
-            copy_bytes(packed, spread, value_size)
-            copy_bytes(packed + value_size, spread + staging.index_offset, sizeof(int))
-        else:
-            copy_bytes(spread, packed, value_size)
-            copy_bytes(spread + staging.index_offset, packed + value_size, sizeof(int))
-        packed += staging.item_size
-        spread += staging.pair_extent
+cdef Staging new_staging(Reporter reporter, str call, object owner, char* address, uint64_t size):
+    cdef Staging staging = Staging.__new__(Staging)
+    staging.reporter, staging.call, staging.owner = reporter, call, owner
+    staging.address, staging.size, staging.packed = address, size, <char*>malloc(size)
+    if staging.packed == NULL:
+        reporter.fail(call, MPI.ERR_NO_MEM, f"no memory to pack {size} bytes")
+    return staging
 
 
 @cython.final
@@ -130,30 +123,12 @@ cdef class Staging:
         free(self.packed)
 
     cdef int pack(self) except -1:
-        cdef int error
-        if not suits_pack(self, self.size):
+        if self.held is not None:
             return copy_by_message(self, self.size, True)
-        if self.pair_extent:
-            copy_pairs(self, self.count, True)
-            return 0
         with nogil:
-            error = mpi_pack(
-                self.address, self.count, self.held.handle, self.packed, self.size, alone_handle
-            )
-        return error and refuse(self.reporter, self.call, error)
+            copy_data(self.packed, self.address, self.size)
+        return 0
 
     cdef int unpack(self, uint64_t size) except -1:
         """Hand the program the first `size` bytes."""
-        cdef int error
-        if size == 0:
-            return 0
-        if not suits_pack(self, size):
-            return copy_by_message(self, size, False)
-        if self.pair_extent:
-            copy_pairs(self, size // self.item_size, False)
-            return 0
-        with nogil:
-            error = mpi_unpack(
-                self.packed, size, self.address, size // self.item_size, self.held.handle, alone_handle
-            )
-        return error and refuse(self.reporter, self.call, error)
+        return size and copy_by_message(self, size, False)

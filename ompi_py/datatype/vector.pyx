@@ -6,15 +6,18 @@ Every block is checked against the buffer, and staged by itself if need be.
 from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLong
 from cpython.number cimport PyIndex_Check, PyNumber_Index
-from libc.stdint cimport UINTPTR_MAX, uint64_t, uintptr_t
+from libc.stdint cimport UINTPTR_MAX, uint64_t
 from libc.stdlib cimport free, malloc
 cimport cython
 cimport numpy as cnp
 
-from ompi_py.datatype.spec cimport Layout, Span, is_usable_array, items_in, layout_unless_null, open_items
+from ompi_py.datatype.block cimport new_block
+from ompi_py.datatype.contents cimport TYPES
+from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
+from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, typemap_unless_null, open_items
 from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, pack, read_spec, unpack
 from ompi_py.datatype.staging cimport Staging
-from ompi_py.kernels.copy cimport copy_bytes
+from ompi_py.datatype.typemap cimport Typemap, types_in
 
 from mpi4py import MPI
 
@@ -55,7 +58,7 @@ cdef class Vector:
             self.original.pack()
             for index in range(self.count):
                 block = &self.blocks[index]
-                copy_bytes(block.data, self.original.blocks[index].data, block.size)
+                copy_data(block.data, self.original.blocks[index].data, block.size)
         return 0
 
     cdef int unpack(self) except -1:
@@ -74,7 +77,7 @@ cdef Vector new_vector(int count):
         raise MemoryError
     vector.count = count
     for index in range(count):
-        vector.blocks[index] = Block(NULL, 0, 0, index, False)
+        vector.blocks[index] = new_block(NULL, 0, index)
     return vector
 
 
@@ -126,7 +129,7 @@ cdef int refuse_displacement(Reporter reporter, str call, int64_t displacement) 
 
 
 cdef inline int locate_block(
-    Reporter reporter, str call, Vector vector, int index, Spec whole, datatype, Layout layout, int64_t unit
+    Reporter reporter, str call, Vector vector, int index, Spec whole, datatype, Typemap typemap, int64_t unit
 ) except -1:
     cdef Block* block = &vector.blocks[index]
     cdef int64_t count = block.size, offset = 0, size = 0
@@ -134,14 +137,14 @@ cdef inline int locate_block(
     if count and product_overflows(block.length, unit, &offset):
         refuse_displacement(reporter, call, block.length)
     block.length = 0
-    if layout is not None and layout.is_dense and not whole.is_on_device and count >= 0 <= offset:
-        if not product_overflows(count, layout.size, &size) and size <= whole.length - offset:
-            block.data, block.size = whole.data + offset, size
+    if typemap is not None and typemap.is_dense and not whole.is_on_device and count >= 0 <= offset:
+        if not product_overflows(count, typemap.size, &size) and size <= whole.length - offset:
+            block.data, block.size, block.contents = whole.data + offset, size, types_in(typemap, size)
             return 0
-    if whole.buffer is None and count > 0 and layout is not None and layout.size and layout.true_lb == 0:
+    if whole.buffer is None and count > 0 and typemap is not None and typemap.size and typemap.true_lb == 0:
         reporter.fail(call, MPI.ERR_BUFFER, f"the buffer is None, but a count is {count}")
-    owner = open_items(reporter, call, whole, offset, count, datatype, layout, &span)
-    block.data, block.size = span.data, span.size
+    owner = open_items(reporter, call, whole, offset, count, datatype, typemap, &span)
+    block.data, block.size, block.contents = span.data, span.size, span.contents
     if type(owner) is Staging:
         vector.stagings = vector.stagings or [None] * vector.count
         vector.stagings[index] = owner
@@ -149,15 +152,15 @@ cdef inline int locate_block(
 
 
 cdef Vector open_vector(Reporter reporter, str call, object spec, bint writable, int count):
-    cdef Spec whole = read_spec(reporter, spec, writable, True)
-    cdef Layout layout = layout_unless_null(reporter, call, whole.datatype)
+    cdef Spec whole = read_spec(reporter, call, spec, writable, True)
+    cdef Typemap typemap = whole.typemap
     cdef Vector vector = new_vector(count)
     cdef int64_t number = 0, position = 0
     cdef int index
     vector.owner = whole
     displacements, whole.displacement = whole.displacement, None
     if whole.count is None:
-        number = items_in(reporter, call, whole, layout, 1)
+        number = items_in(reporter, call, whole, typemap, 1)
         for index in range(count):
             vector.blocks[index].size = number // count + (index < number % count)
     elif is_one_number(whole.count):
@@ -180,7 +183,7 @@ cdef Vector open_vector(Reporter reporter, str call, object spec, bint writable,
         read_displacements(vector, displacements)
     for index in range(count):
         locate_block(
-            reporter, call, vector, index, whole, whole.datatype, layout, 0 if layout is None else layout.extent
+            reporter, call, vector, index, whole, whole.datatype, typemap, 0 if typemap is None else typemap.extent
         )
     return vector
 
@@ -195,15 +198,16 @@ cdef Vector open_even(Reporter reporter, str call, object spec, bint writable, i
         span.size //= count
         for index in range(count):
             vector.blocks[index].data, vector.blocks[index].size = span.data + index * span.size, span.size
+            vector.blocks[index].contents = span.contents & TYPES
         return vector
-    cdef Spec whole = read_spec(reporter, spec, writable, False)
-    cdef Layout layout = layout_unless_null(reporter, call, whole.datatype)
-    cdef int64_t each = items_in(reporter, call, whole, layout, max(count, 1)) // max(count, 1)
+    cdef Spec whole = read_spec(reporter, call, spec, writable, False)
+    cdef Typemap typemap = whole.typemap
+    cdef int64_t each = items_in(reporter, call, whole, typemap, max(count, 1)) // max(count, 1)
     vector.owner = whole
     for index in range(count):
         vector.blocks[index].size, vector.blocks[index].length = each, index * each
         locate_block(
-            reporter, call, vector, index, whole, whole.datatype, layout, 0 if layout is None else layout.extent
+            reporter, call, vector, index, whole, whole.datatype, typemap, 0 if typemap is None else typemap.extent
         )
     return vector
 
@@ -216,6 +220,7 @@ cdef Vector open_repeated(Reporter reporter, str call, object spec, bint writabl
     vector.owner = open_spec(reporter, call, spec, writable, &span)
     for index in range(count):
         vector.blocks[index].data, vector.blocks[index].size = span.data, span.size
+        vector.blocks[index].contents = span.contents
     return vector
 
 
@@ -227,7 +232,7 @@ cdef Vector open_mixed(Reporter reporter, str call, object spec, bint writable, 
     counts, displacements = numbers[0] if len(numbers) == 1 else numbers or (None, None)
     if (buffer is None or buffer is BOTTOM) and (counts is None or displacements is None):
         raise ValueError(f"message: BOTTOM requires {'counts' if counts is None else 'displs'}")
-    cdef Spec whole = read_spec(reporter, [buffer, BYTE], writable, False)
+    cdef Spec whole = read_spec(reporter, call, [buffer, BYTE], writable, False)
     cdef Vector vector = new_vector(count)
     cdef int index
     vector.owner = whole
@@ -244,36 +249,35 @@ cdef Vector open_mixed(Reporter reporter, str call, object spec, bint writable, 
             raise TypeError(f"message: expecting an MPI.Datatype for each rank, got {type(datatype).__name__}")
         datatype = datatype if vector.blocks[index].size else BYTE
         locate_block(
-            reporter, call, vector, index, whole, datatype, layout_unless_null(reporter, call, datatype), 1
+            reporter, call, vector, index, whole, datatype, typemap_unless_null(reporter, call, datatype), 1
         )
     return vector
 
 
-cdef inline bint intersect(const Block* one, const Block* other) noexcept:
-    return one.size and other.size and one.data < other.data + other.size and other.data < one.data + one.size
+cdef inline Reach reach_of_block(Vector vector, int index) noexcept:
+    return reach_of(vector.blocks[index].data, vector.blocks[index].size)
 
 
-cdef inline Block reach_of(Vector vector) noexcept:
-    cdef uintptr_t start = UINTPTR_MAX, end = 0
+cdef inline Reach reach_of_all(Vector vector) noexcept:
+    cdef Reach one, whole = Reach(UINTPTR_MAX, 0)
     cdef int index
     for index in range(vector.count):
         if vector.blocks[index].size:
-            start = min(start, <uintptr_t>vector.blocks[index].data)
-            end = max(end, <uintptr_t>vector.blocks[index].data + vector.blocks[index].size)
-    return Block(<char*>start, end - start if end else 0, 0, 0, False)
+            one = reach_of_block(vector, index)
+            whole = Reach(min(whole.low, one.low), max(whole.high, one.high))
+    return whole
 
 
 cdef bint overlaps(Vector one, Vector other) noexcept:
-    """Of many blocks, it may say so when they only lie among each other."""
-    cdef Block first = reach_of(one), second = reach_of(other)
+    """Of many blocks, or of blocks with gaps, it may say so when they only lie among each other."""
     cdef int i, j
-    if not intersect(&first, &second):
+    if not intersect(reach_of_all(one), reach_of_all(other)):
         return False
     if <int64_t>one.count * other.count > MOST_COMPARED_PAIRS:
         return True
     for i in range(one.count):
         for j in range(other.count):
-            if intersect(&one.blocks[i], &other.blocks[j]):
+            if intersect(reach_of_block(one, i), reach_of_block(other, j)):
                 return True
     return False
 

@@ -160,6 +160,12 @@ _TUNING = (
         must_match=True,
     ),
     Parameter(
+        "type_check",
+        Switch(),
+        True,
+        "Raise when data arrives as another element type, or in another memory order, than its buffer has.",
+    ),
+    Parameter(
         "pml_eager_limit",
         Number(8, 1024 * MIB, in_bytes=True),  # The reply to an atomic must arrive whole.
         64 * KIB,

@@ -247,9 +247,9 @@ cdef class Pml:
         for distance in range(engine.size):
             source = (engine.rank + engine.size - distance) % engine.size
             outgoing = Transfer(
-                Key(PRECONNECT_CONTEXT, engine.rank, 0), (engine.rank + distance) % engine.size, NULL, 0
+                Key(PRECONNECT_CONTEXT, engine.rank, 0), (engine.rank + distance) % engine.size, NULL, 0, 0
             )
-            incoming = Transfer(Key(PRECONNECT_CONTEXT, source, 0), source, NULL, 0)
+            incoming = Transfer(Key(PRECONNECT_CONTEXT, source, 0), source, NULL, 0, 0)
             outcome = exchange(engine, &caller, &outgoing, &incoming, NULL)
             if outcome != OK:
                 break

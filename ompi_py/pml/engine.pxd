@@ -23,7 +23,8 @@ from ompi_py.system.memory cimport Allocator, Pool, PoolItem, return_item, take_
 
 
 cdef enum FrameKind:
-    # `context`, `source` and `tag` are the key to match. `length` is the whole message's.
+    # `context`, `source` and `tag` are the key to match. `length` is the whole message's, unless the frame
+    # IS_WHOLE. Then, as in MORE and RTS, it holds the message's contents, which the pml only passes on.
     EAGER = 1
     # The next bytes of the VC's latest EAGER message.
     MORE
@@ -53,6 +54,7 @@ cdef enum:
 
 
 cdef enum:
+    IS_WHOLE = 2  # Frame.flags of an EAGER: no MORE follows.
     # Frame.flags of an RTS, beside the transport's NEEDS_ANSWER.
     SENDER_WAITS = 2
     SENT_DIRECT = 4
@@ -129,7 +131,7 @@ cdef struct Request:
     int peer  # Of a receive that is POSTED: the source's rank in the world, or ANY.
     char* allocated  # From malloc: what `data` became when an elastic receive was too short.
     VC* vc  # NULL for a wildcard receive that has not matched.
-    char* data
+    char* data  # It may be a packed address, as may an RtsHeader's.
     uint64_t size  # Of `data`.
     uint64_t length  # Of the message.
     uint64_t moved
@@ -144,6 +146,7 @@ cdef struct Request:
     uint64_t peer_address
     int64_t pull_after_ns
     uint64_t moving_since  # For the profile: when a body began to move, or 0. Read without the lock.
+    uint32_t contents  # Of the message.
     uint32_t ordinal  # For the trace: a received message's number among its sender's to us, from 1.
     Direct direct
     char header[ACTIVE_HEADER]
@@ -157,6 +160,7 @@ cdef struct Unexpected:
     uint8_t flags
     uint32_t sum  # Under csum, of the bytes that are stored.
     uint32_t ordinal
+    uint32_t contents
     char* data  # The frame's payload, in the bytes after this struct or from the allocator.
     uint64_t size  # Of `data`.
     uint64_t stored
@@ -182,6 +186,7 @@ cdef struct Tasks:
     uint32_t unfinished
     uint32_t unattended  # Those that the helper must look after, since no thread need be waiting for them.
     uint32_t callbacks_due  # Those that need Python.
+    uint32_t callbacks_running
     uint32_t callback_bell  # The helper's event count, for a thread that may take the GIL.
     uint64_t next_timer
     void (*run_timers)(Engine* engine, int64_t now) noexcept nogil
@@ -380,7 +385,7 @@ cdef inline void reset_request(Request* request) noexcept nogil:
     request.flags = 0
     request.is_synchronous = request.is_elastic = request.is_cancelled = request.sender_is_busy = False
     request.allocated = NULL
-    request.moved = request.moving_since = request.ordinal = 0
+    request.moved = request.moving_since = request.ordinal = request.contents = 0
     request.on_done = NULL
     make_empty(&request.queued)
 
@@ -430,12 +435,12 @@ cdef inline void note_as_moving(Request* request) noexcept nogil:
 
 
 cdef inline void start_direct(
-    Engine* engine, Request* request, char* data, uint32_t tag, bint is_send
+    Engine* engine, Request* request, char* data, uint64_t size, uint32_t tag, bint is_send
 ) noexcept nogil:
     request.stage = MOVING_DIRECT
     request.direct.vc = request.vc
     request.direct.data = data
-    request.direct.size = request.length
+    request.direct.size = size
     request.direct.tag = tag
     request.direct.is_send = is_send
     store_relaxed(&engine.directs_in_flight, engine.directs_in_flight + 1)

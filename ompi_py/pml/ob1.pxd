@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.pml.engine cimport Continuation, Engine, Request
 from ompi_py.pml.matching cimport Key
@@ -29,8 +29,9 @@ cdef struct Transfer:
     # One side of a message.
     Key key
     int peer  # The other side's rank in the world, or ANY.
-    char* data
+    char* data  # It may be a packed address.
     uint64_t size
+    uint32_t contents  # They travel with a send.
 
 
 cdef struct Operation:
@@ -46,6 +47,7 @@ cdef struct Status:
     uint64_t capacity
     char* allocated  # The message of an elastic receive that was too short. Its taker frees it.
     bint is_cancelled
+    uint32_t contents
 
 
 cdef Outcome start_send(
@@ -97,7 +99,7 @@ cdef inline uint64_t moving_since(const Request* request) noexcept nogil:
 
 
 cdef inline Status status_of(const Request* done) noexcept nogil:
-    return Status(done.entry.key, done.length, done.size, done.allocated, done.is_cancelled)
+    return Status(done.entry.key, done.length, done.size, done.allocated, done.is_cancelled, done.contents)
 
 
 cdef inline Request* add_spent(Request* spent, Request* done) noexcept nogil:

@@ -73,12 +73,17 @@ cdef inline Request* post_send(
     request.is_awaited = mode & WILL_WAIT
     request.is_synchronous = mode & SYNCHRONOUS
     request.sender_is_busy = mode & STAYS_BUSY
+    request.contents = transfer.contents
     if vc.transport == engine.remote:
         request.on_done, request.after_frames = complete_behind_frames, NULL
     if is_recording and not mode & OF_A_TASK:
         note_message(SENT, vc.rank, vc.traffic.messages_sent + 1, transfer.size)
     begin_send(engine, request, vc, &transfer.key, transfer.data, transfer.size)
     return unless_done(engine, request)
+
+
+cdef inline bint goes_at_once(Engine* engine, VC* vc, const Transfer* transfer) noexcept nogil:
+    return send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size, transfer.contents)
 
 
 cdef inline Outcome send_under_lock(
@@ -90,7 +95,7 @@ cdef inline Outcome send_under_lock(
     cdef bint needs_request = mode & SYNCHRONOUS or (
         vc.transport == engine.remote and (vc.frames_in_flight or engine.sink.is_batching)
     )
-    if not needs_request and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
+    if not needs_request and goes_at_once(engine, vc, transfer):
         if is_recording:
             note_message(SENT, vc.rank, vc.traffic.messages_sent, transfer.size)
         return OK
@@ -120,7 +125,7 @@ cdef Outcome send_for_task(
     request[0] = NULL
     if vc == NULL:
         return NO_MEMORY
-    if vc.transport != engine.remote and send_at_once(engine, vc, &transfer.key, transfer.data, transfer.size):
+    if vc.transport != engine.remote and goes_at_once(engine, vc, transfer):
         return OK
     cdef Request* new = new_uncapped_request(engine)
     if new == NULL:
@@ -160,7 +165,7 @@ cdef Outcome follow_short_send(
     if new != NULL:
         new.vc = vc
         new.entry.key = transfer.key
-        new.data = transfer.data
+        new.data, new.contents = transfer.data, transfer.contents
         new.size = new.length = transfer.size
         new.after_frames = NULL
         complete_behind_frames(engine, new)

@@ -5,19 +5,20 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 been put in its place already, by pml csum.
 """
 
-from libc.stdint cimport uint16_t
+from libc.stdint cimport uint16_t, uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
+from ompi_py.datatype.convertor cimport copy_data, is_packed
 from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes
 from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
 from ompi_py.pml.departures cimport take_peer_state, tell_all_known
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_MORE, BODY, CTS, EAGER, MORE
 from ompi_py.pml.engine cimport INQUIRY, PEER_STATE, POSTED, RTS, SENT_DIRECT, WAS_HELD, CtsHeader, RtsHeader
 from ompi_py.pml.engine cimport complete, fail, free_request, new_request, new_uncapped_request
-from ompi_py.pml.engine cimport note_as_moving, transport, unexpected_of
+from ompi_py.pml.engine cimport IS_WHOLE, note_as_moving, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
 from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
@@ -42,10 +43,10 @@ cdef inline void store(Request* request, const char* payload, uint64_t size) noe
     cdef uint64_t room = min(size, request.size - request.moved) if request.moved < request.size else 0
     if payload == NULL:
         pass
-    elif room >= LEAST_PIECE and request.length >= LEAST_UNCACHED:
+    elif room >= LEAST_PIECE and request.length >= LEAST_UNCACHED and not is_packed(request.data):
         copy_bypassing_caches(request.data + request.moved, payload, room)
     elif room:
-        copy_bytes(request.data + request.moved, payload, room)
+        copy_data(request.data + request.moved, payload, room)
     request.moved += size
 
 
@@ -142,7 +143,7 @@ cdef void receive_unexpected(
     """`early` has been taken out of the queue."""
     cdef Key* key = &early.entry.key
     open_receive(engine, request, data, size)
-    request.ordinal = early.ordinal
+    request.ordinal, request.contents = early.ordinal, early.contents
     if early.fetching != NULL:
         store_pointer(<void**>&request.vc, early.vc)
         request.entry.key, request.length = key[0], early.fetching.length
@@ -211,6 +212,10 @@ cdef void begin_receive(
     push(&engine.posted, &request.entry)
 
 
+cdef inline uint64_t eager_length(const Frame* frame, size_t size) noexcept nogil:
+    return size if frame.flags & IS_WHOLE else frame.length
+
+
 cdef Outcome keep_unexpected(
     Engine* engine, VC* vc, const Key* key, const Frame* frame, const char* payload, size_t size
 ) noexcept nogil:
@@ -219,7 +224,7 @@ cdef Outcome keep_unexpected(
         if engine.unexpected_items.failure == NO_MEMORY:
             hold_back(engine, vc)
         return engine.unexpected_items.failure
-    early.size = frame.length if frame.kind == EAGER else size
+    early.size = eager_length(frame, size) if frame.kind == EAGER else size
     early.data = <char*>(early + 1)
     if early.size > engine.limits.unexpected_inline:
         early.data = <char*>allocate(&engine.allocator, early.size)
@@ -234,6 +239,7 @@ cdef Outcome keep_unexpected(
     early.stored = size
     early.sum = 0
     early.ordinal = vc.traffic.messages_received + 1
+    early.contents = frame.length  # Or else a MORE will bring them.
     early.fetching = NULL
     copy_bytes(early.data, payload, size)
     push(&engine.unexpected, &early.entry)
@@ -255,11 +261,11 @@ cdef inline Outcome take_message(
 ) noexcept nogil:
     cdef Key key = Key(frame.context, frame.source, frame.tag)
     cdef bint is_eager = frame.kind == EAGER
-    if size > frame.length if is_eager else size < sizeof(RtsHeader):
+    if size > eager_length(frame, size) if is_eager else size < sizeof(RtsHeader):
         return TRANSPORT_FAILED
     if frame.flags & SENT_DIRECT and transport(vc).start_direct == NULL:
         return TRANSPORT_FAILED
-    cdef uint64_t length = frame.length if is_eager else rts_in(payload).length
+    cdef uint64_t length = eager_length(frame, size) if is_eager else rts_in(payload).length
     cdef Entry* entry = find_receive(&engine.posted, &key)
     cdef Outcome outcome = OK
     if entry == NULL:
@@ -267,6 +273,7 @@ cdef inline Outcome take_message(
     else:
         remove(&engine.posted, entry)
         request_of(entry).ordinal = vc.traffic.messages_received + 1
+        request_of(entry).contents = frame.length
         if is_eager:
             pair(request_of(entry), vc, &key, length)
             accept_eager(engine, request_of(entry), payload, size)
@@ -289,15 +296,19 @@ cdef Outcome take_fragment(Engine* engine, Request* request, const char* payload
     return OK
 
 
-cdef Outcome take_more(Engine* engine, VC* vc, const char* payload, size_t size) noexcept nogil:
+cdef Outcome take_more(
+    Engine* engine, VC* vc, uint32_t contents, const char* payload, size_t size
+) noexcept nogil:
     cdef Unexpected* early = <Unexpected*>vc.buffering
     if vc.receiving != NULL:
+        (<Request*>vc.receiving).contents = contents
         return take_fragment(engine, <Request*>vc.receiving, payload, size)
     if early == NULL or size > early.size - early.stored:
         return TRANSPORT_FAILED
     if payload != NULL:
         copy_bytes(early.data + early.stored, payload, size)
     early.stored += size
+    early.contents = contents
     if early.stored == early.size:
         vc.buffering = NULL
     return OK
@@ -334,7 +345,7 @@ cdef Outcome take_other(
     cdef Request* request
     cdef CtsHeader cts
     if frame.kind == MORE:
-        return take_more(engine, vc, payload, size)
+        return take_more(engine, vc, frame.length, payload, size)
     if frame.kind == BODY:
         request = awaiting_body(engine, vc, frame)
         if request != NULL:

@@ -6,15 +6,17 @@ piece by piece, and hands the rest back as soon as the sender waits.
 
 Streaming copies each byte twice, which costs little only in the caches. So the copy of a body that is likely
 to lie outside them is shared: the receiver pulls one half while the sender pushes the other.
+
+A body with gaps on either side always streams, since each rank has only its own layout.
 """
 
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
-from ompi_py.btl.btl cimport PULLED, PULL_FAILED, Btl, Pulled
+from ompi_py.btl.btl cimport DIRECT_PIECE, PULLED, PULL_FAILED, Btl, Pulled
 from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED
+from ompi_py.datatype.convertor cimport copy_data, either_is_packed, is_packed
 from ompi_py.instrument.record cimport is_recording
-from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
 from ompi_py.pml.engine cimport SENT_DIRECT, STREAMS_QUICKLY, Stage, complete, counts_as_long, fail
@@ -66,6 +68,8 @@ cdef inline bint can_pull(const Engine* engine, const Request* request) noexcept
     cdef const VC* vc = request.vc
     if request.moved == request.end or transport(vc).pull == NULL:
         return False
+    if either_is_packed(request.data, <void*>request.peer_address):
+        return False
     if vc.shared == NULL:
         return True  # From ourselves.
     if engine.limits.single_copy == NEVER or vc.shared.single_copy == SINGLE_COPY_REFUSED:
@@ -101,24 +105,37 @@ cdef inline void start_copying(Engine* engine, Request* request, Stage stage) no
     leave_work_behind(engine)
 
 
+cdef inline void claim_piece(Engine* engine, Request* request, char* scratch) noexcept nogil:
+    cdef uint64_t size = min(request.length - request.moved, <uint64_t>DIRECT_PIECE)
+    start_direct(engine, request, scratch, size, request.peer_request, False)
+
+
 cdef void claim_direct(Engine* engine, Request* request) noexcept nogil:
-    # MPI must be given room for all of it, so a message that will be truncated lands in a scratch buffer.
-    cdef char* landing = request.data if request.end == request.length else <char*>malloc(request.length)
-    if landing == NULL:
+    """MPI must be given plain room for all of it. So one to truncate or unpack passes through scratch."""
+    if request.end == request.length and not is_packed(request.data):
+        start_direct(engine, request, request.data, request.length, request.peer_request, False)
+        return
+    cdef char* scratch = <char*>malloc(min(request.length, <uint64_t>DIRECT_PIECE))
+    if scratch == NULL:
         fail(engine, NO_MEMORY)
     else:
-        start_direct(engine, request, landing, request.peer_request, False)
+        claim_piece(engine, request, scratch)
 
 
 cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
     cdef Engine* engine = <Engine*>sink
     cdef Request* request = <Request*>(<char*>direct - <size_t>&(<Request*>NULL).direct)
     engine.directs_arriving -= not direct.is_send
-    if direct.data != request.data:
-        copy_bytes(request.data, direct.data, request.end)
-        free(direct.data)
     if not request.flags & REFUSED:
         store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
+    if direct.data != request.data:
+        if request.moved < request.end:
+            copy_data(request.data + request.moved, direct.data, min(direct.size, request.end - request.moved))
+        request.moved += direct.size
+        if request.moved < request.length:
+            claim_piece(engine, request, direct.data)
+            return
+        free(direct.data)
     complete(engine, request)
 
 

@@ -1,10 +1,10 @@
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC, SendQueue
-from ompi_py.kernels.copy cimport copy_bytes
-from ompi_py.pml.engine cimport EAGER, WANTS_RENDEZVOUS, Engine, Request, transport
+from ompi_py.datatype.convertor cimport copy_data
+from ompi_py.pml.engine cimport EAGER, IS_WHOLE, WANTS_RENDEZVOUS, Engine, Request, transport
 from ompi_py.pml.matching cimport Key
 from ompi_py.system.lists cimport is_empty
 
@@ -35,7 +35,7 @@ cdef inline void count_sent(VC* vc, uint64_t size) noexcept nogil:
 
 
 cdef inline bint send_at_once(
-    Engine* engine, VC* vc, const Key* key, const char* data, size_t size
+    Engine* engine, VC* vc, const Key* key, const char* data, size_t size, uint32_t contents
 ) noexcept nogil:
     """Send a short message without a request, if nothing is in its way."""
     if size > LEAST_FRAGMENT or size > engine.limits.eager or not is_empty(&vc.stalled):
@@ -45,8 +45,8 @@ cdef inline bint send_at_once(
     cdef char* payload = transport(vc).reserve(transport(vc), vc, &size)
     if payload == NULL:
         return False
-    cdef Frame frame = Frame(key.context, key.source, key.tag, size, 0, EAGER, 0)
-    copy_bytes(payload, data, size)
+    cdef Frame frame = Frame(key.context, key.source, key.tag, contents, 0, EAGER, IS_WHOLE)
+    copy_data(payload, data, size)
     commit(engine, vc, &frame, payload, size)
     count_sent(vc, size)
     return True

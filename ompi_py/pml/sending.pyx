@@ -4,8 +4,8 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
 from ompi_py.btl.btl cimport NEEDS_ANSWER, Btl
-from ompi_py.channel.copy_tuner cimport copy_tuned
 from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
+from ompi_py.datatype.convertor cimport copy_data_tuned, is_packed
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_CTS, BODY, CTS, DONE
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MORE, PEER_STATE, REFUSED, RTS
 from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
@@ -26,12 +26,19 @@ cdef inline bint send_frame(
         return False
     memcpy(payload, prefix, prefix_size)
     cdef const char* data = request.data + request.moved
-    if engine.checker != NULL:
+    if frame.kind == EAGER and size == wanted:
+        frame.flags |= IS_WHOLE
+    elif frame.kind == EAGER:
+        frame.length = request.size
+    if engine.checker != NULL and is_packed(data):
+        copy_data(payload + prefix_size, data, size - prefix_size)
+        engine.checker.fill(vc, frame, payload, size, payload, 0)
+    elif engine.checker != NULL:
         engine.checker.fill(vc, frame, payload, prefix_size, data, size - prefix_size)
     elif vc.shared != NULL:
-        copy_tuned(&vc.shared.tuner, payload + prefix_size, data, size - prefix_size)
+        copy_data_tuned(&vc.shared.tuner, payload + prefix_size, data, size - prefix_size)
     else:
-        copy_bytes(payload + prefix_size, data, size - prefix_size)
+        copy_data(payload + prefix_size, data, size - prefix_size)
     commit(engine, vc, frame, payload, size)
     request.moved += size - prefix_size
     return True
@@ -56,6 +63,7 @@ cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogi
     cdef bint direct = (
         btl.can_send_direct != NULL
         and request.size > engine.limits.eager
+        and not is_packed(request.data)
         and btl.can_send_direct(btl, request.vc, request.item.id)
     )
     frame.kind = RTS
@@ -72,7 +80,7 @@ cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogi
     engine.counters.rendezvous_sends += 1
     engine.counters.direct_sends += direct
     if direct:
-        start_direct(engine, request, request.data, request.item.id, True)
+        start_direct(engine, request, request.data, request.size, request.item.id, True)
     else:
         request.stage = AWAITING_CTS
         if counts_as_long(engine, request):
@@ -119,7 +127,7 @@ cdef bint report_push(Engine* engine, Request* request, Frame* frame) noexcept n
 
 cdef bint send_next_frame(Engine* engine, Request* request) noexcept nogil:
     cdef Key* key = &request.entry.key
-    cdef Frame frame = Frame(key.context, key.source, key.tag, request.size, 0, EAGER, 0)
+    cdef Frame frame = Frame(key.context, key.source, key.tag, request.contents, 0, EAGER, 0)
     cdef bint is_held = request.vc.heard & WANTS_RENDEZVOUS and key.context != engine.active_context
     if request.stage == SENDING_RTS or (request.stage == SENDING_EAGER and is_held):
         return send_rts(engine, request, &frame)

@@ -107,7 +107,7 @@ cpdef str describe(Outcome outcome, Pml pml):
         return FORKED_CHILD
     if outcome == caller.PEER_FAILED:
         return describe_alert()
-    if outcome in (caller.OUT_OF_STEP, caller.MEMBER_GAVE_UP, caller.PART_TRUNCATED):
+    if outcome in (caller.OUT_OF_STEP, caller.MEMBER_GAVE_UP, caller.PART_TRUNCATED, caller.PART_MISMATCHED):
         from ompi_py.coll.mismatch import describe_fault
 
         return describe_fault()

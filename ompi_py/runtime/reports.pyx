@@ -66,7 +66,8 @@ cdef Control own_state() noexcept nogil:
     state.balance = (engine.counters.frames_sent - engine.control_frames_sent) - (
         engine.counters.frames_received - engine.control_frames_received
     )
-    if engine.directs_arriving or is_backlogged(engine):
+    cdef bint has_callbacks = engine.tasks.callbacks_due or load_relaxed(&engine.tasks.callbacks_running)
+    if engine.directs_arriving or has_callbacks or is_backlogged(engine):
         state.flags |= IS_BUSY
     if only_polls():
         state.flags |= IS_POLLING

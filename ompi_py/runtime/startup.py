@@ -36,6 +36,8 @@ class Runtime(NamedTuple):
     """For each world rank, the lowest world rank on its node."""
     lacks_helper: bool
     """The job has several nodes, and a rank whose helper may not call MPI. The same on all ranks."""
+    is_thread_multiple: bool
+    """On every rank."""
 
     @property
     def is_checked(self) -> bool:
@@ -152,7 +154,8 @@ def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime
             measurement.start(settings, world, pml, node_of, files)
     with step("progress thread"):
         may_call_mpi = MPI.Query_thread() == MPI.THREAD_MULTIPLE
-        lacks_helper = len(node.members) < world.size and not world.allreduce(may_call_mpi, MPI.LAND)
+        is_thread_multiple = world.allreduce(may_call_mpi, MPI.LAND)
+        lacks_helper = len(node.members) < world.size and not is_thread_multiple
         together(world, lambda: _warn_of_slow_paths(node, world, lacks_helper))
         grace = settings.fraction("exit_grace")
         together(world, lambda: finalize.run_until_finalize(pml, may_call_mpi, lacks_helper, grace))
@@ -162,7 +165,7 @@ def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime
             if outcome:
                 raise StartupError(describe(outcome, pml))
     parameters.fix(settings)
-    return Runtime(settings, pml, world, node, node_of, lacks_helper)
+    return Runtime(settings, pml, world, node, node_of, lacks_helper, is_thread_multiple)
 
 
 def start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime:

@@ -22,6 +22,7 @@ cdef enum Outcome:
     # How an engine call ended. `ompi_py.runtime.error_text` words them.
     OK = 0
     TRUNCATED
+    MISMATCHED  # In contents. Like TRUNCATED, it ends a transfer that has run its course.
     NO_MEMORY
     POOL_EXHAUSTED
     TRANSPORT_FAILED
@@ -32,10 +33,16 @@ cdef enum Outcome:
     OUT_OF_STEP
     MEMBER_GAVE_UP  # Its part of a collective.
     PART_TRUNCATED
+    PART_MISMATCHED
     COLLECTIVE_IN_PROGRESS
     COLLECTIVE_BROKEN
     PEER_FAILED
     PYTHON_RAISED  # An exception is set, by a signal handler or by the watcher of long waits.
+
+
+cdef inline bint has_run_its_course(Outcome outcome) noexcept nogil:
+    """Of a collective, whose other members then need not hear of this outcome."""
+    return outcome == OK or outcome == PART_TRUNCATED or outcome == PART_MISMATCHED
 
 
 cdef struct Caller:

@@ -57,12 +57,6 @@ cdef int mpi_isum(
 cdef int mpi_test(MpiRequest* request, bint* done) noexcept nogil
 cdef int mpi_test_any(int count, void* handles, int* index) noexcept nogil
 cdef int mpi_test_some(int count, void* handles, int* done_count, int* indices, void* statuses) noexcept nogil
-cdef int mpi_pack(
-    const void* items, int count, Handle datatype, void* packed, int size, Handle comm
-) noexcept nogil
-cdef int mpi_unpack(
-    const void* packed, int size, void* items, int count, Handle datatype, Handle comm
-) noexcept nogil
 cdef int mpi_set_key(Handle comm, int key) noexcept nogil
 cdef int mpi_size(Handle comm, int* size) noexcept nogil
 cdef int mpi_translate_ranks(Handle comm, int size, const int* ranks, Handle group, int* to) noexcept nogil

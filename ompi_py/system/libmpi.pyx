@@ -26,8 +26,6 @@ cdef struct Library:
     int (*Testsome)(int, void*, int*, int*, void*) noexcept nogil
     int (*Status_set_elements)(void*, Handle, int64_t) noexcept nogil
     int (*Status_set_cancelled)(void*, int) noexcept nogil
-    int (*Pack)(const void*, int, Handle, void*, int, int*, Handle) noexcept nogil
-    int (*Unpack)(const void*, int, int*, void*, int, Handle, Handle) noexcept nogil
     int (*Session_finalize)(void*) noexcept nogil  # NULL before MPI 4.
     int (*Wait)(MpiRequest*, void*) noexcept nogil
     int (*Cancel)(MpiRequest*) noexcept nogil
@@ -88,8 +86,6 @@ def load(MPI, bint has_narrow_handles) -> None:
     (<void**>&mpi.Testsome)[0] = find(module, b"MPI_Testsome")
     (<void**>&mpi.Status_set_elements)[0] = find(module, b"MPI_Status_set_elements_x")
     (<void**>&mpi.Status_set_cancelled)[0] = find(module, b"MPI_Status_set_cancelled")
-    (<void**>&mpi.Pack)[0] = find(module, b"MPI_Pack")
-    (<void**>&mpi.Unpack)[0] = find(module, b"MPI_Unpack")
     (<void**>&mpi.Session_finalize)[0] = dlsym(module, b"MPI_Session_finalize")
     (<void**>&mpi.Wait)[0] = find(module, b"MPI_Wait")
     (<void**>&mpi.Cancel)[0] = find(module, b"MPI_Cancel")
@@ -172,20 +168,6 @@ cdef int mpi_test_some(
     cdef int error = mpi.Testsome(count, handles, done_count, indices, statuses)
     done_count[0] = max(done_count[0], 0)  # MPI_UNDEFINED is negative.
     return error
-
-
-cdef int mpi_pack(
-    const void* items, int count, Handle datatype, void* packed, int size, Handle comm
-) noexcept nogil:
-    cdef int position = 0
-    return mpi.Pack(items, count, datatype, packed, size, &position, comm)
-
-
-cdef int mpi_unpack(
-    const void* packed, int size, void* items, int count, Handle datatype, Handle comm
-) noexcept nogil:
-    cdef int position = 0
-    return mpi.Unpack(packed, size, &position, items, count, datatype, comm)
 
 
 cdef int mpi_set_key(Handle comm, int key) noexcept nogil:

@@ -16,7 +16,7 @@ from oshmem_py.args.checks cimport reorder_source, reorder_target, runs_in
 from oshmem_py.args.handles cimport meet, members_of
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.scoll.strided cimport alltoall_runs
-from oshmem_py.spml.runs cimport Runs, span
+from ompi_py.kernels.strided cimport Runs, span
 
 from oshmem_py.args.constants import OP
 from oshmem_py.args.memory_order import check_unrelated

@@ -15,7 +15,7 @@ from oshmem_py.args.handles cimport is_usable, order
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.spml.am_protocol cimport load_bits, store_bits
-from oshmem_py.spml.runs cimport Runs, move_runs, overlap, span
+from ompi_py.kernels.strided cimport Runs, move_runs, overlap, span
 from oshmem_py.spml.shm cimport Neighbour, address_on
 
 import numpy

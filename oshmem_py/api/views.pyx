@@ -12,7 +12,7 @@ from oshmem_py.args.rules cimport symmetry_violation
 from oshmem_py.memheap.blocks cimport Block, Place, block_of
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.world cimport World, running
-from oshmem_py.spml.runs cimport Runs, overlap
+from ompi_py.kernels.strided cimport Runs, overlap
 from oshmem_py.spml.shm cimport Neighbour, address_on
 
 cnp.import_array()

@@ -10,7 +10,7 @@ from oshmem_py.args.rules cimport INTEGERS, Elements, Violation, array_violation
 from oshmem_py.args.rules cimport share_an_order, symmetry_violation, word_violation
 from oshmem_py.memheap.blocks cimport Block, Place, block_of
 from oshmem_py.runtime.world cimport TeamInfo, World, refuse
-from oshmem_py.spml.runs cimport overlap
+from ompi_py.kernels.strided cimport overlap
 
 
 cdef extern from "Python.h":

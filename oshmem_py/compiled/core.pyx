@@ -35,7 +35,7 @@ from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.wait_until cimport ALL, Comparison, matches, observe, set_comparison
 from oshmem_py.runtime.world cimport TeamInfo, compiled_collectives, current, latest
 from oshmem_py.spml.am_protocol cimport store_bits
-from oshmem_py.spml.runs cimport overlap
+from ompi_py.kernels.strided cimport overlap
 
 from oshmem_py.api import signals
 from oshmem_py.args import handles

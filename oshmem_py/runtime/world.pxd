@@ -14,7 +14,7 @@ from oshmem_py.atomic cimport am as atomic_am, cpu
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml cimport am, am_deferred, shm
 from oshmem_py.spml.am_protocol cimport AmState, store_bits
-from oshmem_py.spml.runs cimport Runs, overlap
+from ompi_py.kernels.strided cimport Runs, overlap
 
 
 cdef struct Route:

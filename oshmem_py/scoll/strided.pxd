@@ -5,7 +5,7 @@ from libc.stdlib cimport free, malloc
 from ompi_py.coll.call cimport ALLTOALL, BLOCKING, Call, describe_call
 from ompi_py.coll.coll cimport Collectives, meet, run_on_parts
 from ompi_py.system.caller cimport NO_MEMORY, OK, OUT_OF_STEP, Caller, Outcome
-from oshmem_py.spml.runs cimport Runs, pack, unpack
+from ompi_py.kernels.strided cimport Runs, pack, unpack
 
 
 cdef enum:
@@ -26,7 +26,7 @@ cdef inline Outcome alltoall_runs(
     if outcome == OK and piece < block:  # The pieces would not show that the members differ in size.
         describe_call(&whole, ALLTOALL, BLOCKING, 1)
         whole.size = block
-        outcome = meet(group.group, caller, &whole)
+        outcome = meet(group.group, caller, &whole, NULL)
     while piece and outcome == OK:
         for member in range(group.size):
             pack(staged + member * piece, source, runs.size, runs.source_stride, member * block + done, piece)

@@ -87,7 +87,7 @@ cdef Outcome request_reply(
 ) noexcept nogil:
     cdef Engine* engine = am_state.engine
     header.reply_tag = fresh_tag(am_state)
-    cdef Transfer incoming = Transfer(Key(am_state.context, pe, header.reply_tag), pe, reply, size)
+    cdef Transfer incoming = Transfer(Key(am_state.context, pe, header.reply_tag), pe, reply, size, 0)
     cdef Request* receiving = NULL
     cdef Status status
     cdef Outcome outcome = start_receive(engine, caller, &incoming, True, &receiving)
@@ -119,7 +119,7 @@ cdef Outcome put(
     cdef Header header = header_for(target, pe, size, 0)
     if size <= am_state.engine.limits.eager:
         return send_active(am_state, caller, pe, PUT, &header, source, size)
-    cdef Transfer data = Transfer(Key(0, 0, 0), pe, <char*>source, size)
+    cdef Transfer data = Transfer(Key(0, 0, 0), pe, <char*>source, size, 0)
     return request_reply(am_state, caller, pe, LONG_PUT, &header, &data, <char*>&am_state.confirmation, 1)
 
 

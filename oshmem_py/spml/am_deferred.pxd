@@ -1,7 +1,7 @@
 from ompi_py.system.caller cimport Caller, Outcome
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml.am_protocol cimport AmState, Header
-from oshmem_py.spml.runs cimport Runs
+from ompi_py.kernels.strided cimport Runs
 
 
 cdef struct TrailingAtomic:

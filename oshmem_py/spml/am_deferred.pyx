@@ -21,7 +21,7 @@ from oshmem_py.spml cimport am
 from oshmem_py.spml.am_protocol cimport GET, LONG_PUT, MOST_PACKED, PUT, STRIDED_GET, STRIDED_PUT
 from oshmem_py.spml.am_protocol cimport atomic_width, fresh_tag, header_for, pattern_of, store_bits
 from oshmem_py.spml.answers cimport expect_answer, note_answer
-from oshmem_py.spml.runs cimport pack, unpack
+from ompi_py.kernels.strided cimport pack, unpack
 
 
 cdef enum:

@@ -21,7 +21,7 @@ from oshmem_py.spml.am_protocol cimport REFUSED, STRIDED_GET, STRIDED_PUT, UPDAT
 from oshmem_py.spml.am_protocol cimport ExposedRegion, Header, Update, atomic_width, prefetch, run_in
 from oshmem_py.spml.am_protocol cimport stride_in
 from oshmem_py.spml.answers cimport note_answer
-from oshmem_py.spml.runs cimport Runs, pack, span, unpack
+from ompi_py.kernels.strided cimport Runs, pack, span, unpack
 
 
 cdef char* resolve(const AmState* am_state, const Header* header, uint64_t size) noexcept nogil:

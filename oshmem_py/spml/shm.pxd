@@ -5,7 +5,7 @@ from ompi_py.channel.waiting cimport wake_memory_watchers
 from ompi_py.kernels.copy cimport move_bytes
 from ompi_py.system.atomics cimport acquire_fence
 from oshmem_py.memheap.blocks cimport Place
-from oshmem_py.spml.runs cimport Runs, move_runs
+from ompi_py.kernels.strided cimport Runs, move_runs
 
 
 cdef struct Neighbour:

@@ -1,7 +1,8 @@
 """pml csum: ob1 with a CRC32C on every frame, and repair. This is its receiving half, and its set-up.
 
 It stands between ob1 and each transport. A header is copied and checked before any field is used. A message's
-bytes are checked in the buffer where they land; other frames are checked in scratch, and act from there.
+bytes are checked in the buffer where they land, unless it has gaps; those, and other frames, are checked in
+scratch and act from there.
 
 A retry is used up only by damage or a gap that was seen; `liveness.pxd` judges silence. The engine's lock is
 held.
@@ -17,6 +18,7 @@ from ompi_py.btl.fault cimport commit_without_faults
 from ompi_py.channel.layout cimport CELL_SIZE, Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
+from ompi_py.datatype.convertor cimport copy_data, is_packed
 from ompi_py.kernels.crc32c cimport crc_kernels
 from ompi_py.pml.csum cimport liveness, resend
 from ompi_py.pml.csum.link cimport ALL_SENT, CSUM_ONLY, EVERY_FRAME, HAS_FAILED, KNOWS_FAILURE, LINK_IS_LOST
@@ -24,7 +26,7 @@ from ompi_py.pml.csum.link cimport MOST_PAYLOAD, PING, PONG, WANTS_ANSWER, BaseT
 from ompi_py.pml.csum.link cimport Link, SentFrame, SummedHeader
 from ompi_py.pml.engine cimport ACTIVE, BODY, EAGER, IN_ACTIVE_MESSAGE, IN_CONTROL_FRAME, IN_HEADER
 from ompi_py.pml.engine cimport IN_MESSAGE, IN_QUEUE, IN_TRANSIT, IN_WAITING_MESSAGE, MORE, Damage, Request
-from ompi_py.pml.engine cimport Unexpected, connection, fail
+from ompi_py.pml.engine cimport IS_WHOLE, Unexpected, connection, fail
 from ompi_py.pml.receiving cimport Landing, find_landing, take_frame
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport CHECKSUM_FAILED, NO_MEMORY, OK, TRANSPORT_FAILED
@@ -192,7 +194,10 @@ cdef inline CheckResult take_data(
         return PUT_OFF
     cdef uint32_t earlier = link.sum_received if frame.kind == MORE else 0
     cdef uint32_t sum = csum.copy_and_sum(earlier, NULL, payload, size) if landing.is_symmetric else sum_sent
-    if sum == sum_sent:
+    cdef bint has_gaps = is_packed(landing.target)
+    if has_gaps:
+        sum = csum.copy_and_sum(earlier, csum.scratch, payload, size)
+    elif sum == sum_sent:
         sum = land(csum, earlier, landing.target, landing.room, payload, size)
     if sum != sum_sent:
         note_damage(link, IN_MESSAGE, landing.tag, landing.offset, sum_sent, sum)
@@ -201,15 +206,18 @@ cdef inline CheckResult take_data(
         link.sum_received = sum
         if vc.buffering != NULL:
             (<Unexpected*>vc.buffering).sum = sum
-    take_frame(csum.engine, vc, frame, NULL, size)
+    take_frame(csum.engine, vc, frame, csum.scratch if has_gaps else NULL, size)
     return TAKEN
 
 
 cdef inline CheckResult take_eager(Link* link, SummedHeader* header, const char* payload) noexcept nogil:
     """The header matches by itself, which gives the payload its place."""
     cdef CheckResult verdict = TAKEN
+    cdef Frame opening = header.frame
+    if opening.flags & IS_WHOLE and header.size:
+        opening.length, opening.flags = header.size, opening.flags & ~IS_WHOLE
     if not link.has_begun_message:
-        if take_frame(link.csum.engine, link.vc, &header.frame, NULL, 0) != OK:
+        if take_frame(link.csum.engine, link.vc, &opening, NULL, 0) != OK:
             return PUT_OFF
         link.sum_received = 0
     if header.size:
@@ -347,8 +355,11 @@ cdef void copy_waiting(Engine* engine, Request* request, const Unexpected* early
     """The sender has let go of the message, so damage now is past repair."""
     cdef Link* link = <Link*>early.vc.link
     cdef size_t room = min(early.stored, request.size)
-    cdef uint32_t sum = land(link.csum, 0, request.data, room, early.data, early.stored)
+    cdef bint has_gaps = is_packed(request.data)
+    cdef uint32_t sum = land(link.csum, 0, NULL if has_gaps else request.data, room, early.data, early.stored)
     cdef Damage damage
+    if has_gaps:
+        copy_data(request.data, early.data, room)
     if sum != early.sum:
         damage = Damage(
             early.vc.rank, engine.rank, IN_WAITING_MESSAGE, early.entry.key.tag, 0, early.sum, sum

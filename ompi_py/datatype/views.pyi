@@ -1,0 +1,3 @@
+import numpy
+
+def check_buffer(array: numpy.ndarray, writable: bool) -> None: ...
