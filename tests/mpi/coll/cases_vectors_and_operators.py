@@ -17,6 +17,7 @@ LAYOUTS = (
     Layout(3),
     Layout(5, ranks_per_node=2),
     Layout(3, pml="csum", pml_eager_limit=8),  # Nearly every send waits for its receive.
+    Layout(6, pml="csum", ranks_per_node=4, btl_fault_rate=0.05, pml_csum_retries=100),
 )
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 RANKS = range(SIZE)
