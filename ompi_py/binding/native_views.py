@@ -17,6 +17,7 @@ import numpy
 from mpi4py import MPI
 from mpi4py.util.dtlib import from_numpy_dtype
 
+from ..datatype.codes import from_code
 from ..datatype.views import check_buffer
 
 _BUFFERS = ("buf", "sendbuf", "recvbuf", "origin", "result")
@@ -53,9 +54,11 @@ class _Arguments(contextlib.ExitStack):
 
     def _item_type(self, dtype: numpy.dtype) -> MPI.Datatype:
         if dtype not in self._datatypes:
+            if not dtype.isnative:
+                raise BufferError(f"message: dtype {dtype} is not in this machine's byte order")
             is_number = dtype.names is None
             self._datatypes[dtype] = (
-                MPI.Datatype.fromcode(dtype.str) if is_number else self._temporary(from_numpy_dtype(dtype))
+                from_code(dtype.char) if is_number else self._temporary(from_numpy_dtype(dtype))
             )
         return self._datatypes[dtype]
 

@@ -12,7 +12,7 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport nudge_helper, prepare_to_sleep, sleep, wake
 from ompi_py.coll.call cimport BLOCKING, GAVE_UP, NO_FAULT, ON_OBJECTS, PERSISTENT, TOO_LONG, fingerprint_of
 from ompi_py.coll.call cimport key_of, other_contents, report_fault
-from ompi_py.coll.group cimport take_news
+from ompi_py.coll.group cimport remember_fault, take_news
 from ompi_py.coll.schedule cimport COMBINE, COPY, RECEIVE, SEND, SHORT_WORK, WAIT, Instruction, free_schedule
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.compat.cpython_signal cimport defer_handlers, resume_handlers
@@ -84,7 +84,7 @@ cdef void finish(Schedule* schedule) noexcept nogil:
         if contents_differ(schedule.heard, schedule.expected):
             schedule.fault = other_contents(-1, schedule.expected, schedule.heard)
     if schedule.outcome != OK and NO_FAULT < schedule.fault.cause < TOO_LONG:
-        group.failed_call, group.fault = schedule.number, schedule.fault
+        remember_fault(group, schedule.number, schedule.fault)
     elif schedule.outcome == OK and schedule.fault.cause >= TOO_LONG:
         schedule.outcome = report_fault(schedule.fault)
     cdef Request* request = schedule.request
@@ -321,12 +321,14 @@ cdef void explain_task(Task* task, void* reasons) noexcept nogil:
     if not schedule.is_running or not is_resting(schedule):
         add_peer(<WaitReasons*>reasons, NOTHING, -1)
         return
+    if schedule.deserter >= 0:
+        add_awaited_member(<WaitReasons*>reasons, schedule.group, schedule.signature, schedule.deserter, True, True)
     for index in range(schedule.round_start, schedule.next):
         instruction = &schedule.instructions[index]
-        if instruction.request != NULL:
+        if instruction.request != NULL and instruction.peer != schedule.deserter:
             add_awaited_member(
                 <WaitReasons*>reasons, schedule.group, schedule.signature, instruction.peer,
-                instruction.request.stage == POSTED or instruction.request.flags & REFUSED, schedule.is_deserted
+                instruction.request.stage == POSTED or instruction.request.flags & REFUSED, False
             )
 
 
@@ -334,7 +336,8 @@ cdef void begin(Schedule* schedule, uint64_t key, Request* request) noexcept nog
     schedule.task.take_turn, schedule.task.explain = take_turn, explain_task
     schedule.key, schedule.request, schedule.heard = key, request, schedule.contents
     schedule.next = schedule.round_start = schedule.done_bytes = schedule.pending = schedule.moving_since = 0
-    schedule.is_done = schedule.awaits_callback = schedule.is_unattended = schedule.is_deserted = False
+    schedule.is_done = schedule.awaits_callback = schedule.is_unattended = False
+    schedule.deserter = -1
     schedule.is_running = True
     schedule.outcome, schedule.pace.next_time = OK, 0
     schedule.fault.cause = NO_FAULT

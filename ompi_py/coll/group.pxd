@@ -12,6 +12,7 @@ from ompi_py.system.lists cimport ListItem
 
 cdef enum:
     REMEMBERED_RUNS = 16
+    REMEMBERED_FAULTS = 8
     # The low bits of `news`. The others are a digest of the member's calls since all last heard each other.
     DIGESTS_DIFFER = 1
     FAULT_WAS_RAISED = 2  # Since then, so the difference is no news.
@@ -38,6 +39,11 @@ cdef struct Run:
     # Consecutive calls with one signature.
     uint64_t since
     Signature signature
+
+
+cdef struct FailedCall:
+    uint64_t number
+    Fault fault
 
 
 cdef struct Group:
@@ -69,8 +75,9 @@ cdef struct Group:
     uint64_t last_meeting
 
     # Under the engine's lock. The numbers are also read without it.
-    uint64_t failed_call  # The latest that ended with a fault,
-    Fault fault  # and why.
+    FailedCall failed_calls[REMEMBERED_FAULTS]  # By number.
+    uint64_t first_deserted  # The earliest call that a member is known to have exited before, or 0,
+    int deserter  # and that member.
     uint64_t called_off  # A step that a member is never going to post,
     Fault verdict  # and why.
     uint64_t deserted  # A step that a member has exited before.
@@ -92,6 +99,10 @@ cdef inline int member_at(const Subgroup* among, int place) noexcept nogil:
 
 cdef inline int node_of(const Tiers* tiers, int member) noexcept nogil:
     return member if tiers.nodes == NULL else tiers.nodes[member]
+
+
+cdef inline void remember_fault(Group* group, uint64_t number, Fault fault) noexcept nogil:
+    group.failed_calls[number % REMEMBERED_FAULTS] = FailedCall(number, fault)
 
 
 cdef inline void wake_members(const CollSegment* segment, uint32_t members) noexcept nogil:

@@ -17,7 +17,7 @@ from ompi_py.coll.call cimport FORGOTTEN_CALL, GAVE_UP, OTHER_CALL, OTHER_EARLIE
 from ompi_py.coll.call cimport REFUSAL, UNPAIRED_PART, Fault, Signature, differ, fingerprint_of, key_of
 from ompi_py.coll.call cimport latest_fault, operation_in, report_fault
 from ompi_py.coll.executor cimport call_off, schedules
-from ompi_py.coll.group cimport Run, find_group, recall
+from ompi_py.coll.group cimport REMEMBERED_FAULTS, Run, find_group, recall, remember_fault
 from ompi_py.coll.schedule cimport Instruction, Schedule
 from ompi_py.coll.shm_segment cimport header_of, mark_of
 from ompi_py.pml.departures cimport alert_waits
@@ -47,7 +47,7 @@ cdef enum:
 cdef enum Kind:
     QUESTION
     ANSWER
-    DESERTION  # The answer of a member that has exited before the call.
+    DESERTION  # The answer of a member that has exited before the call, or is stuck for one that has.
     RECALL  # What was your call of this number?
     RECOLLECTION
 
@@ -63,6 +63,7 @@ cdef struct Inquiry:
     # The answer's.
     Run run  # Its purpose is 0 if the call is forgotten.
     bint had_strays  # Messages of the asker's that the member will never receive.
+    int deserter
     Fault fault
 
 
@@ -173,6 +174,15 @@ cdef bint is_past(const Group* group, const Schedule* schedule, const Inquiry* q
     return not schedule.is_running or schedule.outcome != OK
 
 
+cdef int known_deserter(const Group* group, const Schedule* schedule, const Inquiry* question) noexcept nogil:
+    """A member for lack of whom we cannot go on with that call, or -1."""
+    if schedule != NULL:
+        return schedule.deserter if schedule.is_running else -1
+    if group == NULL or load_acquire(&group.state) != COLLECTIVE_BROKEN:
+        return -1
+    return group.deserter if 0 < group.first_deserted <= question.number else -1
+
+
 cdef void take_question(Engine* engine, VC* vc, Inquiry* inquiry) noexcept nogil:
     cdef Group* group = find_group(inquiry.context)
     cdef Schedule* schedule = NULL
@@ -186,14 +196,17 @@ cdef void take_question(Engine* engine, VC* vc, Inquiry* inquiry) noexcept nogil
             inquiry.run.signature.purpose = 0
         is_other_call = inquiry.run.signature.purpose and differ(inquiry.run.signature, inquiry.signature)
     if not (is_other_call or (has_begun and is_past(group, schedule, inquiry))):
-        if engine.has_exited:
+        inquiry.deserter = known_deserter(group, schedule, inquiry)
+        if inquiry.deserter < 0 and engine.has_exited:
+            inquiry.deserter = inquiry.member
+        if inquiry.deserter >= 0:
             inquiry.kind = DESERTION
             send(engine, vc, inquiry)
         return
     if schedule != NULL and schedule.starts == inquiry.start and schedule.outcome != OK:
         inquiry.fault = schedule.fault
-    elif group.failed_call == inquiry.number:
-        inquiry.fault = group.fault
+    elif group.failed_calls[inquiry.number % REMEMBERED_FAULTS].number == inquiry.number:
+        inquiry.fault = group.failed_calls[inquiry.number % REMEMBERED_FAULTS].fault
     cdef Key strays = Key(
         key_of(inquiry.context, inquiry.number, fingerprint_of(inquiry.signature), inquiry.start), vc.rank, ANY
     )
@@ -232,12 +245,14 @@ cdef void take_answer(Engine* engine, VC* vc, const Inquiry* answer) noexcept no
     cdef Key strays = Key(key_of(answer.context, answer.number, fingerprint_of(theirs), 0), vc.rank, ANY)
     if is_other_call:
         discard_matching(engine, &strays)
+    if answer.kind == DESERTION and not 0 < group.first_deserted <= answer.number:
+        group.first_deserted, group.deserter = answer.number, answer.deserter
     if schedule != NULL:
         if not schedule.is_running or schedule.starts != answer.start:
             return
         if answer.kind == DESERTION:
-            if not schedule.is_deserted:
-                schedule.is_deserted = True
+            if schedule.deserter < 0:
+                schedule.deserter = answer.deserter
                 alert_waits(engine)
         elif is_other_call or answer.had_strays or awaits_message(schedule, answer.member):
             call_off(schedule, fault_in(answer, vc.rank))
@@ -269,7 +284,7 @@ cdef void take_inquiry(Engine* engine, VC* vc, const char* data, size_t size) no
             inquiry.run.signature.purpose = 0
         send(engine, vc, &inquiry)
     elif inquiry.kind != RECOLLECTION:
-        if group != NULL and 0 <= inquiry.member < group.size:
+        if group != NULL and 0 <= inquiry.member < group.size and inquiry.deserter < group.size:
             take_answer(engine, vc, &inquiry)
     elif group != NULL:
         group.recollection = inquiry.run
@@ -340,7 +355,7 @@ cdef Outcome conclude_failure(Group* group, Caller* caller, Outcome outcome) noe
         store_release(&group.state, COLLECTIVE_BROKEN)
         return outcome
     lock(&group.engine.sink.lock, caller)
-    group.failed_call, group.fault = group.begun, latest_fault()
+    remember_fault(group, group.begun, latest_fault())
     unlock(&group.engine.sink.lock)
     group.has_raised_fault = True
     store_release(&group.state, OK)

@@ -84,7 +84,7 @@ cdef struct Schedule:
     bint is_running
     bint is_advancing
     bint is_unattended
-    bint is_deserted  # A member has exited before it.
+    int deserter  # A member that has exited before it, or -1.
     Outcome outcome
     Fault fault
     Pace pace

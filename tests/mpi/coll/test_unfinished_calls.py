@@ -29,3 +29,9 @@ def test_an_interrupted_call_is_over_but_a_request_lives_on(cause, ranks_per_nod
     impatient = {0: {"OMPI_PY_MCA_wait_timeout": "100 ms"}} if cause == "time_out" else {}
     arguments, mca = [PROGRAMS / "interrupted_calls.py", cause], {"ranks_per_node": ranks_per_node}
     assert run_python(arguments, mca=mca, rank_env=impatient).check().stdout == ["done\n"] * 2
+
+
+def test_a_part_that_comes_after_a_link_has_failed_lands_in_no_freed_memory():
+    faulty = {2: {"OMPI_PY_MCA_btl_fault_rate": "1", "OMPI_PY_MCA_btl_fault_kind": "bit"}}
+    result = run_python([PROGRAMS / "failed_link.py"], 3, mca={"pml": "csum"}, rank_env=faulty)
+    assert result.stdout[0] == "the buffer is kept\n", result

@@ -9,6 +9,7 @@ import pytest
 from harness import run_for_json, run_script
 from harness.data import KIB, MIB
 from mpi.channel import test_channel
+from mpi.datatype import test_type_check
 from mpi.diagnose import test_long_waits, test_profile, test_trace
 from mpi.pml import test_checksums
 from mpi.runtime import test_endings, test_uncaught_and_abort
@@ -22,6 +23,7 @@ COVERED = {
     "btl_fault_seed": test_checksums.test_the_same_bit_faults_do_corrupt_under_ob1_where_the_seed_says,
     "pml_csum_retries": test_checksums.test_when_retries_run_out_both_sides_name_the_damage,
     "on_deadlock": test_long_waits.test_a_deadlock_gets_one_table_and_can_end_the_job,
+    "type_check": test_type_check.test_the_check_can_be_turned_off,
     "wait_timeout": test_long_waits.test_a_time_out_says_what_was_awaited_and_loses_nothing,
     "pml_unexpected_total": (
         test_long_waits.test_past_the_limit_of_unexpected_data_messages_wait_at_the_sender_and_still_match

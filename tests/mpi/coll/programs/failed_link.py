@@ -1,0 +1,21 @@
+"""The link from rank 2 fails in a Gather, while the root still awaits rank 1's part."""
+
+import contextlib
+import gc
+import weakref
+
+import numpy as np
+
+import ompi_py
+from ompi_py import MPI
+
+comm, gathered = MPI.COMM_WORLD, np.zeros(300)
+native, buffer = ompi_py.native(comm), weakref.ref(gathered)
+if comm.rank != 1:
+    with contextlib.suppress(ompi_py.ChecksumError):
+        comm.Gather(np.ones(100), gathered)
+del gathered
+gc.collect()
+if comm.rank == 0 and buffer() is not None:
+    print("the buffer is kept", flush=True)
+native.Barrier()
