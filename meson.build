@@ -81,7 +81,7 @@ layers = {
   ],
   'ompi_py/datatype': [
     'contents', 'convertor', 'layout', 'pickling', 'plain_pickles', 'reporter', 'spec', 'staging', 'typemap',
-    'vector', 'views',
+    'typemap_cache', 'vector', 'views',
   ],
   'ompi_py/diagnose': ['introspect'],
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],

@@ -34,7 +34,7 @@ def _array_in(spec: object) -> numpy.ndarray | None:
     if not isinstance(array, numpy.ndarray):
         return None
     is_record = array.dtype.names is not None and not isinstance(parts[-1], MPI.Datatype | str)
-    return array if is_record or not array.flags.forc else None
+    return array if is_record or array.dtype.hasobject or not array.flags.forc else None
 
 
 def has_views(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:

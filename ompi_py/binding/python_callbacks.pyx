@@ -13,7 +13,7 @@ from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport realloc
 
 from ompi_py.compat.mpi4py_abi cimport find_address_of
-from ompi_py.datatype.spec cimport forget_datatype
+from ompi_py.datatype.typemap_cache cimport forget_datatype
 from ompi_py.runtime.helper cimport ban_from_polling, ban_while_pending, lift_ban
 from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, mpi_is_finalized, read_handle
 

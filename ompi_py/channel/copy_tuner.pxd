@@ -32,11 +32,13 @@ cdef struct CopyTuner:
     int64_t cost[2]  # Nanoseconds per 64 KiB, by whether the caches are bypassed. 0: not known yet.
 
 
-cdef inline bint count_copy(CopyTuner* tuner, size_t size) noexcept nogil:
-    """Whether to time it."""
+cdef inline bint times_next(const CopyTuner* tuner) noexcept nogil:
+    return tuner.run > SETTLED and (tuner.run <= JUDGED or tuner.copies % TIMING_PERIOD == 0)
+
+
+cdef inline void count_copy(CopyTuner* tuner, size_t size) noexcept nogil:
     tuner.copies += 1
     tuner.run += size
-    return tuner.run > SETTLED and (tuner.run <= JUDGED or tuner.copies % TIMING_PERIOD == 0)
 
 
 cdef inline void learn(CopyTuner* tuner, int64_t sample) noexcept nogil:
@@ -60,7 +62,8 @@ cdef inline void copy_tuned(CopyTuner* tuner, char* target, const char* source, 
     if size < LEAST_TIMED or not CAN_BYPASS_CACHES:
         copy_bytes(target, source, size)
         return
-    cdef int64_t started = now_ns() if count_copy(tuner, size) else 0
+    cdef int64_t started = now_ns() if times_next(tuner) else 0
+    count_copy(tuner, size)
     if tuner.bypasses:
         copy_bypassing_caches(target, source, size)
     else:

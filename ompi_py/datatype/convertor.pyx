@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 cimport cython
 
-from ompi_py.channel.copy_tuner cimport LEAST_TIMED
+from ompi_py.channel.copy_tuner cimport LEAST_TIMED, count_copy, times_next
 from ompi_py.kernels.strided cimport Runs, move_runs, pack, run_at, unpack
 
 
@@ -182,16 +182,18 @@ cdef void convert(char* target, const char* source, size_t size) noexcept nogil:
 
 
 cdef void convert_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil:
-    """Into lines that another core has read, one long copy is much faster than many short stores."""
+    """Only a plain copy can bypass the caches, or be timed to see whether it should."""
     cdef uint64_t bounce[BOUNCE_WORDS]
     cdef size_t part, done = 0
-    if size < LEAST_TIMED:
-        convert(target, source, size)
-        return
     while done < size:
         part = min(size - done, sizeof(bounce))
-        walk_from(source + done, <char*>bounce, part, True)
-        copy_tuned(tuner, target + done, <char*>bounce, part)
+        if part >= LEAST_TIMED and (tuner.bypasses or times_next(tuner)):
+            walk_from(source + done, <char*>bounce, part, True)
+            copy_tuned(tuner, target + done, <char*>bounce, part)
+        else:
+            walk_from(source + done, target + done, part, True)
+            if part >= LEAST_TIMED:
+                count_copy(tuner, part)
         done += part
 
 

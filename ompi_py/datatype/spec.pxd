@@ -46,10 +46,8 @@ cdef bint checks_types
 
 cdef object parse_spec(Reporter reporter, str call, object spec, bint writable, int blocks, Span* span)
 cdef bint views_device(buffer) except -1
-cdef int forget_datatype(datatype) except -1
 cdef Spec read_spec(Reporter reporter, str call, object spec, bint writable, bint counts_may_be_list)
 cdef int64_t items_in(Reporter reporter, str call, Spec spec, Typemap typemap, int blocks) except -1
-cdef Typemap typemap_unless_null(Reporter reporter, str call, datatype)
 cdef object open_items(
     Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap, Span* span
 )

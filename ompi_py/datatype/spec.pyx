@@ -5,26 +5,22 @@ from cpython.buffer cimport PyBuffer_Release, PyObject_CheckBuffer, PyObject_Get
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from libc.stdint cimport INT64_MAX, int64_t
-from libc.stdlib cimport malloc
 cimport cython
 
-from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.contents cimport ONLY_OURS, TYPES
 from ompi_py.datatype.convertor cimport Convertor, is_packed, new_convertor
 from ompi_py.datatype.layout cimport Layout, is_run, repeated
-from ompi_py.datatype.staging cimport check_committed, hold, new_staging
-from ompi_py.datatype.typemap cimport read_datatype, read_record, types_in
+from ompi_py.datatype.staging cimport hold, new_staging
+from ompi_py.datatype.typemap cimport types_in
+from ompi_py.datatype.typemap_cache cimport open_typemaps, typemap_of, typemap_of_record
 from ompi_py.datatype.views cimport check_array, open_view
 from ompi_py.kernels.strided cimport run_at
-from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, read_handle
 
-import functools
 import sys
 
 import numpy
 from mpi4py import MPI
 
-from ompi_py.compat.mpi4py_types import original
 from ompi_py.datatype.codes import from_code
 from ompi_py.datatype.device import is_on_device, offers_array_protocol, open_by_protocol
 
@@ -36,63 +32,22 @@ cdef extern from "Python.h":
 
 
 cdef type Datatype = MPI.Datatype
-cdef AddressOf address_of_datatype = find_address_of("Datatype")
-cdef Handle null_datatype = handle_of(MPI.DATATYPE_NULL)
 cdef type Buffer = MPI.buffer
 cdef object BOTTOM = MPI.BOTTOM
 cdef str NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
 
 
-cdef enum:
-    RECENT_TYPEMAPS = 64
-
-
 cdef list array_datatypes = [None] * <int>BUILTIN_TYPES  # Beside `array_types`.
-cdef dict predefined_typemaps = {}
-cdef PyObject* recent_typemaps[RECENT_TYPEMAPS]  # Borrowed from the above, by a hash of the handle.
-cdef object typemap_key = None  # A derived type's handle may come back for another, so it holds its own.
-cdef bint has_derived_typemaps = False
-
-
-cdef Typemap typemap_of(Reporter reporter, str call, datatype, Handle handle):
-    global has_derived_typemaps
-    cdef size_t slot = (handle * 0x9E3779B97F4A7C15ULL >> 32) % RECENT_TYPEMAPS
-    if recent_typemaps[slot] != NULL and (<Typemap>recent_typemaps[slot]).handle == handle:
-        return <Typemap>recent_typemaps[slot]
-    typemap = predefined_typemaps.get(handle) or datatype.Get_attr(typemap_key)
-    if typemap is None:
-        if datatype.is_predefined:
-            typemap = predefined_typemaps.setdefault(handle, read_datatype(datatype, checks_types))
-        else:
-            check_committed(reporter, call, datatype)
-            typemap = read_datatype(datatype, checks_types)
-            original(Datatype, "Set_attr")(datatype, typemap_key, typemap)
-            has_derived_typemaps = True
-    if handle in predefined_typemaps:
-        recent_typemaps[slot] = <PyObject*>typemap
-    return typemap
-
-
-cdef int forget_datatype(datatype) except -1:
-    """Call before it is freed. What we hold of it refers to it, and would keep it for ever."""
-    if has_derived_typemaps and datatype and datatype.Get_attr(typemap_key) is not None:
-        datatype.Delete_attr(typemap_key)
-    return 0
-
-
-@functools.lru_cache(256)
-def _typemap_of_record(dtype):
-    return read_record(dtype, checks_types)
 
 
 def learn_array_types(bint type_check) -> None:
     """Open the fast path for NumPy's numbers. MPI must be running."""
-    global typemap_key, checks_types
+    global checks_types
     cdef Typemap typemap
     checks_types = type_check
-    typemap_key = Datatype.Create_keyval()
+    open_typemaps(type_check)
     for code in "?bhilqBHILQfdgFDG":
-        typemap = typemap_of(Reporter(), "", from_code(code), handle_of(from_code(code)))
+        typemap = typemap_of(Reporter(), "", from_code(code))
         if typemap.is_dense and typemap.size == numpy.dtype(code).itemsize:
             array_types[<int>numpy.dtype(code).num] = ArrayType(
                 typemap.size, typemap.element, typemap.types, <void*>typemap
@@ -170,7 +125,7 @@ cdef int export_array(Spec spec, cnp.ndarray array, bint writable) except -1:
     if array_type_of(array) != NULL:
         spec.datatype = array_datatypes[cnp.PyArray_TYPE(array)]
     elif array.dtype.names is not None:
-        spec.typemap = _typemap_of_record(array.dtype)
+        spec.typemap = typemap_of_record(array.dtype)
         spec.contents |= ONLY_OURS
     else:
         try:
@@ -311,11 +266,6 @@ cdef char* packed_form(Spec spec, char* data, Typemap typemap, int64_t count) ex
     return convertor.packed
 
 
-cdef Typemap typemap_unless_null(Reporter reporter, str call, datatype):
-    cdef Handle handle = read_handle(address_of_datatype(datatype))
-    return None if handle == null_datatype else typemap_of(reporter, call, datatype, handle)
-
-
 cdef inline object locate(
     Reporter reporter, str call, Spec spec, char* data, datatype, Typemap typemap, int64_t count, int blocks,
     Span* span
@@ -357,7 +307,7 @@ cdef Spec read_spec(Reporter reporter, str call, object spec, bint writable, bin
     if parts.typemap is None:
         if not is_datatype(parts.datatype):
             parts.datatype = from_code(parts.datatype)
-        parts.typemap = typemap_unless_null(reporter, call, parts.datatype)
+        parts.typemap = typemap_of(reporter, call, parts.datatype)
     if names_datatype and not (parts.typemap is not None and parts.typemap.is_dense and parts.typemap.types):
         parts.contents &= ONLY_OURS  # The program has its own idea of what lies where.
     return parts

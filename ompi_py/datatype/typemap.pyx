@@ -8,6 +8,7 @@ cimport cython
 
 from ompi_py.datatype.layout cimport Member, is_run, repeated, run_of
 from ompi_py.kernels.elements cimport OTHER_ELEMENT, element_of
+from ompi_py.system.libmpi cimport handle_of
 
 import math
 
@@ -199,7 +200,7 @@ cdef Typemap completed(Typemap typemap, Item item, bint checks_types):
 
 cdef Typemap read_datatype(object datatype, bint checks_types):
     cdef Typemap typemap = Typemap()
-    typemap.arena, typemap.handle = Arena(), datatype.handle
+    typemap.arena, typemap.handle = Arena(), handle_of(datatype)
     typemap.size, typemap.extent = datatype.size, datatype.extent
     typemap.true_lb, typemap.true_ub = datatype.true_lb, datatype.true_ub
     typemap.element = element_of(codes.kind_of(datatype), typemap.size)

@@ -14,10 +14,11 @@ cimport numpy as cnp
 from ompi_py.datatype.block cimport new_block
 from ompi_py.datatype.contents cimport TYPES
 from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
-from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, typemap_unless_null, open_items
+from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, open_items
 from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, pack, read_spec, unpack
 from ompi_py.datatype.staging cimport Staging
 from ompi_py.datatype.typemap cimport Typemap, types_in
+from ompi_py.datatype.typemap_cache cimport typemap_of
 
 from mpi4py import MPI
 
@@ -249,7 +250,7 @@ cdef Vector open_mixed(Reporter reporter, str call, object spec, bint writable, 
             raise TypeError(f"message: expecting an MPI.Datatype for each rank, got {type(datatype).__name__}")
         datatype = datatype if vector.blocks[index].size else BYTE
         locate_block(
-            reporter, call, vector, index, whole, datatype, typemap_unless_null(reporter, call, datatype), 1
+            reporter, call, vector, index, whole, datatype, typemap_of(reporter, call, datatype), 1
         )
     return vector
 

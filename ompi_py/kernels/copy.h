@@ -2,7 +2,7 @@
  *
  * glibc copies those sizes with `rep movsb`. On AMD's Zen 3 that is several times slower when source and
  * target lie a few bytes apart within their pages, as a NumPy array and a page-aligned cell do. A plain
- * vector loop has no such cliff.
+ * vector loop has no such cliff. On Zen 5 it is glibc's copy that is faster, by up to a half between cores.
  */
 #ifndef OMPI_PY_COPY_H
 #define OMPI_PY_COPY_H
@@ -12,6 +12,12 @@
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
+
+#if __GNUC__ >= 11 || __clang_major__ >= 12
+#define OMPI_PY_IS_ZEN_3_OR_4() (__builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx2"))
+#else
+#define OMPI_PY_IS_ZEN_3_OR_4() (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
+#endif
 
 typedef char ompi_py_vector __attribute__((vector_size(32), aligned(1), may_alias));
 
@@ -64,7 +70,7 @@ static inline void ompi_py_copy_bypassing_caches(char *target, const char *sourc
 static inline void ompi_py_copy_block(char *target, const char *source, size_t size)
 {
 #if defined(__x86_64__)
-    if (size >= 2048 && size < (2 << 20) && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+    if (size >= 2048 && size < (2 << 20) && OMPI_PY_IS_ZEN_3_OR_4()) {
         ompi_py_copy_avx2(target, source, size);
         return;
     }

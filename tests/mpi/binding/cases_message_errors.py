@@ -70,8 +70,7 @@ def test_a_count_past_the_end_of_the_buffer(world):
 
 
 BAD_BUFFERS = {
-    "strided": (np.zeros(8)[::2], SENDS + RECEIVES),
-    "objects": (np.zeros(2, object), SENDS + RECEIVES),
+    "strided": (memoryview(bytearray(8))[::2], SENDS + RECEIVES),
     "read_only_array": (np.frombuffer(bytes(8)), RECEIVES),
     "bytes": (bytes(8), RECEIVES),
     "no_buffer": (3.5, SENDS + RECEIVES),

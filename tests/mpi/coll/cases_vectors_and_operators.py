@@ -281,7 +281,10 @@ def test_parts_must_lie_in_their_buffer_and_fit_their_room(world):
 def test_a_reduction_refuses_operands_of_another_length_and_spoils_no_later_call(world):
     pair = world.Split(0 if RANK < 2 else MPI.UNDEFINED)
     if RANK == 0:
-        pair.Scan(MPI.IN_PLACE, np.zeros(3))
+        try:
+            pair.Scan(MPI.IN_PLACE, np.zeros(3))
+        except MPI.Exception as error:  # It hears of it only if its part is too long to be sent eagerly.
+            assert error.Get_error_class() == MPI.ERR_NOT_SAME
     elif RANK == 1:
         assert error_class(pair.Scan, MPI.IN_PLACE, np.zeros(2)) == MPI.ERR_NOT_SAME
     if pair:

@@ -220,7 +220,7 @@ def test_what_cannot_be_a_buffer_is_refused(comm):
             comm.Irecv(overlapping, RANK)
     with pytest.raises(BufferError, match="read-only"):
         comm.Irecv(np.broadcast_to(np.zeros(1), 3), RANK)
-    for objects in (np.zeros(4, object)[::2], np.zeros(2, [("a", "f8"), ("b", object)])):
+    for objects in (np.zeros(4, object), np.zeros(4, object)[::2], np.zeros(2, [("a", "f8"), ("b", object)])):
         with pytest.raises(BufferError, match="holds Python objects"):
             comm.Isend(objects, RANK)
 

@@ -176,10 +176,9 @@ def test_a_dropped_send_has_released_its_buffer(proofs, proof):
     in_a_thread(check)
 
 
-def test_a_packed_send_releases_its_buffer_at_once(every_other):
-    memory = bytearray(numbers(6, RANK))
-    WORLD.Issend([memory, 3, every_other], RIGHT).Free()
-    memory.clear()
+def test_a_freed_send_keeps_a_buffer_with_gaps(every_other):
+    WORLD.Issend([numbers(6, RANK), 3, every_other], RIGHT).Free()
+    WORLD.Barrier()
     incoming = np.zeros(3, np.int32)
     WORLD.Recv(incoming, LEFT)
     assert_same(incoming, numbers(6, LEFT)[::2])
