@@ -9,7 +9,7 @@ from ompi_py.datatype.vector cimport Vector
 @cython.final
 cdef class Buffers:
     cdef object sent, received  # Each an owner, a Vector or None.
-    cdef object kept  # What must be packed although it is not sent, since only some of it will be overwritten.
+    cdef object kept  # To be packed although it is not sent, since only some of it will be overwritten.
     cdef size_t received_size
     cdef Callback callback
 

@@ -16,7 +16,7 @@ from ompi_py.coll.call cimport Side, is_among_neighbors
 from ompi_py.datatype.block cimport Block
 from ompi_py.datatype.contents cimport MIXED, ONLY_OURS, TYPES
 from ompi_py.datatype.convertor cimport either_is_packed, intersect, reach_of
-from ompi_py.datatype.spec cimport Span, contents_of_first, open_blocks, open_spec, pack, unpack
+from ompi_py.datatype.spec cimport Span, contents_of_first, open_blocks, open_spec, pack_staged, unpack_staged
 from ompi_py.datatype.staging cimport Staging, new_staging
 from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.datatype.vector cimport new_vector, open_even, open_mixed, open_repeated, open_vector
@@ -35,13 +35,13 @@ cdef object IN_PLACE = MPI.IN_PLACE
 @cython.freelist(8)
 cdef class Buffers:
     cdef int pack(self) except -1:
-        pack(self.kept)
-        return (<Vector>self.sent).pack() if type(self.sent) is Vector else pack(self.sent)
+        pack_staged(self.kept)
+        return (<Vector>self.sent).pack() if type(self.sent) is Vector else pack_staged(self.sent)
 
     cdef int unpack(self) except -1:
         if type(self.received) is Vector:
             return (<Vector>self.received).unpack()
-        return unpack(self.received, self.received_size)
+        return unpack_staged(self.received, self.received_size)
 
 
 cdef inline Buffers new_buffers(sent, received, size_t received_size):
@@ -85,8 +85,10 @@ cdef inline Side blocks_in(Vector vector) noexcept:
     return Side(NULL, 0, NULL, 0) if vector is None else Side(NULL, 0, vector.blocks, vector.count)
 
 
-cdef object take_overlap(Communicator comm, str name, object sent, Span* source, const Span* target, bint may_shift):
-    """One array as both buffers means in place. Those with gaps may only lie among each other, and get a copy."""
+cdef object take_overlap(
+    Communicator comm, str name, object sent, Span* source, const Span* target, bint may_shift
+):
+    """One array as both buffers means in place. Two with gaps may only interleave, so one gets a copy."""
     cdef Staging staging
     source.contents |= ONLY_OURS
     if either_is_packed(source.data, target.data):
@@ -121,12 +123,12 @@ cdef inline size_t item_size_of(const Span* span) noexcept:
     return max((<Typemap>span.typemap).size, 1)
 
 
-cdef bint are_one_type(Typemap one, Typemap other) except -1:
-    return one.handle == other.handle and (one.handle or one.dtype == other.dtype)
+cdef inline bint are_one_type(Typemap one, Typemap other) except -1:
+    return one is other or (one.handle == other.handle and (one.handle or one.dtype == other.dtype))
 
 
 cdef inline int check_operands(const Span* source, const Span* target, int blocks) except -1:
-    if source.typemap != target.typemap and not are_one_type(<Typemap>source.typemap, <Typemap>target.typemap):
+    if not are_one_type(<Typemap>source.typemap, <Typemap>target.typemap):
         raise ValueError("mismatch in send and receive MPI datatypes")
     if blocks and source.size != target.size * blocks:
         item_size = item_size_of(source)
@@ -173,7 +175,7 @@ cdef Vector read_counts(
     """The blocks into which Reduce_scatter cuts its source."""
     cdef Vector vector = new_vector(comm.size)
     cdef size_t item_size = item_size_of(source)
-    cdef int64_t count = target.size // item_size, total = 0
+    cdef int64_t count = target.size // item_size
     cdef char* data = source.data
     cdef int rank
     if counts is None and is_apart:
@@ -277,7 +279,8 @@ cdef inline Buffers read_alltoall(Communicator comm, str name, Call* call, sendb
         if source.size != target.size:
             comm.fail(
                 name, MPI.ERR_TRUNCATE if source.size > target.size else MPI.ERR_COUNT,
-                f"sendbuf has {source.size // comm.size} bytes for a rank, but recvbuf has {target.size // comm.size}"
+                f"sendbuf has {source.size // comm.size} bytes for a rank, "
+                f"but recvbuf has {target.size // comm.size}"
             )
         sent = kept_apart(comm, name, sent, &source, &target, False)
     call.contents, call.expected = source.contents, target.contents

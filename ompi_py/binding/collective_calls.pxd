@@ -63,7 +63,9 @@ cdef inline object broadcast(Communicator comm, str name, Form form, buf, int ro
     return serve(comm, name, &call, read_bcast(comm, name, &call, buf), buf, None)
 
 
-cdef inline object move(Communicator comm, str name, Operation operation, Form form, sendbuf, recvbuf, int root):
+cdef inline object move(
+    Communicator comm, str name, Operation operation, Form form, sendbuf, recvbuf, int root
+):
     cdef Call call
     if not serves(comm):
         return NotImplemented

@@ -29,7 +29,7 @@ cdef enum:
 
 
 cdef bint meet_first(Communicator comm, str name, const Call* call) except -1:
-    """A rank that has gone, or is in another call, shows here. Tells all alike whether MPI can take their buffers."""
+    """A rank that has gone, or is in another call, shows here. All learn whether their buffers suit MPI."""
     cdef uint32_t contents = 0
     cdef Caller caller = python_caller()
     cdef Outcome outcome = meet(comm.collectives.group, &caller, call, &contents)
@@ -38,7 +38,7 @@ cdef bint meet_first(Communicator comm, str name, const Call* call) except -1:
 
 
 cdef int consider_segment(Communicator comm, str name, const Call* call) except -1:
-    """Making it takes every rank, so that is left to a call in which they would wait for each other anyway."""
+    """Making it takes every rank, so that is left to a call in which they wait for each other anyway."""
     if comm.collectives.group.begun * (1 + call.size // BYTES_PER_WORK) < WORK_FOR_SEGMENT:
         return 0
     if not (
@@ -60,7 +60,7 @@ cdef int consider_segment(Communicator comm, str name, const Call* call) except 
 
 
 cdef bint goes_native(Communicator comm, const Call* call) noexcept:
-    """Where MPI has better algorithms than sending each block to its place, and its counts cannot overflow."""
+    """Where MPI has better algorithms than sending each block to its place, and its counts suffice."""
     if call.operation in (kinds.BROADCAST, kinds.REDUCE, kinds.ALLREDUCE):
         return call.callback == NULL and call.size <= INT_MAX
     return call.operation in (kinds.ALLGATHER, kinds.ALLTOALL) and call.size * comm.size <= INT_MAX

@@ -1,4 +1,4 @@
-"""What the request of a nonblocking or persistent collective owns: its schedule, and the memory that it uses."""
+"""What the request of a nonblocking or persistent collective owns: its schedule, and its buffers."""
 
 from cpython.ref cimport Py_INCREF
 cimport cython

@@ -70,7 +70,7 @@ cdef class Communicator(Reporter):
         return 0
 
     cdef int refuse_collective(self) except -1:
-        """This rank is about to raise instead of giving its part. Its next call must not be taken for this."""
+        """This rank is about to raise instead of giving its part. Its next call must not pass for this."""
         cdef caller.Caller refuser = caller.python_caller()
         refuse(self.collectives.group, &refuser)
         caller.retake_gil(&refuser)

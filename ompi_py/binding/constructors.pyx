@@ -1,8 +1,8 @@
 """The communicators that are made from an accelerated one are accelerated too.
 
 mpi4py makes them, so their classes, attributes, topologies and errors are its own. What C code or mpi4py
-duplicates for itself never passes through here, and stays native. The ranks first meet in a barrier of ours, since
-MPI would wait in silence for one that has gone or is in another call.
+duplicates for itself never passes through here, and stays native. The ranks first meet in a barrier of ours,
+since MPI would wait in silence for one that has gone or is in another call.
 
 No signal handler may run between the making and the counting of a child, or one that raises would leave this
 rank's count behind. These functions run no bytecode there.
@@ -47,7 +47,9 @@ def _fits_create(group):
     return isinstance(group, Group)
 
 
-cdef dict FITS = {"Dup": _fits_dup, "Split": _fits_split, "Split_type": _fits_split_type, "Create": _fits_create}
+cdef dict FITS = {
+    "Dup": _fits_dup, "Split": _fits_split, "Split_type": _fits_split_type, "Create": _fits_create
+}
 cdef dict described = {}  # By mpi4py's function: its name, its place in CONSTRUCTORS, and one of the above.
 
 

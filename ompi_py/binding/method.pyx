@@ -62,7 +62,9 @@ cdef extern from "Python.h":
     object call_with "ompi_py_call_with"(function, first, PyObject** rest, Py_ssize_t count, PyObject* names)
     # These leave an error set, so that a call which succeeds pays for no `try`.
     PyObject* attempt "PyObject_Vectorcall"(function, PyObject** args, size_t count_and_flag, PyObject* names)
-    PyObject* attempt_with "ompi_py_call_with"(function, first, PyObject** rest, Py_ssize_t count, PyObject* names)
+    PyObject* attempt_with "ompi_py_call_with"(
+        function, first, PyObject** rest, Py_ssize_t count, PyObject* names
+    )
     object take_reference "(PyObject *)"(PyObject* result)
 
 

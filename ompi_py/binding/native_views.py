@@ -1,7 +1,7 @@
 """Views and records, in calls whose data MPI carries.
 
-mpi4py refuses them before it calls MPI, so only such a call pays for this, and is made again. A view becomes a
-derived datatype. Where MPI would cut it into blocks or combine it, a blocking call gets a contiguous copy.
+mpi4py refuses them before it calls MPI, so only such a call pays for this, and is made again. A view becomes
+a derived datatype. Where MPI would cut it into blocks or combine it, a blocking call gets a contiguous copy.
 """
 
 from __future__ import annotations
@@ -109,7 +109,9 @@ def call_with_views(
             array = _array_in(bound.arguments.get(role))
             if array is not None:
                 arguments.rewrite(role, array)
-        result = (native if around is None else functools.partial(around, native))(*bound.args, **bound.kwargs)
+        result = (native if around is None else functools.partial(around, native))(
+            *bound.args, **bound.kwargs
+        )
     for view, copy in arguments.copies_back:
         view[...] = copy
     return result

@@ -91,7 +91,9 @@ cdef list load_all(Vector received, int rank, const Block* own):
     return [load(own if index == rank else &received.blocks[index]) for index in range(received.count)]
 
 
-cdef int run(Communicator comm, str name, Operation operation, int root, Vector sent, Vector received) except -1:
+cdef int run(
+    Communicator comm, str name, Operation operation, int root, Vector sent, Vector received
+) except -1:
     cdef Collectives collectives = comm.collectives
     cdef Caller caller = python_caller()
     cdef Outcome outcome
@@ -112,7 +114,7 @@ cdef int run(Communicator comm, str name, Operation operation, int root, Vector 
 
 
 def barrier(Communicator comm):
-    return run_barrier(comm, "barrier", BLOCKING)  # The same collective, so the ranks may spell it either way.
+    return run_barrier(comm, "barrier", BLOCKING)  # The ranks may spell it either way.
 
 
 def bcast(Communicator comm, obj, int root=0):

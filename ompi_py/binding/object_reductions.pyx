@@ -14,7 +14,8 @@ from ompi_py.binding.object_collectives cimport allgather_objects, gather_object
 from ompi_py.binding.operators cimport operator_of
 from ompi_py.binding.pt2pt_args cimport Pickled
 from ompi_py.coll.algorithms cimport run_by_messages
-from ompi_py.coll.call cimport ALLREDUCE, EXSCAN, GAVE_UP, NEIGHBOR_ALLTOALL, ON_OBJECTS, REDUCE, SCAN, Call, Fault
+from ompi_py.coll.call cimport ALLREDUCE, EXSCAN, GAVE_UP, NEIGHBOR_ALLTOALL, ON_OBJECTS, REDUCE, SCAN, Call
+from ompi_py.coll.call cimport Fault
 from ompi_py.coll.call cimport Operation, Side, describe_call, report_fault
 from ompi_py.coll.group cimport Group, enter
 from ompi_py.coll.inquiry cimport conclude
@@ -191,7 +192,9 @@ cdef object run(Communicator comm, str name, Operation operation, sendobj, op, i
             result = run_phases(comm, &phases, &call, data, op)
         except BaseException:
             if phases.outcome == OK:
-                phases.outcome = report_fault(Fault(GAVE_UP, comm.engine.rank, group.signature, group.signature))
+                phases.outcome = report_fault(
+                    Fault(GAVE_UP, comm.engine.rank, group.signature, group.signature)
+                )
             conclude(group, &caller, operation, phases.outcome)
             retake_gil(&caller)
             raise

@@ -10,7 +10,7 @@ cimport cython
 from ompi_py.coll.call cimport BLOCKING
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.convertor cimport copy_data, either_is_packed
-from ompi_py.datatype.spec cimport Span, open_spec, pack, unpack
+from ompi_py.datatype.spec cimport Span, open_spec, pack_staged, unpack_staged
 from ompi_py.datatype.staging cimport HeldType, hold, hold_record
 from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.kernels.elements cimport Reduction
@@ -63,7 +63,7 @@ cdef class Spread:
 
     cdef int fill(self, const char* packed) except -1:
         copy_data(self.span.data, packed, self.span.size)
-        return unpack(self.staging, self.span.size)
+        return unpack_staged(self.staging, self.span.size)
 
 
 cdef Spread new_spread(Communicator comm, str call, int64_t count, datatype, Typemap typemap):
@@ -71,7 +71,8 @@ cdef Spread new_spread(Communicator comm, str call, int64_t count, datatype, Typ
     cdef int64_t stride = (count - 1) * typemap.extent
     # An operator may view whole extents from the origin, unless the type holds absolute addresses.
     cdef int64_t first = 0 if 0 <= typemap.true_lb < typemap.extent else typemap.true_lb
-    cdef int64_t low = first + min(stride, 0), high = max(typemap.true_ub, first + typemap.extent) + max(stride, 0)
+    cdef int64_t low = first + min(stride, 0)
+    cdef int64_t high = max(typemap.true_ub, first + typemap.extent) + max(stride, 0)
     spread.memory = <char*>calloc(high - low + ALIGNMENT, 1)
     if spread.memory == NULL:
         comm.fail(call, MPI.ERR_NO_MEM, f"no memory for an operand that spans {high - low} bytes")
@@ -104,7 +105,7 @@ cdef class OperatorCallback(Callback):
             self.earlier.fill(left)
             self.later.fill(right)
             self.call(self.earlier.origin, self.later.origin)
-            pack(self.later.staging)
+            pack_staged(self.later.staging)
             copy_data(result, self.later.span.data, size)
             return 0
         cdef char* later = <char*>malloc(size) if result == left else result

@@ -7,7 +7,7 @@ from ompi_py.binding.communicator cimport Communicator
 from ompi_py.binding.pt2pt_args cimport BUFFERED, BUFFERED_SEND, COLLECTIVE, RECEIVE, STANDARD_SEND
 from ompi_py.binding.pt2pt_args cimport SYNCHRONOUS_SEND, address_send, open_buffer, prepare_receive
 from ompi_py.binding.request cimport Request, launch, new_request, objection_to_starting
-from ompi_py.datatype.spec cimport pack
+from ompi_py.datatype.spec cimport pack_staged
 from ompi_py.instrument.meter cimport note_server
 from ompi_py.instrument.record cimport Server, is_recording
 from ompi_py.kernels.copy cimport LONG_COPY
@@ -173,7 +173,7 @@ cdef int start_all(tuple items) except -1:
             if request is not None:
                 request.is_claimed = True
                 if request.operation.mode & SENDS:
-                    pack(request.owner)
+                    pack_staged(request.owner)
         if handles:
             native_startall(MPI.Prequest, [item for item in items if type(item) is not Request])
         while first < count:

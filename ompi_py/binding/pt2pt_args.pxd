@@ -1,7 +1,7 @@
 from ompi_py.binding.communicator cimport Communicator, constants
 from ompi_py.binding.status cimport check_status, fill_status, proc_null_status
 from ompi_py.datatype.contents cimport contents_differ
-from ompi_py.datatype.spec cimport Span, open_spec, pack, unpack
+from ompi_py.datatype.spec cimport Span, open_spec, pack_staged, unpack_staged
 from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport ANY, Key
 from ompi_py.pml.ob1 cimport ELASTIC, SENDS, SYNCHRONOUS, Status, Transfer, exchange_as
@@ -94,7 +94,7 @@ cdef inline object prepare_send(Communicator comm, str call, buf, int dest, int 
     if not address_send(comm, call, dest, tag, transfer):
         return None
     owner = open_buffer(comm, call, buf, False, transfer)
-    pack(owner)
+    pack_staged(owner)
     return owner
 
 
@@ -121,7 +121,7 @@ cdef inline int run_blocking(
     if outcome != OK:
         refuse_result(comm, call, outcome, pml_status, status, (sent, received))
     if received is not None:
-        unpack(received, pml_status.length)
+        unpack_staged(received, pml_status.length)
     if status is not None:
         fill_status(status, pml_status)
     if received is not None and contents_differ(pml_status.contents, incoming.contents):

@@ -41,7 +41,7 @@ cdef int refuse_result(
     """A blocking call has failed. The last of `owners` is that of its receive."""
     if outcome != TRUNCATED:
         return comm.raise_outcome(call, outcome, owners)
-    unpack(owners[len(owners) - 1], pml_status.capacity)
+    unpack_staged(owners[len(owners) - 1], pml_status.capacity)
     fill_status(status, pml_status)
     return comm.fail(call, MPI.ERR_TRUNCATE, describe_truncation(pml_status))
 
@@ -139,4 +139,7 @@ cdef void let_go(Communicator comm, Request* request, object owner, int mode) no
     cdef bint is_visible = type(owner) is not bytes and (receives or not is_staged)
     if is_staged and not receives:
         (<Staging>owner).owner = None  # It has been packed.
-    adopt(comm.pml, request, owner, is_visible, receives, <Unpack>unpack if receives and is_staged else NULL)
+    adopt(
+        comm.pml, request, owner, is_visible, receives,
+        <Unpack>unpack_staged if receives and is_staged else NULL
+    )

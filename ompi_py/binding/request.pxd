@@ -63,11 +63,13 @@ cdef inline engine.Request* take_part(Request request) noexcept:
 cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexcept:
     """`inspect` and `retire` in one, for an active request with no error, object or staging to see to."""
     cdef engine.Request* part = request.operation.request
-    if request.is_claimed or request.operation.mode & (PICKLED | COLLECTIVE) or type(request.owner) is Staging:
+    if request.operation.mode & (PICKLED | COLLECTIVE) or type(request.owner) is Staging:
         return False
-    if request.paired_send is not None or (part != NULL and not (is_done(part) and part.outcome == OK)):
+    if request.is_claimed or request.paired_send is not None:
         return False
     if part != NULL:
+        if not is_done(part) or part.outcome != OK:
+            return False
         if contents_differ(part.contents, request.operation.transfer.contents):
             return False
         spent[0] = add_spent(spent[0], take_part(request))

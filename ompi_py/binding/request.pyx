@@ -14,7 +14,7 @@ from ompi_py.binding.communicator cimport error_class_of
 from ompi_py.binding.pt2pt_args cimport describe_mismatch, let_go, pickled_in
 from ompi_py.binding.status cimport check_status, clear_status, describe_truncation, empty_status, fill_status
 from ompi_py.binding.status cimport proc_null_status
-from ompi_py.datatype.spec cimport pack, unpack
+from ompi_py.datatype.spec cimport pack_staged, unpack_staged
 from ompi_py.pml.ob1 cimport cancel, explain_request, recycle, request_is_done, status_of, wait_for
 from ompi_py.pml.progress cimport check_poll, poll_once
 from ompi_py.runtime.error_text cimport describe
@@ -182,7 +182,7 @@ cdef class Request:
         if self.outcome == OK and contents_differ(part.contents, self.operation.transfer.contents):
             if describe_mismatch(self.owner, &self.operation.transfer, &self.pml_status) is not None:
                 self.outcome = MISMATCHED
-        return unpack(self.owner, min(self.pml_status.length, self.pml_status.capacity))
+        return unpack_staged(self.owner, min(self.pml_status.length, self.pml_status.capacity))
 
     cdef Pickled retire(self, engine.Request** spent):
         """It has been inspected. Make it null or inactive, and give its object if it has one."""
@@ -284,7 +284,7 @@ cdef class Request:
         self.is_claimed = True
         try:
             if self.operation.mode & SENDS:
-                pack(self.owner)
+                pack_staged(self.owner)
             launch(self, "Start")
         finally:
             self.is_claimed = False

@@ -42,7 +42,7 @@ cpdef enum Form:
 
 
 cdef enum:
-    ALL_MEET = 1  # As the root of a scan: in a segment every member waits for all, and so hears of a mismatch.
+    ALL_MEET = 1  # As the root of a scan: in a segment all wait for all, and so hear of a mismatch.
 
 
 cdef struct Side:

@@ -39,8 +39,8 @@ cdef inline Outcome barrier(Collectives collectives, Caller* caller) noexcept no
 
 
 cdef inline Outcome run_on_parts(
-    Collectives collectives, Caller* caller, Operation operation, const char* source, char* target, size_t size,
-    const Reduction* reduction, int root
+    Collectives collectives, Caller* caller, Operation operation, const char* source, char* target,
+    size_t size, const Reduction* reduction, int root
 ) noexcept nogil:
     """`size` is that of one member's part."""
     cdef Call call

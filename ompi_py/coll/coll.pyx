@@ -1,8 +1,8 @@
 """The collectives of a group: a communicator's, or a team's.
 
-All members make the same calls in the same order. A blocking call takes steps in the group's collective segment
-if it has one, and otherwise runs a schedule, as every nonblocking and persistent call does. Any number of those
-may be under way beside one blocking call.
+All members make the same calls in the same order. A blocking call takes steps in the group's collective
+segment if it has one, and otherwise runs a schedule, as every nonblocking and persistent call does. Any
+number of those may be under way beside one blocking call.
 """
 
 from cpython.exc cimport PyErr_Occurred
@@ -12,7 +12,8 @@ from libc.stdlib cimport calloc
 
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.coll.algorithms cimport plan, run_by_messages
-from ompi_py.coll.call cimport ON_OBJECTS, PERSISTENT, REFUSAL, SCAN, is_exchange, other_contents, report_fault
+from ompi_py.coll.call cimport ON_OBJECTS, PERSISTENT, REFUSAL, SCAN, is_exchange, other_contents
+from ompi_py.coll.call cimport report_fault
 from ompi_py.coll.executor cimport end_schedule, keep_schedule, start_schedule
 from ompi_py.coll.group cimport enlist, enter, new_group, retire
 from ompi_py.coll.inquiry cimport answer_inquiries, conclude
@@ -40,7 +41,7 @@ cdef int propagate_exception() except -1:
 
 
 cdef class Collectives:
-    """`node_of` names each world rank's node. No other group of any member may have, or have had, the context."""
+    """`node_of` names each world rank's node. No other group of any member may ever have the context."""
 
     def __init__(self, Pml pml not None, int rank, world_ranks, node_of, uint64_t context):
         self.world_ranks = world_ranks if type(world_ranks) is array else array("i", world_ranks)
@@ -66,7 +67,7 @@ cdef class Collectives:
     def attach_segment(self, areas, memory) -> None:
         """Each area is the address of RANK_AREA_SIZE zeroed bytes, which `memory` keeps.
 
-        All members do this after the same call. One may read the others' areas until it returns from its last.
+        All members do this after one call. One may read the others' areas until it returns from its last.
         """
         cdef Engine* engine = self.group.engine
         cdef list addresses = [<uintptr_t>area for area in areas]

@@ -50,7 +50,9 @@ cdef void alltoall_by_bruck(Schedule* schedule, const Call* call) noexcept nogil
         add_runs(schedule, blocks, incoming, block, distance, False)
         distance *= 2
     for index in range(size):
-        add_copy(schedule, call.received.data + (rank + size - index) % size * block, blocks + index * block, block)
+        add_copy(
+            schedule, call.received.data + (rank + size - index) % size * block, blocks + index * block, block
+        )
 
 
 cdef inline bint travels(const Call* call, const Block* block) noexcept nogil:
@@ -105,7 +107,9 @@ cdef void exchange_in_pairs(Schedule* schedule, const Call* call) noexcept nogil
         if first == 0 and call.received.blocks != NULL:
             add_own_block(schedule, call)
         elif first == 0:
-            add_copy(schedule, call.received.data + rank * call.size, call.sent.data + rank * call.size, call.size)
+            add_copy(
+                schedule, call.received.data + rank * call.size, call.sent.data + rank * call.size, call.size
+            )
         add_wait(schedule)
         first += window
 

@@ -22,7 +22,8 @@ from ompi_py.datatype.convertor cimport combine_data, move_data
 from ompi_py.instrument.meter cimport note_data_moved_since
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.create cimport Pml
-from ompi_py.pml.engine cimport HAS_EXITED, POSTED, REFUSED, RUNNING_TASK, Engine, Task, complete, free_request
+from ompi_py.pml.engine cimport HAS_EXITED, POSTED, REFUSED, RUNNING_TASK, Engine, Task, complete
+from ompi_py.pml.engine cimport free_request
 from ompi_py.pml.engine cimport leave, new_request, new_uncapped_request, note_backlog
 from ompi_py.pml.matching cimport ANY, Key
 from ompi_py.pml.ob1 cimport ELASTIC, GOES_ON, WILL_WAIT, Transfer, note_fate, receive_for_task, send_for_task
@@ -132,7 +133,9 @@ cdef void call_off(Schedule* schedule, Fault fault) noexcept nogil:
         stop(schedule, report_fault(fault))
 
 
-cdef inline void take_receipt(Schedule* schedule, Instruction* receive, const Request* request) noexcept nogil:
+cdef inline void take_receipt(
+    Schedule* schedule, Instruction* receive, const Request* request
+) noexcept nogil:
     if receive.block != NULL:
         receive.block.length = request.length
         if request.allocated != NULL:
@@ -166,7 +169,8 @@ cdef void take_transfer(Engine* engine, Request* request) noexcept nogil:
     if schedule.pending or not is_resting(schedule):
         return
     # The transports are in mid-delivery, so no transfer may begin here.
-    if schedule.next >= schedule.last_transfer and (schedule.next + 1 >= schedule.count or not schedule.is_long):
+    cdef bint has_little_left = schedule.next + 1 >= schedule.count or not schedule.is_long
+    if schedule.next >= schedule.last_transfer and has_little_left:
         advance(schedule, 0)
     else:
         engine.sink.satisfied = True
@@ -322,7 +326,9 @@ cdef void explain_task(Task* task, void* reasons) noexcept nogil:
         add_peer(<WaitReasons*>reasons, NOTHING, -1)
         return
     if schedule.deserter >= 0:
-        add_awaited_member(<WaitReasons*>reasons, schedule.group, schedule.signature, schedule.deserter, True, True)
+        add_awaited_member(
+            <WaitReasons*>reasons, schedule.group, schedule.signature, schedule.deserter, True, True
+        )
     for index in range(schedule.round_start, schedule.next):
         instruction = &schedule.instructions[index]
         if instruction.request != NULL and instruction.peer != schedule.deserter:
@@ -397,8 +403,9 @@ cdef void run_due_callbacks() noexcept:
 
 
 cdef void* serve_callbacks(void* unused) noexcept nogil:
+    cdef uint32_t* bell = &callback_engine.tasks.callback_bell
     while not load_relaxed(&callback_engine.failure):
-        if sleep(&callback_engine.tasks.callback_bell, prepare_to_sleep(&callback_engine.tasks.callback_bell), -1):
+        if sleep(bell, prepare_to_sleep(bell), -1):
             halt_if_python_is_ending()
             with gil:
                 run_due_callbacks()
@@ -406,7 +413,7 @@ cdef void* serve_callbacks(void* unused) noexcept nogil:
 
 
 def allow_callbacks(Pml pml not None, bint on_own_thread) -> None:
-    """Call before a schedule with a Callback starts. A thread of ours applies it while the program is away."""
+    """Call before a schedule with a Callback starts. Our thread applies it while the program is away."""
     global callback_engine, has_callback_thread
     callback_engine = pml.engine
     (<void**>&callback_engine.tasks.run_callbacks)[0] = <void*>run_due_callbacks
@@ -417,7 +424,9 @@ def allow_callbacks(Pml pml not None, bint on_own_thread) -> None:
 
 
 cdef bint needs_its_caller(void* schedule) noexcept nogil:
-    return load_acquire(&(<Schedule*>schedule).is_done) or load_acquire(&(<Schedule*>schedule).awaits_callback)
+    return load_acquire(&(<Schedule*>schedule).is_done) or load_acquire(
+        &(<Schedule*>schedule).awaits_callback
+    )
 
 
 cdef void explain_schedule(void* schedule, WaitReasons* reasons) noexcept nogil:
@@ -506,7 +515,9 @@ cdef Outcome start_schedule(Schedule* schedule, Caller* caller, Request** reques
     cdef uint64_t key = schedule.group.key
     if schedule.form == PERSISTENT:
         schedule.starts += 1
-        key = key_of(schedule.group.context, schedule.number, fingerprint_of(schedule.signature), schedule.starts)
+        key = key_of(
+            schedule.group.context, schedule.number, fingerprint_of(schedule.signature), schedule.starts
+        )
     begin(schedule, key, new)
     # What has only short receives left is over in the first call that looks.
     cdef bint needs_helper = schedule.is_running and (

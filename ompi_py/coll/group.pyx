@@ -16,7 +16,7 @@ cdef enum:
     MOST_RETIRED = 64
 
 
-# Under the engine's lock. A group outlives its owner for a while, since a member may have yet to ask about it.
+# Under the engine's lock. A group outlives its owner for a while, since a member may yet ask about it.
 cdef ListItem living, retired
 cdef int retired_count = 0
 make_empty(&living)
@@ -47,7 +47,9 @@ cdef int lay_over_nodes(Group* group, world_nodes) except -1:
         leaders[node] = tiers.order[tiers.starts[node]]
     node = tiers.nodes[group.rank]
     cdef int first = tiers.starts[node]
-    tiers.local = Subgroup(tiers.order + first, tiers.starts[node + 1] - first, order.index(group.rank) - first)
+    tiers.local = Subgroup(
+        tiers.order + first, tiers.starts[node + 1] - first, order.index(group.rank) - first
+    )
     tiers.leaders = Subgroup(leaders, group.node_count, node)
     return 0
 
@@ -59,7 +61,9 @@ cdef Group* new_group(int rank, int size, const int* world_ranks, world_nodes) e
         raise MemoryError
     group.rank, group.size, group.world_ranks = rank, size, world_ranks
     group.is_in_node_order, group.dissenter = True, -1
-    group.tiers = group.flat = Tiers(Subgroup(&group.rank, 1, 0), Subgroup(NULL, size, rank), NULL, NULL, NULL)
+    group.tiers = group.flat = Tiers(
+        Subgroup(&group.rank, 1, 0), Subgroup(NULL, size, rank), NULL, NULL, NULL
+    )
     make_empty(&group.listed)
     try:
         lay_over_nodes(group, world_nodes)

@@ -14,7 +14,9 @@ cdef Outcome look_back(Group* group, Caller* caller) noexcept nogil
 cdef Outcome conclude_failure(Group* group, Caller* caller, Outcome outcome) noexcept nogil
 
 
-cdef inline Outcome conclude(Group* group, Caller* caller, Operation operation, Outcome outcome) noexcept nogil:
+cdef inline Outcome conclude(
+    Group* group, Caller* caller, Operation operation, Outcome outcome
+) noexcept nogil:
     """End a blocking call, and free the group for the next."""
     if not has_run_its_course(outcome):
         return conclude_failure(group, caller, outcome)

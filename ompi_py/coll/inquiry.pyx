@@ -136,6 +136,7 @@ cdef bint is_called_off(Group* group, Caller* caller, uint32_t awaited, Pace* pa
     cdef Engine* engine = group.engine
     cdef uint64_t step = group.begun
     cdef const VC* vc
+    cdef bint has_exited
     cdef int member
     if load_acquire64(&group.called_off) == step:  # Pairs with the release in `take_answer`.
         return True
@@ -146,7 +147,8 @@ cdef bint is_called_off(Group* group, Caller* caller, uint32_t awaited, Pace* pa
         member = lowest_bit(awaited)
         awaited &= awaited - 1
         vc = engine.connections[group.world_ranks[member]]
-        if load_acquire64(mark_of(group.segment, member, step)) >= step or (vc != NULL and vc.heard & HAS_EXITED):
+        has_exited = vc != NULL and vc.heard & HAS_EXITED
+        if has_exited or load_acquire64(mark_of(group.segment, member, step)) >= step:
             ask(group, QUESTION, member, step, 0, group.signature)
     leave(engine, caller)
     return False
@@ -208,7 +210,8 @@ cdef void take_question(Engine* engine, VC* vc, Inquiry* inquiry) noexcept nogil
     elif group.failed_calls[inquiry.number % REMEMBERED_FAULTS].number == inquiry.number:
         inquiry.fault = group.failed_calls[inquiry.number % REMEMBERED_FAULTS].fault
     cdef Key strays = Key(
-        key_of(inquiry.context, inquiry.number, fingerprint_of(inquiry.signature), inquiry.start), vc.rank, ANY
+        key_of(inquiry.context, inquiry.number, fingerprint_of(inquiry.signature), inquiry.start), vc.rank,
+        ANY
     )
     inquiry.kind, inquiry.had_strays = ANSWER, find_message(&engine.unexpected, &strays) != NULL
     if send(engine, vc, inquiry):  # First, or the asker might take its sends for received.
@@ -219,7 +222,9 @@ cdef Fault fault_in(const Inquiry* answer, int peer) noexcept nogil:
     """Supposing that there is one."""
     cdef Signature theirs = answer.run.signature
     if theirs.purpose and differ(theirs, answer.signature):
-        return Fault(GAVE_UP if operation_in(theirs) == REFUSAL else OTHER_CALL, peer, answer.signature, theirs)
+        return Fault(
+            GAVE_UP if operation_in(theirs) == REFUSAL else OTHER_CALL, peer, answer.signature, theirs
+        )
     if answer.fault.cause in (OTHER_CALL, GAVE_UP):
         return Fault(answer.fault.cause, answer.fault.peer, answer.signature, answer.fault.theirs)
     return Fault(UNPAIRED_PART, peer, answer.signature, theirs)
@@ -319,6 +324,7 @@ cdef Outcome compare_calls(Group* group, Caller* caller, int member) noexcept no
     cdef RecallWait wait = RecallWait(group, member, group.begun)
     cdef Outcome outcome
     cdef bint has_asked
+    cdef int peer = group.world_ranks[member]
     cdef Run ours
     while wait.number > group.last_meeting and recall(group, wait.number, &ours):
         lock(&engine.sink.lock, caller)
@@ -332,7 +338,7 @@ cdef Outcome compare_calls(Group* group, Caller* caller, int member) noexcept no
             return outcome
         if differ(ours.signature, group.recollection.signature):
             return report_fault(
-                Fault(OTHER_EARLIER_CALL, group.world_ranks[member], ours.signature, group.recollection.signature)
+                Fault(OTHER_EARLIER_CALL, peer, ours.signature, group.recollection.signature)
             )
         wait.number = max(ours.since, group.recollection.since) - 1
     return OK
@@ -346,7 +352,9 @@ cdef Outcome look_back(Group* group, Caller* caller) noexcept nogil:
         if outcome == OK and member not in (group.rank, group.dissenter):
             outcome = compare_calls(group, caller, member)
     group.dissenter = -1
-    return outcome if outcome != OK else report_fault(Fault(FORGOTTEN_CALL, -1, group.signature, group.signature))
+    return outcome if outcome != OK else report_fault(
+        Fault(FORGOTTEN_CALL, -1, group.signature, group.signature)
+    )
 
 
 cdef Outcome conclude_failure(Group* group, Caller* caller, Outcome outcome) noexcept nogil:

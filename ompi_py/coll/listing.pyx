@@ -32,14 +32,18 @@ cdef int fill_in(Call* call, Block* blocks, size_t size, int members, int rank) 
     cdef bint is_root = rank == <int>call.root
     cdef int each = members if is_root else 0
     call.size, call.sent, call.received = size, Side(SOURCE, size, NULL, 0), Side(TARGET, size, NULL, 0)
-    if call.operation in (kinds.REDUCE, kinds.ALLREDUCE, kinds.SCAN, kinds.EXSCAN, kinds.REDUCE_SCATTER_BLOCK):
+    if call.operation in (
+        kinds.REDUCE, kinds.ALLREDUCE, kinds.SCAN, kinds.EXSCAN, kinds.REDUCE_SCATTER_BLOCK
+    ):
         call.reduction = &reductions[<int>FLOAT64][<int>SUM]
     if call.operation in (kinds.REDUCE_SCATTER_BLOCK, kinds.ALLGATHERV):
         call.size = size * members
     if call.operation in (kinds.ALLGATHERV, kinds.ALLTOALLV, kinds.GATHERV):
         call.received = side_of(blocks, TARGET, size, each if call.operation == kinds.GATHERV else members, 0)
     if call.operation in (kinds.ALLTOALLV, kinds.SCATTERV):
-        call.sent = side_of(blocks + members, SOURCE, size, each if call.operation == kinds.SCATTERV else members, 0)
+        call.sent = side_of(
+            blocks + members, SOURCE, size, each if call.operation == kinds.SCATTERV else members, 0
+        )
     if call.operation == kinds.GATHERV:
         call.sent = side_of(blocks + members, SOURCE, size, 1, call.root)
     if call.operation == kinds.SCATTERV:
@@ -50,7 +54,7 @@ cdef int fill_in(Call* call, Block* blocks, size_t size, int members, int rank) 
 
 
 def list_schedule(str operation, size_t size, int rank, node_of, int root=0) -> list[tuple[str, int, int]]:
-    """Each instruction's action, peer and bytes. `size` is that of one block, and `node_of` has every member."""
+    """Each instruction's action, peer and bytes. `size` is one block's, and `node_of` has every member."""
     cdef array members = array("i", range(len(node_of)))
     cdef Call call
     describe_call(&call, <Operation><int>enums.Operation[operation], kinds.NONBLOCKING, root)
@@ -66,7 +70,8 @@ def list_schedule(str operation, size_t size, int rank, node_of, int root=0) -> 
         if schedule == NULL or schedule.lacks_memory:
             raise MemoryError
         return [
-            (ACTIONS[<int>step.action], step.peer, step.size) for step in schedule.instructions[:schedule.count]
+            (ACTIONS[<int>step.action], step.peer, step.size)
+            for step in schedule.instructions[:schedule.count]
         ]
     finally:
         if schedule != NULL:

@@ -87,8 +87,8 @@ def describe_fault() -> str:
         return describe_difference(fault.theirs.size, fault.ours.size, peer if fault.peer >= 0 else "a rank")
     if fault.cause == kinds.GAVE_UP:
         return (
-            f"{peer} has raised in this call instead of giving its part, as when an object cannot be pickled, "
-            "counts do not fit a buffer, or an operator raises"
+            f"{peer} has raised in this call instead of giving its part, as when an object cannot be "
+            "pickled, counts do not fit a buffer, or an operator raises"
         )
     if fault.cause == kinds.UNPAIRED_PART:
         return (

@@ -66,7 +66,8 @@ cdef Outcome share_by_envelopes(Group* group, Caller* caller, const Call* call) 
         own.length, given.has_moved = given.size, given.size <= ENVELOPE_ROOM
         memcpy(own.data, given.data, given.size if given.has_moved else 0)
     phase.size = sizeof(Envelope)
-    phase.sent, phase.received = Side(<char*>own, phase.size, NULL, 0), Side(<char*>envelopes, phase.size, NULL, 0)
+    phase.sent = Side(<char*>own, phase.size, NULL, 0)
+    phase.received = Side(<char*>envelopes, phase.size, NULL, 0)
     plan(schedule, &phase)
     cdef Outcome outcome = run_schedule(schedule, caller)
     for index in range(call.received.count):
@@ -110,5 +111,8 @@ cdef Outcome share_the_rest(Group* group, Caller* caller, const Call* call) noex
 
 cdef Outcome share_pickles(Group* group, Caller* caller, const Call* call) noexcept nogil:
     """A giver has one block to send. The others' are received, one for each member or one for the root."""
-    cdef Outcome outcome = (share_by_envelopes if group.segment == NULL else share_by_step)(group, caller, call)
+    cdef Outcome outcome = (
+        share_by_envelopes(group, caller, call) if group.segment == NULL
+        else share_by_step(group, caller, call)
+    )
     return share_the_rest(group, caller, call) if outcome == OK else outcome

@@ -117,7 +117,7 @@ cdef inline bint halves(const Schedule* schedule, StandIns stand_ins, size_t siz
 cdef const char* reduce_among(
     Schedule* schedule, const Subgroup* among, const char* partial, char* target, size_t size, int root
 ) noexcept nogil:
-    """Gives where the result lies for those that get it. Any member may use `target`, and leave sends going."""
+    """Gives where the result lies for those that get it. Any may use `target`, and leave sends going."""
     if among.size == 1:
         return partial
     cdef StandIns stand_ins = stand_ins_for(among.size)
@@ -142,9 +142,12 @@ cdef const char* reduce_among(
     return target
 
 
-cdef void reduce_piece(Schedule* schedule, const char* source, char* target, size_t size, int root) noexcept nogil:
+cdef void reduce_piece(
+    Schedule* schedule, const char* source, char* target, size_t size, int root
+) noexcept nogil:
     cdef const Group* group = schedule.group
-    cdef const Tiers* tiers = &group.tiers if schedule.callback == NULL or group.is_in_node_order else &group.flat
+    cdef bint may_reorder = schedule.callback == NULL or group.is_in_node_order
+    cdef const Tiers* tiers = &group.tiers if may_reorder else &group.flat
     cdef int node = EVERYONE if root == EVERYONE else node_of(tiers, root)
     cdef const char* result = reduce_among(schedule, &tiers.local, source, target, size, 0)
     if tiers.local.place == 0:
@@ -254,7 +257,9 @@ cdef const char* fold_stripes(
         if member == group.rank:
             terms[index].value = own
     for index in range(0 if tiers.order == NULL else group.node_count):
-        terms[index] = fold(schedule, terms + tiers.starts[index], tiers.starts[index + 1] - tiers.starts[index], size)
+        terms[index] = fold(
+            schedule, terms + tiers.starts[index], tiers.starts[index + 1] - tiers.starts[index], size
+        )
     return fold(schedule, terms, tiers.leaders.size, size).value
 
 
@@ -270,7 +275,9 @@ cdef void deal_and_fold(Schedule* schedule, const Call* call) noexcept nogil:
     cdef const char* result
     for round in range(size):
         longest = max(longest, block_at(&call.sent, round).size)
-    cdef size_t count, stride = whole_items(schedule, min(longest, 2 * piece_of(schedule, <size_t>-1) // size))
+    cdef size_t count, stride = whole_items(
+        schedule, min(longest, 2 * piece_of(schedule, <size_t>-1) // size)
+    )
     cdef char* stripes = scratch(schedule, GATHERED, size * stride)
     while done < longest:
         count, first = left_of(own, done, stride), 0
@@ -287,7 +294,8 @@ cdef void deal_and_fold(Schedule* schedule, const Call* call) noexcept nogil:
             first += WINDOW
         result = fold_stripes(schedule, own.data + done, stripes, stride, count)
         if count and size > 1 and not (call.is_in_place or schedule.lacks_memory):
-            schedule.instructions[schedule.count - 1].target = call.received.data + done  # The last combination.
+            # The last combination.
+            schedule.instructions[schedule.count - 1].target = call.received.data + done
         else:  # In place, this overwrites only what has been sent or combined by now.
             add_copy(schedule, call.received.data + done, result, count)
         done += stride

@@ -1,8 +1,8 @@
 """A schedule: what one member does in a collective, as rounds of sends, receives, copies and combinations.
 
 An algorithm is written once, as a function that adds instructions, and `executor` runs them for every form of
-the call. Messages between two members match in the order of their instructions. Whoever adds instructions need
-not check for lack of memory, since such a schedule is never run.
+the call. Messages between two members match in the order of their instructions. Whoever adds instructions
+need not check for lack of memory, since such a schedule is never run.
 """
 
 from libc.stdlib cimport calloc, free, malloc, realloc

@@ -34,7 +34,9 @@ class Choice(NamedTuple):
 
 
 class Selector:
-    def __init__(self, pml: Pml, settings: Settings, node_of: Sequence[int], is_thread_multiple: bool) -> None:
+    def __init__(
+        self, pml: Pml, settings: Settings, node_of: Sequence[int], is_thread_multiple: bool
+    ) -> None:
         self._pml, self._settings, self._node_of = pml, settings, node_of
         self.leaves_operators_to_mpi = not is_thread_multiple and pml.hosts is None
         """Those of nonblocking calls, which no thread of ours could apply while the program is inside MPI."""

@@ -1,7 +1,8 @@
 """coll shm: blocking calls whose sizes all members know, as steps in a collective segment.
 
 Data moves a chunk at a time, and is reduced straight from its giver's chunk. Each step takes a number of the
-group's. A call of several steps starts with one in which all meet, so a mismatch costs every member exactly one.
+group's. A call of several steps starts with one in which all meet, so a mismatch costs every member exactly
+one.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
@@ -69,12 +70,15 @@ cdef const char* fold_prefix(const Fold* fold, int first, int members, char* roo
     cdef int earlier = members - power_within(members - 1)
     cdef const char* left = fold_prefix(fold, first, earlier, room)
     combine_data(
-        fold.reduction, room, left, fold_prefix(fold, first + earlier, members - earlier, <char*>spare), fold.count
+        fold.reduction, room, left, fold_prefix(fold, first + earlier, members - earlier, <char*>spare),
+        fold.count
     )
     return room
 
 
-cdef void fold_in_blocks(Fold* fold, int members, bint is_scan, char* result, size_t size, bint aside) noexcept nogil:
+cdef void fold_in_blocks(
+    Fold* fold, int members, bint is_scan, char* result, size_t size, bint aside
+) noexcept nogil:
     """It goes `aside` first if the result would overwrite an operand too early."""
     cdef uint64_t spare[FOLD_WORDS]
     cdef char* room
@@ -95,16 +99,21 @@ cdef inline void keep_own(char* target, const char* source, size_t size) noexcep
         move_data(target, source, size)
 
 
-cdef inline void fold_all(const Group* group, const Call* call, Fold* fold, char* result, size_t size) noexcept nogil:
+cdef inline void fold_all(
+    const Group* group, const Call* call, Fold* fold, char* result, size_t size
+) noexcept nogil:
     if group.size == 2:
         combine_data(call.reduction, result, fold.operands[0], fold.operands[1], size)
     else:
         fold.reduction = call.reduction
-        fold_in_blocks(fold, group.size, False, result, size, call.sent.data == call.received.data and group.rank > 0)
+        fold_in_blocks(
+            fold, group.size, False, result, size, call.sent.data == call.received.data and group.rank > 0
+        )
 
 
 cdef inline void reduce_chunks(
-    const Group* group, const Call* call, char* result, const char* own, size_t room, size_t start, size_t size
+    const Group* group, const Call* call, char* result, const char* own, size_t room, size_t start,
+    size_t size
 ) noexcept nogil:
     """Combine `size` bytes from `start` of every chunk, with `own` in place of ours."""
     cdef Fold fold
@@ -116,7 +125,8 @@ cdef inline void reduce_chunks(
 
 cdef inline size_t portion_of(const Group* group, size_t block) noexcept nogil:
     """How much of each other member's block a chunk holds."""
-    return block if block * (group.size - 1) <= CHUNK else CHUNK // (group.size - 1) // SLICE_UNIT * SLICE_UNIT
+    cdef size_t others = group.size - 1
+    return block if block * others <= CHUNK else CHUNK // others // SLICE_UNIT * SLICE_UNIT
 
 
 cdef inline size_t part_of(Block block, size_t done, size_t count) noexcept nogil:
@@ -131,7 +141,9 @@ cdef inline size_t longest_of(const Group* group, const Side* side) noexcept nog
     return longest
 
 
-cdef inline Outcome deal(Group* group, Caller* caller, const Side* side, size_t done, size_t count) noexcept nogil:
+cdef inline Outcome deal(
+    Group* group, Caller* caller, const Side* side, size_t done, size_t count
+) noexcept nogil:
     """Take a chunk, and fill it with up to `count` bytes of each other member's block."""
     cdef char* chunk = NULL
     cdef Outcome outcome = take_chunk(group, caller, group.begun, count * (group.size - 1), &chunk)
@@ -145,7 +157,9 @@ cdef inline Outcome deal(Group* group, Caller* caller, const Side* side, size_t 
     return outcome
 
 
-cdef inline const char* dealt_by(const Group* group, int dealer, size_t count, const char* own) noexcept nogil:
+cdef inline const char* dealt_by(
+    const Group* group, int dealer, size_t count, const char* own
+) noexcept nogil:
     if dealer == group.rank:
         return own
     return chunk_of(group, dealer, count * (group.size - 1)) + (group.rank - (group.rank > dealer)) * count
@@ -166,7 +180,9 @@ cdef inline Outcome fan_out(Group* group, Caller* caller, int root, bint is_firs
     return OK
 
 
-cdef inline Outcome fan_in(Group* group, Caller* caller, const Call* call, size_t done, size_t count) noexcept nogil:
+cdef inline Outcome fan_in(
+    Group* group, Caller* caller, const Call* call, size_t done, size_t count
+) noexcept nogil:
     """The root hears the next `count` bytes of everyone's part."""
     cdef bint is_first_of_many = done == 0 and count < call.size
     if group.rank == <int>call.root and is_first_of_many:
@@ -225,7 +241,9 @@ cdef Outcome reduce_by_slices(
     if outcome != OK:
         return outcome
 
-    reduce_chunks(group, call, chunk if target == NULL else target + start, source + start, count, start, end - start)
+    reduce_chunks(
+        group, call, chunk if target == NULL else target + start, source + start, count, start, end - start
+    )
     if target != NULL:
         copy_data_tuned(&segment.tuner, chunk, target + start, end - start)
     begin_step(group)
@@ -261,7 +279,9 @@ cdef inline Outcome allreduce(Group* group, Caller* caller, const Call* call) no
     while True:
         count = min(call.size - done, <size_t>CHUNK)
         if count * group.size > MOST_REDUCED_BY_ALL:
-            outcome = reduce_by_slices(group, caller, call, call.sent.data + done, call.received.data + done, count)
+            outcome = reduce_by_slices(
+                group, caller, call, call.sent.data + done, call.received.data + done, count
+            )
         else:
             outcome = fill_chunk(group, caller, call.sent.data + done, count)
             if outcome == OK:
@@ -288,16 +308,23 @@ cdef Outcome scan(Group* group, Caller* caller, const Call* call) noexcept nogil
         if group.rank + 1 < group.size:
             outcome = fill_chunk(group, caller, own, count)
             if outcome == OK:
-                post(group, group.contents, group.segment.others if all_meet else group.segment.others & ~earlier)
+                post(
+                    group, group.contents,
+                    group.segment.others if all_meet else group.segment.others & ~earlier
+                )
             if outcome == OK:
                 outcome = await_posts(group, caller, group.segment.others if all_meet else earlier, False)
         else:
-            outcome = meet_in_segment(group, caller) if all_meet else await_posts(group, caller, earlier, False)
+            outcome = (
+                meet_in_segment(group, caller) if all_meet else await_posts(group, caller, earlier, False)
+            )
         if outcome == OK and terms:
             for member in range(terms):
                 fold.operands[member] = own if member == group.rank else chunk_of(group, member, count)
             fold.reduction = call.reduction
-            fold_in_blocks(&fold, terms, True, call.received.data + done, count, call.sent.data == call.received.data)
+            fold_in_blocks(
+                &fold, terms, True, call.received.data + done, count, call.sent.data == call.received.data
+            )
         done += count
         if not goes_on(group, outcome, done, call.size):
             return outcome
@@ -336,7 +363,9 @@ cdef inline Outcome gather(Group* group, Caller* caller, const Call* call) noexc
                 keep_own(call.received.data + root * block, call.sent.data, min(call.sent.size, block))
             for member in range(group.size):
                 if member != root:
-                    copy_data(call.received.data + member * block + done, chunk_of(group, member, count), count)
+                    copy_data(
+                        call.received.data + member * block + done, chunk_of(group, member, count), count
+                    )
         done += count
         if not goes_on(group, outcome, done, block):
             return outcome if outcome != OK else check_fit(group.engine.rank, block, call.sent.size)
@@ -414,7 +443,9 @@ cdef inline bint suits_steps(const Group* group, const Call* call) noexcept nogi
         return True
     if call.operation == kinds.ALLGATHERV:
         return call.size <= <size_t>LONGEST_TRADED * group.size
-    return call.size <= LONGEST_TRADED or call.operation not in (kinds.SCATTER, kinds.ALLGATHER, kinds.ALLTOALL)
+    return call.size <= LONGEST_TRADED or call.operation not in (
+        kinds.SCATTER, kinds.ALLGATHER, kinds.ALLTOALL
+    )
 
 
 cdef Outcome run_in_segment(Group* group, Caller* caller, const Call* call) noexcept nogil:

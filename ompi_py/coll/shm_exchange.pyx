@@ -1,8 +1,8 @@
 """coll shm for the calls in which a member knows only the sizes of its own blocks.
 
-In one step, each member gives those of its blocks that are short, and says which are not. These then follow as
-messages. A member with one block for all its readers posts just that. Any other posts a directory, with the
-offset of each member's records, and then the records: a length, and then unless that is LONG the bytes.
+In one step, each member gives those of its blocks that are short, and says which are not. These then follow
+as messages. A member with one block for all its readers posts just that. Any other posts a directory, with
+the offset of each member's records, and then the records: a length, and then unless that is LONG the bytes.
 The bytes of every block are followed by their contents.
 """
 
@@ -11,7 +11,8 @@ from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
 from ompi_py.coll.algorithms cimport run_by_messages
-from ompi_py.coll.call cimport GATHER, GATHERV, NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV, ON_OBJECTS, Fault, Side
+from ompi_py.coll.call cimport GATHER, GATHERV, NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV, ON_OBJECTS, Fault
+from ompi_py.coll.call cimport Side
 from ompi_py.coll.call cimport check_block, is_among_neighbors, latest_fault, own_block, report_fault
 from ompi_py.coll.shm_segment cimport CHUNK, MOST_SHARERS, header_of
 from ompi_py.coll.shm_steps cimport await_posts, chunk_of, fill_chunk, post, take_chunk
@@ -87,7 +88,7 @@ cdef inline uint32_t peers_of(const Side* side, int skipped, int* count) noexcep
 cdef Outcome give_records(
     Group* group, Caller* caller, const Side* side, int skipped, int count, uint32_t readers
 ) noexcept nogil:
-    """In place, two members must agree on whether their blocks for each other are short. So the limit is even."""
+    """In place, two members must agree whether their blocks for each other are short: the limit is even."""
     cdef uint32_t ends[MOST_SHARERS]
     cdef uint32_t length, room = group.size * sizeof(uint32_t), longest = <uint32_t>CHUNK // count
     cdef char* chunk = NULL

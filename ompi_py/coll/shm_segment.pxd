@@ -1,8 +1,8 @@
 """A collective segment: shared memory in which the members of a small group on one node take steps.
 
 Each member has a rank area, which only it writes. To give something in a step it posts a header there, with a
-few bytes inline or a chunk in its data ring. It also marks each call or step that it begins, which says that it
-has finished reading the earlier ones. So a member that only gives can be many steps ahead.
+few bytes inline or a chunk in its data ring. It also marks each call or step that it begins, which says that
+it has finished reading the earlier ones. So a member that only gives can be many steps ahead.
 """
 
 from libc.stdint cimport uint32_t, uint64_t

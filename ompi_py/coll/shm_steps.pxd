@@ -74,7 +74,9 @@ cdef inline bint step_is_over(void* subject) noexcept nogil:
     if have_posted(wait):
         return True
     wait.polls += 1
-    return wait.polls > POLLS_BEFORE_INQUIRY and is_called_off(wait.group, wait.caller, wait.awaited, &wait.pace)
+    return wait.polls > POLLS_BEFORE_INQUIRY and is_called_off(
+        wait.group, wait.caller, wait.awaited, &wait.pace
+    )
 
 
 cdef inline void explain_step_wait(void* subject, WaitReasons* reasons) noexcept nogil:
@@ -166,7 +168,9 @@ cdef inline void post(Group* group, uint32_t detail, uint32_t readers) noexcept 
     wake_members(group.segment, readers)
 
 
-cdef inline Outcome await_posts(Group* group, Caller* caller, uint32_t members, bint wakes_if_last) noexcept nogil:
+cdef inline Outcome await_posts(
+    Group* group, Caller* caller, uint32_t members, bint wakes_if_last
+) noexcept nogil:
     cdef StepWait wait = StepWait(group, caller, members, group.begun, 0, False, Pace(0, 0, 0))
     cdef Outcome outcome = OK
     if not have_posted(&wait):

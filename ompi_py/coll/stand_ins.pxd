@@ -1,8 +1,8 @@
 """The order of every reduction, which gives a result the same bits on every member and by every algorithm.
 
 The first few members pair up, which leaves a power of two of *stand-ins*, each for one or two consecutive
-members. These are the leaves of a balanced tree. Over several nodes, each node's members form such a tree, and
-then the nodes do.
+members. These are the leaves of a balanced tree. Over several nodes, each node's members form such a tree,
+and then the nodes do.
 """
 
 from libc.stdint cimport uint64_t

@@ -8,7 +8,8 @@ from ompi_py.coll.exchanges cimport WINDOW
 from ompi_py.coll.group cimport Group, Tiers, member_at, node_of
 from ompi_py.coll.schedule cimport GATHERED, PLANNING, add_copy, add_own_part, add_receive, add_send, add_wait
 from ompi_py.coll.schedule cimport scratch
-from ompi_py.coll.stand_ins cimport StandIns, first_place, last_place, power_within, stand_in_of, stand_ins_for
+from ompi_py.coll.stand_ins cimport StandIns, first_place, last_place, power_within, stand_in_of
+from ompi_py.coll.stand_ins cimport stand_ins_for
 from ompi_py.datatype.block cimport Block, new_block
 
 
@@ -43,11 +44,13 @@ cdef inline int place_in_node(const Tiers* tiers, int member) noexcept nogil:
 
 
 cdef inline int reach_of(int place, int size) noexcept nogil:
-    """In the binomial tree from place 0, the parent lies at this distance and the children at smaller ones."""
+    """In the binomial tree from place 0, the parent lies this far away, and the children nearer."""
     return place & -place if place else 2 * power_within(size)
 
 
-cdef void pipeline(Schedule* schedule, const Subgroup* among, char* data, size_t size, int root) noexcept nogil:
+cdef void pipeline(
+    Schedule* schedule, const Subgroup* among, char* data, size_t size, int root
+) noexcept nogil:
     """Down a binary tree, in which a member passes one segment on while it receives the next."""
     cdef int child, place = (among.place + among.size - root) % among.size
     cdef size_t start = 0
@@ -168,7 +171,8 @@ cdef Merged merge(Schedule* schedule, const Call* call) noexcept nogil:
     offsets[0] = 0
     for index in range(group.size):
         offsets[index + 1] = offsets[index] + (
-            call.size if call.received.blocks == NULL else call.received.blocks[member_in_order(tiers, index)].size
+            call.size if call.received.blocks == NULL
+            else call.received.blocks[member_in_order(tiers, index)].size
         )
     cdef char* data = scratch(schedule, GATHERED, offsets[group.size])
     if tiers.order == NULL:
@@ -245,7 +249,9 @@ cdef void scatter_merged(Schedule* schedule, const Call* call) noexcept nogil:
         distribute_among(schedule, &group.tiers.leaders, merged.data, merged.by_node)
     distribute_among(schedule, &group.tiers.local, merged.data, merged.in_node)
     if group.rank != root:
-        add_copy(schedule, call.received.data, merged.data + merged.in_node[group.tiers.local.place], call.size)
+        add_copy(
+            schedule, call.received.data, merged.data + merged.in_node[group.tiers.local.place], call.size
+        )
 
 
 cdef void plan_scatter(Schedule* schedule, const Call* call) noexcept nogil:
@@ -264,10 +270,14 @@ cdef void plan_scatter(Schedule* schedule, const Call* call) noexcept nogil:
     if group.rank == root:
         if <size_t>(call.received.data + call.size - call.sent.data) < (group.size + 1) * call.size:
             add_wait(schedule)  # The root's own part lands among those that it sends.
-        add_own_part(schedule, call.received.data, call.received.size, call.sent.data + root * call.size, call.size)
+        add_own_part(
+            schedule, call.received.data, call.received.size, call.sent.data + root * call.size, call.size
+        )
 
 
-cdef void double_among(Schedule* schedule, const Subgroup* among, char* data, const size_t* offsets) noexcept nogil:
+cdef void double_among(
+    Schedule* schedule, const Subgroup* among, char* data, const size_t* offsets
+) noexcept nogil:
     """An allgather by recursive doubling, in which the second member of a pair plays its stand-in."""
     cdef StandIns stand_ins = stand_ins_for(among.size)
     cdef int place = among.place, own = stand_in_of(stand_ins, place), ours, theirs, partner, distance = 1
@@ -287,7 +297,8 @@ cdef void double_among(Schedule* schedule, const Subgroup* among, char* data, co
         partner = member_at(among, last_place(stand_ins, own ^ distance))
         start, end = offsets[first_place(stand_ins, ours)], offsets[first_place(stand_ins, ours + distance)]
         add_send(schedule, partner, data + start, end - start)
-        start, end = offsets[first_place(stand_ins, theirs)], offsets[first_place(stand_ins, theirs + distance)]
+        start = offsets[first_place(stand_ins, theirs)]
+        end = offsets[first_place(stand_ins, theirs + distance)]
         add_receive(schedule, partner, data + start, end - start)
         add_wait(schedule)
         distance *= 2

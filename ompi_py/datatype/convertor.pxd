@@ -72,7 +72,9 @@ cdef inline void move_data(char* target, const char* source, size_t size) noexce
         move_bytes(target, source, size)
 
 
-cdef inline void copy_data_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil:
+cdef inline void copy_data_tuned(
+    CopyTuner* tuner, char* target, const char* source, size_t size
+) noexcept nogil:
     if is_packed(source):
         convert_tuned(tuner, target, source, size)
     else:

@@ -55,7 +55,9 @@ cdef class Convertor:
 
     cdef int take_layout(self, const Layout* layout) except -1:
         if layout.size >> POSITION_BITS:
-            raise BufferError(f"message: a buffer with gaps must hold less than 8 TiB, not {layout.size} bytes")
+            raise BufferError(
+                f"message: a buffer with gaps must hold less than 8 TiB, not {layout.size} bytes"
+            )
         self.layout = layout
         return 0
 
@@ -65,7 +67,9 @@ cdef Convertor new_convertor(char* origin, int loops, object holder):
     global first_free, used_slots
     cdef Convertor convertor = Convertor.__new__(Convertor)
     cdef size_t slot = min(first_free, used_slots)
-    convertor.loops = <Layout*>convertor.few if loops <= FEW_LOOPS else <Layout*>malloc(loops * sizeof(Layout))
+    convertor.loops = convertor.few
+    if loops > FEW_LOOPS:
+        convertor.loops = <Layout*>malloc(loops * sizeof(Layout))
     if convertor.loops == NULL or slot == MOST_CONVERTORS:
         raise MemoryError(f"no room for another buffer with gaps; at most {MOST_CONVERTORS} can be in use")
     if slot == used_slots:
@@ -81,7 +85,9 @@ cdef Convertor new_convertor(char* origin, int loops, object holder):
 cdef Reach reach_of_packed(const char* address) noexcept nogil:
     """Of the whole buffer."""
     cdef const Layout* layout = (<Convertor>slots[slot_of(address)].convertor).layout
-    cdef char* first = run_at((<Convertor>slots[slot_of(address)].convertor).origin, 1, layout.offset + layout.low)
+    cdef char* first = run_at(
+        (<Convertor>slots[slot_of(address)].convertor).origin, 1, layout.offset + layout.low
+    )
     return reach_of(first, layout.high - layout.low)
 
 
@@ -115,7 +121,8 @@ cdef inline void walk_loop(
     const Layout* layout, char* origin, uint64_t position, char* packed, size_t size, bint packs
 ) noexcept nogil:
     cdef uint64_t block_size = layout.block_size
-    cdef uint64_t part, index = position // block_size if position else 0, skipped = position - index * block_size
+    cdef uint64_t part, index = position // block_size if position else 0
+    cdef uint64_t skipped = position - index * block_size
     cdef const int64_t* offsets = layout.offsets
     cdef const Layout* inner = layout.inner
     cdef char* block
@@ -151,8 +158,8 @@ cdef void walk(
 cdef inline void walk_from(const char* address, const char* plain, size_t size, bint packs) noexcept nogil:
     cdef PyObject* convertor = slots[slot_of(address)].convertor
     walk(
-        (<Convertor>convertor).layout, (<Convertor>convertor).origin, position_of(address), <char*>plain, size,
-        packs
+        (<Convertor>convertor).layout, (<Convertor>convertor).origin, position_of(address), <char*>plain,
+        size, packs
     )
 
 
@@ -217,8 +224,8 @@ cdef void convert_and_combine(
     while done < size:
         part = min(size - done, sizeof(Operand) - sizeof(Operand) % reduction.item_size)
         combine(
-            reduction, <char*>&one if is_packed(result) else result + done, plain_form(left + done, &one, part),
-            plain_form(right + done, &other, part), part
+            reduction, <char*>&one if is_packed(result) else result + done,
+            plain_form(left + done, &one, part), plain_form(right + done, &other, part), part
         )
         if is_packed(result):
             walk_from(result + done, <char*>&one, part, False)

@@ -54,7 +54,8 @@ cdef inline Layout repeated(const Layout* inner, int64_t count, int64_t stride) 
         return run_of(0)
     if count == 1:
         return outer
-    outer.size, outer.low, outer.high = count * inner.size, inner.low + min(last, 0), inner.high + max(last, 0)
+    outer.size = count * inner.size
+    outer.low, outer.high = inner.low + min(last, 0), inner.high + max(last, 0)
     if is_run(inner) and stride == <int64_t>inner.size:
         outer.block_size = outer.size
     elif is_run(inner):

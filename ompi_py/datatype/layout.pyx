@@ -71,11 +71,13 @@ cdef class Arena:
                 continue
             offset = members[index].offset + block.offset
             if inner != NULL or offset != end_of_run:
-                offsets[joined.count], inners[joined.count] = members[index].offset if inner else offset, inner
+                offsets[joined.count] = members[index].offset if inner else offset
+                inners[joined.count] = inner
                 joined.count += 1
             end_of_run = INT64_MIN if inner else offset + <int64_t>block.size
             starts[joined.count] = joined.size = joined.size + block.size
-            joined.low, joined.high = min(joined.low, offset + block.low), max(joined.high, offset + block.high)
+            joined.low = min(joined.low, offset + block.low)
+            joined.high = max(joined.high, offset + block.high)
             joined.depth = max(joined.depth, block.depth + 1 if inner else 0)
         if joined.count == 0:
             return self.keep(run_of(0))

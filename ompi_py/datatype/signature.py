@@ -1,7 +1,8 @@
 """Type signatures: the sequence of types that a datatype packs, as a tree no larger than its description.
 
-Two sides may describe one sequence in different ways, and a message may end anywhere in the receiver's. So they
-compare a polynomial over the type of each byte, which can be had for any prefix without visiting the bytes.
+Two sides may describe one sequence in different ways, and a message may end anywhere in the receiver's. So
+they compare a polynomial over the type of each byte, which can be had for any prefix without visiting the
+bytes.
 """
 
 from __future__ import annotations

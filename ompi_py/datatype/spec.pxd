@@ -49,7 +49,8 @@ cdef bint views_device(buffer) except -1
 cdef Spec read_spec(Reporter reporter, str call, object spec, bint writable, bint counts_may_be_list)
 cdef int64_t items_in(Reporter reporter, str call, Spec spec, Typemap typemap, int blocks) except -1
 cdef object open_items(
-    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap, Span* span
+    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap,
+    Span* span
 )
 cdef uint32_t contents_of_first(object owner, uint32_t contents, uint64_t size) except? 0
 
@@ -74,7 +75,9 @@ cdef inline const ArrayType* array_type_of(cnp.ndarray array) noexcept:
 cdef inline uint32_t order_in(cnp.ndarray array) noexcept:
     if cnp.PyArray_NDIM(array) < 2 or not checks_types:
         return 0
-    return order_of(cnp.PyArray_NDIM(array), <Py_ssize_t*>cnp.PyArray_DIMS(array), cnp.PyArray_ISFORTRAN(array))
+    return order_of(
+        cnp.PyArray_NDIM(array), <Py_ssize_t*>cnp.PyArray_DIMS(array), cnp.PyArray_ISFORTRAN(array)
+    )
 
 
 cdef inline object open_blocks(
@@ -82,7 +85,7 @@ cdef inline object open_blocks(
 ):
     """Fill in `span` with `blocks` times the spec's count, and return what keeps its memory in place.
 
-    Call `pack` on that owner before reading the span, and `unpack` after writing it.
+    Call `pack_staged` on that owner before reading the span, and `unpack_staged` after writing it.
     """
     cdef const ArrayType* known = NULL
     cdef size_t count
@@ -103,9 +106,9 @@ cdef inline object open_spec(Reporter reporter, str call, object spec, bint writ
     return open_blocks(reporter, call, spec, writable, 1, span)
 
 
-cdef inline int pack(object owner) except -1:
+cdef inline int pack_staged(object owner) except -1:
     return (<Staging>owner).pack() if type(owner) is Staging else 0
 
 
-cdef inline int unpack(object owner, uint64_t size) except -1:
+cdef inline int unpack_staged(object owner, uint64_t size) except -1:
     return (<Staging>owner).unpack(size) if type(owner) is Staging else 0

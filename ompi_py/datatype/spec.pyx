@@ -190,7 +190,9 @@ cdef int displace(Spec spec, Typemap typemap) except -1:
     return 0
 
 
-cdef inline int check_count(Reporter reporter, str call, Typemap typemap, int64_t count, int blocks) except -1:
+cdef inline int check_count(
+    Reporter reporter, str call, Typemap typemap, int64_t count, int blocks
+) except -1:
     if typemap is not None and count > INT64_MAX // blocks // max(typemap.size, abs(typemap.extent), 1):
         reporter.fail(call, MPI.ERR_COUNT, f"count {count} is more than memory can hold")
     return 0
@@ -339,7 +341,8 @@ cdef int64_t items_in(Reporter reporter, str call, Spec spec, Typemap typemap, i
 
 
 cdef object open_items(
-    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap, Span* span
+    Reporter reporter, str call, Spec whole, int64_t offset, int64_t count, datatype, Typemap typemap,
+    Span* span
 ):
     """As `parse_spec`, for items that begin `offset` bytes into the buffer."""
     if count < 0:

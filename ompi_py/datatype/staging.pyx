@@ -1,7 +1,7 @@
 """A contiguous copy of a buffer: of one that only MPI can read, or that its own call is going to overwrite.
 
-MPI copies by a message from this rank to itself, which it takes from a device if it can, at any length, and up
-to any byte.
+MPI copies by a message from this rank to itself, which it takes from a device if it can, at any length, and
+up to any byte.
 """
 
 from libc.limits cimport INT_MAX

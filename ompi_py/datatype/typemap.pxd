@@ -14,7 +14,7 @@ cdef class Typemap:
     cdef const Layout* layout  # NULL if only MPI can pack it.
     cdef Arena arena
     cdef bint is_dense  # Its items are their own packed form.
-    cdef bint may_span_objects  # Its displacements may be differences between the addresses of separate buffers.
+    cdef bint may_span_objects  # Its displacements may lead from one buffer to another.
     cdef Element element
     cdef object signature
     cdef bint is_mixed

@@ -64,7 +64,8 @@ cdef Item predefined_item(datatype):
             layout = predefined_arena.keep(value)
         elif codes.kind_of(datatype).isupper():
             value = run_of(datatype.size - sizeof(int))
-            pair[0], pair[1] = Member(&value, 0, 1, 0), Member(&index, 0, 1, datatype.true_extent - sizeof(int))
+            pair[0] = Member(&value, 0, 1, 0)
+            pair[1] = Member(&index, 0, 1, datatype.true_extent - sizeof(int))
             layout = predefined_arena.join(pair, 2)
         predefined_items[datatype.handle] = new_item(layout, datatype.extent, codes.signature_of(datatype))
     return predefined_items[datatype.handle]
@@ -88,7 +89,8 @@ cdef const Layout* list_of(Arena arena, list items, counts, list offsets, int64_
 
 
 cdef const Layout* slice_of(
-    Arena arena, const Layout* inner, int64_t extent, int64_t length, int64_t start, int64_t block, int64_t period
+    Arena arena, const Layout* inner, int64_t extent, int64_t length, int64_t start, int64_t block,
+    int64_t period
 ) except NULL:
     """Of an axis: a block from `start` on in every period, of which the last may be cut short."""
     cdef int64_t whole = max(length - start - block + period, 0) // period
@@ -135,7 +137,9 @@ cdef const Layout* layout_of(Arena arena, str combiner, dict args, list items) e
         block = arena.keep(repeated(item.layout, args["blocklength"], item.extent))
         return arena.keep(repeated(block, args["count"], unit * <int64_t>args["stride"]))
     if "displacements" in args:
-        return list_of(arena, items, args.get("blocklengths", args.get("blocklength")), args["displacements"], unit)
+        return list_of(
+            arena, items, args.get("blocklengths", args.get("blocklength")), args["displacements"], unit
+        )
     if combiner == "SUBARRAY":
         periods = [size + 1 for size in args["sizes"]]
         return part_of_array(
@@ -219,7 +223,9 @@ cdef Item read_field(Arena arena, dtype):
     items = [read_field(arena, field.base) for field, _ in fields]
     counts = [math.prod(field.shape) for field, _ in fields]
     layout = list_of(arena, items, counts, [offset for _, offset in fields], 1)
-    return new_item(layout, dtype.itemsize, signature.joined(zip(counts, [(<Item>item).signature for item in items])))
+    return new_item(
+        layout, dtype.itemsize, signature.joined(zip(counts, [(<Item>item).signature for item in items]))
+    )
 
 
 cdef Typemap read_record(object dtype, bint checks_types):
@@ -228,5 +234,6 @@ cdef Typemap read_record(object dtype, bint checks_types):
     typemap.arena, typemap.dtype, typemap.element = Arena(), dtype, OTHER_ELEMENT
     cdef Item item = read_field(typemap.arena, dtype)
     typemap.size, typemap.extent = item.layout.size, dtype.itemsize
-    typemap.true_lb, typemap.true_ub = item.layout.offset + item.layout.low, item.layout.offset + item.layout.high
+    typemap.true_lb = item.layout.offset + item.layout.low
+    typemap.true_ub = item.layout.offset + item.layout.high
     return completed(typemap, item, checks_types)

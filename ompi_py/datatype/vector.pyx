@@ -15,7 +15,8 @@ from ompi_py.datatype.block cimport new_block
 from ompi_py.datatype.contents cimport TYPES
 from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
 from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, open_items
-from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, pack, read_spec, unpack
+from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, pack_staged, read_spec
+from ompi_py.datatype.spec cimport unpack_staged
 from ompi_py.datatype.staging cimport Staging
 from ompi_py.datatype.typemap cimport Typemap, types_in
 from ompi_py.datatype.typemap_cache cimport typemap_of
@@ -52,9 +53,9 @@ cdef class Vector:
     cdef int pack(self) except -1:
         cdef int index
         cdef Block* block
-        pack(self.owner)
+        pack_staged(self.owner)
         for staging in self.stagings or ():
-            pack(staging)
+            pack_staged(staging)
         if self.original is not None:
             self.original.pack()
             for index in range(self.count):
@@ -65,7 +66,7 @@ cdef class Vector:
     cdef int unpack(self) except -1:
         cdef int index
         for index in range(0 if self.stagings is None else self.count):
-            unpack(self.stagings[index], min(self.blocks[index].length, self.blocks[index].size))
+            unpack_staged(self.stagings[index], min(self.blocks[index].length, self.blocks[index].size))
         return 0
 
 
@@ -96,7 +97,8 @@ cdef int read_numbers(object numbers, int count, int64_t* first, size_t stride) 
     cdef int index, kind = -1
     check_length(numbers, count)
     if is_usable_array(numbers, False) and cnp.PyArray_NDIM(<cnp.ndarray>numbers) == 1:
-        kind = cnp.PyArray_TYPE(<cnp.ndarray>numbers) if cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>numbers) else -1
+        if cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>numbers):
+            kind = cnp.PyArray_TYPE(<cnp.ndarray>numbers)
     for index in range(count):
         if kind == cnp.NPY_INT64:
             nth(first, stride, index)[0] = (<int64_t*>cnp.PyArray_DATA(<cnp.ndarray>numbers))[index]
@@ -184,7 +186,8 @@ cdef Vector open_vector(Reporter reporter, str call, object spec, bint writable,
         read_displacements(vector, displacements)
     for index in range(count):
         locate_block(
-            reporter, call, vector, index, whole, whole.datatype, typemap, 0 if typemap is None else typemap.extent
+            reporter, call, vector, index, whole, whole.datatype, typemap,
+            0 if typemap is None else typemap.extent
         )
     return vector
 
@@ -208,7 +211,8 @@ cdef Vector open_even(Reporter reporter, str call, object spec, bint writable, i
     for index in range(count):
         vector.blocks[index].size, vector.blocks[index].length = each, index * each
         locate_block(
-            reporter, call, vector, index, whole, whole.datatype, typemap, 0 if typemap is None else typemap.extent
+            reporter, call, vector, index, whole, whole.datatype, typemap,
+            0 if typemap is None else typemap.extent
         )
     return vector
 
@@ -247,7 +251,9 @@ cdef Vector open_mixed(Reporter reporter, str call, object spec, bint writable, 
     for index in range(count):
         datatype = datatypes[index]
         if not isinstance(datatype, Datatype):
-            raise TypeError(f"message: expecting an MPI.Datatype for each rank, got {type(datatype).__name__}")
+            raise TypeError(
+                f"message: expecting an MPI.Datatype for each rank, got {type(datatype).__name__}"
+            )
         datatype = datatype if vector.blocks[index].size else BYTE
         locate_block(
             reporter, call, vector, index, whole, datatype, typemap_of(reporter, call, datatype), 1

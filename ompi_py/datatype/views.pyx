@@ -17,8 +17,8 @@ cdef enum:
 cdef int check_array(cnp.ndarray array, bint writable) except -1:
     if cnp.PyDataType_FLAGS(<cnp.dtype>cnp.PyArray_DESCR(array)) & HOLDS_OBJECTS:
         raise BufferError(
-            f"message: an array of dtype {array.dtype} holds Python objects, which are only addresses in this "
-            "process; the methods in lower case send it by pickle"
+            f"message: an array of dtype {array.dtype} holds Python objects, which are only addresses in "
+            "this process; the methods in lower case send it by pickle"
         )
     if writable and not cnp.PyArray_ISWRITEABLE(array):
         raise BufferError("message: buffer source array is read-only")

@@ -20,7 +20,8 @@ else:
 # MPI's name for each.
 OPERATOR_NAMES = {
     SUM: "SUM", PROD: "PROD", MAX: "MAX", MIN: "MIN", BIT_AND: "BAND", BIT_OR: "BOR", BIT_XOR: "BXOR",
-    LOGICAL_AND: "LAND", LOGICAL_OR: "LOR", LOGICAL_XOR: "LXOR", MAX_LOCATION: "MAXLOC", MIN_LOCATION: "MINLOC",
+    LOGICAL_AND: "LAND", LOGICAL_OR: "LOR", LOGICAL_XOR: "LXOR",
+    MAX_LOCATION: "MAXLOC", MIN_LOCATION: "MINLOC",
 }
 # NumPy's name and kind, the item size, and MPI's name.
 ELEMENT_TYPES = {
@@ -35,7 +36,8 @@ ELEMENT_TYPES = {
     BOOL: ("bool", "b", 1, "C_BOOL"),
     # The kinds of pairs are our own: "I" where the value is an integer, and "F" where it is a float.
     INT16_PAIR: ("int16 and int", "I", 6, "SHORT_INT"), INT32_PAIR: ("int32 and int", "I", 8, "TWOINT"),
-    INT64_PAIR: ("int64 and int", "I", 12, "LONG_INT"), FLOAT32_PAIR: ("float32 and int", "F", 8, "FLOAT_INT"),
+    INT64_PAIR: ("int64 and int", "I", 12, "LONG_INT"),
+    FLOAT32_PAIR: ("float32 and int", "F", 8, "FLOAT_INT"),
     FLOAT64_PAIR: ("float64 and int", "F", 12, "DOUBLE_INT"),
     LONG_DOUBLE_PAIR: ("longdouble and int", "F", sizeof(long double) + 4, "LONG_DOUBLE_INT"),
 }
@@ -51,7 +53,9 @@ cdef Element element_of(str kind, size_t item_size) noexcept:
 
 cdef fill_table():
     by_kind = {"c": (SUM, PROD), "f": (SUM, PROD, MAX, MIN), "b": (LOGICAL_AND, LOGICAL_OR, LOGICAL_XOR)}
-    by_kind |= dict.fromkeys("iu", range(<int>MAX_LOCATION)) | dict.fromkeys("IF", (MAX_LOCATION, MIN_LOCATION))
+    by_kind |= dict.fromkeys("iu", range(<int>MAX_LOCATION)) | dict.fromkeys(
+        "IF", (MAX_LOCATION, MIN_LOCATION)
+    )
     for element, (_, kind, item_size, _) in ELEMENT_TYPES.items():
         kernel = kernels.KERNELS[element]
         for op in by_kind[kind]:

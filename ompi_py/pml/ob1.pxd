@@ -66,7 +66,9 @@ cdef Outcome start_batch(
 cdef Outcome send_for_task(
     Engine* engine, const Transfer* transfer, int mode, Continuation on_done, Request** request
 ) noexcept nogil
-cdef void receive_for_task(Engine* engine, Request* request, const Transfer* transfer, int mode) noexcept nogil
+cdef void receive_for_task(
+    Engine* engine, Request* request, const Transfer* transfer, int mode
+) noexcept nogil
 cdef void withdraw(Engine* engine, Request* request) noexcept nogil
 cdef void cancel(Engine* engine, Caller* caller, Request** slot) noexcept nogil
 cdef bint request_is_done(void* request) noexcept nogil

@@ -138,7 +138,9 @@ cdef Outcome send_for_task(
     return OK
 
 
-cdef void receive_for_task(Engine* engine, Request* request, const Transfer* transfer, int mode) noexcept nogil:
+cdef void receive_for_task(
+    Engine* engine, Request* request, const Transfer* transfer, int mode
+) noexcept nogil:
     """Under the lock. The request's continuation may run at once."""
     post_receive(engine, request, transfer, mode)
 

@@ -130,7 +130,9 @@ cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
         store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
     if direct.data != request.data:
         if request.moved < request.end:
-            copy_data(request.data + request.moved, direct.data, min(direct.size, request.end - request.moved))
+            copy_data(
+                request.data + request.moved, direct.data, min(direct.size, request.end - request.moved)
+            )
         request.moved += direct.size
         if request.moved < request.length:
             claim_piece(engine, request, direct.data)

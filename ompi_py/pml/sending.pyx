@@ -59,7 +59,9 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
 
 cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
-    cdef RtsHeader rts = RtsHeader(request.size, <uintptr_t>request.data, request.item.id, request.sender_is_busy)
+    cdef RtsHeader rts = RtsHeader(
+        request.size, <uintptr_t>request.data, request.item.id, request.sender_is_busy
+    )
     cdef bint direct = (
         btl.can_send_direct != NULL
         and request.size > engine.limits.eager

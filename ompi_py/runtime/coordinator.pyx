@@ -1,10 +1,10 @@
 """Rank 0's part in ending a job whose ranks can no longer get on.
 
-A thread asks every rank for its state, in waves, and makes no MPI call. It runs only after a failure, or while
-rank 0 has long been waiting or has gone. If every rank stays in one wait or has gone, and all frames that were
-sent have arrived, the waits are told to raise PeerError; but if none has gone, it is left to `suspicion`. After
-a failure, a rank that neither waits nor runs Python for the grace time counts as stuck, and once only such
-ranks are left the job is aborted.
+A thread asks every rank for its state, in waves, and makes no MPI call. It runs only after a failure, or
+while rank 0 has long been waiting or has gone. If every rank stays in one wait or has gone, and all frames
+that were sent have arrived, the waits are told to raise PeerError; but if none has gone, it is left to
+`suspicion`. After a failure, a rank that neither waits nor runs Python for the grace time counts as stuck,
+and once only such ranks are left the job is aborted.
 
 All of this module's state is under the engine's lock.
 """
@@ -294,7 +294,7 @@ cdef void* run(void* unused) noexcept nogil:
         only_deaths_go_on = first.header.status and found.moving == found.moving_to_die
         cascade += only_deaths_go_on and found.dying > dying
         dying = found.dying
-        if found.waiting == engine.size and found.balance == 0 and not first.header.status and found.culprit < 0:
+        if found.waiting == engine.size and not (found.balance or first.header.status or found.culprit >= 0):
             suspect_deadlock()
         else:
             drop_suspicion()

@@ -160,7 +160,7 @@ cdef void* run(void* unused) noexcept nogil:
             pause = nap_length(now_ns() - worked_at)
             pause = min(pause, <int64_t>TICK) if is_dozing else pause
         else:
-            # Nobody will say when to run csum's timers, to try again a frame that could not be stored, or that
+            # Nobody will say when to run csum's timers, to retry a frame that could not be stored, or that
             # a short message for a task has come.
             has_chores = engine.checker != NULL or load_relaxed(&engine.trouble)
             has_chores |= load_relaxed(&engine.held_messages) or load_relaxed(&engine.tasks.unattended)

@@ -13,7 +13,8 @@ from ompi_py.runtime.collector cimport take_record
 from ompi_py.runtime.control cimport COORDINATOR, HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE
 from ompi_py.runtime.control cimport IS_FAILED, IS_GONE, IS_POLLING, IS_UNWINDING, IS_WAITING, LONGEST_CAUSE
 from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, RECORD, STALLED, STATE, WATCH_JOB
-from ompi_py.runtime.control cimport DESCRIBE_WAIT, IS_DEADLOCKED, WAIT_TEXT, Cause, Control, control, precedes, tell
+from ompi_py.runtime.control cimport DESCRIBE_WAIT, IS_DEADLOCKED, WAIT_TEXT, Cause, Control, control
+from ompi_py.runtime.control cimport precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
 from ompi_py.runtime.suspicion cimport open_suspicion, take_suspicion, take_wait_text
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64

@@ -71,7 +71,9 @@ cdef void take_suspicion(const Control* header) noexcept nogil:
     store_relaxed64(&asked, header.activity)
 
 
-cdef void take_wait_text(const Control* header, uint64_t offset, const char* data, size_t size) noexcept nogil:
+cdef void take_wait_text(
+    const Control* header, uint64_t offset, const char* data, size_t size
+) noexcept nogil:
     global texts_due
     if stage == ASKING and header.activity == suspicions and offset + size <= LONGEST_WAIT_TEXT:
         memcpy(texts[header.rank].text + offset, data, size)
@@ -106,7 +108,7 @@ def take_deadlock() -> list[str] | None:
     lock(&engine.sink.lock, &caller)
     cdef bint is_proven = stage == PROVEN
     if is_proven:
-        store_relaxed(&stage, REPORTED)  # The texts stay until this rank has moved, and long been still again.
+        store_relaxed(&stage, REPORTED)  # The texts stay until this rank has moved, and long been still.
     unlock(&engine.sink.lock)
     retake_gil(&caller)
     if not is_proven:

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from ompi_py.coll cimport coll
 from ompi_py.coll.call cimport ALLGATHERV, ALLREDUCE, BLOCKING, EXSCAN, SCAN, Call, Operation, Side
 from ompi_py.coll.call cimport ALL_MEET, describe_call
-from ompi_py.datatype.block cimport Block
+from ompi_py.datatype.block cimport Block, new_block
 from ompi_py.kernels.elements cimport Operator, Reduction
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
@@ -102,16 +102,19 @@ def collect(target, source, size=None, team=None):
 
     cdef Caller caller = python_caller()
     claims[group.rank] = own
-    cdef Outcome outcome = coll.allgather(group, &caller, <char*>&claims[group.rank], <char*>claims, sizeof(Claim))
+    cdef Outcome outcome = coll.allgather(
+        group, &caller, <char*>&claims[group.rank], <char*>claims, sizeof(Claim)
+    )
     for member in range(group.size if outcome == OK else 0):
-        parts[member] = Block(
-            into.place.address + needed * into.item_size, claims[member].count * into.item_size, 0, member, False
+        parts[member] = new_block(
+            into.place.address + needed * into.item_size, claims[member].count * into.item_size, member
         )
         needed += claims[member].count
         room = min(room, claims[member].room)  # Everyone's, so that all raise or none does.
     if outcome == OK and needed <= room:
         describe_call(&call, ALLGATHERV, BLOCKING, 0)
-        call.size, call.sent = needed * into.item_size, Side(out_of.place.address, own.count * into.item_size, NULL, 0)
+        call.size = needed * into.item_size
+        call.sent = Side(out_of.place.address, own.count * into.item_size, NULL, 0)
         call.received = Side(NULL, 0, parts, group.size)
         outcome = group.run(&caller, &call)
     retake_gil(&caller)

@@ -90,10 +90,14 @@ cdef class NativeCollectives(Collectives):
         if call.operation == BROADCAST:
             return self.comm.Ibcast(memory, call.root)
         if call.operation == ALLTOALL:
-            return self.comm.Ialltoall(MPI.IN_PLACE if call.is_in_place else bytes_at(call.sent.data, size), memory)
+            return self.comm.Ialltoall(
+                MPI.IN_PLACE if call.is_in_place else bytes_at(call.sent.data, size), memory
+            )
         if call.operation == ALLREDUCE:
             operands = [memory[0], getattr(MPI, ELEMENT_TYPES[call.reduction.element][3])]
-            return self.comm.Iallreduce(MPI.IN_PLACE, operands, getattr(MPI, OPERATOR_NAMES[call.reduction.op]))
+            return self.comm.Iallreduce(
+                MPI.IN_PLACE, operands, getattr(MPI, OPERATOR_NAMES[call.reduction.op])
+            )
         sizes = [block_at(&call.received, member).size for member in range(self.size)]
         return self.comm.Iallgatherv(MPI.IN_PLACE, [memory[0], sizes, MPI.BYTE])
 

@@ -96,7 +96,9 @@ def random_view(draw, longest):
     """The shape of a base array, and a function that takes a view of one."""
     shape = [draw.randint(1, longest) for _ in range(draw.randint(1, 4))]
     slices = tuple(
-        slice(draw.randrange(length) if draw.random() < 0.3 else None, None, draw.choice([1, 1, 2, 3, -1, -2]))
+        slice(
+            draw.randrange(length) if draw.random() < 0.3 else None, None, draw.choice([1, 1, 2, 3, -1, -2])
+        )
         for length in shape
     )
     axes = draw.sample(range(len(shape)), len(shape))

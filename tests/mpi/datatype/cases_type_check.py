@@ -158,7 +158,10 @@ def in_form(comm, name, form):
 @pytest.mark.parametrize("name", COLLECTIVES)
 def test_whoever_gets_a_part_of_another_type_raises(world, raises, name, form, count):
     blocks_sent, blocks_received, is_reached = COLLECTIVES[name]
-    sent, target = zeros("i8" if RANK == LAST else "f8", count * blocks_sent), zeros("f8", count * blocks_received)
+    sent, target = (
+        zeros("i8" if RANK == LAST else "f8", count * blocks_sent),
+        zeros("f8", count * blocks_received),
+    )
     arguments = [sent] if name == "Bcast" else [sent, target]
     arguments += [LAST] * name.startswith(("Scatter", "Bcast"))
     with raises("sent int64, but the receive buffer holds float64", is_reached):

@@ -112,7 +112,8 @@ def subtract(earlier, later, _):
 
 CALLS = {
     # The blocks to send and to receive.
-    "Allreduce": (1, 1), "Reduce": (1, 1), "Scan": (1, 1), "Exscan": (1, 1), "Reduce_scatter_block": (SIZE, 1),
+    "Allreduce": (1, 1), "Reduce": (1, 1), "Scan": (1, 1), "Exscan": (1, 1),
+    "Reduce_scatter_block": (SIZE, 1),
     "Gather": (1, SIZE), "Gatherv": (1, SIZE), "Allgather": (1, SIZE), "Allgatherv": (1, SIZE),
     "Scatter": (SIZE, 1), "Scatterv": (SIZE, 1), "Alltoall": (SIZE, SIZE), "Alltoallv": (SIZE, SIZE),
 }  # fmt: skip
@@ -215,7 +216,10 @@ def test_windows_and_files_take_views(native, tmp_path):
 
 def test_what_cannot_be_a_buffer_is_refused(comm):
     strided = np.lib.stride_tricks.as_strided
-    for overlapping in (strided(np.zeros(9), (3, 3), (8, 16)), strided(np.zeros(99), (2, 2, 2), (80, 160, 240))):
+    for overlapping in (
+        strided(np.zeros(9), (3, 3), (8, 16)),
+        strided(np.zeros(99), (2, 2, 2), (80, 160, 240)),
+    ):
         with pytest.raises(BufferError, match="overlap"):
             comm.Irecv(overlapping, RANK)
     with pytest.raises(BufferError, match="read-only"):
