@@ -14,6 +14,7 @@ from ompi_py.coll cimport call as kinds
 from ompi_py.coll.call cimport PERSISTENT, hears_everyone, is_exchange
 from ompi_py.coll.coll cimport meet, prepare
 from ompi_py.datatype.contents cimport suits_mpi
+from ompi_py.kernels.elements cimport BOOL, FLOAT32
 from ompi_py.runtime.orphans cimport release_orphans
 from ompi_py.system.caller cimport COLLECTIVE_BROKEN, PYTHON_RAISED, has_run_its_course
 
@@ -60,7 +61,12 @@ cdef int consider_segment(Communicator comm, str name, const Call* call) except 
 
 
 cdef bint goes_native(Communicator comm, const Call* call) noexcept:
-    """Where MPI has better algorithms than sending each block to its place, and its counts suffice."""
+    """Where MPI has better algorithms than sending each block to its place, and its counts suffice.
+
+    MPI promises neither the same bits in every call, nor to pass a NaN on.
+    """
+    if call.reduction != NULL and FLOAT32 <= call.reduction.element != BOOL:
+        return False
     if call.operation in (kinds.BROADCAST, kinds.REDUCE, kinds.ALLREDUCE):
         return call.callback == NULL and call.size <= INT_MAX
     return call.operation in (kinds.ALLGATHER, kinds.ALLTOALL) and call.size * comm.size <= INT_MAX

@@ -31,6 +31,7 @@ from bisect import bisect_left
 
 from mpi4py import MPI
 
+from ompi_py.binding.constructors import DuplicateRequest
 from ompi_py.binding.errors import CallError
 from ompi_py.compat.mpi4py_types import original
 
@@ -57,6 +58,7 @@ cdef enum Amount:
     ALL
 
 
+cdef type Duplicating = DuplicateRequest
 cdef dict AMOUNTS = {ANY: "any", SOME: "some", ALL: "all"}
 
 
@@ -486,6 +488,8 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
             our_count += 1
             if comm is None and (<Request>item).is_active:
                 comm = (<Request>item).comm
+        elif type(item) is Duplicating and amount == ALL and form & WAITS:
+            item.meeting.Wait()
     if our_count == 0:
         return native(cls, items, statuses)
 

@@ -7,6 +7,7 @@ from ompi_py.coll.call cimport ALLTOALL, ALLTOALLV, ALLTOALLW, Side, block_at
 from ompi_py.coll.call cimport is_among_neighbors, other_contents, own_block
 from ompi_py.coll.schedule cimport GATHERED, INCOMING, PARTIAL, add_block_receive, add_copy, add_own_part
 from ompi_py.coll.schedule cimport add_block_send, add_receive, add_send, add_wait, scratch
+from ompi_py.coll.shm_segment cimport MOST_SHARERS
 from ompi_py.datatype.block cimport Block, block_differs
 
 
@@ -55,11 +56,12 @@ cdef void alltoall_by_bruck(Schedule* schedule, const Call* call) noexcept nogil
         )
 
 
-cdef inline bint travels(const Call* call, const Block* block) noexcept nogil:
-    """As in MPI, a sparse Alltoallv sends no empty blocks, and so wires few connections."""
+cdef inline bint travels(const Schedule* schedule, const Call* call, const Block* block) noexcept nogil:
+    """As in MPI, a sparse Alltoallv sends no empty blocks, unless they are cheap: they show a wrong count."""
+    cdef bint are_cheap = schedule.group.node_count == 1 and schedule.group.size <= MOST_SHARERS
     if block.peer < 0 or block.has_moved:
         return False
-    return block.size or call.operation not in (ALLTOALLV, ALLTOALLW)
+    return block.size or are_cheap or call.operation not in (ALLTOALLV, ALLTOALLW)
 
 
 cdef inline void add_own_block(Schedule* schedule, const Call* call) noexcept nogil:
@@ -87,7 +89,7 @@ cdef void exchange_in_pairs(Schedule* schedule, const Call* call) noexcept nogil
     while first < size:
         for round in range(first, min(first + window, size)):
             block = block_at(&call.sent, partner_in(round, rank, size))
-            if block.peer != rank and travels(call, &block):
+            if block.peer != rank and travels(schedule, call, &block):
                 if call.is_in_place:
                     add_copy(schedule, copy, block.data, block.size)
                     block.data = copy
@@ -98,7 +100,7 @@ cdef void exchange_in_pairs(Schedule* schedule, const Call* call) noexcept nogil
         for round in range(first, min(first + window, size)):
             partner = partner_in(round, rank, size)
             block = block_at(&call.received, partner)
-            if partner == rank or not travels(call, &block):
+            if partner == rank or not travels(schedule, call, &block):
                 pass
             elif call.received.blocks == NULL:
                 add_receive(schedule, partner, block.data, block.size)
@@ -128,7 +130,7 @@ cdef inline void add_blocks(Schedule* schedule, const Call* call, const Side* si
     cdef int index
     for index in range(side.count):
         block = &side.blocks[index]
-        if not travels(call, block) or (block.peer == schedule.group.rank and not has_neighbors):
+        if not travels(schedule, call, block) or (block.peer == schedule.group.rank and not has_neighbors):
             pass
         elif side == &call.sent:
             add_block_send(schedule, block, block.data)

@@ -137,7 +137,7 @@ cdef inline int locate_block(
     cdef Block* block = &vector.blocks[index]
     cdef int64_t count = block.size, offset = 0, size = 0
     cdef Span span
-    if count and product_overflows(block.length, unit, &offset):
+    if count and product_overflows(<int64_t>block.length, unit, &offset):
         refuse_displacement(reporter, call, block.length)
     block.length = 0
     if typemap is not None and typemap.is_dense and not whole.is_on_device and count >= 0 <= offset:

@@ -57,9 +57,9 @@ FRAMEWORKS = {
         ),
     ),
     "coll": Framework(
-        "Collectives of a communicator, chosen per operation",
+        "Collectives of a communicator",
         (
-            Component("shm", 60, "through shared memory; with p2p between nodes"),
+            Component("shm", 60, "blocking calls through shared memory, for up to 32 ranks of one node"),
             Component("p2p", 30, "by our own messages"),
             Component("native", 10, "the MPI library's"),
         ),
@@ -81,8 +81,8 @@ FRAMEWORKS = {
     "scoll": Framework(
         "OpenSHMEM collectives, chosen per team",
         (
-            Component("shm", 60, "through shared memory; with basic between nodes"),
-            Component("basic", 30, "dissemination, binomial trees and recursive doubling"),
+            Component("shm", 60, "through shared memory, for up to 32 PEs of one node"),
+            Component("basic", 30, "by our own messages"),
             Component("mpi", 10, "the MPI library's"),
         ),
     ),

@@ -8,7 +8,7 @@ from harness.data import MIB, assert_same
 
 from ompi_py import MPI
 
-LAYOUTS = (Layout(3), Layout(4), Layout(6), Layout(5, ranks_per_node=2, coll="^native"))
+LAYOUTS = (Layout(3), Layout(4), Layout(6), Layout(5, ranks_per_node=2))
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 PERIOD = 61
 # Of a block; the whole vector has one for each rank. They lie on both sides of every change of algorithm.

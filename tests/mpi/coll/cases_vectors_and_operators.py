@@ -290,3 +290,17 @@ def test_a_reduction_refuses_operands_of_another_length_and_spoils_no_later_call
     if pair:
         assert pair.scan("x") == "x" * (RANK + 1)
         pair.Free()
+
+
+def test_a_negative_displacement_may_reach_the_base_of_a_view(world):
+    base = np.zeros(SIZE + 1)
+    world.Allgatherv(np.ones(1), [base[1:], 1, np.arange(SIZE) - 1, MPI.DOUBLE])
+    assert base.tolist() == [1] * SIZE + [0]
+
+
+@pytest.mark.min_ranks(2)
+def test_a_part_for_which_there_is_no_room_at_all(world, layout):
+    if layout.node_of(SIZE - 1):
+        pytest.skip("empty parts do not travel between nodes")
+    request = world.Ialltoallv(np.ones(SIZE), [np.zeros(1), [int(rank == RANK) for rank in range(SIZE)]])
+    assert error_class(request.Wait) == MPI.ERR_TRUNCATE

@@ -54,6 +54,7 @@ CALLS = {
     "Create_intercomm": lambda comm: comm.Create_intercomm(0, world, 0),
     "Sub": lambda comm: comm.Sub([True]),
     "Idup": lambda comm: comm.Idup()[1].Wait(),
+    "Idup in Waitall": lambda comm: MPI.Request.Waitall([comm.Idup()[1]]),
 }
 comms = {name: world.Create_cart([size], [True]) for name in CALLS}
 if sys.argv[1] == "segments":
