@@ -80,8 +80,8 @@ layers = {
     'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi',
   ],
   'ompi_py/datatype': [
-    'contents', 'convertor', 'layout', 'pickling', 'plain_pickles', 'reporter', 'spec', 'staging', 'typemap',
-    'typemap_cache', 'vector', 'views',
+    'contents', 'convertor', 'layout', 'pickling', 'plain_pickles', 'reporter', 'signature', 'spec', 'staging',
+    'typemap', 'typemap_cache', 'vector', 'views',
   ],
   'ompi_py/diagnose': ['introspect'],
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],

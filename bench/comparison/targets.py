@@ -163,7 +163,12 @@ NATIVE = (
     _native("Send/Recv 8 B", "Send_Recv"),
     _native("Allreduce 8 B", "Allreduce"),
     _native("Iallreduce 8 B", "Iallreduce"),
-    _native("Allreduce by a Python operator", "python_operator"),
+    Row(
+        "Allreduce by a Python operator",
+        Figure("native_call", "python_operator", best=True),
+        MPI4PY_ALIKE,
+        0.95,
+    ),
     _native("Win.Put and Flush", "Put_Flush"),
     _native("Win.Put and Fence", "Put_Fence"),
     Row("Dup and Free", Figure("communicator", "Dup", best=True), MPI4PY_ALIKE, 0.9),
@@ -182,6 +187,8 @@ DATATYPES = (
     Row("A column of 1,024 doubles", Figure("datatype", f"column:{8 * 1024}"), MPI4PY, 1.4),
     Row("A cube's face, in runs of 512 B", Figure("datatype", "face_long_runs"), MPI4PY, 1.5),
     Row("A cube's face, in runs of 16 B", Figure("datatype", "face_short_runs"), MPI4PY, 1.3),
+    Row("A column of 64 doubles, as a view", Figure("datatype", f"column_view:{8 * 64}"), MPI4PY, 2),
+    Row("A cube's face, in runs of 16 B, as a view", Figure("datatype", "face_view"), MPI4PY, 1.3),
     Row("Alltoallw, transposing 16 MiB", TRANSPOSE, MPI4PY, 1),
     _limit("Alltoallw 16 MiB, one memcpy", TRANSPOSE, Figure("memcpy", 16 * MIB)),
     Row(

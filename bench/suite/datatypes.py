@@ -29,18 +29,18 @@ def _one_double(job: MpiJob, options: Options) -> Result | None:
     return ping_pong(job, options, 8, loop) if job.rank < 2 else None
 
 
-def _column(job: MpiJob, options: Options, size: int) -> Result:
+def _column(job: MpiJob, options: Options, size: int, as_view: bool = False) -> Result:
     """Of a square grid with a halo one cell deep."""
     edge = size // 8
     grid = np.empty((edge + 2, edge + 2))
     column = job.mpi.DOUBLE.Create_vector(edge, 1, edge + 2).Commit()
     outgoing, incoming = [grid.ravel()[2 * edge + 2 :], 1, column], [grid.ravel()[edge + 2 :], 1, column]
-    result = _exchange(job, options, grid, outgoing, incoming, np.s_[1:-1, -2], np.s_[1:-1, 0])
+    result = _exchange(job, options, grid, outgoing, incoming, np.s_[1:-1, -2], np.s_[1:-1, 0], as_view)
     column.Free()
     return result
 
 
-def _face(job: MpiJob, options: Options, axis: int) -> Result:
+def _face(job: MpiJob, options: Options, axis: int, as_view: bool = False) -> Result:
     """Across the last axis the runs are DEPTH long, and across another EDGE long."""
     grid = np.empty((EDGE + 2 * DEPTH,) * 3)
     last, halo = (
@@ -48,16 +48,26 @@ def _face(job: MpiJob, options: Options, axis: int) -> Result:
         for start in (EDGE, 0)
     )
     sent, received = _subarray(job, grid, last), _subarray(job, grid, halo)
-    result = _exchange(job, options, grid, [grid, 1, sent], [grid, 1, received], last, halo)
+    result = _exchange(job, options, grid, [grid, 1, sent], [grid, 1, received], last, halo, as_view)
     sent.Free()
     received.Free()
     return result
 
 
 def _exchange(
-    job: MpiJob, options: Options, grid: Doubles, outgoing: Any, incoming: Any, last: Any, halo: Any
+    job: MpiJob,
+    options: Options,
+    grid: Doubles,
+    outgoing: Any,
+    incoming: Any,
+    last: Any,
+    halo: Any,
+    as_view: bool,
 ) -> Result:
     """Send the `last` cells to the next rank's `halo`. The messages describe those two parts of the grid."""
+
+    if as_view and job.impl == "ours":  # mpi4py takes no views, so the peer keeps its datatypes.
+        outgoing, incoming = grid[last], grid[halo]
 
     def loop(iterations: int) -> None:
         sendrecv = job.comm.Sendrecv
@@ -107,6 +117,7 @@ CASES: Cases[MpiJob] = Cases(
         "one_double": _one_double,
         "face_long_runs": partial(_face, axis=1),
         "face_short_runs": partial(_face, axis=2),
+        "face_view": partial(_face, axis=2, as_view=True),
     },
-    sized={"column": _column, "transpose": _transpose},
+    sized={"column": _column, "column_view": partial(_column, as_view=True), "transpose": _transpose},
 )

@@ -16,7 +16,7 @@ from .timing import Options, Result, Results, calls, measure, stand_by, started_
 
 
 def native_call(job: MpiJob, options: Options) -> Results:
-    """Calls of 8 B that stay native: on a native communicator, a window, and with a Python operator"""
+    """Calls of 8 B on a native communicator and on a window; and ours with a Python operator"""
     return CASES.measure(job, options)
 
 

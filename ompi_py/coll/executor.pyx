@@ -9,7 +9,7 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
 from ompi_py.channel.vc cimport VC
-from ompi_py.channel.waiting cimport nudge_helper, prepare_to_sleep, sleep, wake
+from ompi_py.channel.waiting cimport nudge_helper, prepare_to_sleep, sleep, summon_helper, wake
 from ompi_py.coll.call cimport BLOCKING, GAVE_UP, NO_FAULT, ON_OBJECTS, PERSISTENT, TOO_LONG, fingerprint_of
 from ompi_py.coll.call cimport key_of, other_contents, report_fault
 from ompi_py.coll.group cimport remember_fault, take_news
@@ -41,6 +41,7 @@ from ompi_py.system.threads cimport start_thread
 
 cdef enum:
     BYTES_PER_TURN = 256 << 10
+    LEAST_WORTH_WAKING = 4 << 20  # For less, the helper begins within a tick or two.
     LONGEST_CACHED = 2 << 20  # Up to here the pml knows best how two members should trade.
 
 
@@ -525,11 +526,12 @@ cdef Outcome start_schedule(Schedule* schedule, Caller* caller, Request** reques
     )
     if schedule.is_running:
         store_pointer(<void**>&new.vc, awaited_connection(schedule))
+    cdef bint is_worth_waking = schedule.bytes >= LEAST_WORTH_WAKING
     if needs_helper:
         schedule.is_unattended = True
         add_to(&engine.tasks.unattended, 1)
     leave(engine, caller)
     if needs_helper:
         full_fence()  # Pairs with the helper's, before it sleeps.
-        nudge_helper(engine.mailbox)
+        (summon_helper if is_worth_waking else nudge_helper)(engine.mailbox)
     return OK

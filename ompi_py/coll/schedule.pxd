@@ -66,6 +66,7 @@ cdef struct Schedule:
     size_t room
     size_t last_send  # One past it, as is the next.
     size_t last_transfer
+    size_t bytes  # Of all instructions.
     bint is_long
     bint lacks_memory
     Fault own_fault  # If the member's own part does not suit its room.
@@ -118,6 +119,7 @@ cdef inline void add(
             action, peer, size, target, source, operand, block, NULL
         )
         schedule.count += 1
+        schedule.bytes += size
         schedule.is_long |= size > SHORT_WORK
 
 

@@ -34,7 +34,7 @@ cdef Schedule* new_schedule(Group* group, const Call* call) noexcept nogil:
     schedule.form, schedule.reduction, schedule.callback = call.form, call.reduction, call.callback
     schedule.signature = group.signature
     schedule.contents, schedule.expected = call.contents, call.expected
-    schedule.count = schedule.last_send = schedule.last_transfer = schedule.starts = 0
+    schedule.count = schedule.last_send = schedule.last_transfer = schedule.starts = schedule.bytes = 0
     schedule.is_long = schedule.lacks_memory = False
     schedule.own_fault.cause = NO_FAULT
     return schedule

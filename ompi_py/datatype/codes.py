@@ -6,8 +6,6 @@ import functools
 
 from mpi4py import MPI
 
-from . import signature
-
 _NAMES_BY_KIND = {
     "i": "SIGNED_CHAR SHORT INT LONG LONG_LONG INT8_T INT16_T INT32_T INT64_T AINT OFFSET COUNT "
     "INTEGER INTEGER1 INTEGER2 INTEGER4 INTEGER8",
@@ -26,14 +24,6 @@ _KINDS = {getattr(MPI, name).handle: kind for kind, names in _NAMES_BY_KIND.item
 def kind_of(datatype: MPI.Datatype) -> str:
     """The number's letter in `ompi_py.kernels.elements`, or an empty string if we have no kernels for it."""
     return _KINDS.get(datatype.handle, "")
-
-
-def signature_of(predefined: MPI.Datatype) -> signature.Signature:
-    kind, size = kind_of(predefined), predefined.size
-    if kind.isupper():
-        value, index = signature.of_number(kind.lower(), size - 4), signature.of_number("i", 4)
-        return signature.joined([(1, value), (1, index)])
-    return signature.of_number(kind or {"e": "f", "c": "i"}.get(predefined.typechar, ""), size)
 
 
 @functools.cache

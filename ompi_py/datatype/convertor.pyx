@@ -9,6 +9,7 @@ any thread can go on from any byte.
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
 cimport cython
 
 from ompi_py.channel.copy_tuner cimport LEAST_TIMED, count_copy, times_next
@@ -19,6 +20,8 @@ cdef enum:
     POSITION_BITS = 43
     MOST_CONVERTORS = 1 << 63 - POSITION_BITS
     BOUNCE_WORDS = 2048  # They stay in the first-level cache.
+    LEAST_BOUNCED = 1024
+    SHORT_RUN = 256
     OPERAND_WORDS = 512
 
 
@@ -95,6 +98,15 @@ cdef inline void move_run(char* spread, char* packed, size_t size, bint packs) n
     copy_data(packed if packs else spread, spread if packs else packed, size)
 
 
+cdef inline bint is_strided(const Layout* layout) noexcept nogil:
+    return layout.inner == NULL and layout.offsets == NULL
+
+
+cdef inline Runs runs_of(const Layout* strided, bint packs) noexcept nogil:
+    cdef Py_ssize_t run = strided.block_size
+    return Runs(strided.count, run, run if packs else strided.stride, strided.stride if packs else run)
+
+
 cdef inline uint64_t block_holding(const Layout* layout, uint64_t position) noexcept nogil:
     cdef uint64_t middle, first = 0, end = layout.count if position else 1
     while end - first > 1:
@@ -126,14 +138,36 @@ cdef inline void walk_loop(
     cdef const int64_t* offsets = layout.offsets
     cdef const Layout* inner = layout.inner
     cdef char* block
+    cdef bint has_plain_rows = inner != NULL and is_strided(inner) and not is_packed(origin)
+    cdef Runs row = runs_of(inner, packs) if has_plain_rows else Runs(0, 0, 0, 0)
     while size:
         part = min(size, block_size - skipped)
         block = run_at(origin, index, layout.stride) if offsets == NULL else run_at(origin, 1, offsets[index])
         if inner == NULL:
             move_run(block + skipped, packed, part, packs)
+        elif has_plain_rows and part == block_size:
+            block = run_at(block, 1, inner.offset)
+            move_runs(packed if packs else block, block if packs else packed, row)
         else:
             walk(inner, block, skipped, packed, part, packs)
         packed, size, index, skipped = packed + part, size - part, index + 1, 0
+
+
+cdef inline bint move_listed_words(
+    const Layout* layout, char* origin, uint64_t position, char* packed, size_t size, bint packs
+) noexcept nogil:
+    """The halo of an unstructured mesh is a list of doubles. False for anything else."""
+    if layout.inner != NULL or layout.block_size != 8 or (position | size) % 8 or is_packed(origin):
+        return False
+    cdef const int64_t* offsets = layout.offsets + position // 8
+    cdef size_t index
+    if packs:
+        for index in range(size // 8):
+            memcpy(packed + 8 * index, run_at(origin, 1, offsets[index]), 8)
+    else:
+        for index in range(size // 8):
+            memcpy(run_at(origin, 1, offsets[index]), packed + 8 * index, 8)
+    return True
 
 
 cdef void walk(
@@ -143,12 +177,11 @@ cdef void walk(
     origin = run_at(origin, 1, layout.offset)
     if layout.starts != NULL:
         walk_list(layout, origin, position, packed, size, packs)
-    elif layout.inner != NULL or layout.offsets != NULL or is_packed(origin):
-        walk_loop(layout, origin, position, packed, size, packs)
-    elif size == layout.size and packs:
-        move_runs(packed, origin, Runs(layout.count, run, run, layout.stride))
+    elif not is_strided(layout) or is_packed(origin):
+        if not move_listed_words(layout, origin, position, packed, size, packs):
+            walk_loop(layout, origin, position, packed, size, packs)
     elif size == layout.size:
-        move_runs(origin, packed, Runs(layout.count, run, layout.stride, run))
+        move_runs(packed if packs else origin, origin if packs else packed, runs_of(layout, packs))
     elif packs:
         pack(packed, origin, run, layout.stride, position, size)
     else:
@@ -163,7 +196,22 @@ cdef inline void walk_from(const char* address, const char* plain, size_t size, 
     )
 
 
-cdef void convert_twice(char* target, const char* source, size_t size) noexcept nogil:
+cdef inline bint gains_by_bouncing(const char* address, size_t size) noexcept nogil:
+    """The other side's lines may be with another core, from which only a long copy fetches many at once."""
+    cdef const Layout* layout = (<Convertor>slots[slot_of(address)].convertor).layout
+    return size >= LEAST_BOUNCED and layout.size < layout.runs * SHORT_RUN
+
+
+cdef inline void convert_directly(char* target, const char* source, size_t size) noexcept nogil:
+    if is_packed(source):
+        walk_from(source, target, size, True)
+    elif is_packed(target):
+        walk_from(target, source, size, False)
+    else:
+        copy_bytes(target, source, size)
+
+
+cdef void convert_by_bouncing(char* target, const char* source, size_t size) noexcept nogil:
     """The two may overlap in one buffer."""
     cdef uint64_t bounce[BOUNCE_WORDS]
     cdef bint goes_backwards = <uintptr_t>target - <uintptr_t>source < size
@@ -171,8 +219,8 @@ cdef void convert_twice(char* target, const char* source, size_t size) noexcept 
     while done < size:
         part = min(size - done, sizeof(bounce))
         start = size - done - part if goes_backwards else done
-        walk_from(source + start, <char*>bounce, part, True)
-        walk_from(target + start, <char*>bounce, part, False)
+        convert_directly(<char*>bounce, source + start, part)
+        convert_directly(target + start, <char*>bounce, part)
         done += part
 
 
@@ -180,12 +228,12 @@ cdef void convert(char* target, const char* source, size_t size) noexcept nogil:
     """Either address is packed, or both."""
     if size == 0:
         pass
-    elif not is_packed(target):
-        walk_from(source, target, size, True)
-    elif not is_packed(source):
-        walk_from(target, source, size, False)
+    elif is_packed(target) == is_packed(source):
+        convert_by_bouncing(target, source, size)
+    elif gains_by_bouncing(target if is_packed(target) else source, size):
+        convert_by_bouncing(target, source, size)
     else:
-        convert_twice(target, source, size)
+        convert_directly(target, source, size)
 
 
 cdef void convert_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil:
@@ -198,7 +246,7 @@ cdef void convert_tuned(CopyTuner* tuner, char* target, const char* source, size
             walk_from(source + done, <char*>bounce, part, True)
             copy_tuned(tuner, target + done, <char*>bounce, part)
         else:
-            walk_from(source + done, target + done, part, True)
+            convert(target + done, source + done, part)
             if part >= LEAST_TIMED:
                 count_copy(tuner, part)
         done += part

@@ -18,6 +18,7 @@ cdef struct Layout:
     # From the lowest byte to beyond the highest, without `offset`.
     int64_t low
     int64_t high
+    uint64_t runs
     int depth
 
 
@@ -39,7 +40,7 @@ cdef class Arena:
 
 
 cdef inline Layout run_of(uint64_t size) noexcept nogil:
-    return Layout(size, 1, 0, 0, NULL, size, NULL, NULL, NULL, 0, size, 0)
+    return Layout(size, 1, 0, 0, NULL, size, NULL, NULL, NULL, 0, size, 1, 0)
 
 
 cdef inline bint is_run(const Layout* layout) noexcept nogil:
@@ -59,12 +60,12 @@ cdef inline Layout repeated(const Layout* inner, int64_t count, int64_t stride) 
     if is_run(inner) and stride == <int64_t>inner.size:
         outer.block_size = outer.size
     elif is_run(inner):
-        outer.count, outer.stride = count, stride
+        outer.count, outer.stride, outer.runs = count, stride, count
     elif inner.offsets == NULL and stride == <int64_t>inner.count * inner.stride:
-        outer.count *= count
+        outer.count, outer.runs = count * inner.count, count * inner.runs
     else:
         return Layout(
             outer.size, count, 0, stride, NULL, inner.size, inner, NULL, NULL, outer.low + inner.offset,
-            outer.high + inner.offset, inner.depth + 1
+            outer.high + inner.offset, count * inner.runs, inner.depth + 1
         )
     return outer

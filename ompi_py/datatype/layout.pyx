@@ -9,6 +9,16 @@ cdef inline bint differ_only_in_offset(const Member* one, const Member* other) n
     return one.item == other.item and one.count == other.count and one.extent == other.extent
 
 
+cdef bint is_list_of_words(const Member* members, size_t count) noexcept:
+    """With a gap somewhere. Merging a few of those would only cost the rest their quicker loop."""
+    cdef bint has_gap = False
+    for index in range(1, count):
+        if not differ_only_in_offset(members, &members[index]):
+            return False
+        has_gap |= members[index].offset != members[index - 1].offset + 8
+    return has_gap and members.count * members.item.size == 8
+
+
 cdef void simplify(Layout* layout) noexcept:
     """Make a list into as much of a loop as it is."""
     cdef uint64_t index, first_size = layout.starts[1]
@@ -57,11 +67,12 @@ cdef class Arena:
         cdef int64_t* offsets = <int64_t*>self.allocate(count * sizeof(int64_t))
         cdef uint64_t* starts = <uint64_t*>self.allocate((count + 1) * sizeof(uint64_t))
         cdef const Layout** inners = <const Layout**>self.allocate(count * sizeof(Layout*))
-        cdef Layout joined = Layout(0, 0, 0, 0, offsets, 0, NULL, starts, inners, INT64_MAX, INT64_MIN, 0)
+        cdef Layout joined = Layout(0, 0, 0, 0, offsets, 0, NULL, starts, inners, INT64_MAX, INT64_MIN, 0, 0)
         cdef Layout block = run_of(0)
         cdef const Layout* inner = NULL
         cdef int64_t offset, end_of_run = INT64_MIN
         cdef size_t index
+        cdef bint merges = not is_list_of_words(members, count)
         starts[0] = 0
         for index in range(count):
             if index == 0 or not differ_only_in_offset(&members[index - 1], &members[index]):
@@ -70,10 +81,11 @@ cdef class Arena:
             if block.size == 0:
                 continue
             offset = members[index].offset + block.offset
-            if inner != NULL or offset != end_of_run:
+            if inner != NULL or offset != end_of_run or not merges:
                 offsets[joined.count] = members[index].offset if inner else offset
                 inners[joined.count] = inner
                 joined.count += 1
+                joined.runs += block.runs
             end_of_run = INT64_MIN if inner else offset + <int64_t>block.size
             starts[joined.count] = joined.size = joined.size + block.size
             joined.low = min(joined.low, offset + block.low)

@@ -10,6 +10,10 @@ from ompi_py.kernels.elements cimport Element
 from ompi_py.system.arrays cimport element_count, is_exactly_array
 
 
+cdef extern from *:
+    bint product_overflows "__builtin_mul_overflow"(int64_t one, int64_t other, int64_t* product)
+
+
 cdef struct Span:
     char* data  # It may be a packed address.
     uint64_t size

@@ -4,7 +4,8 @@ from cpython.buffer cimport PyBUF_ANY_CONTIGUOUS, PyBUF_FORMAT, PyBUF_WRITABLE
 from cpython.buffer cimport PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport int64_t
+from libc.stdlib cimport llabs
 cimport cython
 
 from ompi_py.datatype.contents cimport ONLY_OURS, TYPES
@@ -193,7 +194,8 @@ cdef int displace(Spec spec, Typemap typemap) except -1:
 cdef inline int check_count(
     Reporter reporter, str call, Typemap typemap, int64_t count, int blocks
 ) except -1:
-    if typemap is not None and count > INT64_MAX // blocks // max(typemap.size, abs(typemap.extent), 1):
+    cdef int64_t size = 1 if typemap is None else max(typemap.size, llabs(typemap.extent), 1)
+    if product_overflows(count, size, &size) or product_overflows(size, blocks, &size):
         reporter.fail(call, MPI.ERR_COUNT, f"count {count} is more than memory can hold")
     return 0
 

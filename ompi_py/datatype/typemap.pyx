@@ -7,6 +7,7 @@ from libc.stdlib cimport free, malloc
 cimport cython
 
 from ompi_py.datatype.layout cimport Member, is_run, repeated, run_of
+from ompi_py.datatype.signature cimport BYTES, Part, joined, type_of_number, uniform
 from ompi_py.kernels.elements cimport OTHER_ELEMENT, element_of
 from ompi_py.system.libmpi cimport handle_of
 
@@ -15,7 +16,7 @@ import math
 from mpi4py import MPI
 
 from ompi_py.compat.mpi4py_types import original
-from ompi_py.datatype import codes, signature
+from ompi_py.datatype import codes
 
 
 cdef enum:
@@ -32,11 +33,6 @@ cdef Arena predefined_arena = Arena()
 cdef class Typemap:
     """What we need to know of a datatype."""
 
-    cdef uint32_t mixed_types(self, uint64_t size) except? 0:
-        cdef uint32_t types = self.signature.contents(size)
-        self.types, self.typed_size = types, size
-        return types
-
 
 @cython.final
 @cython.internal
@@ -45,29 +41,45 @@ cdef class Item:
 
     cdef const Layout* layout  # NULL if we cannot tell.
     cdef int64_t extent
-    cdef object signature
+    cdef const Signature* signature
 
 
-cdef Item new_item(const Layout* layout, int64_t extent, types):
+cdef Item new_item(const Layout* layout, int64_t extent, const Signature* signature):
     cdef Item item = Item.__new__(Item)
-    item.layout, item.extent, item.signature = layout, extent, types
+    item.layout, item.extent, item.signature = layout, extent, signature
     return item
 
 
+cdef const Signature* signature_of(Arena arena, list items, list counts) except NULL:
+    cdef Part* parts = <Part*>arena.allocate(len(items) * sizeof(Part))
+    for index in range(len(items)):
+        parts[index] = Part(counts[index], (<Item>items[index]).signature)
+    return joined(arena, parts, len(items))
+
+
+cdef Item number_item(Arena arena, str kind, size_t size):
+    cdef uint32_t types = BYTES if kind == "S" else type_of_number(kind, size)
+    return new_item(arena.keep(run_of(size)), size, uniform(arena, types, size))
+
+
+cdef Item read_predefined(datatype):
+    cdef Arena arena = predefined_arena
+    cdef Item item
+    kind = codes.kind_of(datatype) or {"e": "f", "c": "S"}.get(datatype.typechar, "")
+    if kind in ("I", "F"):
+        value = number_item(arena, kind.lower(), datatype.size - sizeof(int))
+        pair = [value, number_item(arena, "i", sizeof(int))]
+        layout = list_of(arena, pair, 1, [0, datatype.true_extent - sizeof(int)], 1)
+        return new_item(layout, datatype.extent, signature_of(arena, pair, [1, 1]))
+    item = number_item(arena, kind, datatype.size)
+    return new_item(
+        item.layout if datatype.size == datatype.true_extent else NULL, datatype.extent, item.signature
+    )
+
+
 cdef Item predefined_item(datatype):
-    cdef Layout value, index = run_of(sizeof(int))
-    cdef Member pair[2]
-    cdef const Layout* layout = NULL
     if datatype.handle not in predefined_items:
-        value = run_of(datatype.size)
-        if datatype.size == datatype.true_extent:
-            layout = predefined_arena.keep(value)
-        elif codes.kind_of(datatype).isupper():
-            value = run_of(datatype.size - sizeof(int))
-            pair[0] = Member(&value, 0, 1, 0)
-            pair[1] = Member(&index, 0, 1, datatype.true_extent - sizeof(int))
-            layout = predefined_arena.join(pair, 2)
-        predefined_items[datatype.handle] = new_item(layout, datatype.extent, codes.signature_of(datatype))
+        predefined_items[datatype.handle] = read_predefined(datatype)
     return predefined_items[datatype.handle]
 
 
@@ -157,9 +169,11 @@ cdef Item derived_item(Arena arena, datatype, str combiner, dict args, list item
         layout = layout_of(arena, combiner, args, items)
     if layout != NULL and (layout.depth > DEEPEST or layout.size != datatype.size):
         layout = NULL
-    signatures = [(<Item>item).signature for item in items]
-    counts = args["blocklengths"] if combiner == "STRUCT" else [datatype.size // max(signatures[0].size, 1)]
-    return new_item(layout, datatype.extent, signature.joined(zip(counts, signatures)))
+    if combiner == "STRUCT":
+        counts = args["blocklengths"]
+    else:
+        counts = [datatype.size // max((<Item>items[0]).signature.size, 1)]
+    return new_item(layout, datatype.extent, signature_of(arena, items, counts))
 
 
 cdef Item read_tree(Typemap typemap, root):
@@ -193,12 +207,13 @@ cdef Item read_tree(Typemap typemap, root):
 
 
 cdef Typemap completed(Typemap typemap, Item item, bint checks_types):
-    typemap.layout, typemap.signature = item.layout, item.signature
+    typemap.layout = item.layout
     typemap.is_dense = item.layout != NULL and is_run(item.layout) and item.layout.offset == 0 and (
         typemap.size == typemap.extent
     )
-    typemap.is_mixed = checks_types and len(item.signature.parts)
-    typemap.types = item.signature.contents(0) if checks_types else 0
+    if checks_types:
+        typemap.mixed = NULL if item.signature.parts == NULL else item.signature
+        typemap.types = types_of_first(item.signature, 0)
     return typemap
 
 
@@ -215,17 +230,12 @@ cdef Item read_field(Arena arena, dtype):
     if dtype.names is None:
         if not dtype.isnative:
             raise BufferError(f"message: a field of type {dtype} is not in this machine's byte order")
-        types = signature.of_number("i" if dtype.kind in "mM" else dtype.kind, dtype.itemsize)
-        if dtype.kind == "S":
-            types = signature.Signature(dtype.itemsize, signature.BYTES)
-        return new_item(arena.keep(run_of(dtype.itemsize)), dtype.itemsize, types)
+        return number_item(arena, "i" if dtype.kind in "mM" else dtype.kind, dtype.itemsize)
     fields = [dtype.fields[name][:2] for name in dtype.names]
     items = [read_field(arena, field.base) for field, _ in fields]
     counts = [math.prod(field.shape) for field, _ in fields]
     layout = list_of(arena, items, counts, [offset for _, offset in fields], 1)
-    return new_item(
-        layout, dtype.itemsize, signature.joined(zip(counts, [(<Item>item).signature for item in items]))
-    )
+    return new_item(layout, dtype.itemsize, signature_of(arena, items, counts))
 
 
 cdef Typemap read_record(object dtype, bint checks_types):

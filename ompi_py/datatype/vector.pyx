@@ -15,7 +15,8 @@ from ompi_py.datatype.block cimport new_block
 from ompi_py.datatype.contents cimport TYPES
 from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
 from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, open_items
-from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, pack_staged, read_spec
+from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, product_overflows, pack_staged
+from ompi_py.datatype.spec cimport read_spec
 from ompi_py.datatype.spec cimport unpack_staged
 from ompi_py.datatype.staging cimport Staging
 from ompi_py.datatype.typemap cimport Typemap, types_in
@@ -24,10 +25,6 @@ from ompi_py.datatype.typemap_cache cimport typemap_of
 from mpi4py import MPI
 
 cnp.import_array()
-
-
-cdef extern from *:
-    bint product_overflows "__builtin_mul_overflow"(int64_t one, int64_t other, int64_t* product)
 
 
 cdef enum:
