@@ -154,12 +154,12 @@ cdef class World:
         """Before and after a collective that this PE enters with an exception under way."""
         cdef Engine* engine = self.engine
         cdef Caller caller = python_caller()
-        cdef uint32_t neighbour
+        cdef int pe
         lock(&engine.sink.lock, &caller)
         tell_all_known(engine, IS_UNWINDING if is_unwinding else 0)
-        for neighbour in range(engine.node.size):
-            if neighbour != engine.node.rank:
-                subscribe(engine, engine.node.world_ranks[neighbour])
+        for pe in range(engine.size):  # Any may hear of the mismatch, and only through others.
+            if pe != engine.rank:
+                subscribe(engine, pe)
         leave(engine, &caller)
         retake_gil(&caller)
 

@@ -59,6 +59,8 @@ def random_datatype(draw, depth, made):
     count, block, sign = draw.randint(1, 4), draw.randint(1, 3), draw.choice([1, 1, -1])
     lengths = [draw.randint(1, 3), *(draw.randint(0, 3) for _ in range(count))]
     extent, gap = inner.extent, draw.randint(0, 2)
+    # Open MPI 5.0 rounds evenly spaced displacements of this kind to whole extents, so it is no reference.
+    byte_unit = extent if MPI.get_vendor()[0] == "Open MPI" else 4
     makers = [
         inner.Dup,
         lambda: inner.Create_contiguous(count),
@@ -67,7 +69,7 @@ def random_datatype(draw, depth, made):
         lambda: inner.Create_indexed(lengths, _disjoint(draw, lengths)),
         lambda: inner.Create_hindexed(lengths, _disjoint(draw, [length * extent for length in lengths], 4)),
         lambda: inner.Create_indexed_block(block, _disjoint(draw, [block] * count)),
-        lambda: inner.Create_hindexed_block(block, _disjoint(draw, [block * extent] * count, 4)),
+        lambda: inner.Create_hindexed_block(block, _disjoint(draw, [block * extent] * count, byte_unit)),
         lambda: inner.Create_resized(inner.lb - 4 * gap, extent + 8 * gap),
         lambda: _struct(draw, depth, made),
     ]

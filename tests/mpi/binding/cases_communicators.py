@@ -220,13 +220,13 @@ def mappings():
 
 
 def test_a_collective_segment_comes_with_use_and_goes_with_free(world, layout):
-    has_neighbour = [layout.node_of(rank) for rank in range(SIZE)].count(layout.node_of(RANK)) > 1
+    suits_one = SIZE > 1 and layout.node_of(SIZE - 1) == 0
     before, child = mappings(), world.Dup()
-    for _ in range(CALLS_FOR_A_SEGMENT - 1):
+    for _ in range(CALLS_FOR_A_SEGMENT):
         child.Bcast(bytearray(1))
     assert mappings() == before
     child.Barrier()
-    assert mappings() == before + (has_neighbour and not layout.is_checked)
+    assert mappings() == before + (suits_one and not layout.is_checked)
     assert child.allgather(RANK) == list(range(SIZE))
     child.Free()
     assert mappings() == before

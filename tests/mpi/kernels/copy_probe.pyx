@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uintptr_t
 
-from ompi_py.channel.copy_tuner cimport CopyTuner, count_copy, learn
+from ompi_py.channel.copy_tuner cimport CopyTuner, count_copy, learn, times_next
 from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes, move_bytes
 
 
@@ -24,7 +24,9 @@ def judge(cost_of, copies, size):
     taken, quick = [], []
     for _ in range(copies):
         taken.append(tuner.bypasses)
-        if count_copy(&tuner, size):
+        is_timed = times_next(&tuner)
+        count_copy(&tuner, size)
+        if is_timed:
             learn(&tuner, cost_of(taken))
         quick.append(tuner.is_quick)
     return taken, quick

@@ -13,4 +13,4 @@ world = MPI.COMM_WORLD
 if "exchange" in sys.argv and world.rank != 1:
     world.Sendrecv(b"x", 2 - world.rank, recvbuf=bytearray(1))
 print(json.dumps([(peer, row["transport"]) for peer, row in ompi_py.stats()["peers"].items()]))
-world.Ibarrier().Wait()  # shutdown may wire more peers
+ompi_py.native(world).Barrier()  # shutdown may wire more peers
