@@ -118,7 +118,7 @@ cdef object retry_with_views(Method method, PyObject** args, Py_ssize_t count, P
         keywords = () if names == NULL else <tuple>names
         given = [<object>args[index] for index in range(count + len(keywords))]
         arguments = tuple(given[:count]), dict(zip(keywords, given[count:]))
-        if not has_views(*arguments):
+        if method.name.islower() or not has_views(method.wrapped, *arguments):
             raise
     return call_with_views(method.name, method.wrapped, method.around, *arguments)
 

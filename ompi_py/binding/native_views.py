@@ -37,8 +37,9 @@ def _array_in(spec: object) -> numpy.ndarray | None:
     return array if is_record or array.dtype.hasobject or not array.flags.forc else None
 
 
-def has_views(args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
-    return any(_array_in(spec) is not None for spec in (*args, *kwargs.values()))
+def has_views(native: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> bool:
+    given = _signature_of(native).bind(*args, **kwargs).arguments
+    return any(_array_in(given.get(role)) is not None for role in _BUFFERS)
 
 
 class _Arguments(contextlib.ExitStack):
@@ -75,9 +76,12 @@ class _Arguments(contextlib.ExitStack):
         writes = role in ("recvbuf", "result") or (
             role != "sendbuf" and bool(_WRITES_ITS_BUFFER.search(self.name))
         )
+        if "bcast" in self.name.lower() and not array.flags.writeable:
+            writes = self.given.get("root", 0) not in (self.given["self"].rank, MPI.ROOT)
         check_buffer(array, writes)
         rest = [] if self.given[role] is array else list(self.given[role][1:])
-        if not rest or not isinstance(rest[-1], MPI.Datatype | str):
+        has_types = "alltoallw" in self.name.lower() or (rest and isinstance(rest[-1], MPI.Datatype | str))
+        if not has_types:
             rest.append(self._item_type(array.dtype))
         is_one_sided = "origin" in self.given
         is_whole = len(rest) == 1 and getattr(rest[0], "extent", None) == array.itemsize

@@ -56,12 +56,15 @@ cdef inline bint suits_mpi(uint32_t everyones) noexcept nogil:
 
 cdef inline uint32_t order_of(int dimensions, const Py_ssize_t* shape, bint is_fortran) noexcept nogil:
     cdef uint32_t digest = 0
-    cdef int axis, long_axes = 0
+    cdef int axis, long_axes = 0, first = 0, last = dimensions - 1
     for axis in range(dimensions):
         if shape[axis] != 1:
             digest = ((digest ^ digest >> 15) + <uint32_t>shape[axis]) * 0x9E3779B1U
             long_axes += 1
     if long_axes < 2:
         return 0
-    digest = min(max(digest >> SHAPE_SHIFT, 1U), MANY_SHAPES - 1U)
+    # A shape often meets its reverse on purpose, so one bit tells the two apart for certain.
+    while first < last and (shape[first] == 1 or shape[last] == 1 or shape[first] == shape[last]):
+        first, last = first + (shape[last] != 1), last - (shape[first] != 1 or shape[last] == 1)
+    digest = min(max(digest >> SHAPE_SHIFT + 1, 1U), MANY_SHAPES // 2 - 1U) << 1 | (shape[first] < shape[last])
     return digest << SHAPE_SHIFT | (FORTRAN_ORDER if is_fortran else C_ORDER)

@@ -21,7 +21,7 @@ cdef str describe_difference(uint32_t sent, uint32_t expected, str sender):
             f"element types differ: {sender} sent {name_of(theirs)}, "
             f"but the receive buffer holds {'other ' if theirs & ours & MIXED else ''}{name_of(ours)}"
         )
-        remedy = "pass MPI.BYTE as either side's datatype to move the bits on purpose"
+        remedy = "pass MPI.BYTE as the datatype on both sides to move the bits on purpose"
     else:
         orders = ("Fortran", "C") if expected & C_ORDER else ("C", "Fortran")
         problem = (

@@ -12,7 +12,6 @@ cimport cython
 cimport numpy as cnp
 
 from ompi_py.datatype.block cimport new_block
-from ompi_py.datatype.contents cimport TYPES
 from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
 from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, open_items
 from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, product_overflows, pack_staged
@@ -151,6 +150,17 @@ cdef inline int locate_block(
     return 0
 
 
+cdef inline Vector with_order(Vector vector, Spec whole):
+    """If the blocks make up the whole array, each stands for its shape and order."""
+    cdef uint64_t total = 0
+    cdef int index
+    for index in range(vector.count if whole.contents else 0):
+        total += vector.blocks[index].size
+    for index in range(vector.count if total and total == <uint64_t>whole.length else 0):
+        vector.blocks[index].contents |= whole.contents if vector.blocks[index].size else 0
+    return vector
+
+
 cdef Vector open_vector(Reporter reporter, str call, object spec, bint writable, int count):
     cdef Spec whole = read_spec(reporter, call, spec, writable, True)
     cdef Typemap typemap = whole.typemap
@@ -186,7 +196,7 @@ cdef Vector open_vector(Reporter reporter, str call, object spec, bint writable,
             reporter, call, vector, index, whole, whole.datatype, typemap,
             0 if typemap is None else typemap.extent
         )
-    return vector
+    return with_order(vector, whole)
 
 
 cdef Vector open_even(Reporter reporter, str call, object spec, bint writable, int count):
@@ -199,7 +209,7 @@ cdef Vector open_even(Reporter reporter, str call, object spec, bint writable, i
         span.size //= count
         for index in range(count):
             vector.blocks[index].data, vector.blocks[index].size = span.data + index * span.size, span.size
-            vector.blocks[index].contents = span.contents & TYPES
+            vector.blocks[index].contents = span.contents
         return vector
     cdef Spec whole = read_spec(reporter, call, spec, writable, False)
     cdef Typemap typemap = whole.typemap
@@ -211,7 +221,7 @@ cdef Vector open_even(Reporter reporter, str call, object spec, bint writable, i
             reporter, call, vector, index, whole, whole.datatype, typemap,
             0 if typemap is None else typemap.extent
         )
-    return vector
+    return with_order(vector, whole)
 
 
 cdef Vector open_repeated(Reporter reporter, str call, object spec, bint writable, int count):

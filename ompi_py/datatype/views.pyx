@@ -15,7 +15,7 @@ cdef enum:
 
 
 cdef int check_array(cnp.ndarray array, bint writable) except -1:
-    if cnp.PyDataType_FLAGS(<cnp.dtype>cnp.PyArray_DESCR(array)) & HOLDS_OBJECTS:
+    if cnp.PyDataType_FLAGS(<cnp.dtype>cnp.PyArray_DESCR(array)) & HOLDS_OBJECTS and cnp.PyArray_SIZE(array):
         raise BufferError(
             f"message: an array of dtype {array.dtype} holds Python objects, which are only addresses in "
             "this process; the methods in lower case send it by pickle"

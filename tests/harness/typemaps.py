@@ -5,6 +5,8 @@ import numpy as np
 from ompi_py import MPI
 
 BASIC = [MPI.SIGNED_CHAR, MPI.SHORT, MPI.INT, MPI.DOUBLE, MPI.C_DOUBLE_COMPLEX, MPI.DOUBLE_INT, MPI.SHORT_INT]
+# Open MPI 5.0 packs the wrong bytes where a displacement is no multiple of the size of the elements.
+GAP = 16 if MPI.get_vendor()[0] == "Open MPI" else 4
 
 
 def _disjoint(draw, lengths, unit=1):
@@ -47,7 +49,7 @@ def _struct(draw, depth, made):
     parts = [random_datatype(draw, depth - 1, made) for _ in range(draw.randint(1, 3))]
     parts += draw.sample(parts, 1)
     counts = [draw.randint(1, 2) for _ in parts]
-    starts = _disjoint(draw, [count * part.extent for count, part in zip(counts, parts, strict=True)], 4)
+    starts = _disjoint(draw, [count * part.extent for count, part in zip(counts, parts, strict=True)], GAP)
     return MPI.Datatype.Create_struct(counts, [s - p.lb for s, p in zip(starts, parts, strict=True)], parts)
 
 
@@ -59,18 +61,17 @@ def random_datatype(draw, depth, made):
     count, block, sign = draw.randint(1, 4), draw.randint(1, 3), draw.choice([1, 1, -1])
     lengths = [draw.randint(1, 3), *(draw.randint(0, 3) for _ in range(count))]
     extent, gap = inner.extent, draw.randint(0, 2)
-    # Open MPI 5.0 rounds evenly spaced displacements of this kind to whole extents, so it is no reference.
-    byte_unit = extent if MPI.get_vendor()[0] == "Open MPI" else 4
+    sign = 1 if extent == 1 else sign  # Open MPI takes a stride of -1 byte for none.
     makers = [
         inner.Dup,
         lambda: inner.Create_contiguous(count),
         lambda: inner.Create_vector(count, block, sign * (block + gap)),
-        lambda: inner.Create_hvector(count, block, sign * (block * extent + 4 * gap)),
+        lambda: inner.Create_hvector(count, block, sign * (block * extent + GAP * gap)),
         lambda: inner.Create_indexed(lengths, _disjoint(draw, lengths)),
-        lambda: inner.Create_hindexed(lengths, _disjoint(draw, [length * extent for length in lengths], 4)),
+        lambda: inner.Create_hindexed(lengths, _disjoint(draw, [length * extent for length in lengths], GAP)),
         lambda: inner.Create_indexed_block(block, _disjoint(draw, [block] * count)),
-        lambda: inner.Create_hindexed_block(block, _disjoint(draw, [block * extent] * count, byte_unit)),
-        lambda: inner.Create_resized(inner.lb - 4 * gap, extent + 8 * gap),
+        lambda: inner.Create_hindexed_block(block, _disjoint(draw, [block * extent] * count, GAP)),
+        lambda: inner.Create_resized(inner.lb - GAP * gap, extent + 2 * GAP * gap),
         lambda: _struct(draw, depth, made),
     ]
     if inner.lb == 0:

@@ -86,6 +86,7 @@ LEGAL = [
     ([zeros("f8", 8), MPI.DOUBLE_INT], zeros("f8,i4", 9)),
     (np.zeros((2, 3), order="F"), zeros("f8", 6)),
     (np.zeros((2, 3), order="F"), np.zeros((3, 2))),
+    (np.zeros((219, 429), order="F"), np.zeros((429, 219))),
     (np.zeros((2, 3), order="F"), np.zeros((2, 3), order="F")),
     (np.zeros((2, 3), order="F"), [np.zeros((2, 3)), MPI.BYTE]),
     ([np.zeros((2, 3), order="F"), 2], np.zeros((2, 3))),
@@ -194,6 +195,11 @@ def test_orders_that_differ_in_a_collective(world, raises, form, shape):
     with raises("in Fortran order, but .* in C order"):
         in_form(world, "Allreduce", form)(np.zeros(shape, order="F"), np.zeros(shape))
     in_form(world, "Allreduce", form)(np.zeros(shape, order="F"), np.zeros(shape, order="F"))
+
+
+def test_orders_that_differ_in_a_vector_call(world, raises):
+    with raises("in Fortran order, but .* in C order"):
+        world.Alltoallv(np.zeros((SIZE, 3), order="F"), np.zeros((SIZE, 3)))
 
 
 def test_parts_of_many_records_each(world):

@@ -245,3 +245,28 @@ def test_a_deep_datatype(world, depth):
     assert_same(target, source[::2])
     for datatype in made[:0:-1]:
         datatype.Free()
+
+
+def test_a_call_on_objects_that_fails_is_not_made_again(native):
+    def refuse(*_):
+        calls.append(None)
+        raise ValueError
+
+    calls = []
+    pair = native.Split(0 if RANK < 2 else MPI.UNDEFINED)
+    if RANK == 0:
+        with pytest.raises(ValueError):
+            pair.reduce(np.zeros(4)[::2], refuse)
+    elif RANK == 1:
+        pair.reduce(np.zeros(4)[::2], refuse)
+    assert len(calls) == (RANK == 0)
+    pair.free()
+
+
+def test_a_root_broadcasts_a_read_only_view_and_alltoallw_takes_one(comm):
+    data = np.broadcast_to(7.0, 3) if RANK == 0 else np.zeros(3)
+    comm.Bcast(data)
+    assert data.tolist() == [7] * 3
+    rest, target = [[1] * SIZE, list(range(0, 8 * SIZE, 8)), [MPI.DOUBLE] * SIZE], np.zeros(SIZE)
+    comm.Alltoallw([with_gaps(values((SIZE,), RANK)), *rest], [target, *rest])
+    assert_same(target, RANK + 0.5 * np.arange(SIZE))
