@@ -66,5 +66,6 @@ cdef inline uint32_t order_of(int dimensions, const Py_ssize_t* shape, bint is_f
     # A shape often meets its reverse on purpose, so one bit tells the two apart for certain.
     while first < last and (shape[first] == 1 or shape[last] == 1 or shape[first] == shape[last]):
         first, last = first + (shape[last] != 1), last - (shape[first] != 1 or shape[last] == 1)
-    digest = min(max(digest >> SHAPE_SHIFT + 1, 1U), MANY_SHAPES // 2 - 1U) << 1 | (shape[first] < shape[last])
+    digest = min(max(digest >> SHAPE_SHIFT + 1, 1U), MANY_SHAPES // 2 - 1U)
+    digest = digest << 1 | (shape[first] < shape[last])
     return digest << SHAPE_SHIFT | (FORTRAN_ORDER if is_fortran else C_ORDER)
