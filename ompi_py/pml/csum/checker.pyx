@@ -92,6 +92,14 @@ cdef void take_lost_link(Link* link) noexcept nogil:
     note_peer_knows_failure(link)
 
 
+cdef void take_neighbours_verdict(Engine* engine) noexcept nogil:
+    cdef uint32_t reporter = load_relaxed(&engine.mailbox.lost_link)
+    cdef VC* vc = connection(engine, reporter - 1) if reporter else NULL
+    if vc != NULL and resend.link_of(vc) != NULL:
+        take_lost_link(<Link*>vc.link)
+        store_relaxed(&engine.mailbox.lost_link, 0)
+
+
 cdef void run_timers(Engine* engine, int64_t now) noexcept nogil:
     cdef Csum* csum = <Csum*>engine.checker
     cdef Link* link
@@ -101,11 +109,7 @@ cdef void run_timers(Engine* engine, int64_t now) noexcept nogil:
     if now < csum.next_look:
         return
     csum.next_look = now + liveness.LOOK_INTERVAL
-    cdef uint32_t reporter = load_relaxed(&engine.mailbox.lost_link)
-    cdef VC* vc = connection(engine, reporter - 1) if reporter else NULL
-    if vc != NULL and resend.link_of(vc) != NULL:
-        take_lost_link(<Link*>vc.link)
-        store_relaxed(&engine.mailbox.lost_link, 0)
+    take_neighbours_verdict(engine)
     list_item = csum.checker.unsettled.next
     while list_item != &csum.checker.unsettled:
         link = <Link*>(list_item - 1)
@@ -387,6 +391,7 @@ cdef void fall_silent(Engine* engine) noexcept nogil:
     """Give MPI no more frames, and drop those that come. For the end of a job in which a link has failed."""
     engine.sink.deliver = ignore
     if engine.checker != NULL:
+        take_neighbours_verdict(engine)  # It may have come since the last look.
         engine.checker.run_timers = run_no_timers
     if engine.remote != NULL and engine.checker != NULL:
         (<BaseTransport*>engine.remote.checks).reserve = find_no_room
