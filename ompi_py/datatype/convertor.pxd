@@ -39,10 +39,12 @@ cdef void convert_and_combine(
 
 
 cdef inline bint is_packed(const void* address) noexcept nogil:
-    return <intptr_t>address < 0
+    """The origin of a datatype of addresses may lie below zero, by as much as the highest real address."""
+    return <intptr_t>address < -(1LL << 57)
 
 
 cdef inline bint either_is_packed(const void* one, const void* other) noexcept nogil:
+    """Of addresses at which bytes lie."""
     return <intptr_t>one | <intptr_t>other < 0
 
 

@@ -18,7 +18,8 @@ from ompi_py.kernels.strided cimport Runs, move_runs, pack, run_at, unpack
 
 cdef enum:
     POSITION_BITS = 43
-    MOST_CONVERTORS = 1 << 63 - POSITION_BITS
+    SLOT_MASK = (1 << 63 - POSITION_BITS) - 1
+    MOST_CONVERTORS = 1_000_000  # The higher slots would look like origins below zero.
     BOUNCE_WORDS = 2048  # They stay in the first-level cache.
     LEAST_BOUNCED = 1024
     SHORT_RUN = 256
@@ -32,11 +33,12 @@ cdef union Slot:
 
 # Changed with the GIL. A thread is given a packed address under the engine's lock, and so sees its slot.
 cdef Slot slots[MOST_CONVERTORS]
-cdef size_t used_slots = 0, first_free = MOST_CONVERTORS
+# The first is never used: an origin a little before it would not look packed.
+cdef size_t used_slots = 1, first_free = MOST_CONVERTORS
 
 
 cdef inline size_t slot_of(const char* address) noexcept nogil:
-    return <uintptr_t>address >> POSITION_BITS & MOST_CONVERTORS - 1
+    return <uintptr_t>address >> POSITION_BITS & SLOT_MASK
 
 
 cdef inline uint64_t position_of(const char* address) noexcept nogil:

@@ -136,6 +136,25 @@ def test_separate_arrays_by_address(comm):
     relative.Free()
 
 
+@pytest.mark.parametrize("shift", [1 << 47, 1 << 56])
+def test_an_origin_below_zero(comm, shift):
+    """Scratch that stands in for a buffer of absolute addresses has one, if it lies lower than the buffer."""
+    outgoing, incoming = numbers(3, RANK), np.zeros(3, np.int32)
+    far = MPI.INT.Create_hindexed([1, 1], [shift, shift + 8]).Commit()
+    sides = [MPI.buffer.fromaddress((side.ctypes.data - shift) % 2**64, 0) for side in (outgoing, incoming)]
+    trade(comm, [sides[0], 1, far], [sides[1], 1, far])
+    assert incoming.tolist() == (numbers(3, LEFT) * [1, 0, 1]).tolist()
+    far.Free()
+
+
+def test_a_datatype_that_steps_before_the_start_of_a_view(world):
+    stepped_back = MPI.INT.Create_hindexed([1, 1], [8, 16]).Create_hindexed([1, 2], [-8, 12]).Commit()
+    outgoing, incoming = numbers(32, RANK)[::2], np.zeros(6, np.int32)
+    trade(world, [outgoing, 1, stepped_back], incoming)
+    assert incoming.tolist() == numbers(32, LEFT)[::2][[0, 2, 5, 7, 8, 10]].tolist()
+    stepped_back.Free()
+
+
 def test_an_uncommitted_type_is_refused(comm):
     pair = MPI.INT.Create_vector(2, 1, 2)
     for call in (comm.Isend, comm.Irecv):
