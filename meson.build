@@ -74,14 +74,14 @@ layers = {
   'ompi_py/channel': ['cells', 'segment'],
   'ompi_py/coll': [
     'call', 'coll', 'exchanges', 'executor', 'group', 'inquiry', 'listing', 'mismatch', 'pickles',
-    'reductions', 'schedule', 'shm', 'shm_exchange', 'trees',
+    'reductions', 'schedule', 'shm', 'shm_exchange', 'slices', 'trees',
   ],
   'ompi_py/compat': [
     'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi',
   ],
   'ompi_py/datatype': [
-    'contents', 'convertor', 'layout', 'pickling', 'plain_pickles', 'reporter', 'signature', 'spec', 'staging',
-    'typemap', 'typemap_cache', 'vector', 'views',
+    'contents', 'convertor', 'layout', 'pickling', 'pieces', 'plain_dumps', 'plain_loads', 'reporter',
+    'signature', 'spec', 'staging', 'typemap', 'typemap_cache', 'unpickling', 'vector', 'views',
   ],
   'ompi_py/diagnose': ['introspect'],
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],

@@ -3,15 +3,14 @@
 A rank that cannot pickle its part has still made the call, so that its next is not taken for this one.
 """
 
-from cpython.bytes cimport PyBytes_AS_STRING
-
 from ompi_py.binding.collective_args cimport address_neighbors, check_root, neighbors_of, swap_cartesian_pairs
 from ompi_py.binding.collective_calls cimport barrier as run_barrier, consider_segment, serves
 from ompi_py.coll cimport call as kinds
 from ompi_py.coll.call cimport BLOCKING, ON_OBJECTS, Call, Operation, Side, describe_call
 from ompi_py.coll.coll cimport Collectives
 from ompi_py.datatype.block cimport Block
-from ompi_py.datatype.pickling cimport dumps, loads
+from ompi_py.datatype.pickling cimport dumps
+from ompi_py.datatype.unpickling cimport load_block
 from ompi_py.datatype.vector cimport Vector, new_vector
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
@@ -26,26 +25,23 @@ cdef int refuse(Communicator comm) except -1:
         return comm.refuse_collective()
 
 
-cdef bytes pickle_part(Communicator comm, obj):
+cdef Vector pickle_of(obj, int count):
+    """For so many peers."""
+    cdef Vector vector = new_vector(max(count, 1))
+    cdef Block* first = vector.blocks
+    cdef int index
+    vector.owner, vector.count, vector.owns_pieces = dumps(obj, True, first), count, True
+    for index in range(1, count):
+        first[index].data, first[index].size, first[index].contents = first.data, first.size, first.contents
+    return vector
+
+
+cdef Vector pickle_part(Communicator comm, obj, int count):
     try:
-        return dumps(obj)
+        return pickle_of(obj, count)
     except BaseException:
         refuse(comm)
         raise
-
-
-cdef inline void point_at(Block* block, bytes data) noexcept:
-    block.data, block.size = PyBytes_AS_STRING(data), len(data)
-
-
-cdef Vector pickle_one(Communicator comm, obj, int count):
-    """For so many peers."""
-    cdef Vector vector = new_vector(count)
-    cdef int index
-    vector.owner = pickle_part(comm, obj)
-    for index in range(count):
-        point_at(&vector.blocks[index], vector.owner)
-    return vector
 
 
 cdef Vector pickle_each(Communicator comm, objects, int count):
@@ -55,22 +51,20 @@ cdef Vector pickle_each(Communicator comm, objects, int count):
         items = [None] * count if objects is None else list(objects)
         if len(items) != count:
             raise ValueError(f"expecting {count} items, got {len(items)}")
-        vector.owner = [dumps(item) for item in items]
+        vector.owner = [dumps(items[index], True, &vector.blocks[index]) for index in range(count)]
     except BaseException:
         refuse(comm)
         raise
-    for index in range(count):
-        point_at(&vector.blocks[index], vector.owner[index])
     return vector
 
 
-cdef inline Vector room_for(int count):
+cdef Vector room_for(int count):
     cdef Vector vector = new_vector(count)
-    vector.owns_blocks = True
+    vector.owns_pieces = True
     return vector
 
 
-cdef inline Vector room_for_root(int root):
+cdef Vector room_for_root(int root):
     cdef Vector vector = room_for(1)
     vector.blocks[0].peer = root
     return vector
@@ -82,13 +76,9 @@ cdef inline Vector room_for_others(Communicator comm):
     return vector
 
 
-cdef inline object load(const Block* block):
-    return loads(block.data, block.size)
-
-
-cdef list load_all(Vector received, int rank, const Block* own):
+cdef list load_all(Vector received, int rank, Block* own):
     cdef int index
-    return [load(own if index == rank else &received.blocks[index]) for index in range(received.count)]
+    return [load_block(own if index == rank else &received.blocks[index]) for index in range(received.count)]
 
 
 cdef int run(
@@ -122,13 +112,13 @@ def bcast(Communicator comm, obj, int root=0):
         return NotImplemented
     check_root(comm, "bcast", root)
     cdef bint sends = comm.rank == root
-    cdef Vector part = pickle_one(comm, obj, 1) if sends else room_for_root(root)
+    cdef Vector part = pickle_part(comm, obj, 1) if sends else room_for_root(root)
     run(comm, "bcast", kinds.BROADCAST, root, part if sends else None, None if sends else part)
-    return load(part.blocks)
+    return load_block(part.blocks)
 
 
 cdef list gather_objects(Communicator comm, str name, sendobj, int root):
-    cdef Vector sent = pickle_one(comm, sendobj, 1)
+    cdef Vector sent = pickle_part(comm, sendobj, 1)
     cdef Vector received = room_for_others(comm) if comm.rank == root else None
     sent.blocks[0].peer = root
     run(comm, name, kinds.GATHER, root, sent, received)
@@ -149,11 +139,11 @@ def scatter(Communicator comm, sendobj, int root=0):
     cdef bint sends = comm.rank == root
     cdef Vector parts = pickle_each(comm, sendobj, comm.size) if sends else room_for_root(root)
     run(comm, "scatter", kinds.SCATTER, root, parts if sends else None, None if sends else parts)
-    return load(&parts.blocks[root if sends else 0])
+    return load_block(&parts.blocks[root if sends else 0])
 
 
 cdef list allgather_objects(Communicator comm, str name, sendobj):
-    cdef Vector sent = pickle_one(comm, sendobj, 1), received = room_for_others(comm)
+    cdef Vector sent = pickle_part(comm, sendobj, 1), received = room_for_others(comm)
     run(comm, name, kinds.ALLGATHER, 0, sent, received)
     return load_all(received, comm.rank, sent.blocks)
 
@@ -176,7 +166,7 @@ cdef object among_neighbors(Communicator comm, str name, Operation operation, se
     sources, destinations, _ = neighbors_of(comm, name)
     cdef Vector received = room_for(len(sources))
     cdef Vector sent = (
-        pickle_one(comm, sendobj, len(destinations)) if operation == kinds.NEIGHBOR_ALLGATHER
+        pickle_part(comm, sendobj, len(destinations)) if operation == kinds.NEIGHBOR_ALLGATHER
         else pickle_each(comm, sendobj, len(destinations))
     )
     address_neighbors(comm, sent, received)

@@ -1,6 +1,7 @@
 from ompi_py.binding.communicator cimport Communicator, constants
 from ompi_py.binding.status cimport check_status, fill_status, proc_null_status
 from ompi_py.datatype.contents cimport contents_differ
+from ompi_py.datatype.pieces cimport Pieces
 from ompi_py.datatype.spec cimport Span, open_spec, pack_staged, unpack_staged
 from ompi_py.pml.engine cimport Request
 from ompi_py.pml.matching cimport ANY, Key
@@ -27,9 +28,10 @@ cdef enum:
 
 @cython.final
 cdef class Pickled:
+    cdef Pieces* pieces
+    # Or else it lies in the program's buffer.
     cdef char* data
     cdef size_t size
-    cdef char* allocated
     cdef object owner
 
     cdef object load(self)
@@ -41,7 +43,7 @@ cdef int refuse_result(
     Communicator comm, str call, Outcome outcome, const Status* pml_status, object status, object owners
 ) except -1
 cdef str describe_mismatch(object owner, const Transfer* incoming, const Status* pml_status)
-cdef object open_pickle(object obj, Transfer* transfer)
+cdef object open_pickle(object obj, bint borrows, Transfer* transfer)
 cdef int check_contents(
     Communicator comm, str call, object owner, const Transfer* incoming, const Status* pml_status
 ) except -1

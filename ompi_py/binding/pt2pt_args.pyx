@@ -6,16 +6,18 @@ A side's owner is the object that holds its bytes in place. Every argument is ch
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.number cimport PyIndex_Check
 from libc.stdint cimport uint32_t
-from libc.stdlib cimport free
 cimport cython
 cimport numpy as cnp
 
 from ompi_py.binding.status cimport describe_truncation
+from ompi_py.datatype.block cimport Block
 from ompi_py.datatype.contents cimport describe_difference
 from ompi_py.datatype.convertor cimport copy_data
-from ompi_py.datatype.pickling cimport dumps, loads
+from ompi_py.datatype.pickling cimport dumps
+from ompi_py.datatype.pieces cimport free_pieces
 from ompi_py.datatype.spec cimport contents_of_first, views_device
 from ompi_py.datatype.staging cimport Staging
+from ompi_py.datatype.unpickling cimport load_pieces, loads
 from ompi_py.pml.ob1 cimport start_send
 from ompi_py.runtime.orphans cimport Unpack, adopt, release_orphans
 from ompi_py.system.caller cimport TRUNCATED
@@ -63,11 +65,11 @@ cdef int check_contents(
     return 0 if problem is None else comm.fail(call, MPI.ERR_TYPE, problem)
 
 
-cdef object open_pickle(object obj, Transfer* transfer):
-    cdef bytes data = dumps(obj)
-    transfer.data = PyBytes_AS_STRING(data)
-    transfer.size, transfer.contents = len(data), 0
-    return data
+cdef object open_pickle(object obj, bint borrows, Transfer* transfer):
+    cdef Block pickle
+    owner = dumps(obj, borrows, &pickle)
+    transfer.data, transfer.size, transfer.contents = pickle.data, pickle.size, pickle.contents
+    return owner
 
 
 cdef object open_pickle_buffer(Communicator comm, str call, object buf, Transfer* transfer, int* mode):
@@ -92,18 +94,16 @@ cdef class Pickled:
     """An object that has arrived. Loading it runs the program's code, and so comes last."""
 
     def __dealloc__(self):
-        free(self.allocated)
+        free_pieces(self.pieces)
 
     cdef object load(self):
-        return loads(self.data, self.size)
+        return loads(self.data, self.size) if self.pieces == NULL else load_pieces(self.pieces, True)
 
 
 cdef Pickled pickled_in(object owner, const Transfer* transfer, const Status* pml_status):
     cdef Pickled pickled = Pickled.__new__(Pickled)
     pickled.owner = owner
-    pickled.allocated = pml_status.allocated
-    pickled.data = pml_status.allocated if pml_status.allocated != NULL else transfer.data
-    pickled.size = pml_status.length
+    pickled.pieces, pickled.data, pickled.size = pml_status.pieces, transfer.data, pml_status.length
     return pickled
 
 

@@ -16,8 +16,10 @@ from mpi4py import MPI
 cnp.import_array()
 
 
-cdef inline prepare_pickle(Communicator comm, str call, obj, int dest, int tag, Transfer* transfer):
-    return open_pickle(obj, transfer) if address_send(comm, call, dest, tag, transfer) else None
+cdef inline prepare_pickle(
+    Communicator comm, str call, obj, int dest, int tag, bint borrows, Transfer* transfer
+):
+    return open_pickle(obj, borrows, transfer) if address_send(comm, call, dest, tag, transfer) else None
 
 
 cdef inline prepare_pickle_receive(
@@ -30,7 +32,7 @@ cdef inline prepare_pickle_receive(
 
 cdef send_object(Communicator comm, str call, obj, int dest, int tag, int mode, bint blocks):
     cdef Transfer outgoing
-    sent = prepare_pickle(comm, call, obj, dest, tag, &outgoing)
+    sent = prepare_pickle(comm, call, obj, dest, tag, blocks and mode != BUFFERED_SEND, &outgoing)
     if not blocks:
         return start(comm, call, sent, &outgoing, mode)
     send_blocking(comm, call, sent, &outgoing, mode)
@@ -80,7 +82,7 @@ def sendrecv(
     int recvtag=MPI.ANY_TAG, status=None
 ):
     cdef Transfer outgoing
-    sent = prepare_pickle(comm, "sendrecv", sendobj, dest, sendtag, &outgoing)
+    sent = prepare_pickle(comm, "sendrecv", sendobj, dest, sendtag, recvbuf is None, &outgoing)
     return receive_object(comm, "sendrecv", sent, &outgoing, recvbuf, source, recvtag, status)
 
 

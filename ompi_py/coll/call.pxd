@@ -38,7 +38,7 @@ cpdef enum Form:
     BLOCKING
     NONBLOCKING
     PERSISTENT
-    ON_OBJECTS  # Blocking too. Blocks are received into memory from malloc, whatever their length.
+    ON_OBJECTS  # Blocking too. Blocks are received as Pieces, whatever their length.
 
 
 cdef enum:

@@ -6,7 +6,6 @@ are: until then they use its buffers.
 """
 
 from libc.stdint cimport uint32_t
-from libc.stdlib cimport free
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport nudge_helper, prepare_to_sleep, sleep, summon_helper, wake
@@ -19,6 +18,7 @@ from ompi_py.compat.cpython_signal cimport defer_handlers, resume_handlers
 from ompi_py.datatype.block cimport block_differs
 from ompi_py.datatype.contents cimport contents_differ, merged
 from ompi_py.datatype.convertor cimport combine_data, move_data
+from ompi_py.datatype.pieces cimport free_pieces
 from ompi_py.instrument.meter cimport note_data_moved_since
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.create cimport Pml
@@ -139,8 +139,8 @@ cdef inline void take_receipt(
 ) noexcept nogil:
     if receive.block != NULL:
         receive.block.length = request.length
-        if request.allocated != NULL:
-            receive.block.data, receive.block.size = request.allocated, request.length
+        if request.pieces != NULL:
+            receive.block.pieces, receive.block.contents = request.pieces, request.contents
         if block_differs(receive.block, request.contents) and schedule.outcome == OK:
             schedule.fault = other_contents(request.vc.rank, receive.block.contents, request.contents)
     schedule.heard = merged(schedule.heard, request.contents)
@@ -159,7 +159,7 @@ cdef void take_transfer(Engine* engine, Request* request) noexcept nogil:
     cdef Schedule* schedule = <Schedule*>request.continuation_state
     cdef Instruction* instruction = (<Instruction**>request.header)[0]
     if schedule.group == NULL:
-        free(request.allocated)
+        free_pieces(request.pieces)
     elif instruction.action == RECEIVE and not request.is_cancelled:
         take_receipt(schedule, instruction, request)
     if is_recording and not schedule.moving_since and request.length > engine.limits.eager:

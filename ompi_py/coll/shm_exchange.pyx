@@ -7,7 +7,6 @@ The bytes of every block are followed by their contents.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
-from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
 from ompi_py.coll.algorithms cimport run_by_messages
@@ -17,6 +16,7 @@ from ompi_py.coll.call cimport check_block, is_among_neighbors, latest_fault, ow
 from ompi_py.coll.shm_segment cimport CHUNK, MOST_SHARERS, header_of
 from ompi_py.coll.shm_steps cimport await_posts, chunk_of, fill_chunk, post, take_chunk
 from ompi_py.datatype.convertor cimport copy_data, copy_data_tuned
+from ompi_py.datatype.pieces cimport new_pieces
 from ompi_py.system.caller cimport NO_MEMORY, OK
 
 
@@ -53,9 +53,10 @@ cdef inline Outcome land(
     cdef uint32_t contents
     memcpy(&contents, data + length, sizeof(contents))
     if is_elastic:
-        block.data, block.size = <char*>malloc(length + 1), length
-        if block.data == NULL:
+        block.pieces = new_pieces(length, False)
+        if block.pieces == NULL:
             return NO_MEMORY
+        block.data, block.size = block.pieces.skeleton, length
     copy_data(block.data, data, min(length, block.size))
     block.length, block.has_moved = length, True
     return check_block(group.world_ranks[block.peer], block, contents)

@@ -3,6 +3,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.datatype.contents cimport MIXED, contents_differ
+from ompi_py.datatype.pieces cimport Pieces
 
 
 cdef struct Block:
@@ -13,10 +14,11 @@ cdef struct Block:
     int peer  # In the group. Negative: nobody.
     bint has_moved  # Already, through a collective segment.
     uint32_t contents
+    Pieces* pieces  # In a call on objects, where what has come lies.
 
 
 cdef inline Block new_block(const char* data, uint64_t size, int peer) noexcept nogil:
-    return Block(<char*>data, size, 0, peer, False, 0)
+    return Block(<char*>data, size, 0, peer, False, 0, NULL)
 
 
 cdef inline bint block_differs(const Block* room, uint32_t sent) noexcept nogil:

@@ -19,6 +19,9 @@ cdef enum:
     ONLY_OURS = 1 << 12  # mpi4py could not be handed this buffer, or would have to copy it.
     SHAPE_SHIFT = 13  # Above it is a digest of the array's shape.
     MANY_SHAPES = (1 << 32 - SHAPE_SHIFT) - 1
+    # No array has a shape but no order, so these are free for the calls on objects.
+    IN_PIECES = 1 << SHAPE_SHIFT  # A pickle with long strings of bytes.
+    AN_OFFER = 2 << SHAPE_SHIFT  # See binding/object_reductions.pyx.
 
 
 cdef str describe_difference(uint32_t sent, uint32_t expected, str sender)

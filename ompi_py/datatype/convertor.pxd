@@ -31,6 +31,7 @@ cdef struct Reach:
 
 cdef Convertor new_convertor(char* origin, int loops, object holder)
 cdef Reach reach_of_packed(const char* address) noexcept nogil
+cdef const char* plain_address(const char* address, size_t size) noexcept nogil
 cdef void convert(char* target, const char* source, size_t size) noexcept nogil
 cdef void convert_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil
 cdef void convert_and_combine(

@@ -238,10 +238,28 @@ cdef void convert(char* target, const char* source, size_t size) noexcept nogil:
         convert_directly(target, source, size)
 
 
+cdef const char* plain_address(const char* address, size_t size) noexcept nogil:
+    """The real address of so many bytes, if they are within one run of a list. Or else the same address."""
+    if not is_packed(address):
+        return address
+    cdef const Layout* layout = (<Convertor>slots[slot_of(address)].convertor).layout
+    if layout.starts == NULL or layout.inners != NULL:
+        return address
+    cdef uint64_t position = position_of(address), index = block_holding(layout, position)
+    if position + size > layout.starts[index + 1]:
+        return address
+    cdef char* origin = run_at((<Convertor>slots[slot_of(address)].convertor).origin, 1, layout.offset)
+    return run_at(origin, 1, layout.offsets[index]) + (position - layout.starts[index])
+
+
 cdef void convert_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil:
     """Only a plain copy can bypass the caches, or be timed to see whether it should."""
     cdef uint64_t bounce[BOUNCE_WORDS]
     cdef size_t part, done = 0
+    cdef const char* run = plain_address(source, size)
+    if not is_packed(run):
+        copy_tuned(tuner, target, run, size)
+        return
     while done < size:
         part = min(size - done, sizeof(bounce))
         if part >= LEAST_TIMED and (tuner.bypasses or times_next(tuner)):

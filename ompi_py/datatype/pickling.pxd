@@ -1,2 +1,7 @@
-cdef bytes dumps(object obj)
-cdef object loads(const char* data, size_t size)
+from ompi_py.datatype.block cimport Block
+
+
+cdef bint knows_numpy
+
+cdef bint has_default_settings() noexcept
+cdef object dumps(object obj, bint borrows, Block* pickle)

@@ -17,7 +17,7 @@ cdef class Vector:
     cdef Block few[FEW_BLOCKS]
     cdef object owner
     cdef list stagings  # By block. None if no block is staged.
-    cdef bint owns_blocks  # Their data is from malloc.
+    cdef bint owns_pieces
     cdef char* snapshot
     cdef Vector original  # Of a snapshot.
 

@@ -13,6 +13,7 @@ cimport numpy as cnp
 
 from ompi_py.datatype.block cimport new_block
 from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
+from ompi_py.datatype.pieces cimport free_pieces
 from ompi_py.datatype.spec cimport Span, is_usable_array, items_in, open_items
 from ompi_py.datatype.spec cimport array_type_of, open_blocks, open_spec, product_overflows, pack_staged
 from ompi_py.datatype.spec cimport read_spec
@@ -40,8 +41,8 @@ cdef object BOTTOM = MPI.BOTTOM, BYTE = MPI.BYTE
 cdef class Vector:
     def __dealloc__(self):
         cdef int index
-        for index in range(self.count if self.owns_blocks else 0):
-            free(self.blocks[index].data)
+        for index in range(self.count if self.owns_pieces else 0):
+            free_pieces(self.blocks[index].pieces)
         if self.blocks != self.few:
             free(self.blocks)
         free(self.snapshot)

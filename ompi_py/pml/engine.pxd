@@ -4,7 +4,6 @@ One lock, `sink.lock`, guards all of it. The few fields that are read without it
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free
 
 from ompi_py.btl.btl cimport Btl, Direct, Sink
 from ompi_py.btl.fault cimport FaultCounts
@@ -12,6 +11,7 @@ from ompi_py.channel.layout cimport Frame, Mailbox
 from ompi_py.channel.node cimport Node
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport Backoff, nudge_helper, wake
+from ompi_py.datatype.pieces cimport Pieces, free_pieces
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.matching cimport Entry, MatchQueue
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_relaxed64, store_release
@@ -129,7 +129,7 @@ cdef struct Request:
     uint8_t sender_is_busy
     uint16_t long_sends_over  # Of a receive: how many of `long_sends_begun` were done when it began.
     int peer  # Of a receive that is POSTED: the source's rank in the world, or ANY.
-    char* allocated  # From malloc: what `data` became when an elastic receive was too short.
+    Pieces* pieces  # Where an elastic receive lands. If they are split, `data` is NULL.
     VC* vc  # NULL for a wildcard receive that has not matched.
     char* data  # It may be a packed address, as may an RtsHeader's.
     uint64_t size  # Of `data`.
@@ -384,7 +384,7 @@ cdef inline void reset_request(Request* request) noexcept nogil:
     request.is_awaited = False
     request.flags = 0
     request.is_synchronous = request.is_elastic = request.is_cancelled = request.sender_is_busy = False
-    request.allocated = NULL
+    request.pieces = NULL
     request.moved = request.moving_since = request.ordinal = request.contents = 0
     request.on_done = NULL
     make_empty(&request.queued)
@@ -406,7 +406,7 @@ cdef inline void free_request(Engine* engine, Request* request) noexcept nogil:
 
 cdef inline void discard_request(Engine* engine, Request* request) noexcept nogil:
     """Free a request whose result nobody has taken."""
-    free(request.allocated)
+    free_pieces(request.pieces)
     free_request(engine, request)
 
 

@@ -1,5 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
+from ompi_py.datatype.pieces cimport Pieces
 from ompi_py.pml.engine cimport Continuation, Engine, Request
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.wait_reasons cimport WaitReasons
@@ -12,7 +13,7 @@ cdef enum:
     # The bits of a mode.
     WILL_WAIT = 1  # The caller waits next.
     SYNCHRONOUS = 2  # A send completes only once it has matched.
-    ELASTIC = 4  # A receive that is too short allocates room for its message.
+    ELASTIC = 4  # A receive without a buffer allocates room for its message, which is a pickle.
     SENDS = 8  # Of an Operation.
     OF_A_TASK = 16  # The message is not the program's own.
     STAYS_BUSY = 32  # The sender has other long copies to make meanwhile.
@@ -45,7 +46,7 @@ cdef struct Status:
     Key key
     uint64_t length  # Of the message, which may be more than was stored.
     uint64_t capacity
-    char* allocated  # The message of an elastic receive that was too short. Its taker frees it.
+    Pieces* pieces  # The message of an elastic receive, unless it is empty. Its taker frees them.
     bint is_cancelled
     uint32_t contents
 
@@ -101,7 +102,7 @@ cdef inline uint64_t moving_since(const Request* request) noexcept nogil:
 
 
 cdef inline Status status_of(const Request* done) noexcept nogil:
-    return Status(done.entry.key, done.length, done.size, done.allocated, done.is_cancelled, done.contents)
+    return Status(done.entry.key, done.length, done.size, done.pieces, done.is_cancelled, done.contents)
 
 
 cdef inline Request* add_spent(Request* spent, Request* done) noexcept nogil:

@@ -15,6 +15,7 @@ cdef struct Landing:
     uint64_t offset  # In the message.
     int tag
     bint is_symmetric  # The program may be reading it meanwhile.
+    bint has_gaps  # Then `target` is no use, and the payload is to be passed to `take_frame`.
 
 
 cdef void begin_receive(

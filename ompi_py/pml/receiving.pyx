@@ -11,8 +11,9 @@ from libc.string cimport memcpy
 
 from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
-from ompi_py.datatype.convertor cimport copy_data, is_packed
-from ompi_py.kernels.copy cimport copy_bypassing_caches, copy_bytes
+from ompi_py.datatype.contents cimport IN_PIECES
+from ompi_py.datatype.convertor cimport is_packed
+from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
 from ompi_py.pml.departures cimport take_peer_state, tell_all_known
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_MORE, BODY, CTS, EAGER, MORE
@@ -21,16 +22,14 @@ from ompi_py.pml.engine cimport complete, fail, free_request, new_request, new_u
 from ompi_py.pml.engine cimport IS_WHOLE, note_as_moving, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
 from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
+from ompi_py.pml.storing cimport is_split, store, stretch_or_truncate
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
-from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED, TRUNCATED
+from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED
 from ompi_py.system.lists cimport ListItem, append, is_empty, unlink
 from ompi_py.system.memory cimport Pool, allocate, deallocate, find_item, return_item, take_item
 
 
 cdef enum:
-    # A message this long would not stay in the caches, and reading its buffer in before writing is waste.
-    LEAST_UNCACHED = 12 << 20
-    LEAST_PIECE = 4 << 10
     MOST_POOLED = 32 << 20
 
 
@@ -38,33 +37,12 @@ cdef inline Request* request_of(Entry* entry) noexcept nogil:
     return <Request*>(<char*>entry - <size_t>&(<Request*>NULL).entry)
 
 
-cdef inline void store(Request* request, const char* payload, uint64_t size) noexcept nogil:
-    """Take the message's next bytes. Those past the end of the buffer are dropped."""
-    cdef uint64_t room = min(size, request.size - request.moved) if request.moved < request.size else 0
-    if payload == NULL:
-        pass
-    elif room >= LEAST_PIECE and request.length >= LEAST_UNCACHED and not is_packed(request.data):
-        copy_bypassing_caches(request.data + request.moved, payload, room)
-    elif room:
-        copy_data(request.data + request.moved, payload, room)
-    request.moved += size
-
-
-cdef void stretch_or_truncate(Request* request) noexcept nogil:
-    request.allocated = <char*>malloc(request.length) if request.is_elastic else NULL
-    if request.allocated == NULL:
-        request.outcome = NO_MEMORY if request.is_elastic else TRUNCATED
-    else:
-        request.data = request.allocated
-        request.size = request.length
-
-
-cdef inline void pair(Request* request, VC* vc, const Key* key, uint64_t length) noexcept nogil:
+cdef inline void pair(Request* request, VC* vc, const Key* key, uint64_t length, bint splits) noexcept nogil:
     store_pointer(<void**>&request.vc, vc)  # Its waiter reads this without the lock.
     request.entry.key = key[0]
     request.length = length
     if length > request.size:
-        stretch_or_truncate(request)
+        stretch_or_truncate(request, splits)
 
 
 cdef inline void accept_eager(
@@ -90,7 +68,7 @@ cdef void accept_rts(
     Engine* engine, Request* request, VC* vc, const Key* key, uint8_t flags, const char* payload, size_t size
 ) noexcept nogil:
     cdef RtsHeader rts = rts_in(payload)
-    pair(request, vc, key, rts.length)
+    pair(request, vc, key, rts.length, request.contents == IN_PIECES)
     request.end = min(request.length, request.size)
     store(request, payload + sizeof(RtsHeader), min(size - sizeof(RtsHeader), request.end))
     fetch_body(engine, request, &rts, flags)
@@ -153,7 +131,7 @@ cdef void receive_unexpected(
     if early.vc.buffering == early:
         early.vc.buffering = NULL
     if early.kind == EAGER:
-        pair(request, early.vc, key, early.size)
+        pair(request, early.vc, key, early.size, False)
         if engine.checker != NULL:
             engine.checker.copy_waiting(engine, request, early)
         accept_eager(engine, request, early.data if engine.checker == NULL else NULL, early.stored)
@@ -275,7 +253,7 @@ cdef inline Outcome take_message(
         request_of(entry).ordinal = vc.traffic.messages_received + 1
         request_of(entry).contents = frame.length
         if is_eager:
-            pair(request_of(entry), vc, &key, length)
+            pair(request_of(entry), vc, &key, length, False)
             accept_eager(engine, request_of(entry), payload, size)
         else:
             accept_rts(engine, request_of(entry), vc, &key, frame.flags, payload, size)
@@ -331,11 +309,12 @@ cdef bint find_landing(
         landing[0] = Landing(
             request.data + filled, min(size, request.size - filled), request.moved, request.entry.key.tag,
             request.entry.key.context >> 1 == engine.active_context >> 1,
+            is_packed(request.data) or is_split(request)
         )
         return size <= request.end - request.moved
     if frame.kind != MORE or early == NULL:
         return False
-    landing[0] = Landing(early.data + early.stored, size, early.stored, early.entry.key.tag, False)
+    landing[0] = Landing(early.data + early.stored, size, early.stored, early.entry.key.tag, False, False)
     return size <= early.size - early.stored
 
 

@@ -15,7 +15,8 @@ from libc.stdlib cimport free, malloc
 
 from ompi_py.btl.btl cimport DIRECT_PIECE, PULLED, PULL_FAILED, Btl, Pulled
 from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED
-from ompi_py.datatype.convertor cimport copy_data, either_is_packed, is_packed
+from ompi_py.datatype.convertor cimport either_is_packed, is_packed
+from ompi_py.datatype.pieces cimport count_filled, next_room
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
@@ -23,6 +24,7 @@ from ompi_py.pml.engine cimport SENT_DIRECT, STREAMS_QUICKLY, Stage, complete, c
 from ompi_py.pml.engine cimport free_request, leave_work_behind, new_request, request_of_list_item
 from ompi_py.pml.engine cimport HAS_MATCHED, note_as_moving, start_direct, transport
 from ompi_py.pml.sending cimport enqueue, invite, tell_matched
+from ompi_py.pml.storing cimport drop_pieces, is_split, store
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY
 from ompi_py.system.linux cimport MICROSECOND, now_ns
@@ -86,7 +88,7 @@ cdef inline void share_if_worthwhile(Engine* engine, Request* request) noexcept 
     cdef uint64_t left = request.end - request.moved, middle = request.moved + left // 2
     if left < <uint64_t>(LEAST_SHARED if request.flags & SENDER_WAITS else LEAST_SHARED_IF_NONBLOCKING):
         return
-    if engine.long_sends or prefers_pull(engine, request):
+    if engine.long_sends or prefers_pull(engine, request) or is_split(request):
         return
     if can_pull(engine, request) and sender_waits(request):
         if invite(engine, request, middle):
@@ -112,7 +114,7 @@ cdef inline void claim_piece(Engine* engine, Request* request, char* scratch) no
 
 cdef void claim_direct(Engine* engine, Request* request) noexcept nogil:
     """MPI must be given plain room for all of it. So one to truncate or unpack passes through scratch."""
-    if request.end == request.length and not is_packed(request.data):
+    if request.end == request.length and not (is_packed(request.data) or is_split(request)):
         start_direct(engine, request, request.data, request.length, request.peer_request, False)
         return
     cdef char* scratch = <char*>malloc(min(request.length, <uint64_t>DIRECT_PIECE))
@@ -129,11 +131,7 @@ cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
     if not request.flags & REFUSED:
         store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
     if direct.data != request.data:
-        if request.moved < request.end:
-            copy_data(
-                request.data + request.moved, direct.data, min(direct.size, request.end - request.moved)
-            )
-        request.moved += direct.size
+        store(request, direct.data, direct.size)
         if request.moved < request.length:
             claim_piece(engine, request, direct.data)
             return
@@ -164,14 +162,23 @@ cdef void fetch_body(
         ask_for_rest(engine, request)
 
 
+cdef inline void stop_for_lack_of_memory(Request* request) noexcept nogil:
+    drop_pieces(request)
+    request.end = request.moved
+
+
 cdef void pull_piece(Engine* engine, Request* request) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
     cdef uint64_t size = min(request.end - request.moved, engine.limits.pull_size)
-    cdef Pulled result = btl.pull(
-        btl, request.vc, request.data + request.moved, request.peer_address + request.moved, size
-    )
+    cdef char* room = next_room(request.pieces, &size) if is_split(request) else request.data + request.moved
+    if room == NULL:
+        stop_for_lack_of_memory(request)
+        return
+    cdef Pulled result = btl.pull(btl, request.vc, room, request.peer_address + request.moved, size)
     if result == PULLED:
         request.moved += size
+        if is_split(request) and not count_filled(request.pieces, size):
+            stop_for_lack_of_memory(request)
     request.failed_pulls += result == PULL_FAILED
     if request.vc.shared != NULL:
         engine.counters.single_copies += result == PULLED

@@ -198,8 +198,7 @@ cdef inline CheckResult take_data(
         return PUT_OFF
     cdef uint32_t earlier = link.sum_received if frame.kind == MORE else 0
     cdef uint32_t sum = csum.copy_and_sum(earlier, NULL, payload, size) if landing.is_symmetric else sum_sent
-    cdef bint has_gaps = is_packed(landing.target)
-    if has_gaps:
+    if landing.has_gaps:
         sum = csum.copy_and_sum(earlier, csum.scratch, payload, size)
     elif sum == sum_sent:
         sum = land(csum, earlier, landing.target, landing.room, payload, size)
@@ -210,7 +209,7 @@ cdef inline CheckResult take_data(
         link.sum_received = sum
         if vc.buffering != NULL:
             (<Unexpected*>vc.buffering).sum = sum
-    take_frame(csum.engine, vc, frame, csum.scratch if has_gaps else NULL, size)
+    take_frame(csum.engine, vc, frame, csum.scratch if landing.has_gaps else NULL, size)
     return TAKEN
 
 
