@@ -69,6 +69,7 @@ layers = {
     'collectives_persistent', 'communicator', 'constructors', 'method', 'object_collectives',
     'object_reductions', 'operators', 'persistent', 'probe', 'pt2pt', 'pt2pt_args', 'pt2pt_objects',
     'python_callbacks', 'request', 'status', 'wait_test', 'windows',
+    'sharing', 'vain_polls',
   ],
   'ompi_py/btl': ['fault', 'mpi', 'self', 'shm'],
   'ompi_py/channel': ['cells', 'segment'],
@@ -77,7 +78,7 @@ layers = {
     'reductions', 'schedule', 'shm', 'shm_exchange', 'slices', 'trees',
   ],
   'ompi_py/compat': [
-    'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpich', 'open_mpi',
+    'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpi_stack', 'mpich', 'open_mpi',
   ],
   'ompi_py/datatype': [
     'contents', 'convertor', 'layout', 'pickling', 'pieces', 'plain_dumps', 'plain_loads', 'reporter',
@@ -92,9 +93,9 @@ layers = {
   ],
   'ompi_py/runtime': [
     'abort', 'clocks', 'collector', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce',
-    'reports', 'suspicion',
+    'mixing', 'reports', 'sampler', 'suspicion',
   ],
-  'ompi_py/system': ['headroom', 'interpreter', 'libmpi', 'memory'],
+  'ompi_py/system': ['alarm', 'headroom', 'interpreter', 'libmpi', 'memory'],
   'oshmem_py/api': [
     'atomics', 'batched', 'collectives', 'locks', 'pointers', 'rma', 'signals', 'views', 'waits',
   ],
@@ -163,5 +164,12 @@ endforeach
 
 # The folders are installed whole, so a traceback can show Cython source too.
 foreach package : ['ompi_py', 'oshmem_py']
-  install_subdir(package, install_dir: py.get_install_dir(), install_tag: 'python-runtime')
+  install_subdir(
+    package,
+    install_dir: py.get_install_dir(),
+    install_tag: 'python-runtime',
+    exclude_files: 'ompi_py_autostart.pth',
+  )
 endforeach
+# Python runs this line at its start. It looks at OMPI_PY_AUTOSTART.
+py.install_sources('ompi_py/ompi_py_autostart.pth')

@@ -9,7 +9,15 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .errors import DeadlockError, ParameterError, PeerError, StartupError, UnknownMpi4pyError, WaitTimeout
+from .errors import (
+    DeadlockError,
+    MixedTrafficError,
+    ParameterError,
+    PeerError,
+    StartupError,
+    UnknownMpi4pyError,
+    WaitTimeout,
+)
 from .libraries import Finder as _Finder
 from .mca.settings import configure
 
@@ -28,6 +36,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ChecksumError",
     "DeadlockError",
+    "MixedTrafficError",
     "ParameterError",
     "PeerError",
     "StartupError",
@@ -36,6 +45,7 @@ __all__ = [
     "configure",
     "install",
     "native",
+    "share",
     "stats",
 ]
 
@@ -62,15 +72,15 @@ def _check_intracomm(call: str, comm: object) -> None:
         raise ValueError(f"{call}(): the communicator is null or has been freed")
 
 
-def _start(step: Steps) -> Runtime | None:
+def _start(step: Steps, among: _MPI.Intracomm | None = None) -> Runtime | None:
     """None, on every rank, if we cannot work on this mpi4py."""
     with step("start MPI"):
         from .diagnose.watcher import watch_waits
         from .runtime.startup import start
     try:
-        return start(step, watch_waits)
+        return start(step, watch_waits, among)
     except UnknownMpi4pyError as error:
-        if sys.modules["mpi4py.MPI"].COMM_WORLD.rank == 0:
+        if (among or sys.modules["mpi4py.MPI"].COMM_WORLD).rank == 0:
             warnings.warn(f"{error}; every call stays on the MPI library", RuntimeWarning, stacklevel=1)
         return None
 
@@ -88,41 +98,46 @@ def install() -> None:
     from mpi4py import MPI
 
     with step("routing and coll"):
-        from .binding.communicator import is_accelerated
-        from .binding.install import finish_start
+        from .binding.install import finish_start, is_settled
 
-    if not all(map(is_accelerated, (MPI.COMM_WORLD, MPI.COMM_SELF))):
-        finish_start(runtime, step, MPI.COMM_WORLD, MPI.COMM_SELF)
+    if comms := [comm for comm in (MPI.COMM_WORLD, MPI.COMM_SELF) if not is_settled(comm)]:
+        finish_start(runtime, step, *comms)
+
+
+def _take_up(call: str, comm: _MPI.Intracomm) -> None:
+    from .runtime.startup import running
+    from .runtime.steps import Steps
+
+    _check_intracomm(call, comm)
+    step = Steps("ompi-py")
+    starts_engine = running() is None
+    if (runtime := _start(step, comm)) is None:
+        return
+    with step("routing and coll"):
+        from .binding import install as binding
+
+    if starts_engine:
+        binding.finish_start(runtime, step, comm, shares=call == "share")
+    else:
+        binding.accelerate(runtime, comm, shares=call == "share")
 
 
 def accelerate(comm: _Intracomm) -> _Intracomm:
     """Move a communicator and its future children to our engine, and return it.
 
-    Collective over `comm`. No native message may be pending on it. If the engine is not running yet, `comm`
-    must span the world. It stays native where `install` would leave the world so.
+    Collective over `comm`. No native message may be pending on it. If the engine is not running yet, it
+    starts on these ranks alone. It stays native where `install` would leave the world so.
     """
-    from .runtime.startup import running
-    from .runtime.steps import Steps
+    _take_up("accelerate", comm)
+    return comm
 
-    _check_intracomm("accelerate", comm)
-    from mpi4py import MPI
 
-    if running() is None and comm.size != MPI.COMM_WORLD.size:
-        raise StartupError(
-            "accelerate(): starting the engine takes every rank, and this communicator lacks some; "
-            "first call ompi_py.install(), or accelerate a communicator that spans the world"
-        )
-    step = Steps("ompi-py")
-    starts_engine = running() is None
-    if (runtime := _start(step)) is None:
-        return comm
-    with step("routing and coll"):
-        from .binding import install as binding
+def share(comm: _Intracomm) -> _Intracomm:
+    """Leave a communicator's own traffic to MPI, where compiled code can take part in it, and return it.
 
-    if starts_engine:
-        binding.finish_start(runtime, step, comm)
-    else:
-        binding.accelerate(runtime, comm)
+    Its future children are accelerated. Collective over `comm`. No message of ours may be pending on it.
+    """
+    _take_up("share", comm)
     return comm
 
 

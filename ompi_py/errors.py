@@ -1,6 +1,13 @@
 """The exception classes that `ompi_py` offers."""
 
-__all__ = ["DeadlockError", "ParameterError", "PeerError", "StartupError", "WaitTimeout"]
+__all__ = ["DeadlockError", "MixedTrafficError", "ParameterError", "PeerError", "StartupError", "WaitTimeout"]
+
+MIXING_REMEDY = (
+    "Python's calls on an accelerated communicator never meet those that go straight to the MPI library: "
+    "from compiled code, by a request whose handle was asked for, or by a method that was bound before "
+    "ompi-py started. For COMM_WORLD, set shared_world=on (OMPI_PY_MCA_shared_world=on); for another "
+    "communicator, call ompi_py.share(comm) on all of its ranks."
+)
 
 
 class ParameterError(ValueError):
@@ -17,6 +24,10 @@ class PeerError(RuntimeError):
 
 class DeadlockError(RuntimeError):
     """Every rank waits for another, and nothing is in flight. Standard error has the table of their calls."""
+
+
+class MixedTrafficError(RuntimeError):
+    """A message or a collective uses our engine on one side, and the MPI library on the other."""
 
 
 class WaitTimeout(TimeoutError):

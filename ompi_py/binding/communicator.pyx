@@ -19,8 +19,9 @@ from mpi4py import MPI
 
 from ompi_py.binding.errors import CallError, ChecksumError, call_error_handler
 from ompi_py.binding.table import COLLECTIVES
-from ompi_py.diagnose import wait_reasons
+from ompi_py.diagnose import mixed_traffic, wait_reasons
 from ompi_py.runtime.abort import abort_now
+from ompi_py.runtime.startup import running
 
 
 cdef extern from "Python.h" nogil:
@@ -34,6 +35,7 @@ cdef array counting = array("i")  # 0, 1, 2 and so on.
 cdef Handle world_group = 0
 cdef int watching_key = 0
 latest = None
+shared = {}  # By handle, what sharing.pyx knows of the communicators whose own traffic is left to MPI.
 constants = Constants(MPI.ANY_SOURCE, MPI.ANY_TAG, MPI.PROC_NULL, 0)
 address_of_handle = find_address_of("Comm")
 
@@ -124,17 +126,29 @@ def is_accelerated(comm) -> bool:
     return ours(comm) is not None
 
 
+def is_shared(comm) -> bool:
+    return read_handle(address_of_handle(comm)) in shared
+
+
+def native_by_context(uint64_t context):
+    for comm in list(by_handle.values()):
+        if (<Communicator>comm).context == context:
+            return (<Communicator>comm).native()
+
+
 def members_by_context() -> dict:
     """The world ranks of each communicator, under the context of its program's messages."""
     return {(<Communicator>comm).context: (<Communicator>comm).members for comm in list(by_handle.values())}
 
 
 wait_reasons.members_by_context = members_by_context
+mixed_traffic.native_by_context = native_by_context
 
 
 @functools.cache
 def _world_group():
-    return MPI.COMM_WORLD.Get_group()
+    """The engine's, which may be only a part of COMM_WORLD's."""
+    return running().world.Get_group()
 
 
 def world_ranks_in(group) -> list[int]:
@@ -192,6 +206,7 @@ def register(comm, Pml pml not None, selector, members, uint64_t context) -> Non
     constants.TAG_UB = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
     if comm not in (MPI.COMM_WORLD, MPI.COMM_SELF) and comm.Get_attr(watching_key) is None:
         watch(comm)
+    unregister(comm)  # It may have been shared.
     cdef Communicator new = enroll(comm, pml, selector, comm.Get_rank(), members, context)
     del by_handle[new.handle]  # Until the ranks have agreed through it natively.
     new.select()
@@ -211,6 +226,7 @@ cdef int forget(Handle handle) except -1:
     """The communicator is being freed, and MPI may give its handle to another. Its requests go on."""
     global latest
     cdef Communicator old = by_handle.pop(handle, None)
+    shared.pop(handle, None)
     if old is not None:
         old.is_freed = True
         latest = None
@@ -238,8 +254,10 @@ def create_watching_key() -> int:
 
 cdef int watch(comm) except -1:
     """Have it unregistered when anyone frees it, C code too. Its duplicates inherit that."""
+    global watching_key
     cdef Handle handle = read_handle(address_of_handle(comm))
     cdef int error
+    watching_key = watching_key or create_watching_key()
     with nogil:
         error = mpi_set_key(handle, watching_key)
     return check_mpi(error)

@@ -51,7 +51,12 @@ def inherited_attribute(stand_in: object, name: str) -> object:
         raise AttributeError(f"{native_class.__name__!r} object has no attribute {name!r}")
     if not stand_in:
         return getattr(native_class(), name)
-    raise AttributeError(
-        f"a {native_class.__name__.lower()} of an accelerated communicator has no MPI handle, and so no "
-        f"{name!r}; to hand one to compiled code, make it on a communicator from ompi_py.native(comm)"
+    raise AttributeError(describe_missing_handle(native_class.__name__.lower(), name))
+
+
+def describe_missing_handle(kind: str, name: str) -> str:
+    return (
+        f"a {kind} of an accelerated communicator has no MPI handle, and so no {name!r}, unless it is a "
+        "persistent send or receive; to hand it to compiled code, set shared_world=on, or make it on a "
+        "communicator from ompi_py.share(comm) or ompi_py.native(comm)"
     )

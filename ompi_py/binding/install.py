@@ -2,20 +2,24 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 from mpi4py import MPI
 
 from ..coll.select import Selector
+from ..compat.mpi4py_abi import follow_handle_queries
 from ..compat.mpi4py_types import copy_by_identity, original
 from ..compat.open_mpi import is_helper_a_risk
 from ..errors import ParameterError
 from ..instrument import record
+from ..runtime import reports
+from ..runtime.sampler import stop_sampling
 from ..runtime.startup import Runtime, new_context
 from ..runtime.steps import Steps, together
 from ..runtime.uncaught import note_as_common
 from . import table
-from .communicator import is_accelerated, register, world_ranks_of
+from .communicator import is_accelerated, is_shared, register, world_ranks_of
 from .method import wrap
 
 
@@ -76,19 +80,48 @@ def route(is_checked: bool, checks_types: bool) -> None:
     from ..datatype.spec import learn_array_types
     from ..datatype.staging import open_staging
     from .probe import Message
-    from .request import Request
+    from .request import Request, with_handle
 
     open_staging()
     learn_array_types(checks_types)
     install_rows(table.ACCELERATED)
     for mpi_class, stand_in in ((MPI.Prequest, Request), (MPI.Request, Request), (MPI.Message, Message)):
         copy_by_identity(mpi_class, stand_in)
+    follow_handle_queries(MPI, with_handle)
     if is_checked:
         _module("csum_coverage").watch_native_calls()
 
 
-def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
-    """Collective over `comm`."""
+def _meet_outsiders(note_call: Callable[[object], None] | None, receiver: object) -> None:
+    stop_sampling()
+    if note_call is not None:
+        note_call(receiver)
+
+
+_watches_for_mixing = False
+
+
+def _watch_for_mixing(runtime: Runtime) -> None:
+    """Only while the job is all that its ranks could be waiting for."""
+    global _watches_for_mixing
+    on_deadlock = runtime.settings.word("on_deadlock")
+    is_closed = runtime.spans_world and not MPI.Comm.Get_parent()
+    if _watches_for_mixing or runtime.world.size == 1 or on_deadlock == "ignore" or not is_closed:
+        return
+    _watches_for_mixing = True
+    reports.watch_native_calls(on_deadlock)
+    for class_name, name in table.MEETING_OUTSIDERS:
+        method = wrap(getattr(MPI, class_name), name)
+        method.before_native = functools.partial(_meet_outsiders, method.before_native)
+
+
+def is_settled(comm: MPI.Intracomm) -> bool:
+    return is_accelerated(comm) or is_shared(comm)
+
+
+def accelerate(runtime: Runtime, comm: MPI.Intracomm, shares: bool = False) -> None:
+    """Collective over `comm`. If it `shares`, only its children are accelerated."""
+    shares |= comm == MPI.COMM_WORLD and runtime.settings.is_on("shared_world")
     guard_native_calls(runtime)
     # Without the helper, a rank that waits in native MPI would never answer a peer that waits for ours.
     if runtime.lacks_helper and runtime.is_checked:
@@ -99,25 +132,27 @@ def accelerate(runtime: Runtime, comm: MPI.Intracomm) -> None:
                 "starts MPI, and leave mpi4py.rc.thread_level alone"
             )
         )
-    if runtime.lacks_helper or is_accelerated(comm):
+    if runtime.lacks_helper or (is_shared if shares else is_accelerated)(comm):
         return
     route(runtime.is_checked, runtime.settings.is_on("type_check"))
     world_ranks = world_ranks_of(comm)
     if MPI.UNDEFINED in world_ranks:
-        raise ValueError(
-            "accelerate(): the communicator reaches outside COMM_WORLD, so it has to stay native"
-        )
+        job = "COMM_WORLD" if runtime.spans_world else "the ranks on which the engine was started"
+        call = "share" if shares else "accelerate"
+        raise ValueError(f"{call}(): the communicator reaches outside {job}, so it has to stay native")
+    _watch_for_mixing(runtime)
     selector = Selector(runtime.pml, runtime.settings, runtime.node_of, runtime.is_thread_multiple)
-    register(comm, runtime.pml, selector, world_ranks, new_context(comm))
+    enter = _module("sharing").share if shares else register
+    enter(comm, runtime.pml, selector, world_ranks, new_context(comm))
 
 
-def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm) -> None:
+def finish_start(runtime: Runtime, step: Steps, *comms: MPI.Intracomm, shares: bool = False) -> None:
     """Accelerate the first communicators, as the last step of start-up."""
     with step("routing and coll"):
         if not runtime.lacks_helper:
             together(runtime.world, lambda: route(runtime.is_checked, runtime.settings.is_on("type_check")))
         for comm in comms:
-            accelerate(runtime, comm)
+            accelerate(runtime, comm, shares)
     if runtime.world.rank == 0 and runtime.settings.is_on("timing"):
         step.print_times()
     record.start_wall_clock()

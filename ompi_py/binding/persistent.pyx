@@ -6,7 +6,8 @@ cimport numpy as cnp
 from ompi_py.binding.communicator cimport Communicator
 from ompi_py.binding.pt2pt_args cimport BUFFERED, BUFFERED_SEND, COLLECTIVE, RECEIVE, STANDARD_SEND
 from ompi_py.binding.pt2pt_args cimport SYNCHRONOUS_SEND, address_send, open_buffer, prepare_receive
-from ompi_py.binding.request cimport Request, launch, new_request, objection_to_starting
+from ompi_py.binding.request cimport Request, lasting_spec, launch, new_request, objection_to_starting
+from ompi_py.binding.request cimport unwrapped
 from ompi_py.datatype.spec cimport pack_staged
 from ompi_py.instrument.meter cimport note_server
 from ompi_py.instrument.record cimport Server, is_recording
@@ -27,9 +28,9 @@ cdef object native_startall = original(MPI.Prequest, "Startall")
 cdef object native_get_status = original(MPI.Request, "Get_status")
 
 
-cdef Request persist(Communicator comm, owner, const Transfer* transfer, int mode):
+cdef Request persist(Communicator comm, owner, const Transfer* transfer, int mode, tuple origin):
     cdef Request request = new_request(comm, owner, transfer, mode)
-    request.is_persistent = True
+    request.is_persistent, request.origin = True, origin
     return request
 
 
@@ -38,7 +39,7 @@ cdef persistent_send(Communicator comm, str call, buf, int dest, int tag, int mo
     owner = None
     if address_send(comm, call, dest, tag, &outgoing):
         owner = open_buffer(comm, call, buf, False, &outgoing)  # It is packed at each start.
-    return persist(comm, owner, &outgoing, mode)
+    return persist(comm, owner, &outgoing, mode, (call, lasting_spec(comm, buf), dest, tag))
 
 
 def Send_init(Communicator comm, buf, int dest, int tag=0):
@@ -59,7 +60,8 @@ def Rsend_init(Communicator comm, buf, int dest, int tag=0):
 
 def Recv_init(Communicator comm, buf, int source=MPI.ANY_SOURCE, int tag=MPI.ANY_TAG):
     cdef Transfer incoming
-    return persist(comm, prepare_receive(comm, "Recv_init", buf, source, tag, &incoming), &incoming, RECEIVE)
+    owner = prepare_receive(comm, "Recv_init", buf, source, tag, &incoming)
+    return persist(comm, owner, &incoming, RECEIVE, ("Recv_init", lasting_spec(comm, buf), source, tag))
 
 
 cdef enum Starter:
@@ -192,10 +194,14 @@ cdef int start_all(tuple items) except -1:
 
 def Startall(native, cls, requests):
     cdef tuple items = tuple(requests)  # A copy, since the GIL may be dropped.
+    cdef bint has_ours = False
     for item in items:
         if type(item) is Request:
-            if is_recording:
-                note_server(Server.OURS)
-            start_all(items)
-            return
-    native(cls, items)
+            if (<Request>item).is_native:
+                return Startall(native, cls, [unwrapped(each) for each in items])
+            has_ours = True
+    if not has_ours:
+        return native(cls, items)
+    if is_recording:
+        note_server(Server.OURS)
+    start_all(items)

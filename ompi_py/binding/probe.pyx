@@ -7,6 +7,7 @@ from ompi_py.binding.communicator cimport Communicator, constants, ours
 from ompi_py.binding.pt2pt_args cimport RECEIVE, address_receive, open_buffer, open_pickle_buffer
 from ompi_py.binding.request cimport Request, new_request
 from ompi_py.binding.status cimport check_status, fill_status
+from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_native
 from ompi_py.instrument.meter cimport note_server
 from ompi_py.instrument.record cimport OURS, is_recording
 from ompi_py.pml.engine cimport Unexpected
@@ -131,6 +132,8 @@ cdef search(Communicator comm, str call, int form, int source, int tag, status):
     if outcome != OK:
         comm.raise_outcome(call, outcome, None)
     if not result.is_found:
+        if is_look_due():
+            look_for_native(comm, call, [envelope_of(&wanted.key)])
         settle_orphans()
         return None if form & TAKES else False
     pml_status = Status(result.key, result.length, result.length, NULL, False, 0)

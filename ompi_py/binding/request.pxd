@@ -1,3 +1,5 @@
+from libc.stdint cimport uint32_t
+
 from ompi_py.binding.collective_request cimport Collective
 from ompi_py.binding.communicator cimport Communicator
 from ompi_py.binding.pt2pt_args cimport BUFFERED, COLLECTIVE, PICKLED, Pickled, send_buffered
@@ -6,7 +8,7 @@ from ompi_py.datatype.staging cimport Staging
 from ompi_py.pml cimport engine
 from ompi_py.pml.ob1 cimport SENDS, Operation, Status, Transfer, add_spent, is_done, start_receive, start_send
 from ompi_py.runtime.orphans cimport release_orphans
-from ompi_py.system.atomics cimport store_pointer
+from ompi_py.system.atomics cimport load_relaxed, store_pointer
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 
 cimport cython
@@ -18,6 +20,9 @@ cdef class Request:
     cdef Operation operation  # Its `request` is NULL if the engine has no part, or no more.
     cdef object owner  # None for PROC_NULL.
     cdef Request paired_send  # The send of an Isendrecv.
+    # Of a persistent send or receive: the call and its arguments, or its NativeForm once it `is_native`.
+    cdef object origin
+    cdef bint is_native  # The other fields are then those of a null request.
     cdef bint is_active
     cdef bint is_persistent
     cdef bint is_claimed  # A thread is completing it, perhaps without the GIL.
@@ -34,8 +39,29 @@ cdef class Request:
     cdef object conclude(self, str call, status, bint loads)
 
 
+@cython.final
+cdef class NativeForm:
+    cdef object request
+    cdef Communicator comm
+    cdef tuple envelope  # None but for a receive.
+
+
+cdef object lasting_spec(Communicator comm, buf)
 cdef int poll_once_for(Communicator comm, str call) except -1
 cdef void recycle_spent(engine.Engine* its_engine, engine.Request* spent) noexcept
+
+
+cdef inline object unwrapped(item):
+    """What mpi4py has to be given for an item of a list."""
+    if type(item) is Request and (<Request>item).is_native:
+        return (<NativeForm>(<Request>item).origin).request
+    return item
+
+
+cdef inline bint awaits_message(Request request) noexcept:
+    """It is an active receive, to which nothing has come."""
+    cdef engine.Request* part = request.operation.request
+    return part != NULL and load_relaxed(<uint32_t*>&part.stage) == engine.POSTED
 
 
 cdef inline int claim(Request request, str call) except -1:

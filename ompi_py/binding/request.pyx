@@ -4,6 +4,8 @@ A subclass of mpi4py's would carry a null handle, which native calls take for a 
 
 Completing one takes three steps: wait until it is ready, inspect it, and retire it. Whoever uses the engine's
 part without the GIL claims the request first, and that part is let go only with the GIL held.
+
+A persistent send or receive whose handle is asked for is made again by mpi4py, and passes every call on.
 """
 
 from libc.stdint cimport uint64_t
@@ -14,7 +16,9 @@ from ompi_py.binding.communicator cimport error_class_of
 from ompi_py.binding.pt2pt_args cimport describe_mismatch, let_go, pickled_in
 from ompi_py.binding.status cimport check_status, clear_status, describe_truncation, empty_status, fill_status
 from ompi_py.binding.status cimport proc_null_status
+from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_native, look_for_ours
 from ompi_py.datatype.spec cimport pack_staged, unpack_staged
+from ompi_py.datatype.staging cimport HeldType, hold
 from ompi_py.pml.ob1 cimport cancel, explain_request, recycle, request_is_done, status_of, wait_for
 from ompi_py.pml.progress cimport check_poll, poll_once
 from ompi_py.runtime.error_text cimport describe
@@ -24,7 +28,8 @@ from ompi_py.system.caller cimport MISMATCHED, TRUNCATED
 
 from mpi4py import MPI
 
-from ompi_py.binding.errors import CallError, inherited_attribute
+from ompi_py.binding.errors import CallError, describe_missing_handle, inherited_attribute
+from ompi_py.compat.mpi4py_types import original
 
 cnp.import_array()
 
@@ -83,10 +88,14 @@ cdef bint test(Request request, str call) except -1:
                 raise
         if request.is_active and load_relaxed(&request.comm.engine.is_alert):
             check_peer(request, call)
+        if is_look_due() and awaits_message(request):
+            look_for_native(request.comm, call, [envelope_of(&request.operation.transfer.key)])
     return awaited_part(request) == NULL
 
 
 cdef bint peek(Request request, str call, status) except -1:
+    if request.is_native:
+        return poll_native(request, call, status)
     check_status(status)
     if not test(request, call):
         return False
@@ -106,6 +115,77 @@ cdef int refuse_null(str call) except -1:
     raise CallError(MPI.ERR_REQUEST, f"{call}(): the request is null; it has been completed or freed")
 
 
+cdef object lasting_spec(Communicator comm, buf):
+    """The program may change its list, and free its datatype, once it has made a persistent request."""
+    if not isinstance(buf, (list, tuple)):
+        return buf
+    return [
+        hold(comm, part) if isinstance(part, MPI.Datatype) and not part.is_predefined else part for part in buf
+    ]
+
+
+@cython.final
+cdef class NativeForm:
+    pass
+
+
+cdef str objection_to_native_form(Request request):
+    if request.is_active or request.is_claimed:
+        return "it is active; ask before starting it, or once it has completed"
+    return "its communicator has been freed or shared; ask before that" if request.comm.is_freed else None
+
+
+cdef object make_native(Request request):
+    """It has an origin. Returns mpi4py's request."""
+    from ompi_py.binding.native_views import call_with_views
+
+    if request.is_native:
+        return unwrapped(request)
+    call, buf, peer, tag = request.origin
+    objection = objection_to_native_form(request)
+    if objection is not None:
+        raise CallError(MPI.ERR_REQUEST, f"the request from {call}() cannot get an MPI handle: {objection}")
+    cdef NativeForm form = NativeForm()
+    form.comm = request.comm
+    if request.owner is not None and not request.operation.mode & SENDS:
+        form.envelope = envelope_of(&request.operation.transfer.key)
+    if type(buf) is list:
+        buf = [(<HeldType>part).datatype if type(part) is HeldType else part for part in buf]
+    request.is_claimed = True
+    try:
+        if form.comm.engine.checker != NULL:
+            from ompi_py.binding.csum_coverage import note_unchecked
+
+            note_unchecked("requests with an MPI handle", call, f"the request from {call}()")
+        arguments = form.comm.native(), buf, peer, tag
+        form.request = call_with_views(call, original(MPI.Comm, call), None, arguments, {})
+    finally:
+        request.is_claimed = False
+    request.comm = request.owner = None
+    request.origin, request.is_native = form, True
+    return form.request
+
+
+def with_handle(item):
+    """For mpi4py's functions that read a handle: the object to give them in place of `item`."""
+    if type(item) is not Request:
+        return item
+    if (<Request>item).origin is not None:
+        return make_native(item)
+    if item:
+        raise TypeError(describe_missing_handle("request", "handle"))
+    return MPI.REQUEST_NULL
+
+
+cdef object poll_native(Request request, str call, status):
+    cdef NativeForm form = request.origin
+    answer = getattr(form.request, call)(status)
+    if not (answer[0] if call == "test" else answer) and form.envelope is not None and is_look_due():
+        poll_once_for(form.comm, call)
+        look_for_ours(form.comm, call, form.envelope)
+    return answer
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(256)
@@ -121,15 +201,18 @@ cdef class Request:
         return NativePrequest if self.is_persistent else NativeRequest
 
     def __bool__(self):
-        return self.comm is not None
+        return bool(unwrapped(self)) if self.is_native else self.comm is not None
 
     def __eq__(self, other):
         if not isinstance(other, NativeRequest):
             return NotImplemented
+        if self.is_native and type(unwrapped(other)) is not Request:
+            return unwrapped(self) == unwrapped(other)
         return self is other or not (self or other)
 
     def __repr__(self):
         state = "active" if self.is_active else "inactive" if self else "null"
+        state = "native" if self.is_native and self else state
         return f"<ompi_py request, {state}, at {id(self):#x}>"
 
     def __reduce__(self):
@@ -138,6 +221,10 @@ cdef class Request:
         return self.__class__, ()
 
     def __getattr__(self, name):
+        if self.origin is not None and name == "handle":
+            return make_native(self).handle
+        if self.origin is not None and name in ("py2f", "toint") and hasattr(NativeRequest, name):
+            return lambda: getattr(make_native(self), name)()
         return inherited_attribute(self, name)
 
     cdef int refuse_claim(self, str call) except -1:
@@ -231,17 +318,23 @@ cdef class Request:
 
     def Wait(self, status=None):
         """Wait for the operation to complete."""
+        if self.is_native:
+            return unwrapped(self).Wait(status)
         check_status(status)
         self.conclude("Wait", status, False)
         return True
 
     def wait(self, status=None):
         """Wait for the operation to complete, and return the object received."""
+        if self.is_native:
+            return unwrapped(self).wait(status)
         check_status(status)
         return self.conclude("wait", status, True)
 
     def Test(self, status=None):
         """Complete the operation if it is ready, and tell whether it was."""
+        if self.is_native:
+            return poll_native(self, "Test", status)
         check_status(status)
         if not test(self, "Test"):
             return False
@@ -250,6 +343,8 @@ cdef class Request:
 
     def test(self, status=None):
         """As `Test`, and return the object received too."""
+        if self.is_native:
+            return poll_native(self, "test", status)
         check_status(status)
         return (True, self.conclude("test", status, True)) if test(self, "test") else (False, None)
 
@@ -265,6 +360,8 @@ cdef class Request:
         """Withdraw a receive that has not matched. The request must still be completed."""
         cdef Communicator comm = self.comm
         cdef Caller caller = python_caller()
+        if self.is_native:
+            return unwrapped(self).Cancel()
         if comm is None:
             refuse_null("Cancel")
         cancel(comm.engine, &caller, &self.operation.request)
@@ -276,6 +373,8 @@ cdef class Request:
 
     def Start(self):
         """Start a persistent request."""
+        if self.is_native:
+            return unwrapped(self).Start()
         if self.comm is None:
             refuse_null("Start")
         objection = objection_to_starting(self)
@@ -291,6 +390,8 @@ cdef class Request:
 
     def Free(self):
         """Give up the request. An operation that is under way still completes."""
+        if self.is_native:
+            return unwrapped(self).Free()
         if self.comm is None:
             refuse_null("Free")
         claim(self, "Free")
@@ -299,9 +400,11 @@ cdef class Request:
                 give_up(self)
         finally:
             self.is_active = self.is_claimed = False
-            self.comm = self.owner = self.paired_send = None
+            self.comm = self.owner = self.paired_send = self.origin = None
 
     def free(self):
         """Call `Free` if not null."""
-        if self.comm is not None:
+        if self.is_native:
+            unwrapped(self).free()
+        elif self.comm is not None:
             self.Free()

@@ -173,5 +173,8 @@ IN_SOME_JOBS = (
 """These give a method another implementation, in the same wrapper."""
 # fmt: on
 
+MEETING_OUTSIDERS = Row("", NATIVE, "Intracomm: Spawn Spawn_multiple Accept Connect Comm: Join")
+"""After these, a rank may wait in MPI for processes outside the job."""
+
 ROWS = (*COMMUNICATORS, *OTHER_CLASSES, *IN_SOME_JOBS)
 COLLECTIVES = frozenset(name for row in ROWS if row.served_by == OURS and row.is_counted for _, name in row)

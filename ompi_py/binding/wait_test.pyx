@@ -12,9 +12,10 @@ cimport numpy as cnp
 from ompi_py.binding.communicator cimport Communicator, error_class_of
 from ompi_py.binding.pt2pt_args cimport Pickled
 from ompi_py.binding.request cimport Request, awaited_part, claim, poll_once_for, recycle_spent
-from ompi_py.binding.request cimport retire_if_plain
+from ompi_py.binding.request cimport awaits_message, retire_if_plain, unwrapped
 from ompi_py.binding.status cimport check_status, clear_status, copy_status, fill_status, set_error
 from ompi_py.binding.status cimport statuses_for
+from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_native
 from ompi_py.channel.vc cimport VC
 from ompi_py.instrument.meter cimport note_data_moved_since, note_server
 from ompi_py.instrument.record cimport OURS, is_recording
@@ -280,6 +281,11 @@ cdef class RequestList:
 
     cdef int check_peers(self) except -1:
         """For a call that has not got what it wants, and does not wait for all of it at once."""
+        if not self.form & WAITS and is_look_due():
+            look_for_native(self.comm, self.name, [
+                envelope_of(&(<Request>item).operation.transfer.key)
+                for item in self.items if is_active(item) and awaits_message(<Request>item)
+            ])
         return self.wait_for_news(False) if load_relaxed(&self.comm.engine.is_alert) else 0
 
     cdef int wait_for_news(self, bint waits=True) except -1:
@@ -485,6 +491,8 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
     cdef Communicator comm = None
     for item in items:
         if type(item) is Request:
+            if (<Request>item).is_native:
+                return dispatch(native, cls, name, form, amount, [unwrapped(each) for each in items], statuses)
             our_count += 1
             if comm is None and (<Request>item).is_active:
                 comm = (<Request>item).comm

@@ -30,6 +30,18 @@ OPEN_MPI_4_CONNECTION = (
     b"SLURM_STEP_ID",  # taken to mean that srun started the process
 )
 
+# For each launcher: the variable with its number of ranks, and those by which it is reached. A rank's child
+# has only the former. Slurm comes last, since an mpiexec may run inside it.
+_LAUNCHERS = (
+    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE",)),
+    (
+        "a launcher that speaks PMI, such as MPICH's or Intel MPI's mpiexec",
+        "PMI_SIZE",
+        ("PMI_FD", "PMI_PORT"),
+    ),
+    ("Slurm's srun --mpi=pmix", "SLURM_STEP_NUM_TASKS", ("PMIX_NAMESPACE",)),
+)
+
 _hidden: dict[bytes, bytes] = {}
 _rank_process = 0
 
@@ -43,6 +55,34 @@ class _Variables(dict[bytes, bytes]):
     def __delitem__(self, name: bytes) -> None:
         if _hidden.pop(name, None) is None or name in self:
             super().__delitem__(name)
+
+
+def _lacks_pmix(mpi: ModuleType) -> bool:
+    """Such an MPICH aborts in MPI_Init, or ignores the launcher."""
+    about = mpi.Get_library_version().lower()
+    return mpi.get_vendor()[0] == "MPICH" and "mpich configure:" in about and "pmix" not in about
+
+
+def find_foreign_launcher(mpi: ModuleType) -> str:
+    """In words, if the library takes each rank for a whole job. Before MPI starts, only if certain."""
+    sizes = {
+        launcher: int(os.environ[size])
+        for launcher, size, connection in _LAUNCHERS
+        if os.environ.get(size, "").isdecimal() and any(name in os.environ for name in connection)
+    }
+    if not sizes or 1 in sizes.values():
+        return ""
+    if mpi.Is_initialized():
+        if mpi.COMM_WORLD.size > 1 or mpi.Comm.Get_parent():
+            return ""
+    elif list(sizes) != [_LAUNCHERS[0][0]] or not _lacks_pmix(mpi):
+        return ""
+    (launcher, size), (vendor, version) = next(iter(sizes.items())), mpi.get_vendor()
+    return (
+        f"{size} ranks were started by {launcher}, but mpi4py has loaded {vendor} "
+        f"{'.'.join(map(str, version))}, which cannot join them into one job; use the mpiexec that came "
+        f"with that library, or give mpi4py the launcher's MPI"
+    )
 
 
 def _connection_of(mpi: ModuleType) -> tuple[bytes, ...]:

@@ -69,6 +69,17 @@ def follow_private_duplicates(MPI, function) -> None:
         module._commctx_intra = _commctx_intra
 
 
+def follow_handle_queries(MPI, function) -> None:
+    """Give the functions that read an object's handle what `function` makes of that object."""
+
+    def follow(native):
+        return functools.wraps(native)(lambda arg: native(function(arg)))
+
+    for name in ("_handleof", "_addressof"):
+        if hasattr(MPI, name):
+            setattr(MPI, name, follow(getattr(MPI, name)))
+
+
 def follow_abort_status(MPI, function) -> None:
     """Call `function` with the status with which `python -m mpi4py` will have the job aborted at exit."""
     native = getattr(MPI, "_set_abort_status", None)

@@ -14,7 +14,7 @@ from .introspect import EngineView, LongWait
 from .text import align
 from .wait_reasons import describe_reasons, describe_unreceived, place_in_program, read_reasons
 
-# What might yet end a wait, as letters in the first line of a rank's text.
+# What might yet end a wait, as letters in the first line of a rank's text. runtime/mixing.pyx reads one.
 _HAS_HANDLER, _AWAITS_STORE, _HAS_NEW_THREADS = "hst"
 _MOST_REPEATS = 5  # A program that catches the error and only tries again must end too.
 

@@ -21,13 +21,17 @@ unchecked_calls: Counter[str] = Counter()
 """Under pml csum, the calls whose data no checksum covered, by name."""
 
 
+why_unmeasured = ""
+"""Set if a profile was asked for, and the engine was not started."""
+
+
 def _calls(served_by: int) -> dict[str, int]:
     return {name: counts[served_by] for name, counts in call_counts.items() if counts[served_by]}
 
 
 def _profile() -> dict[str, Any]:
     if not record.is_open():
-        return {}
+        return {"stayed_native": why_unmeasured} if why_unmeasured else {}
     from .profile.summary import summarize
 
     return summarize(record.snapshot())

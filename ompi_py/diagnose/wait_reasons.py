@@ -50,6 +50,9 @@ class WaitReason(NamedTuple):
             return has_forked_child()
         return self.kind in (ReasonKind.A_NATIVE_REQUEST, ReasonKind.NOTHING)
 
+    def is_of_collective(self) -> bool:
+        return self.members is None and self.kind not in (*_WORDS, ReasonKind.AN_ANSWER)
+
     def __str__(self) -> str:
         if self.kind in _WORDS:
             return _WORDS[self.kind]

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 
 from ..compat.cpython import may_have_other_threads
 from ..compat.cpython_signal import wrap_handlers
-from ..errors import PeerError, WaitTimeout
+from ..errors import MIXING_REMEDY, MixedTrafficError, PeerError, WaitTimeout
 from ..mca.settings import Settings
 from ..pml.create import Pml
 from ..pml.wait_reasons import ReasonKind
@@ -21,6 +21,7 @@ from ..runtime import reports
 from ..runtime.uncaught import failure_under_way
 from .deadlock import Detector
 from .introspect import EXITED, FAILED, KILLED, UNWINDING, EngineView, LongWait
+from .mixed_traffic import LASTING_SECONDS, find_native_message, mixed_traffic_error
 from .state_signal import report_state_on_signal
 from .wait_reasons import SERVED_AFTER_EXIT, WaitReason, abridged, describe_wait, read_reasons
 
@@ -67,6 +68,7 @@ class WaitHistory:
         self.quiet_looks = 0
         self.killed: set[int] = set()
         self.looks_since_kill = 0
+        self.native_message_since: float | None = None
 
     def note(self, activity: int | None, absences: dict[int, int]) -> None:
         self.is_alone = _is_alone()
@@ -133,18 +135,32 @@ class Watcher:
             is_finalizing = any(reason.kind is ReasonKind.EXIT_BARRIER for reason in history.reasons or ())
             history.is_unwinding = bool(sys.exc_info()[0] if is_finalizing else failure_under_way())
             self._view.spread_unwinding()
+        self._look_for_native_message(wait, history)
         stall = reports.describe_stall(wait.since)
         if stall and (reasons := self._unmet_reasons_of(wait)):
-            raise stall[0](f"{stall[1]}, while {describe_wait(self._view, reasons)}")
+            remedy = f". {MIXING_REMEDY}" * (stall[0] is MixedTrafficError)
+            raise stall[0](f"{stall[1]}, while {describe_wait(self._view, reasons)}{remedy}")
         needs_peers = self._finds_stalls and not any(
             map(WaitReason.may_be_met_from_outside, history.reasons or ())
         )
         is_alone = needs_peers and history.is_alone
-        reports.describe_own_wait(
-            is_alone, is_alone or (needs_peers and _has_only_daemons()), history.is_unwinding
-        )
+        has_only_daemons = is_alone or (needs_peers and _has_only_daemons())
+        is_collective = any(map(WaitReason.is_of_collective, history.reasons or ()))
+        reports.describe_own_wait(is_alone, has_only_daemons, history.is_unwinding, is_collective)
         if self._detector is not None:
             self._detector.look(wait)
+
+    def _look_for_native_message(self, wait: LongWait, history: WaitHistory) -> None:
+        if not find_native_message(history.reasons or ()):
+            history.native_message_since = None
+        elif history.native_message_since is None:
+            history.native_message_since = wait.seconds
+        elif wait.seconds - history.native_message_since >= LASTING_SECONDS:
+            self._raise_if_mixed(self._unmet_reasons_of(wait))
+
+    def _raise_if_mixed(self, reasons: Sequence[WaitReason]) -> None:
+        if finding := find_native_message(reasons):
+            raise mixed_traffic_error(self._view.rank, finding)
 
     def _look_at_poll(self, poll: LongWait) -> None:
         """A rank that has merely exited is no reason to raise: the program may only be looking."""
@@ -182,6 +198,8 @@ class Watcher:
             has_hope |= not ranks and not needs_all
             blamed.update(ranks)
         if blamed and not (has_hope and all(gone.get(rank, EXITED) == EXITED for rank in blamed)):
+            if all(gone.get(rank, EXITED) == EXITED for rank in blamed):
+                self._raise_if_mixed(reasons)
             fates = [self._fate_of(rank, gone.get(rank, EXITED)) for rank in sorted(blamed)]
             raise PeerError(f"{abridged(fates, ', ')}, while {describe_wait(self._view, reasons)}")
 

@@ -110,6 +110,19 @@ _TUNING = (
         "Wire every pair of ranks at start instead of on first use.",
         must_match=True,
     ),
+    Parameter(
+        "shared_world",
+        Switch(),
+        False,
+        "Leave COMM_WORLD's own traffic to MPI, for compiled code to share. Its children are accelerated.",
+        must_match=True,
+    ),
+    Parameter(
+        "start_warning",
+        Duration(),
+        10.0,
+        "After this long in one step of start-up, a rank says what it may be waiting for.",
+    ),
     Parameter("timing", Switch(), False, "Print the time of each start-up step, from rank 0."),
     Parameter(
         "profile",

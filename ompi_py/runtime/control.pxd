@@ -44,6 +44,13 @@ cdef enum:
     IS_POLLING = 256  # It has failed, and a thread of its program goes on polling.
     PROBES_PYTHON = 512  # Of a QUERY.
     IS_DEADLOCKED = 1024  # Of STALLED.
+    IS_MIXED = 2048  # Of STALLED, or of a rank that has raised MixedTrafficError.
+    IS_IN_COLLECTIVE = 4096  # Ours, or with the next MPI's.
+    IS_IN_MPI = 8192  # It stays in one blocking call of the library's. The rest come only with this.
+    IS_IN_ROOTED = 16384  # A collective that some ranks may leave before all have come.
+    MISSES_MESSAGE = 32768  # The call may be receiving, and a message of ours is unreceived.
+    HAS_OTHER_THREADS = 65536  # Of Python's, or running ones.
+    HAS_NEW_THREADS = 131072  # Compiled ones, asleep.
 
 
 cdef struct Control:

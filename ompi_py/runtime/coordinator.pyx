@@ -1,15 +1,15 @@
 """Rank 0's part in ending a job whose ranks can no longer get on.
 
 A thread asks every rank for its state, in waves, and makes no MPI call. It runs only after a failure, or
-while rank 0 has long been waiting or has gone. If every rank stays in one wait or has gone, and all frames
-that were sent have arrived, the waits are told to raise PeerError; but if none has gone, it is left to
-`suspicion`. After a failure, a rank that neither waits nor runs Python for the grace time counts as stuck,
-and once only such ranks are left the job is aborted.
+while rank 0 has long been waiting, here or in MPI, or has gone. If every rank stays in one wait or has gone,
+and all frames have arrived, the waits are told to raise PeerError; but if none has gone, it is left to
+`suspicion`, and if some stay in calls of MPI's, to `mixing`. After a failure, a rank that neither waits nor
+runs Python for the grace time counts as stuck, and once only such ranks are left the job is aborted.
 
 All of this module's state is under the engine's lock.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport fflush, fprintf, stderr
 from libc.stdlib cimport calloc
 from libc.string cimport memcpy
@@ -19,6 +19,9 @@ from ompi_py.runtime.abort cimport abort_job
 from ompi_py.runtime.control cimport HAS_ONLY_DAEMONS, IS_ALONE, IS_BUSY, IS_CONSEQUENCE, IS_FAILED, IS_GONE
 from ompi_py.runtime.control cimport IS_POLLING, IS_UNWINDING, IS_WAITING, PROBES_PYTHON, QUERY, RANK_FAILED
 from ompi_py.runtime.control cimport STALLED, Cause, control, precedes, tell
+from ompi_py.runtime.control cimport HAS_OTHER_THREADS, IS_IN_MPI, IS_MIXED
+from ompi_py.runtime.mixing cimport END_JOB, RAISE, Standstill, Verdict, judge
+from ompi_py.runtime.sampler cimport native_state
 from ompi_py.runtime.suspicion cimport drop_suspicion, suspect_deadlock
 from ompi_py.system.atomics cimport load_relaxed
 from ompi_py.system.caller cimport Caller, lock, native_caller, unlock
@@ -55,6 +58,7 @@ cdef struct Survey:
     int first_stuck
     int64_t least_stuck_for
     int64_t balance
+    Standstill standstill  # The ranks in MPI count as stuck too.
 
 
 cdef Engine* engine = NULL
@@ -66,6 +70,7 @@ cdef bint is_running = False
 cdef bint is_over = False
 cdef Cause first
 cdef int consequences = 0
+cdef bint is_mixed = False  # Ranks have been told of mixed traffic, or have found it.
 
 
 cdef void open_coordinator(Engine* opened, int64_t grace_ns) noexcept nogil:
@@ -148,8 +153,17 @@ cdef bint ask(Caller* caller, int start, int end) noexcept nogil:
     return False
 
 
+cdef inline bint is_alone_in_mpi(uint32_t flags) noexcept nogil:
+    return flags & (IS_IN_MPI | HAS_OTHER_THREADS) == IS_IN_MPI
+
+
 cdef inline bint is_at_work(const Member* member) noexcept nogil:
-    return not member.state.flags & (IS_GONE | HAS_ONLY_DAEMONS)
+    return not (member.state.flags & (IS_GONE | HAS_ONLY_DAEMONS) or is_alone_in_mpi(member.state.flags))
+
+
+cdef inline bint is_own_rank_idle() noexcept nogil:
+    cdef uint64_t unused = 0
+    return engine.has_exited or load_relaxed(&engine.mailbox.waiting_threads) or native_state(&unused)
 
 
 cdef int find_worker(int start, int end) noexcept nogil:
@@ -165,7 +179,7 @@ cdef bint follow_worker(Caller* caller) noexcept nogil:
     global worker
     cdef int _wave, rank = worker, skipped = 0
     while worker == rank and not first.header.status:
-        if rank == engine.rank or not (engine.has_exited or load_relaxed(&engine.mailbox.waiting_threads)):
+        if rank == engine.rank or not is_own_rank_idle():
             return False
         for _wave in range(skipped):
             if worker == rank and not pause(caller, WAVE_INTERVAL):
@@ -205,7 +219,7 @@ cdef int find_culprit() noexcept nogil:
 
 cdef Survey survey() noexcept nogil:
     """Without a failure, we must be surer that nothing else could end a wait."""
-    cdef Survey found = Survey(0, 0, 0, 0, 0, 0, find_culprit(), -1, grace, 0)
+    cdef Survey found = Survey(0, 0, 0, 0, 0, 0, find_culprit(), -1, grace, 0, Standstill(0, 0, 0))
     cdef int64_t enough = STALL_AFTER_FAILURE if first.header.status else STALL_AFTER_EXIT
     cdef uint32_t flags, sure_to_wait = IS_WAITING if first.header.status else IS_ALONE
     cdef const Member* member
@@ -216,6 +230,11 @@ cdef Survey survey() noexcept nogil:
         member, flags = &members[rank], members[rank].state.flags
         found.balance += member.state.balance
         found.dying += flags & (IS_GONE | IS_CONSEQUENCE) != 0
+        if is_alone_in_mpi(flags) or (flags & IS_IN_MPI and first.header.status):
+            found.standstill.in_mpi += 1
+            found.standstill.their_flags |= flags
+        else:
+            found.standstill.others_flags |= flags
         if member.still_for < enough:
             found.moving += 1
             found.moving_to_die += flags & (IS_GONE | IS_CONSEQUENCE) != 0
@@ -230,14 +249,18 @@ cdef Survey survey() noexcept nogil:
     return found
 
 
-cdef void release_waiters(int culprit) noexcept nogil:
-    cdef Control reason = control(first.header.rank, 0, IS_FAILED)
+cdef void tell_waiters(Control reason) noexcept nogil:
     cdef int rank
-    if not first.header.status:
-        reason = control(culprit, 0, members[culprit].state.flags)
     for rank in range(engine.size):
         if members[rank].state.flags & IS_WAITING:
             members[rank].was_told = tell(engine, rank, STALLED, reason, NULL, 0)
+
+
+cdef void release_waiters(int culprit) noexcept nogil:
+    if first.header.status:
+        tell_waiters(control(first.header.rank, 0, IS_FAILED))
+    else:
+        tell_waiters(control(culprit, 0, members[culprit].state.flags & ~IS_MIXED))
 
 
 cdef void warn_of_stuck_rank(const Survey* found, bint is_time) noexcept nogil:
@@ -272,6 +295,31 @@ cdef void deal_with_stuck(const Survey* found) noexcept nogil:
         abort_job(first.header.status)
 
 
+cdef void deal_with_ranks_in_mpi(const Survey* found) noexcept nogil:
+    """No rank is moving, and only those are stuck. After a failure, mixed traffic has been explained."""
+    global is_mixed
+    cdef Verdict verdict = RAISE if found.waiting else END_JOB
+    if not first.header.status:
+        verdict = judge(engine, &found.standstill, grace)
+    if verdict == RAISE and first.header.status:
+        release_waiters(found.culprit)
+    elif verdict == RAISE and not is_mixed:  # Or the program has caught the error, and only tried again.
+        is_mixed = True
+        tell_waiters(control(found.first_stuck, 0, IS_MIXED))
+    elif verdict in (RAISE, END_JOB):
+        unlock(&engine.sink.lock)
+        fprintf(stderr, b"ompi-py: rank %d stays inside MPI, so the job is aborted.\n", found.first_stuck)
+        abort_job(first.header.status or 1)
+
+
+cdef bint awaits_only_mpi(const Survey* found) noexcept nogil:
+    if found.moving or found.polling or not found.stuck or found.stuck != found.standstill.in_mpi:
+        return False
+    if first.header.status:
+        return grace and (is_mixed or found.standstill.others_flags & IS_MIXED)
+    return found.balance == 0
+
+
 cdef void* run(void* unused) noexcept nogil:
     global is_running, worker
     cdef Caller caller = native_caller(False)
@@ -294,8 +342,11 @@ cdef void* run(void* unused) noexcept nogil:
         only_deaths_go_on = first.header.status and found.moving == found.moving_to_die
         cascade += only_deaths_go_on and found.dying > dying
         dying = found.dying
+        if awaits_only_mpi(&found):
+            deal_with_ranks_in_mpi(&found)
+            continue
         if found.waiting == engine.size and not (found.balance or first.header.status or found.culprit >= 0):
-            suspect_deadlock()
+            suspect_deadlock(False)
         else:
             drop_suspicion()
         if found.stuck:

@@ -244,10 +244,11 @@ cdef class LastExitHandler:
 
 
 cdef void finalize() noexcept nogil:
+    cdef bint is_refused = False  # As by MPICH, beside an unreceived message. The peers then wait for our exit.
     if getpid() == finalizing_process:
         if engine != NULL:
             before_finalize()
-        mpi_finalize_if_running()
+        is_refused = mpi_finalize_if_running() != 0
     after_foreign_finalize()
     if engine != NULL and load_acquire(&state) < QUIET:
         return  # This is a forked child, or compiled code has yet to finalize.
@@ -255,7 +256,7 @@ cdef void finalize() noexcept nogil:
     if engine == NULL or load_relaxed(&engine.failure) == FORKED:
         return
     print_first_cause()
-    if status and has_drained:
+    if status and has_drained and not is_refused:
         outlive_neighbours(&engine.node)  # Launchers end a job at its first failing status.
     # They also mix the ranks' statuses, and Python would end itself by the signal after Ctrl-C.
     if status and first_status() and (first_status() != status or status == 128 + SIGINT):
@@ -263,7 +264,8 @@ cdef void finalize() noexcept nogil:
     if not status and load_relaxed(&engine.failure) == CHECKSUM_FAILED and not engine.has_raised_failure:
         exit(1)
     if not status and has_raised_deadlock():  # The program has caught it, but its work is not done.
-        outlive_neighbours(&engine.node)
+        if not is_refused:
+            outlive_neighbours(&engine.node)
         exit(first_status() or 1)
 
 

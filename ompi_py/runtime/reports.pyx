@@ -14,14 +14,16 @@ from ompi_py.runtime.control cimport COORDINATOR, HAS_ONLY_DAEMONS, IS_ALONE, IS
 from ompi_py.runtime.control cimport IS_FAILED, IS_GONE, IS_POLLING, IS_UNWINDING, IS_WAITING, LONGEST_CAUSE
 from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, RECORD, STALLED, STATE, WATCH_JOB
 from ompi_py.runtime.control cimport DESCRIBE_WAIT, IS_DEADLOCKED, WAIT_TEXT, Cause, Control, control
-from ompi_py.runtime.control cimport precedes, tell
+from ompi_py.runtime.control cimport IS_IN_COLLECTIVE, IS_MIXED, LONGEST_WAIT_TEXT, precedes, tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
-from ompi_py.runtime.suspicion cimport open_suspicion, take_suspicion, take_wait_text
+from ompi_py.runtime.mixing cimport open_mixing
+from ompi_py.runtime.sampler cimport ask_for_samples, describe_native_call, native_state, open_sampler
+from ompi_py.runtime.suspicion cimport answer_suspicion, open_suspicion, take_suspicion, take_wait_text
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 
-from ompi_py.errors import DeadlockError, PeerError
+from ompi_py.errors import MIXING_REMEDY, DeadlockError, MixedTrafficError, PeerError
 
 
 cdef enum:
@@ -36,6 +38,7 @@ cdef Engine* engine = NULL
 cdef Cause own, first
 cdef Control stall
 cdef bint was_deadlocked = False
+cdef uint32_t mixed_flag = 0
 cdef uint32_t described_wait = 0  # The engine's `long_waits` when the next was set.
 cdef uint32_t wait_flags = 0
 cdef uint32_t turns_seen = 0
@@ -60,7 +63,7 @@ cdef bint only_polls() noexcept nogil:
 
 
 cdef Control own_state() noexcept nogil:
-    cdef Control state = control(engine.rank, 0, own.header.flags)
+    cdef Control state = control(engine.rank, 0, own.header.flags | mixed_flag)
     cdef uint32_t waits = load_relaxed(&engine.long_waits)
     cdef rusage used
     state.activity = program_frames(engine)
@@ -81,7 +84,20 @@ cdef Control own_state() noexcept nogil:
     state.activity += waits
     if load_relaxed(&engine.mailbox.waiting_threads):
         state.flags |= IS_WAITING | (wait_flags if described_wait == waits else 0)
+    else:
+        ask_for_samples()
+        state.flags |= native_state(&state.activity)
     return state
+
+
+cdef void answer_for_program(uint64_t suspicion) noexcept nogil:
+    """If it is in no wait of ours, which would describe itself."""
+    cdef char text[LONGEST_WAIT_TEXT]
+    cdef const char* gone = b"\nhas exited"
+    if engine.has_exited:
+        answer_suspicion(suspicion, gone, strlen(gone))
+    elif describe_native_call(text, sizeof(text)):
+        answer_suspicion(suspicion, text, strlen(text))
 
 
 cdef void take_cause(const Control* header, const char* text, size_t length) noexcept nogil:
@@ -116,11 +132,12 @@ cdef bint take_control(
         take_state(vc.rank, &header)
     elif verb == DESCRIBE_WAIT:
         take_suspicion(&header)
+        answer_for_program(header.activity)
     elif verb == WAIT_TEXT:
         take_wait_text(&header, offset, data, size)
     elif verb == STALLED:
         stall = header
-        was_deadlocked |= header.flags & IS_DEADLOCKED != 0
+        was_deadlocked |= header.flags & (IS_DEADLOCKED | IS_MIXED) != 0
         store_relaxed64(&engine.stalled_before, now_ns() - LEAST_STALLED_WAIT)
         alert_waits(engine)
     else:
@@ -162,7 +179,23 @@ cdef int first_status() noexcept nogil:
     return first.header.status
 
 
-def describe_own_wait(bint is_alone, bint has_only_daemons, bint is_unwinding) -> None:
+def watch_native_calls(str on_deadlock) -> None:
+    """From now on, the coordinator can learn whether this thread stays in a call of MPI's."""
+    open_mixing(on_deadlock, MIXING_REMEDY)
+    open_sampler(engine, watch_job)
+
+
+def note_mixed_traffic() -> None:
+    """If this rank now fails, those that wait for it in MPI need no grace."""
+    global mixed_flag
+    cdef Caller caller = python_caller()
+    lock(&engine.sink.lock, &caller)
+    mixed_flag = IS_MIXED
+    unlock(&engine.sink.lock)
+    retake_gil(&caller)
+
+
+def describe_own_wait(bint is_alone, bint has_only_daemons, bint is_unwinding, bint is_collective) -> None:
     """For the watcher of a long wait."""
     global described_wait, wait_flags
     cdef Caller caller = python_caller()
@@ -172,7 +205,7 @@ def describe_own_wait(bint is_alone, bint has_only_daemons, bint is_unwinding) -
         watch_job()
     described_wait = load_relaxed(&engine.long_waits)
     wait_flags = (IS_ALONE if is_alone else 0) | (HAS_ONLY_DAEMONS if has_only_daemons else 0)
-    wait_flags |= IS_UNWINDING if is_unwinding else 0
+    wait_flags |= (IS_UNWINDING if is_unwinding else 0) | (IS_IN_COLLECTIVE if is_collective else 0)
     unlock(&engine.sink.lock)
     if is_unwinding and is_new:
         ask_for_watch(&caller)
@@ -211,6 +244,8 @@ def describe_stall(int64_t since) -> tuple[type, str] | None:
         return None
     if reason.flags & IS_DEADLOCKED:
         return DeadlockError, "every rank is waiting and nothing is in flight"
+    if reason.flags & IS_MIXED:
+        return MixedTrafficError, f"rank {reason.rank} stays inside MPI and no rank can go on"
     if reason.flags & IS_FAILED:
         event = describe_failure(reason.rank)
     elif reason.flags & IS_UNWINDING:

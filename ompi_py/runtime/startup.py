@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..compat.mpi4py_abi import find_obstacle
+from ..compat.mpi4py_types import original
 from ..errors import ParameterError, StartupError, UnknownMpi4pyError
 from ..mca import settings as parameters
 from ..mca.selection import choose
@@ -30,7 +31,7 @@ class Runtime(NamedTuple):
     settings: Settings
     pml: Pml
     world: Intracomm
-    """A private, native duplicate."""
+    """A private, native communicator of the ranks that run the engine. A *world rank* is a rank in this."""
     node: Node
     node_of: list[int]
     """For each world rank, the lowest world rank on its node."""
@@ -38,6 +39,8 @@ class Runtime(NamedTuple):
     """The job has several nodes, and a rank whose helper may not call MPI. The same on all ranks."""
     is_thread_multiple: bool
     """On every rank."""
+    spans_world: bool
+    """Whether those are all of COMM_WORLD."""
 
     @property
     def is_checked(self) -> bool:
@@ -117,7 +120,21 @@ def _warn_of_slow_paths(node: Node, world: Intracomm, lacks_helper: bool) -> Non
         warnings.warn(f"ompi-py: {concern}", RuntimeWarning, stacklevel=1)
 
 
-def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime:
+def _is_part_of_world(comm: Intracomm | None) -> bool:
+    from mpi4py import MPI
+
+    return comm is not None and comm.size < MPI.COMM_WORLD.size
+
+
+def _private_world(among: Intracomm | None) -> Intracomm:
+    from mpi4py import MPI
+
+    if among is None or not _is_part_of_world(among):
+        return MPI.COMM_WORLD.Dup()
+    return MPI.Intracomm(original(MPI.Comm, "Split")(among, 0, among.rank))  # Without topology or attributes.
+
+
+def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None], among: Intracomm | None) -> Runtime:
     with step("start MPI"):
         start_mpi()
     if _runtime is not None:  # A program that stands in for mpi4py installs as soon as MPI has started.
@@ -125,7 +142,7 @@ def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime
     from mpi4py import MPI
 
     with step("duplicate the world"):
-        world = MPI.COMM_WORLD.Dup()
+        world = _private_world(among)
         world.Set_errhandler(MPI.ERRORS_RETURN)
     with step("parameters"):
         settings = together(world, parameters.current)
@@ -165,21 +182,29 @@ def _start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime
             if outcome:
                 raise StartupError(describe(outcome, pml))
     parameters.fix(settings)
-    return Runtime(settings, pml, world, node, node_of, lacks_helper, is_thread_multiple)
+    spans_world = not _is_part_of_world(among)
+    return Runtime(settings, pml, world, node, node_of, lacks_helper, is_thread_multiple, spans_world)
 
 
-def start(step: Steps, watch_waits: Callable[[Pml, Settings], None]) -> Runtime:
-    """Collective the first time. Its steps are recorded in `step`."""
+def start(
+    step: Steps, watch_waits: Callable[[Pml, Settings], None], among: Intracomm | None = None
+) -> Runtime:
+    """Collective the first time, over `among` or else COMM_WORLD. Its steps are recorded in `step`."""
     global _runtime, _failure
     if _failure is not None:
         raise StartupError(f"an earlier start failed: {_failure}") from _failure
     if _runtime is None:
         try:
-            _runtime = _start(step, watch_waits)
+            _runtime = _start(step, watch_waits, among)
         except (ParameterError, UnknownMpi4pyError):
             raise  # Found before anything was running, so the program may mend it and try again.
         except StartupError as error:
             _failure = error
             finalize.abandon_start()
             raise
+    if among is None and not _runtime.spans_world:
+        raise StartupError(
+            f"this needs the engine on every rank, but accelerate() or share() has started it on "
+            f"{_runtime.world.size} of them alone; start it on all first, or keep to those ranks"
+        )
     return _runtime

@@ -9,17 +9,32 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import ParameterError, StartupError
+from ..system.alarm import Alarm
 from .fork import refuse_forked_child
-from .uncaught import abort_if_stranding, is_common, note_as_common
+from .uncaught import abort_if_stranding, is_common, note_as_common, settings_or_defaults
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 Result = TypeVar("Result")
+
+_WHY_RANKS_STAY_AWAY = """\
+  Start-up is collective. Another rank may only be slow, or it may never come:
+  - It is not Python. Run without the runner, and call ompi_py.accelerate(comm) on a communicator of the
+    Python ranks.
+  - It runs without the runner or OMPI_PY_AUTOSTART, does not make this import, or first makes another
+    collective call or lets compiled code start MPI. Have all ranks begin with the same import.
+  - It has failed. Look for its traceback.
+"""
+
+
+def warning_if_long(seconds: float, awaited: str, causes: str) -> Alarm:
+    text = f"ompi-py: {awaited} after start_warning={seconds:g} s, and goes on waiting.\n{causes}"
+    return Alarm(seconds, text)
 
 
 def together(comm: Intracomm, action: Callable[[], Result]) -> Result:
@@ -47,13 +62,20 @@ class Steps:
     def __init__(self, package: str) -> None:
         self._package = package
         self._seconds: dict[str, float] = {}
+        self._patience = settings_or_defaults().fraction("start_warning")
         refuse_forked_child(f"{package} could not start")
+
+    def _warning(self, name: str) -> Alarm:
+        rank = sys.modules["mpi4py.MPI"].COMM_WORLD.rank
+        awaited = f"rank {rank} is still in the step {name!r} of start-up"
+        return warning_if_long(self._patience, awaited, _WHY_RANKS_STAY_AWAY)
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
         started = time.perf_counter()
         try:
-            yield
+            with nullcontext() if name == "start MPI" else self._warning(name):  # That has its own.
+                yield
         except Exception as error:
             kind = ParameterError if isinstance(error, ParameterError) else StartupError
             cause = error.__cause__ if isinstance(error, ParameterError | StartupError) else error

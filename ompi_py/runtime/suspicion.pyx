@@ -46,11 +46,14 @@ cdef void open_suspicion(Engine* opened) noexcept nogil:
     engine = opened
 
 
-cdef void suspect_deadlock() noexcept nogil:
-    """After each wave that finds all ranks still."""
+cdef bint suspect_deadlock(bint will_report) noexcept nogil:
+    """After each wave that finds all ranks still. True once, with the proof, for one who `will_report` it."""
     global suspicions, texts, texts_due
     cdef Control question = control(COORDINATOR, 0, 0)
     cdef int rank
+    if stage == DESCRIBED and will_report:
+        store_relaxed(&stage, REPORTED)
+        return True
     if stage == DESCRIBED or (stage == ASKING and texts_due == 0):
         store_relaxed(&stage, stage + 1)
     if stage == NONE and texts == NULL:
@@ -61,6 +64,16 @@ cdef void suspect_deadlock() noexcept nogil:
         store_relaxed(&stage, ASKING)
         for rank in range(engine.size):
             tell(engine, rank, DESCRIBE_WAIT, question, NULL, 0)
+    return False
+
+
+cdef bint is_reported() noexcept nogil:
+    return stage == REPORTED
+
+
+cdef const char* wait_text(int rank, size_t* length) noexcept nogil:
+    length[0] = texts[rank].length
+    return texts[rank].text
 
 
 cdef void drop_suspicion() noexcept nogil:
@@ -81,6 +94,13 @@ cdef void take_wait_text(
         texts_due -= offset + size == <uint64_t>header.status
 
 
+cdef void answer_suspicion(uint64_t suspicion, const char* text, size_t length) noexcept nogil:
+    cdef Control header = control(engine.rank, length, 0)
+    header.activity = suspicion
+    memcpy(own.text, text, length)
+    tell(engine, COORDINATOR, WAIT_TEXT, header, own.text, length)
+
+
 def current_suspicion() -> int:
     """The number of the latest, or 0."""
     return load_relaxed64(&asked)
@@ -90,12 +110,10 @@ def send_wait_text(uint64_t suspicion, str text not None) -> None:
     """Once for each suspicion."""
     cdef bytes encoded = text.encode(errors="replace")[:LONGEST_WAIT_TEXT]
     cdef const char* data = encoded
-    cdef Control header = control(engine.rank, len(encoded), 0)
+    cdef size_t length = len(encoded)
     cdef Caller caller = python_caller()
-    header.activity = suspicion
     lock(&engine.sink.lock, &caller)
-    memcpy(own.text, data, header.status)
-    tell(engine, COORDINATOR, WAIT_TEXT, header, own.text, header.status)
+    answer_suspicion(suspicion, data, length)
     leave(engine, &caller)
     retake_gil(&caller)
 

@@ -54,7 +54,7 @@ def _uncaught_exception() -> BaseException | None:
     return getattr(sys, "last_value", None)
 
 
-def _settings() -> Settings:
+def settings_or_defaults() -> Settings:
     try:
         return settings.current()
     except ParameterError:
@@ -63,7 +63,7 @@ def _settings() -> Settings:
 
 def counts_failures() -> bool:
     is_interactive = sys.flags.inspect or hasattr(sys, "ps1")
-    return not is_interactive and not is_forked_child() and _settings().is_on("abort_on_exception")
+    return not is_interactive and not is_forked_child() and settings_or_defaults().is_on("abort_on_exception")
 
 
 def _failure_by(error: BaseException | None) -> Failure | None:
@@ -111,7 +111,7 @@ def _fail_if_ended_badly() -> None:
     try:
         from .finalize import fail
 
-        fail(mpi, failure, _settings().fraction("exit_grace"))
+        fail(mpi, failure, settings_or_defaults().fraction("exit_grace"))
     except Exception:  # The rank has run out of descriptors or memory.
         mpi.COMM_WORLD.Abort(failure.status)
 

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-Execution = Callable[[ModuleType, Callable[[], None]], None]
+Execution = Callable[[ModuleType, Callable[[], None]], object]
 """Takes a new module, and the function that runs its body."""
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -28,3 +29,10 @@ def compile_extension(source, library, *c_options):
         done = subprocess.run(command, cwd=library.parent, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stdout + done.stderr
     translated.unlink()
+
+
+def compile_with_mpicc(source, output, *options):
+    mpicc = shutil.which("mpicc", path=os.path.dirname(sys.executable)) or "mpicc"
+    command = [mpicc, "-O2", source, "-o", output, f"-Wl,-rpath,{sys.prefix}/lib", *options]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr

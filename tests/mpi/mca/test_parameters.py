@@ -10,9 +10,9 @@ from harness import run_for_json, run_script
 from harness.data import KIB, MIB
 from mpi.channel import test_channel
 from mpi.datatype import test_type_check
-from mpi.diagnose import test_long_waits, test_profile, test_trace
+from mpi.diagnose import test_long_waits, test_mixed_traffic, test_profile, test_trace
 from mpi.pml import test_checksums
-from mpi.runtime import test_endings, test_uncaught_and_abort
+from mpi.runtime import test_beside_compiled_code, test_endings, test_uncaught_and_abort
 
 from ompi_py.mca.table import PARAMETERS
 
@@ -23,6 +23,8 @@ COVERED = {
     "btl_fault_seed": test_checksums.test_the_same_bit_faults_do_corrupt_under_ob1_where_the_seed_says,
     "pml_csum_retries": test_checksums.test_when_retries_run_out_both_sides_name_the_damage,
     "on_deadlock": test_long_waits.test_a_deadlock_gets_one_table_and_can_end_the_job,
+    "shared_world": test_mixed_traffic.test_the_remedy_needs_no_change_to_the_program,
+    "start_warning": test_beside_compiled_code.test_a_long_start_says_why_once_and_goes_on,
     "type_check": test_type_check.test_the_check_can_be_turned_off,
     "wait_timeout": test_long_waits.test_a_time_out_says_what_was_awaited_and_loses_nothing,
     "pml_unexpected_total": (
@@ -258,6 +260,7 @@ MUST_MATCH = {
     "scoll": "basic",
     "ranks_per_node": "1",
     "preconnect": "on",
+    "shared_world": "on",
     "btl_shm_cells": "3",
     "memheap_size": "1M",
 }
