@@ -120,7 +120,8 @@ cdef object lasting_spec(Communicator comm, buf):
     if not isinstance(buf, (list, tuple)):
         return buf
     return [
-        hold(comm, part) if isinstance(part, MPI.Datatype) and not part.is_predefined else part for part in buf
+        hold(comm, part) if isinstance(part, MPI.Datatype) and not part.is_predefined else part
+        for part in buf
     ]
 
 

@@ -1,4 +1,4 @@
-"""Shared communicators: their own traffic is MPI's, so compiled code may take part, but their children are ours.
+"""Shared communicators: their own traffic is MPI's, for compiled code to join, but their children are ours.
 
 Compiled code may also make a child on some ranks, while Python does on others. So the ranks neither meet nor
 confer, and a child's context counts only the earlier children with the same members.
@@ -17,8 +17,7 @@ from hashlib import blake2b
 
 from mpi4py import MPI
 
-from ompi_py.binding import table
-from ompi_py.binding.communicator import shared
+from ompi_py.binding import communicator, table
 from ompi_py.binding.method import wrap
 
 
@@ -34,14 +33,15 @@ cdef class Shared:
     cdef int adopt(self, child, array members, int tag) except -1:
         digest = blake2b(members.tobytes() + b"%d %d" % (self.context, tag), digest_size=16).digest()
         count = self.children[digest] = self.children.get(digest, 0) + 1
-        cdef uint64_t drawn = int.from_bytes(blake2b(digest + b"%d" % count, digest_size=8).digest(), "little")
+        own_digest = blake2b(digest + b"%d" % count, digest_size=8).digest()
+        cdef uint64_t drawn = int.from_bytes(own_digest, "little")
         rank = members.index(self.pml.engine.rank)
         enroll(child, self.pml, self.selector, rank, members, drawn << 2 | <uint64_t>1 << 63)
         return 0
 
 
 def _construct(constructor, native, comm, *args, **kwargs):
-    cdef Shared parent = shared.get(handle_of(comm))
+    cdef Shared parent = communicator.shared.get(handle_of(comm))
     made = constructor(native, comm, *args, **kwargs)
     if parent is None:
         pass
@@ -70,4 +70,4 @@ def share(comm, Pml pml not None, selector, array members, uint64_t context) -> 
     _follow_constructors()
     unregister(comm)
     watch(comm)
-    shared[handle_of(comm)] = new
+    communicator.shared[handle_of(comm)] = new

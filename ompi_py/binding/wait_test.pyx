@@ -492,7 +492,8 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
     for item in items:
         if type(item) is Request:
             if (<Request>item).is_native:
-                return dispatch(native, cls, name, form, amount, [unwrapped(each) for each in items], statuses)
+                requests = [unwrapped(each) for each in items]
+                return dispatch(native, cls, name, form, amount, requests, statuses)
             our_count += 1
             if comm is None and (<Request>item).is_active:
                 comm = (<Request>item).comm

@@ -4,8 +4,8 @@ MPI has no way to ask, and waits by polling, so the kernel cannot say either. As
 thread get SIGURG, and unwind its stack in the handler. That is done only from the code of MPI and its
 transports, or from a system call, where the thread holds no lock that the unwinder needs.
 
-No sleep or write of the program's may be cut short. So the signal comes from a timer on the thread's CPU time,
-which Linux delivers outside system calls. It is sent directly only to a thread that does nothing but yield.
+No sleep or write of the program's may be cut short. So the signal comes from a timer on the thread's CPU
+time, which fires outside system calls. It is sent directly only to a thread that does nothing but yield.
 
 The libraries' names were checked on MPICH 4.1 and 5.0 and on Open MPI 5.0. If the program handles SIGURG, if
 /proc is missing, or on a processor other than x86-64 and AArch64, nothing is ever found.
@@ -183,13 +183,13 @@ cdef Finding examine(const void* context) noexcept nogil:
 
 
 cdef void answer(int number, void* info, void* context) noexcept nogil:
-    global errno, finding
+    global finding
     cdef int programs_errno = errno
     if syscall(SYS_gettid) == chosen_id:
         finding = examine(context)
         fetch_add(&answers, 1)
         futex_wake_all(&answers)
-    errno = programs_errno
+    (&errno)[0] = programs_errno
 
 
 cdef bint read_about(int thread, const char* file, char* text, size_t room) noexcept nogil:
@@ -208,7 +208,8 @@ cdef Usage usage_of_chosen() noexcept nogil:
     cdef const char* sleeps = NULL
     cdef const char* others = NULL
     if read_about(chosen_id, b"status", text, sizeof(text)):
-        sleeps, others = strstr(text, b"\nvoluntary_ctxt_switches:"), strstr(text, b"nonvoluntary_ctxt_switches:")
+        sleeps = strstr(text, b"\nvoluntary_ctxt_switches:")
+        others = strstr(text, b"nonvoluntary_ctxt_switches:")
     if sleeps == NULL or others == NULL:
         return Usage(0, 0, 0)
     return Usage(clock_ns(cpu_clock), atol(strchr(sleeps, ord(":")) + 1), atol(strchr(others, ord(":")) + 1))

@@ -103,7 +103,8 @@ cdef void take_state(int rank, const Control* state) noexcept nogil:
     global answers_due
     cdef Member* member = &members[rank]
     cdef int64_t now = now_ns()
-    if state.activity == member.state.activity and state.flags == member.state.flags & ~IS_BUSY:
+    cdef uint32_t changes = (state.flags ^ member.state.flags & ~IS_BUSY) & ~IS_IN_MPI  # See `own_state`.
+    if state.activity == member.state.activity and not changes:
         # A job that was suspended has not been stuck meanwhile.
         member.still_for += min(now - member.heard_at, <int64_t>STALL_AFTER_FAILURE)
     else:

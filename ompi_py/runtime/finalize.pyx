@@ -244,7 +244,7 @@ cdef class LastExitHandler:
 
 
 cdef void finalize() noexcept nogil:
-    cdef bint is_refused = False  # As by MPICH, beside an unreceived message. The peers then wait for our exit.
+    cdef bint is_refused = False  # By MPICH, if a message is unreceived. The peers then await our exit.
     if getpid() == finalizing_process:
         if engine != NULL:
             before_finalize()

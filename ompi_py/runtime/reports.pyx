@@ -14,7 +14,8 @@ from ompi_py.runtime.control cimport COORDINATOR, HAS_ONLY_DAEMONS, IS_ALONE, IS
 from ompi_py.runtime.control cimport IS_FAILED, IS_GONE, IS_POLLING, IS_UNWINDING, IS_WAITING, LONGEST_CAUSE
 from ompi_py.runtime.control cimport PROBES_PYTHON, QUERY, RANK_FAILED, RECORD, STALLED, STATE, WATCH_JOB
 from ompi_py.runtime.control cimport DESCRIBE_WAIT, IS_DEADLOCKED, WAIT_TEXT, Cause, Control, control
-from ompi_py.runtime.control cimport IS_IN_COLLECTIVE, IS_MIXED, LONGEST_WAIT_TEXT, precedes, tell
+from ompi_py.runtime.control cimport IS_IN_COLLECTIVE, IS_IN_MPI, IS_MIXED, LONGEST_WAIT_TEXT, precedes
+from ompi_py.runtime.control cimport tell
 from ompi_py.runtime.coordinator cimport open_coordinator, take_failure, take_state, watch_job
 from ompi_py.runtime.mixing cimport open_mixing
 from ompi_py.runtime.sampler cimport ask_for_samples, describe_native_call, native_state, open_sampler
@@ -23,7 +24,8 @@ from ompi_py.system.atomics cimport load_relaxed, store_relaxed64
 from ompi_py.system.caller cimport lock, python_caller, retake_gil, unlock
 from ompi_py.system.linux cimport MILLISECOND, now_ns
 
-from ompi_py.errors import MIXING_REMEDY, DeadlockError, MixedTrafficError, PeerError
+from ompi_py import errors
+from ompi_py.errors import DeadlockError, MixedTrafficError, PeerError
 
 
 cdef enum:
@@ -62,10 +64,11 @@ cdef bint only_polls() noexcept nogil:
     return own.header.status and not engine.has_exited and now_ns() - polled_at < LONGEST_PAUSE_IN_POLLING
 
 
-cdef Control own_state() noexcept nogil:
+cdef Control own_state(bint is_ending) noexcept nogil:
     cdef Control state = control(engine.rank, 0, own.header.flags | mixed_flag)
     cdef uint32_t waits = load_relaxed(&engine.long_waits)
     cdef rusage used
+    cdef uint64_t uncounted = 0
     state.activity = program_frames(engine)
     state.balance = (engine.counters.frames_sent - engine.control_frames_sent) - (
         engine.counters.frames_received - engine.control_frames_received
@@ -84,9 +87,10 @@ cdef Control own_state() noexcept nogil:
     state.activity += waits
     if load_relaxed(&engine.mailbox.waiting_threads):
         state.flags |= IS_WAITING | (wait_flags if described_wait == waits else 0)
-    else:
-        ask_for_samples()
-        state.flags |= native_state(&state.activity)
+        return state
+    ask_for_samples()
+    # After a failure, what the sampler finds must not put off the end of the grace time.
+    state.flags |= native_state(&uncounted) & IS_IN_MPI if is_ending else native_state(&state.activity)
     return state
 
 
@@ -125,7 +129,7 @@ cdef bint take_control(
             take_failure(&header, data, size)
         take_cause(&header, data, size)
     elif verb == QUERY:
-        tell(engine, vc.rank, STATE, own_state(), NULL, 0)
+        tell(engine, vc.rank, STATE, own_state(header.flags & PROBES_PYTHON), NULL, 0)
         if header.flags & PROBES_PYTHON:
             probe_python()
     elif verb == STATE:
@@ -181,7 +185,7 @@ cdef int first_status() noexcept nogil:
 
 def watch_native_calls(str on_deadlock) -> None:
     """From now on, the coordinator can learn whether this thread stays in a call of MPI's."""
-    open_mixing(on_deadlock, MIXING_REMEDY)
+    open_mixing(on_deadlock, errors.MIXING_REMEDY)
     open_sampler(engine, watch_job)
 
 
