@@ -65,11 +65,11 @@ compiled = {'dependencies': engine_dep, 'install': true}
 # The modules of a layer go into one library, where `ompi_py.libraries` finds them.
 layers = {
   'ompi_py/binding': [
-    'collective_args', 'collective_calls', 'collective_request', 'collectives', 'collectives_nonblocking',
-    'collectives_persistent', 'communicator', 'constructors', 'method', 'object_collectives',
-    'object_reductions', 'operators', 'persistent', 'probe', 'pt2pt', 'pt2pt_args', 'pt2pt_objects',
-    'python_callbacks', 'request', 'status', 'wait_test', 'windows',
-    'sharing', 'vain_polls',
+    'awaiting', 'collective_args', 'collective_calls', 'collective_request', 'collectives',
+    'collectives_nonblocking', 'collectives_persistent', 'communicator', 'constructors', 'intercommunicators',
+    'method', 'object_collectives', 'object_reductions', 'operators', 'persistent', 'probe', 'pt2pt',
+    'pt2pt_args', 'pt2pt_objects', 'python_callbacks', 'request', 'sharing', 'sleeping', 'status',
+    'vain_polls', 'wait_test', 'windows',
   ],
   'ompi_py/btl': ['fault', 'mpi', 'self', 'shm'],
   'ompi_py/channel': ['cells', 'segment'],
@@ -88,8 +88,8 @@ layers = {
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],
   'ompi_py/kernels': ['elements'],
   'ompi_py/pml': [
-    'create', 'csum/checker', 'matching', 'ob1', 'overflow', 'probing', 'progress', 'receiving', 'rendezvous',
-    'sending', 'wait_reasons',
+    'create', 'csum/checker', 'matching', 'notifying', 'ob1', 'overflow', 'probing', 'progress', 'receiving',
+    'rendezvous', 'sending', 'wait_reasons',
   ],
   'ompi_py/runtime': [
     'abort', 'clocks', 'collector', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce',

@@ -14,9 +14,9 @@ from pathlib import Path
 sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from exclusions import EXCLUSIONS
-from harness import Layout
+from harness import Layout, run_python
 from sessions import Session
-from suites import SUITES, Suite
+from suites import FUTURES_TESTS, MPI4PY, SUITES, Suite
 from verdicts import Verdict, file_of, judge
 
 
@@ -86,6 +86,17 @@ def unused_exclusions(suite: Suite, tests: set[str]) -> list[str]:
     return [f"{suite.name}: the exclusion {pattern} matches no test" for pattern in unused]
 
 
+def problems_of_futures() -> list[str]:
+    """Its tests time their tasks, so nothing else may run meanwhile."""
+    arguments = ["-m", "ompi_py", "-m", "mpi4py.futures", MPI4PY.folder / FUTURES_TESTS]
+    result = run_python(arguments, 3, time_limit=300)
+    passed = re.search(r"Ran (\d+) tests.*\n\nOK", result.stderr[0])
+    if result.status != 0 or passed is None:
+        return [f"mpi4py.futures:\n{result}"]
+    print(f"mpi4py.futures n3: {passed[1]} passed")
+    return []
+
+
 def main() -> int:
     options = parse_command_line()
     suites = [SUITES[options.suite]] if options.suite else list(SUITES.values())
@@ -99,6 +110,7 @@ def main() -> int:
         tests |= verdict.outcomes.keys()
     if not (options.files or options.text or options.layout):
         problems += [problem for suite in suites for problem in unused_exclusions(suite, tests)]
+        problems += problems_of_futures() if MPI4PY in suites else []
     print("\n".join(f"FAILED {problem}" for problem in problems) or "All conforms.")
     return 1 if problems else 0
 

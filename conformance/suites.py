@@ -14,6 +14,8 @@ from harness.once import make_once
 
 DOWNLOADS = Path(__file__).resolve().parents[1] / "build" / "conformance"
 
+FUTURES_TESTS = "futures_tests.py"  # Not a file of the suite, since only one rank runs it.
+
 
 def _pip(*arguments: object) -> None:
     command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet", *map(str, arguments)]
@@ -115,6 +117,8 @@ class Suite:
                     parts = Path(member.name).parts
                     if member.isfile() and parts[1:-1] == ("test",):
                         (folder / parts[-1]).write_bytes(archive.extractfile(member).read())
+                    elif parts[1:] == ("demo", "futures", "test_futures.py"):
+                        (folder / FUTURES_TESTS).write_bytes(archive.extractfile(member).read())
 
 
 # These never look beyond their own process.
@@ -124,7 +128,7 @@ _SLOW_AND_NATIVE = ("test_rma", "test_rma_nb", "test_spawn")
 _SLOW_COLLECTIVES = tuple(
     f"test_cco_{kind}" for kind in ("vec", "nb_buf", "nb_vec", "ngh_buf", "pr_buf", "pr_vec", "pr_ngh_buf")
 )
-# The rest are on intercommunicators, which stay native.
+# The rest are on intercommunicators, whose collectives MPI carries.
 _COLLECTIVES = ("test_cco_buf", "test_cco_obj", "test_cco_ngh_obj", *_SLOW_COLLECTIVES)
 MPI4PY = Suite(
     name="mpi4py",

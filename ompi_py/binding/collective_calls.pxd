@@ -52,6 +52,8 @@ cdef inline object serve(Communicator comm, str name, const Call* call, Buffers 
 cdef inline object barrier(Communicator comm, str name, Form form):
     cdef Call call
     describe_call(&call, BARRIER, form, 0)
+    if comm.local_members is not None:
+        comm = comm.everyone()
     return serve(comm, name, &call, None, None, None) if serves(comm) else NotImplemented
 
 

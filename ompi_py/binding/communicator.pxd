@@ -15,6 +15,7 @@ cdef enum:
     # Added to a communicator's context, which is its messages'.
     COLLECTIVE_CONTEXT = 1
     SUBGROUP_CONTEXT = 2
+    BRIDGE_CONTEXT = 3
 
 
 @cython.final
@@ -24,9 +25,11 @@ cdef class Communicator(Reporter):
     cdef Handle handle
     cdef uint64_t context
     cdef int rank
-    cdef int size
+    cdef int size  # Of an intercommunicator, this and the next are of the remote group.
     cdef int* world_ranks
     cdef object members  # The array that holds them, shared among duplicates.
+    cdef array local_members  # None but for an intercommunicator.
+    cdef Communicator both_groups  # Of an intercommunicator: its barriers are this one's.
     cdef bint is_freed
     cdef uint64_t creations
     cdef bint is_watched  # It has the attribute by which we hear that it is freed.
@@ -41,6 +44,7 @@ cdef class Communicator(Reporter):
     cdef object met_for  # A constructor for which the ranks have met, and whose arguments were then refused.
 
     cdef object native(self)
+    cdef Communicator everyone(self)
     cdef int select(self) except -1
     cdef int refuse_collective(self) except -1
     cdef uint64_t next_context(self) noexcept
@@ -62,6 +66,7 @@ cdef AddressOf address_of_handle
 
 cdef Communicator look_up(Handle handle)
 cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint64_t context)
+cdef int enroll_intercomm(comm, Communicator parent, uint64_t context) except -1
 cdef int watch(comm) except -1
 cdef int unregister(comm) except -1
 cpdef array world_ranks_of(comm)

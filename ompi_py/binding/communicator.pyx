@@ -60,10 +60,27 @@ cdef class Communicator(Reporter):
     cdef int register_duplicate(self, child) except -1:
         if not self.is_watched:
             watch(child)
-        enroll(child, self.pml, self.selector, self.rank, self.members, self.next_context())
+        cdef Communicator new = enroll(
+            child, self.pml, self.selector, self.rank, self.members, self.next_context()
+        )
+        new.local_members = self.local_members
         return 0
 
+    cdef Communicator everyone(self):
+        """Itself, or an intercommunicator's two groups as one."""
+        if self.local_members is None:
+            return self
+        if self.both_groups is None:
+            members = sum(sorted([self.local_members, self.members]), array("i"))
+            rank = members.index(self.engine.rank)
+            both = new_communicator(self.handle, self.pml, self.selector, rank, members, self.context)
+            self.both_groups = self.both_groups or both  # Another thread may have run meanwhile.
+        return self.both_groups
+
     cdef int select(self) except -1:
+        if self.local_members is not None:
+            self.has_selected = True
+            return 0
         choice = self.selector.select(self.rank, self.members, self.context + COLLECTIVE_CONTEXT)
         turn = threading.RLock()
         if not self.has_selected:  # Or another thread has, meanwhile.
@@ -179,14 +196,14 @@ cpdef array world_ranks_of(comm):
     return members
 
 
-cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint64_t context):
-    """Makes no MPI call on `comm`, which may be the result of an Idup that has not completed."""
-    global latest_native
+cdef Communicator new_communicator(
+    Handle handle, Pml pml, selector, int rank, array members, uint64_t context
+):
     cdef Communicator new = Communicator.__new__(Communicator)
     new.engine = pml.engine
     new.engine_failure = &pml.engine.failure
     new.pml = pml
-    new.handle = read_handle(address_of_handle(comm))
+    new.handle = handle
     new.context = context
     new.rank = rank
     new.size = len(members)
@@ -194,9 +211,35 @@ cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint6
     new.world_ranks = members.data.as_ints
     new.selector = selector
     new.is_watched = new.handle != WORLD and new.handle != SELF
+    return new
+
+
+cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint64_t context):
+    """Makes no MPI call on `comm`, which may be the result of an Idup that has not completed."""
+    global latest_native
+    cdef Communicator new = new_communicator(
+        read_handle(address_of_handle(comm)), pml, selector, rank, members, context
+    )
     by_handle[new.handle] = new
     latest_native = 0
     return new
+
+
+def remote_world_ranks_of(comm) -> list[int]:
+    group = MPI.Intercomm(comm).Get_remote_group()
+    ranks = world_ranks_in(group)
+    group.Free()
+    return ranks
+
+
+cdef int enroll_intercomm(comm, Communicator parent, uint64_t context) except -1:
+    cdef array local = world_ranks_of(comm), remote = array("i", remote_world_ranks_of(comm))
+    watch(comm)
+    cdef Communicator new = enroll(
+        comm, parent.pml, parent.selector, local.index(parent.engine.rank), remote, context
+    )
+    new.local_members = local
+    return 0
 
 
 def register(comm, Pml pml not None, selector, members, uint64_t context) -> None:
@@ -229,6 +272,8 @@ cdef int forget(Handle handle) except -1:
     shared.pop(handle, None)
     if old is not None:
         old.is_freed = True
+        if old.both_groups is not None:
+            old.both_groups.is_freed = True
         latest = None
     return 0
 

@@ -13,7 +13,7 @@ from libc.stdint cimport uint64_t
 
 from ompi_py.binding.collective_calls cimport meet_first, serve, serves
 from ompi_py.binding.communicator cimport SUBGROUP_CONTEXT, Communicator, enroll, ours, unregister, watch
-from ompi_py.binding.communicator cimport world_ranks_of
+from ompi_py.binding.communicator cimport enroll_intercomm, world_ranks_of
 from ompi_py.coll.call cimport BLOCKING, CONSTRUCTOR, NONBLOCKING, Call, describe_call
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport Transfer, exchange
@@ -71,6 +71,7 @@ cdef bint will_be_refused(fits, tuple args, dict kwargs) except -1:
 cdef object construct(Communicator parent, native, comm, tuple args, dict kwargs):
     """A call that mpi4py refuses has not been made. If we did not foresee that, the others are now in MPI."""
     cdef Call call
+    parent = None if parent is None else parent.everyone()
     if parent is None or not serves(parent):
         return native(comm, *args, **kwargs)
     name, kind, fits = description_of(native)
@@ -106,6 +107,10 @@ class DuplicateRequest(MPI.Request):
         self.meeting.Wait()
         return super().wait(status)
 
+    def __await__(self):
+        yield from self.meeting.__await__()
+        return super().wait()
+
 
 def start_duplicate(native, comm, *args, **kwargs):
     """The child may not be touched yet, so it inherits the attribute by which we watch it."""
@@ -118,10 +123,10 @@ def start_duplicate(native, comm, *args, **kwargs):
         parent.is_watched = True
     child, request = native(comm, *args, **kwargs)
     parent.register_duplicate(child)
-    if serves(parent):
+    if serves(parent.everyone()):
         request = DuplicateRequest(request)
         describe_call(&call, CONSTRUCTOR, NONBLOCKING, CONSTRUCTORS.index("Idup"))
-        request.meeting = serve(parent, "Idup", &call, None, None, None)
+        request.meeting = serve(parent.everyone(), "Idup", &call, None, None, None)
     return child, request
 
 
@@ -139,21 +144,21 @@ def derive(native, comm, *args, **kwargs):
     child = construct(parent, native, comm, args, kwargs)
     if parent is not None:
         context = parent.next_context()  # Ranks that are left out count the call too.
-        if child:
+        if child and parent.local_members is not None and child.Is_inter():
+            enroll_intercomm(child, parent, context)
+        elif child:
             register_child(parent, child, context)
     return child
 
 
-def join(native, comm, *args, **kwargs):
-    """Intercommunicators stay native."""
+def spawn(native, comm, *args, **kwargs):
+    """The children are another job, so the way to them stays native."""
     return construct(ours(comm), native, comm, args, kwargs)
 
 
-cdef int meet_among(Communicator parent, group, int tag) except -1:
+cdef int meet_among(Communicator parent, str name, list members, uint64_t context, int tag) except -1:
     """A dissemination barrier by plain messages, since the group has no calls to count."""
-    cdef list members = world_ranks_in(group)
     cdef int distance = 1, rank = parent.engine.rank, size = len(members), source
-    cdef uint64_t context = parent.context + SUBGROUP_CONTEXT
     cdef Transfer outgoing, incoming
     cdef Caller caller = collective_caller()
     cdef Outcome outcome
@@ -167,7 +172,7 @@ cdef int meet_among(Communicator parent, group, int tag) except -1:
         outcome = exchange(parent.engine, &caller, &outgoing, &incoming, NULL)
         retake_gil(&caller)
         if outcome != OK:
-            parent.raise_outcome("Create_group", outcome, None)
+            parent.raise_outcome(name, outcome, None)
         distance *= 2
     return 0
 
@@ -176,7 +181,7 @@ def Create_group(native, comm, group, int tag=0):
     """Only the members call this, and a count per tag and group would grow for good. So they confer."""
     cdef Communicator parent = ours(comm)
     if parent is not None and isinstance(group, MPI.Group) and group and tag >= 0:
-        meet_among(parent, group, tag)
+        meet_among(parent, "Create_group", world_ranks_in(group), parent.context + SUBGROUP_CONTEXT, tag)
     child = native(comm, group, tag)
     if parent is not None and child:
         register_child(parent, child, uninterrupted(new_context)(child))

@@ -54,11 +54,12 @@ def _note_traffic(kind: str, name: str, comm: MPI.Comm) -> None:
     # Our own set-up holds none of the program's data.
     if not comm or MPI.Is_finalized() or (caller is not None and _is_ours(caller)):
         return
-    if is_accelerated(comm):
-        if kind:
-            note_unchecked(kind, name, f"{name}()")
+    if kind and is_accelerated(comm):
+        note_unchecked(kind, name, f"{name}()")
     elif comm.Is_inter():
-        note_unchecked("intercommunicators", f"Intercomm.{name}", f"Intercomm.{name}()")
+        note_unchecked(table.ON_INTERCOMMUNICATORS, f"Intercomm.{name}", f"Intercomm.{name}()")
+    elif is_accelerated(comm):
+        pass
     elif comm.Get_size() > 1 and comm.Get_attr(_chosen_key()) is None:
         subject = f"{name}() on a communicator that ompi_py.accelerate() has not been given"
         note_unchecked("communicators that stay native", f"Intracomm.{name}", subject)

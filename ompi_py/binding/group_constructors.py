@@ -14,6 +14,7 @@ from mpi4py import MPI
 
 from ..runtime.helper import call_without_helper
 from .communicator import world_ranks_in
+from .intercommunicators import adopt
 
 _TAGS = 32768  # The fewest that an MPI may have.
 
@@ -76,4 +77,5 @@ def Create_from_groups(
         _meet([_world.rank, remote.get(remote_leader, MPI.UNDEFINED)], stringtag)
     _meet(local, stringtag)
     groups = local_group, local_leader, remote_group, remote_leader
-    return call_without_helper(native, cls, *groups, stringtag, *args, **kwargs)
+    made = call_without_helper(native, cls, *groups, stringtag, *args, **kwargs)
+    return adopt("Create_from_groups", made, True)

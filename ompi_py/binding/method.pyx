@@ -101,10 +101,12 @@ cdef class Method(MethodWrapper):
 cdef Server why_native(Method method, receiver, bint is_accelerated) noexcept:
     if this_meter().usage.server != OURS:  # The implementation has said why.
         return this_meter().usage.server
+    if method.takes_communicator and isinstance(receiver, Intercomm):
+        return NATIVE_INTERCOMMUNICATOR
     if is_accelerated:
         return NATIVE_BY_SELECTION if method.on_communicator is not None and method.counts else NATIVE_METHOD
     if method.takes_communicator:
-        return NATIVE_INTERCOMMUNICATOR if isinstance(receiver, Intercomm) else NATIVE_COMMUNICATOR
+        return NATIVE_COMMUNICATOR
     return NATIVE_REQUEST if method.is_ours_for_stand_ins else NATIVE_METHOD
 
 

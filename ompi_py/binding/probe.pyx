@@ -11,6 +11,7 @@ from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_nativ
 from ompi_py.instrument.meter cimport note_server
 from ompi_py.instrument.record cimport OURS, is_recording
 from ompi_py.pml.engine cimport Unexpected
+from ompi_py.pml.matching cimport Key
 from ompi_py.pml.ob1 cimport Status, Transfer
 from ompi_py.pml.probing cimport ProbeResult, drop_taken, probe as pml_probe, start_taken
 from ompi_py.runtime.orphans cimport settle_orphans
@@ -32,6 +33,7 @@ cdef class Message:
 
     cdef Communicator comm  # None once it is null.
     cdef Unexpected* taken
+    cdef Key key
     cdef object __weakref__
 
     def __dealloc__(self):
@@ -74,6 +76,7 @@ cdef class Message:
                 owner = open_pickle_buffer(comm, call, None, &incoming, &mode)
             else:
                 owner = open_buffer(comm, call, buf, True, &incoming)
+            incoming.key, incoming.peer = self.key, comm.world_ranks[self.key.source]
             request = new_request(comm, owner, &incoming, mode)
         cdef Unexpected* taken = self.taken  # Only now, since another thread may have run meanwhile.
         if taken == NULL:
@@ -140,7 +143,7 @@ cdef search(Communicator comm, str call, int form, int source, int tag, status):
     fill_status(status, &pml_status)
     if message is not None:
         message.comm = comm
-        message.taken = result.message
+        message.taken, message.key = result.message, result.key
     settle_orphans()
     return True if message is None else message
 

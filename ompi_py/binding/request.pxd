@@ -26,6 +26,7 @@ cdef class Request:
     cdef bint is_active
     cdef bint is_persistent
     cdef bint is_claimed  # A thread is completing it, perhaps without the GIL.
+    cdef bint is_taken_back  # A receive whose `await` was cancelled. Its next use posts it again.
     cdef bint is_inspected  # The next two are set, and the program's buffer is filled.
     cdef Outcome outcome
     cdef Status pml_status
@@ -47,6 +48,8 @@ cdef class NativeForm:
 
 
 cdef object lasting_spec(Communicator comm, buf)
+cdef void resume_receive(Request request) noexcept
+cdef bint test(Request request, str call) except -1
 cdef int poll_once_for(Communicator comm, str call) except -1
 cdef void recycle_spent(engine.Engine* its_engine, engine.Request* spent) noexcept
 
@@ -73,6 +76,8 @@ cdef inline int claim(Request request, str call) except -1:
 
 cdef inline engine.Request* awaited_part(Request request) noexcept:
     """A part of an active request that is not done, or NULL if it is ready to be completed."""
+    if request.is_taken_back:
+        resume_receive(request)
     cdef engine.Request* part = request.operation.request
     if part != NULL and not is_done(part):
         return part
@@ -91,7 +96,7 @@ cdef inline bint retire_if_plain(Request request, engine.Request** spent) noexce
     cdef engine.Request* part = request.operation.request
     if request.operation.mode & (PICKLED | COLLECTIVE) or type(request.owner) is Staging:
         return False
-    if request.is_claimed or request.paired_send is not None:
+    if request.is_claimed or request.is_taken_back or request.paired_send is not None:
         return False
     if part != NULL:
         if not is_done(part) or part.outcome != OK:

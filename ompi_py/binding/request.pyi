@@ -1,8 +1,10 @@
-from typing import final
+from collections.abc import Generator
+from typing import Any, final
 
 @final
 class Request:
     def __bool__(self) -> bool: ...
+    def __await__(self) -> Generator[Any, None, Any]: ...
 
 @final
 class NativeForm: ...

@@ -19,6 +19,7 @@ from ompi_py.binding.status cimport proc_null_status
 from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_native, look_for_ours
 from ompi_py.datatype.spec cimport pack_staged, unpack_staged
 from ompi_py.datatype.staging cimport HeldType, hold
+from ompi_py.pml.notifying cimport post_again
 from ompi_py.pml.ob1 cimport cancel, explain_request, recycle, request_is_done, status_of, wait_for
 from ompi_py.pml.progress cimport check_poll, poll_once
 from ompi_py.runtime.error_text cimport describe
@@ -35,6 +36,7 @@ cnp.import_array()
 
 cdef object NativeRequest = MPI.Request
 cdef object NativePrequest = MPI.Prequest
+cdef object await_request = None
 
 
 cdef int poll_once_for(Communicator comm, str call) except -1:
@@ -47,6 +49,15 @@ cdef int poll_once_for(Communicator comm, str call) except -1:
 cdef void recycle_spent(engine.Engine* its_engine, engine.Request* spent) noexcept:
     cdef Caller caller = python_caller()
     recycle(its_engine, &caller, spent)
+    retake_gil(&caller)
+
+
+cdef void resume_receive(Request request) noexcept:
+    """Another thread may look at it while we wait for the lock, and must not take it for done."""
+    cdef Caller caller = python_caller()
+    cdef Operation* operation = &request.operation
+    operation.request.is_done = request.is_taken_back = False
+    post_again(request.comm.engine, &caller, operation.request, &operation.transfer, operation.mode)
     retake_gil(&caller)
 
 
@@ -211,6 +222,15 @@ cdef class Request:
             return unwrapped(self) == unwrapped(other)
         return self is other or not (self or other)
 
+    def __hash__(self):
+        return id(self)  # For `asyncio.gather`.
+
+    def __await__(self):
+        global await_request
+        if await_request is None:  # Importing asyncio takes as long as our start-up.
+            from ompi_py.binding.awaiting import await_request
+        return await_request(self)
+
     def __repr__(self):
         state = "active" if self.is_active else "inactive" if self else "null"
         state = "native" if self.is_native and self else state
@@ -365,6 +385,7 @@ cdef class Request:
             return unwrapped(self).Cancel()
         if comm is None:
             refuse_null("Cancel")
+        self.is_taken_back = False
         cancel(comm.engine, &caller, &self.operation.request)
         retake_gil(&caller)
 
@@ -400,7 +421,7 @@ cdef class Request:
             if self.operation.request != NULL:
                 give_up(self)
         finally:
-            self.is_active = self.is_claimed = False
+            self.is_active = self.is_claimed = self.is_taken_back = False
             self.comm = self.owner = self.paired_send = self.origin = None
 
     def free(self):

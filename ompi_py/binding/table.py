@@ -10,6 +10,7 @@ from dataclasses import dataclass
 # Who serves a method on an accelerated communicator.
 OURS = "ours"
 CONSTRUCTOR = "native, result ours"
+BRIDGE = "native, result ours if it lies within the job"
 NATIVE = "native"
 LOCAL = "native, untouched"  # It hears nothing from other ranks, so it is not even wrapped.
 
@@ -18,6 +19,7 @@ STARTED = "the engine has started"
 ACCELERATED = "a communicator is accelerated"
 SEVERAL_NODES = "the job has several nodes"
 HELPER_POLLS_OPEN_MPI = "the helper thread polls Open MPI"
+HAS_SHARED_WINDOW = "a window of shared memory has been made"
 LACKS_HELPER = "OpenSHMEM runs on several nodes below THREAD_MULTIPLE"
 
 
@@ -81,7 +83,8 @@ _READS = (
     "Iread_shared Read_all_begin Read_all_end Read_at_all_begin Read_at_all_end Read_ordered_begin "
     "Read_ordered_end"
 )
-_INTERCOMMUNICATORS, _STAYING_NATIVE = "intercommunicators", "communicators that stay native"
+ON_INTERCOMMUNICATORS = "what MPI carries on intercommunicators"
+_STAYING_NATIVE = "communicators that stay native"
 
 # fmt: off
 COMMUNICATORS = (
@@ -105,11 +108,15 @@ COMMUNICATORS = (
     Row("Constructors", CONSTRUCTOR, "Comm: Idup Idup_with_info", "constructors:start_duplicate"),
     Row("Constructors", CONSTRUCTOR, "Intracomm: Create_group", "constructors"),
     Row("Constructors", CONSTRUCTOR, "Comm: Split Split_type Create Intracomm: Create_cart Create_graph "
-        "Create_dist_graph Create_dist_graph_adjacent Cartcomm: Sub", "constructors:derive"),
+        "Create_dist_graph Create_dist_graph_adjacent Cartcomm: Sub Intercomm: Merge", "constructors:derive"),
     Row("Partitioned messages", NATIVE, "Comm: Psend_init Precv_init", is_counted=True, is_traffic=True,
         unchecked="partitioned messages"),
-    Row("Making intercommunicators", NATIVE, "Intracomm: Create_intercomm Spawn Spawn_multiple Accept "
-        "Connect", "constructors:join", is_counted=True, unchecked=_INTERCOMMUNICATORS),
+    Row("Making intercommunicators", BRIDGE, "Intracomm: Create_intercomm Accept Connect",
+        "intercommunicators:join", is_counted=True),
+    Row("Making intercommunicators", BRIDGE, "Comm: Join Intercomm: Create_from_groups",
+        "intercommunicators:join_without_parent"),
+    Row("Spawning", NATIVE, "Intracomm: Spawn Spawn_multiple", "constructors:spawn", is_counted=True,
+        unchecked=ON_INTERCOMMUNICATORS),
     Row("Fault tolerance", NATIVE, "Comm: Revoke", "constructors", is_counted=True),
     Row("Fault tolerance", NATIVE, "Comm: Agree Iagree", is_counted=True),
     Row("Fault tolerance", NATIVE, "Comm: Shrink Ishrink", is_counted=True, unchecked=_STAYING_NATIVE),
@@ -117,10 +124,7 @@ COMMUNICATORS = (
     Row("Ending the job, with every rank's output flushed", OURS, "Comm: Abort", "communicator",
         is_measured=False),
     Row("Buffers for buffered sends", NATIVE, "Comm: Attach_buffer Detach_buffer Flush_buffer Iflush_buffer"),
-    Row("Without an accelerated communicator", NATIVE, "Comm: Join Intercomm: Create_from_groups",
-        unchecked=_INTERCOMMUNICATORS),
-    Row("Without an accelerated communicator", NATIVE, "Intracomm: Create_from_group Intercomm: Merge",
-        unchecked=_STAYING_NATIVE),
+    Row("Without an accelerated communicator", NATIVE, "Intracomm: Create_from_group", unchecked=_STAYING_NATIVE),
     Row("Queries", LOCAL, "Comm: Get_rank Get_size Get_group Compare Is_inter Is_intra Is_revoked Get_failed "
         "Ack_failed Get_parent Intercomm: Get_remote_group Get_remote_size"),
     Row("Topologies", LOCAL, "Comm: Get_topology Intracomm: Cart_map Graph_map Cartcomm: Get_dim Get_topo "
@@ -143,8 +147,8 @@ OTHER_CLASSES = (
     Row("Matched probes", OURS, "Message: Probe Iprobe probe iprobe", "probe:ON_MESSAGE_CLASS"),
     Row("Matched probes", OURS, "Message: Recv Irecv recv irecv free", "probe:Message"),
     Row("Datatypes", NATIVE, "Datatype: Free", "python_callbacks", is_measured=False),
-    Row("Windows", NATIVE, "Win: Create Allocate Allocate_shared Create_dynamic", "windows:create"),
-    Row("Windows", NATIVE, "Win: Free Test", "windows"),
+    Row("Windows", NATIVE, "Win: Create Allocate Create_dynamic", "windows:create"),
+    Row("Windows", NATIVE, "Win: Allocate_shared Free Test", "windows"),
     Row("Windows", NATIVE, "Win: Fence Start Complete Post Wait Lock Unlock Lock_all Unlock_all Flush "
         "Flush_all Flush_local Flush_local_all Sync"),
     Row("Windows", NATIVE, "Win: Put Get Accumulate Get_accumulate Rput Rget Raccumulate Rget_accumulate "
@@ -164,6 +168,10 @@ IN_SOME_JOBS = (
     Row("Keeps the helper thread from losing the new communicator's first messages", NATIVE,
         "Intracomm: Create_from_group Intercomm: Create_from_groups", "group_constructors",
         HELPER_POLLS_OPEN_MPI),
+    Row("Wakes a target that waits in our engine", NATIVE, "Win: Lock Unlock", "windows:wake_target",
+        HAS_SHARED_WINDOW),
+    Row("Wakes the members that wait in our engine", NATIVE, "Win: Lock_all Unlock_all",
+        "windows:wake_members", HAS_SHARED_WINDOW),
     Row("Serves other PEs while it waits", NATIVE, f"Request: Wait Test wait test {_WAITS} {_TESTS} "
         "Comm: Send Ssend Rsend Recv Sendrecv send ssend recv sendrecv Probe Iprobe Mprobe Improbe probe "
         "iprobe mprobe improbe", "native_waits:SERVING", LACKS_HELPER),

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
-    LAYOUT_VERSION = 8
+    LAYOUT_VERSION = 9
     LINE = 64
     CELL_SIZE = 32 << 10
     RING_LINES = 116
@@ -74,7 +74,8 @@ cdef struct Mailbox:
     uint32_t cpu  # On which the owner has lately made a call.
     uint32_t has_backlog  # Its engine has work left, as `Engine.has_backlog` says to itself.
     uint32_t heartbeat  # Under csum, changes whenever the owner's engine runs its timers.
-    char padding3[112]
+    uint32_t window_users  # Its native windows, and neighbours' calls on shared ones, that need it to poll MPI.
+    char padding3[108]
 
     uint64_t doorbell_summary  # Bit i: doorbell[i] may have bits set.
     uint64_t doorbell[64]  # Bit r: the ring from the node's rank r has packets.

@@ -12,6 +12,7 @@ from ompi_py.kernels.elements import ELEMENT_TYPES, OPERATOR_NAMES
 CONSTRUCTORS = (
     "Dup", "Idup", "Split", "Split_type", "Create", "Create_cart", "Create_graph", "Create_dist_graph",
     "Create_dist_graph_adjacent", "Sub", "Create_intercomm", "Spawn", "Spawn_multiple", "Accept", "Connect",
+    "Merge",
 )
 """A constructor's signature has its place here for a root."""
 

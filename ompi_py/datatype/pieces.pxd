@@ -41,4 +41,5 @@ cdef bint make_room(Pieces* pieces, size_t skeleton_size) noexcept nogil
 cdef char* next_room(Pieces* pieces, uint64_t* size) noexcept nogil
 cdef bint count_filled(Pieces* pieces, uint64_t size) noexcept nogil
 cdef bint feed(Pieces* pieces, const char* data, uint64_t size) noexcept nogil
+cdef void join_pieces(const Pieces* pieces, char* target) noexcept nogil
 cdef bint outline(Pieces* pieces, const char* pickle) noexcept nogil

@@ -7,6 +7,7 @@ anything unforeseen on, all goes to the skeleton, and is left for pickle to judg
 
 from libc.stdint cimport uint8_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcpy
 from posix.mman cimport MADV_HUGEPAGE, madvise
 from posix.unistd cimport _SC_PAGESIZE, sysconf
 
@@ -192,3 +193,14 @@ cdef bint outline(Pieces* pieces, const char* pickle) noexcept nogil:
         if not count_filled(pieces, size):
             return False
     return True
+
+
+cdef void join_pieces(const Pieces* pieces, char* target) noexcept nogil:
+    cdef const Part* part
+    cdef size_t index, start = 0
+    for index in range(pieces.count):
+        part = &pieces.parts[index]
+        memcpy(target, pieces.skeleton + start, part.place - start)
+        memcpy(target + part.place - start, part.data, part.size)
+        target, start = target + part.place - start + part.size, part.place
+    memcpy(target, pieces.skeleton + start, pieces.skeleton_size - start)

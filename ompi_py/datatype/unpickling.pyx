@@ -5,14 +5,13 @@ from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport int64_t, uint8_t, uintptr_t
-from libc.string cimport memcpy
 
 from ompi_py.compat.cpython_bytes cimport BYTES_HEAD, adopt, can_adopt
 from ompi_py.compat.glibc cimport prepare_heap
 from ompi_py.datatype.convertor cimport is_packed
 from ompi_py.datatype.opcodes cimport BYTEARRAY8, NEXT_BUFFER, NONE, POP
 from ompi_py.datatype.pickling cimport has_default_settings, knows_numpy
-from ompi_py.datatype.pieces cimport Part, feed, free_part, free_pieces, new_pieces
+from ompi_py.datatype.pieces cimport Part, feed, free_part, free_pieces, join_pieces, new_pieces
 from ompi_py.datatype.plain_loads cimport NOT_PLAIN, load_plain
 from ompi_py.instrument.meter cimport note_pickle, time_if_recording
 
@@ -81,25 +80,13 @@ cdef object load_with_buffers(Pieces* pieces, bint is_last_use):
     return obj
 
 
-cdef bytes joined(const Pieces* pieces):
-    cdef bytes whole = PyBytes_FromStringAndSize(NULL, pieces.length)
-    cdef char* target = PyBytes_AS_STRING(whole)
-    cdef size_t start = 0
-    cdef Part part
-    for part in pieces.parts[:pieces.count]:
-        memcpy(target, pieces.skeleton + start, part.place - start)
-        memcpy(target + part.place - start, part.data, part.size)
-        target, start = target + part.place - start + part.size, part.place
-    memcpy(target, pieces.skeleton + start, pieces.skeleton_size - start)
-    return whole
-
-
 cdef object load_pieces(Pieces* pieces, bint is_last_use):
     if pieces.count == 0:
         return loads(pieces.skeleton, pieces.skeleton_size)
     if has_default_settings():
         return load_with_buffers(pieces, is_last_use)
-    cdef bytes whole = joined(pieces)
+    cdef bytes whole = PyBytes_FromStringAndSize(NULL, pieces.length)
+    join_pieces(pieces, PyBytes_AS_STRING(whole))
     return loads(whole, len(whole))
 
 

@@ -57,6 +57,7 @@ cdef class LongWait:
     cdef readonly double seconds
     cdef readonly uint32_t departures
     cdef readonly bint is_poll
+    cdef readonly bint is_await
     cdef readonly bint defers_handlers
 
     def explain(self) -> tuple[bool, list]:
@@ -94,6 +95,7 @@ cdef int consult_watcher(Wait* wait) except -1:
     long_wait.since = wait.since
     long_wait.seconds = (now_ns() - wait.since) / 1e9
     long_wait.departures, long_wait.is_poll = wait.departures, wait.is_poll
+    long_wait.is_await = wait.is_await
     long_wait.defers_handlers = wait.caller.is_in_collective
     thread = get_ident()
     outer = waits.get(thread)  # A signal handler may wait too.

@@ -53,6 +53,10 @@ def _is_alone() -> bool:
     return True
 
 
+def _is_the_only_task() -> bool:
+    return len(sys.modules["asyncio"].all_tasks()) == 1 and _is_alone()
+
+
 class WaitHistory:
     """What is known of one wait."""
 
@@ -163,9 +167,10 @@ class Watcher:
             raise mixed_traffic_error(self._view.rank, finding)
 
     def _look_at_poll(self, poll: LongWait) -> None:
-        """A rank that has merely exited is no reason to raise: the program may only be looking."""
-        absences = self._view.absences(True)
-        self._raise_if_hopeless(poll, {r: fate for r, fate in absences.items() if fate != EXITED}, False)
+        """A rank that has merely exited is a reason to raise only from an `await`: a poll may be just a look."""
+        absences = self._view.absences(not poll.is_await)
+        gone = {rank: fate for rank, fate in absences.items() if fate != EXITED or poll.is_await}
+        self._raise_if_hopeless(poll, gone, poll.is_await and bool(gone) and _is_the_only_task())
         for reason in self._reasons_of(poll):
             for rank in [reason.peer] if reason.peer >= 0 else reason.members or ():
                 self._view.subscribe_on_other_node(rank)
@@ -191,7 +196,7 @@ class Watcher:
             members = (reason.members or range(self._view.size)) if reason.peer < 0 else ()
             others = [rank for rank in members if rank != self._view.rank]
             ranks = _to_blame(reason, others, gone, is_quiet)
-            if reason.kind is ReasonKind.A_REFUSED_SEND and not wait.is_poll:
+            if reason.kind is ReasonKind.A_REFUSED_SEND and (wait.is_await or not wait.is_poll):
                 ranks = [reason.peer]
             if reason.kind is ReasonKind.NOTHING and not needs_all:
                 return

@@ -28,7 +28,7 @@ from ompi_py.pml.progress cimport poll_once
 from ompi_py.pml.receiving cimport deliver
 from ompi_py.pml.rendezvous cimport direct_done
 from ompi_py.pml.sending cimport tell_state
-from ompi_py.system.atomics cimport fetch_add, load_relaxed, store_relaxed
+from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, TRANSPORT_FAILED, Caller, Outcome, lock
 from ompi_py.system.caller cimport python_caller, retake_gil, unlock
 from ompi_py.system.libmpi cimport handle_of
@@ -227,9 +227,6 @@ cdef class Pml:
     def damage(self) -> dict[str, int]:
         """Why a link has failed, under pml csum."""
         return dict(self.engine.checker.damage, retries=self.engine.checker.retries)
-
-    def count_native_window(self, int change) -> None:
-        fetch_add(&self.engine.native_windows, change)
 
     def poll(self) -> None:
         """A turn for Python that waits on something else. A failure is left for the next call to raise."""

@@ -4,6 +4,7 @@ One lock, `sink.lock`, guards all of it. The few fields that are read without it
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from posix.unistd cimport write
 
 from ompi_py.btl.btl cimport Btl, Direct, Sink
 from ompi_py.btl.fault cimport FaultCounts
@@ -18,7 +19,7 @@ from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_relaxed64
 from ompi_py.system.caller cimport OK, Caller, Outcome, unlock
 from ompi_py.system.libmpi cimport Handle
 from ompi_py.system.linux cimport now_ns
-from ompi_py.system.lists cimport ListItem, is_empty, make_empty
+from ompi_py.system.lists cimport ListItem, append, is_empty, make_empty
 from ompi_py.system.memory cimport Allocator, Pool, PoolItem, return_item, take_item
 
 
@@ -109,6 +110,16 @@ cdef enum Stage:
     DONE
 
 
+cdef enum:
+    NOTIFIES = 2
+
+
+cdef struct Notifier:
+    # How an event loop hears of requests that are done.
+    ListItem done  # Of their `queued`.
+    int eventfd  # Readable once that is not empty.
+
+
 cdef struct Engine
 cdef struct Request
 cdef struct Unexpected
@@ -121,7 +132,7 @@ cdef struct Request:
     uint32_t is_done  # Read without the lock; after it, the request belongs to its owner alone.
     Stage stage
     Outcome outcome
-    uint8_t is_awaited
+    uint8_t is_awaited  # By a thread, or with NOTIFIES by the Notifier that is its `continuation_state`.
     uint8_t flags  # Of the RTS, sent or received, and of the CTSs since.
     uint8_t is_synchronous
     uint8_t is_elastic
@@ -277,10 +288,12 @@ cdef struct Engine:
     uint32_t failure  # An Outcome. Once set, every call fails with it.
     uint32_t trouble  # An Outcome: why the latest poll had to leave a frame where it was.
     uint32_t turns  # Changes while a program's thread drives the engine.
-    uint32_t native_windows
     uint32_t spins_to_skip  # On a crowded machine: waits that are to yield at once,
     uint32_t spin_penalty  # and how many will after the next spin that is in vain.
     uint32_t arrivals  # Changes when a message joins `unexpected`.
+    uint32_t completions  # Changes when a request of the program's is done.
+    uint32_t notified_requests  # Those that have a Notifier. The helper attends to them.
+    uint32_t notifications_asked  # Changes with each.
     uint32_t is_alert  # Either of `failed_peers` and `unwinding_peers` is nonzero.
     uint32_t calls_until_poke  # See `count_call`.
     uint32_t long_waits  # Counts those that have begun.
@@ -418,6 +431,13 @@ cdef inline Request* unless_done(Engine* engine, Request* request) noexcept nogi
     return NULL
 
 
+cdef inline void notify(Notifier* notifier, Request* request) noexcept nogil:
+    cdef uint64_t one = 1
+    if is_empty(&notifier.done):
+        write(notifier.eventfd, &one, sizeof(one))
+    append(&notifier.done, &request.queued)
+
+
 cdef inline void complete(Engine* engine, Request* request) noexcept nogil:
     request.stage = DONE
     if request.on_done != NULL:
@@ -425,7 +445,10 @@ cdef inline void complete(Engine* engine, Request* request) noexcept nogil:
         return
     if request.is_awaited:
         engine.sink.satisfied = True
+        if request.is_awaited & NOTIFIES:
+            notify(<Notifier*>request.continuation_state, request)
     store_release(&request.is_done, True)  # Pairs with the acquire in `is_done`.
+    store_release(&engine.completions, engine.completions + 1)
     wake(&engine.mailbox.sleepers)  # The lock stands in for the fence: a sleeper takes it for its last look.
 
 

@@ -27,6 +27,7 @@ cdef struct Wait:
     int64_t stay_up_until
     uint32_t departures  # The engine's, before the condition was last found false.
     bint is_poll
+    bint is_await  # A poll that stands for a wait of an event loop.
 
 
 cdef void run_timers(Engine* engine, Caller* caller) noexcept nogil
@@ -36,6 +37,9 @@ cdef int progress_thoroughly(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil
 cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil
 cdef Outcome check_poll(
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
+) noexcept nogil
+cdef Outcome check_await(
     Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
 ) noexcept nogil
 cdef Outcome wait_until(

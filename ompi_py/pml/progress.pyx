@@ -156,12 +156,17 @@ cdef inline void note_cpu(Engine* engine) noexcept nogil:
         store_relaxed(&engine.mailbox.cpu, cpu)
 
 
+cdef inline bint serves_windows(const Engine* engine) noexcept nogil:
+    """Each operation of a peer on a native window needs several turns from us."""
+    return load_relaxed(&engine.mailbox.window_users)
+
+
 cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
     cdef int64_t now = now_ns()
     cdef bint is_dense = now - <int64_t>load_relaxed64(&engine.last_call_ns) < CALLS_PER_CLOCK * DENSE_CALL
     store_relaxed64(&engine.last_call_ns, now)
     store_relaxed(&engine.calls_until_poke, CALLS_PER_CLOCK - 1 if is_dense else 0)
-    cdef int64_t interval = POKE_INTERVAL if load_relaxed(&engine.native_windows) else DENSE_POKE_INTERVAL
+    cdef int64_t interval = POKE_INTERVAL if serves_windows(engine) else DENSE_POKE_INTERVAL
     if load_relaxed(&engine.failure) or (
         is_dense and now - <int64_t>load_relaxed64(&engine.last_poke_ns) < interval
     ):
@@ -194,8 +199,7 @@ cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil:
 
 
 cdef inline bint may_nap(const Engine* engine) noexcept nogil:
-    """Each operation of a peer on a native window needs several turns from us."""
-    return not load_relaxed(&engine.native_windows) or load_relaxed(&engine.trouble)
+    return not serves_windows(engine) or load_relaxed(&engine.trouble)
 
 
 cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
@@ -215,7 +219,7 @@ cdef Outcome nap(Wait* wait) noexcept nogil:
         pass
     elif load_relaxed(&engine.trouble):
         return <Outcome>load_relaxed(&engine.trouble)
-    elif cpu_ns() - cpu_before > BUSY_TURN:
+    elif cpu_ns() - cpu_before > BUSY_TURN or not may_nap(engine):
         pass
     elif sleep(&engine.mailbox.sleepers, ticket, next_nap(wait)):
         wait.stay_up_until = now_ns() + STAY_UP
@@ -248,16 +252,31 @@ cdef inline Outcome look(Wait* wait) noexcept nogil:
     return PYTHON_RAISED if raised else OK
 
 
-cdef Outcome check_poll(
-    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
+cdef inline Outcome look_once(
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject, bint is_await
 ) noexcept nogil:
-    """For a call that does not wait, while the engine is alert: the watcher raises if it polls in vain."""
-    cdef uint32_t departures = load_acquire(&engine.departures)
-    cdef Wait poll = Wait(engine, caller, condition, explain, subject, ANY_PEER, 0, 0, 0, departures, True)
+    cdef Wait poll = Wait(
+        engine, caller, condition, explain, subject, ANY_PEER, 0, 0, 0, load_acquire(&engine.departures), True,
+        is_await
+    )
     if condition(subject):
         return OK
     drop_gil(caller)
     return look(&poll)
+
+
+cdef Outcome check_poll(
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
+) noexcept nogil:
+    """For a call that does not wait, while the engine is alert: the watcher raises if it polls in vain."""
+    return look_once(engine, caller, condition, explain, subject, False)
+
+
+cdef Outcome check_await(
+    Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject
+) noexcept nogil:
+    """The same, but it is enough that a rank has exited."""
+    return look_once(engine, caller, condition, explain, subject, True)
 
 
 cdef bint shares_cpu_with_a_neighbour(const Engine* engine) noexcept nogil:
@@ -332,7 +351,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             if outcome != OK:
                 return outcome
             next_look = now_ns() + LOOK_INTERVAL
-        if now >= next_poke or load_relaxed(&engine.native_windows):
+        if now >= next_poke or serves_windows(engine):
             run_timers(engine, caller)
             poke_native(engine, caller, 1)
             next_poke = now + POKE_INTERVAL
@@ -399,7 +418,7 @@ cdef Outcome wait_until(
     cdef int64_t began = time_if_recording()
     cdef bint is_local = engine.remote == NULL or awaiting == NODE_PEER
     if not (is_local and poll_briskly(engine, caller, condition, subject)):
-        wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0, 0, False)
+        wait = Wait(engine, caller, condition, explain, subject, awaiting, 0, 0, 0, 0, False, False)
         store_relaxed(&engine.long_waits, load_relaxed(&engine.long_waits) + 1)
         fetch_add(&engine.mailbox.waiting_threads, 1)
         outcome = wait_patiently(&wait, peer)

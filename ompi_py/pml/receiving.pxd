@@ -31,6 +31,7 @@ cdef Outcome take_frame(
 cdef bint find_landing(
     Engine* engine, VC* vc, const Frame* frame, size_t size, Landing* landing
 ) noexcept nogil
+cdef bint put_back(Engine* engine, Request* receive) noexcept nogil
 cdef bint fetch_held(Engine* engine, Unexpected* early) noexcept nogil
 cdef void take_leave(Engine* engine, uint8_t state_bits) noexcept nogil
 cdef bint receive_into_nothing(Engine* engine, Unexpected* taken) noexcept nogil

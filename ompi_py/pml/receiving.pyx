@@ -5,14 +5,15 @@ loses nothing. A frame that makes no sense fails the engine rather than touch an
 been put in its place already, by pml csum.
 """
 
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from ompi_py.channel.layout cimport EXITED
 from ompi_py.channel.waiting cimport wake
 from ompi_py.datatype.contents cimport IN_PIECES
-from ompi_py.datatype.convertor cimport is_packed
+from ompi_py.datatype.convertor cimport copy_data, is_packed
+from ompi_py.datatype.pieces cimport free_pieces, join_pieces
 from ompi_py.kernels.copy cimport copy_bytes
 from ompi_py.pml.backpressure cimport count_held, hold_back, weigh_in, weigh_out
 from ompi_py.pml.departures cimport take_peer_state, tell_all_known
@@ -25,7 +26,7 @@ from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
 from ompi_py.pml.storing cimport is_split, store, stretch_or_truncate
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED
-from ompi_py.system.lists cimport ListItem, append, is_empty, unlink
+from ompi_py.system.lists cimport ListItem, append, is_empty, make_empty, unlink
 from ompi_py.system.memory cimport Pool, allocate, deallocate, find_item, return_item, take_item
 
 
@@ -194,22 +195,84 @@ cdef inline uint64_t eager_length(const Frame* frame, size_t size) noexcept nogi
     return size if frame.flags & IS_WHOLE else frame.length
 
 
+cdef inline Unexpected* room_for_unexpected(Engine* engine, uint64_t size, Outcome* failure) noexcept nogil:
+    cdef Unexpected* early = new_unexpected(engine)
+    if early == NULL:
+        failure[0] = engine.unexpected_items.failure
+        return NULL
+    early.size, early.data = size, <char*>(early + 1)
+    if size > engine.limits.unexpected_inline:
+        early.data = <char*>allocate(&engine.allocator, size)
+        if early.data == NULL:
+            delete_unexpected(engine, early)
+            failure[0] = NO_MEMORY
+            return NULL
+    return early
+
+
+cdef void insert_in_order(Engine* engine, Unexpected* message) noexcept nogil:
+    """Before the messages that its sender has sent since. The queue can only be added to at its end."""
+    cdef ListItem* list_item = engine.unexpected.entries.next
+    cdef Unexpected* other
+    cdef ListItem later
+    make_empty(&later)
+    while list_item != &engine.unexpected.entries:
+        other, list_item = unexpected_of(<Entry*>list_item), list_item.next
+        if other.vc == message.vc and <int32_t>(other.ordinal - message.ordinal) > 0:
+            remove(&engine.unexpected, &other.entry)
+            append(&later, &other.entry.order)
+    push(&engine.unexpected, &message.entry)
+    while not is_empty(&later):
+        list_item = later.next
+        unlink(list_item)
+        push(&engine.unexpected, <Entry*>list_item)
+
+
+cdef bint put_back(Engine* engine, Request* receive) noexcept nogil:
+    """Have the whole message of a receive that is done arrive anew, and cancel that. False without memory."""
+    cdef Outcome failure = OK
+    cdef Unexpected* early = room_for_unexpected(engine, receive.length, &failure)
+    if early == NULL:
+        return False
+    if receive.pieces == NULL:
+        copy_data(early.data, receive.data, receive.length)
+    else:
+        join_pieces(receive.pieces, early.data)
+    early.vc, early.kind, early.flags, early.fetching = receive.vc, EAGER, 0, NULL
+    early.entry.key, early.stored = receive.entry.key, early.size
+    early.ordinal, early.contents = receive.ordinal, receive.contents
+    early.sum = 0 if engine.checker == NULL else engine.checker.sum(engine, early.data, early.size)
+    weigh_in(engine, early.vc, weight_of(engine, early))
+    free_pieces(receive.pieces)
+    receive.pieces, receive.length, receive.ordinal, receive.is_cancelled = NULL, 0, 0, True
+    cdef Entry* waiting = find_receive(&engine.posted, &early.entry.key)
+    cdef Request* other
+    if waiting == NULL:
+        insert_in_order(engine, early)
+        announce_arrival(engine)
+    else:
+        remove(&engine.posted, waiting)
+        other = request_of(waiting)
+        receive_unexpected(engine, other, early, other.data, other.size)
+    return True
+
+
+cdef inline void announce_arrival(Engine* engine) noexcept nogil:
+    store_relaxed(&engine.arrivals, engine.arrivals + 1)
+    wake(&engine.mailbox.sleepers)  # For probes. The lock stands in for the fence, as in `complete`.
+
+
 cdef Outcome keep_unexpected(
     Engine* engine, VC* vc, const Key* key, const Frame* frame, const char* payload, size_t size
 ) noexcept nogil:
-    cdef Unexpected* early = new_unexpected(engine)
+    cdef Outcome failure = OK
+    cdef Unexpected* early = room_for_unexpected(
+        engine, eager_length(frame, size) if frame.kind == EAGER else size, &failure
+    )
     if early == NULL:
-        if engine.unexpected_items.failure == NO_MEMORY:
+        if failure == NO_MEMORY:
             hold_back(engine, vc)
-        return engine.unexpected_items.failure
-    early.size = eager_length(frame, size) if frame.kind == EAGER else size
-    early.data = <char*>(early + 1)
-    if early.size > engine.limits.unexpected_inline:
-        early.data = <char*>allocate(&engine.allocator, early.size)
-        if early.data == NULL:
-            delete_unexpected(engine, early)
-            hold_back(engine, vc)
-            return NO_MEMORY
+        return failure
     early.vc = vc
     early.kind = frame.kind
     early.flags = frame.flags
@@ -229,8 +292,7 @@ cdef Outcome keep_unexpected(
     if engine.has_exited and early.kind == RTS:
         refuse(engine, vc, <const RtsHeader*>early.data)
     engine.counters.unexpected_messages += 1
-    store_relaxed(&engine.arrivals, engine.arrivals + 1)
-    wake(&engine.mailbox.sleepers)  # For probes. The lock stands in for the fence, as in `complete`.
+    announce_arrival(engine)
     return OK
 
 

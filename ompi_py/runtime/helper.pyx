@@ -4,6 +4,8 @@ It never takes the GIL. Waking it for every frame would cost the sender a system
 CPU, so once nudged it dozes: for a while it looks by itself every tick, and peers leave it alone. It skips a
 tick if one of the program's threads has driven the engine meanwhile. Then it sleeps until the next nudge;
 with peers on other nodes, which cannot nudge, it goes on looking at a slower pace.
+
+While an event loop awaits requests, the helper *attends* as a waiting thread would: every frame wakes it.
 """
 
 from libc.stdint cimport int64_t, uint32_t
@@ -122,13 +124,25 @@ cdef bint serve() noexcept nogil:
     return True
 
 
+cdef void attend() noexcept nogil:
+    """Poll for as long as the loop keeps asking, since waking us for each message would take longer."""
+    cdef Engine* engine = helper.engine
+    cdef uint32_t asked = load_relaxed(&engine.notifications_asked)
+    cdef int64_t worked_at = now_ns()
+    while load_relaxed(&helper.is_running) and now_ns() - worked_at < LINGER:
+        if take_turn(False) or asked != load_relaxed(&engine.notifications_asked):
+            asked, worked_at = load_relaxed(&engine.notifications_asked), now_ns()
+        sched_yield()
+
+
 cdef void* run(void* unused) noexcept nogil:
     global runs_helper
     cdef Engine* engine = helper.engine
     cdef bint polls_mpi = engine.remote != NULL and helper.caller.may_call_mpi
     cdef int64_t now, pause, nudged_at = now_ns(), worked_at = nudged_at - DOZE
     cdef uint32_t ticket
-    cdef bint is_dozing, has_chores, was_woken = False
+    cdef uint32_t* bell
+    cdef bint attends, is_dozing, has_chores, was_woken = False
     runs_helper = True
     hold_life_lock(engine.mailbox)
     store_release(&helper.has_started, True)
@@ -136,12 +150,19 @@ cdef void* run(void* unused) noexcept nogil:
         now = now_ns()
         is_dozing = now - max(nudged_at, worked_at) < DOZE
         store_relaxed(&engine.mailbox.helper_dozing, is_dozing)
+        if was_woken and load_relaxed(&engine.notified_requests):
+            attend()
         # From here a nudge wakes us, and what came before it is seen below.
-        ticket = prepare_to_sleep(&engine.mailbox.helper_bell)
+        bell = &engine.mailbox.helper_bell
+        ticket = prepare_to_sleep(bell)
+        attends = load_relaxed(&engine.notified_requests)
+        if attends:
+            bell = &engine.mailbox.sleepers
+            ticket = prepare_to_sleep(bell)
         if not load_relaxed(&helper.is_running):
             release_life_lock(engine.mailbox)
             return NULL
-        if not program_took_over() or was_woken or not (is_dozing or polls_mpi):
+        if not program_took_over() or was_woken or attends or not (is_dozing or polls_mpi):
             if serve():
                 worked_at = now_ns()
                 is_dozing = True
@@ -164,8 +185,8 @@ cdef void* run(void* unused) noexcept nogil:
             # a short message for a task has come.
             has_chores = engine.checker != NULL or load_relaxed(&engine.trouble)
             has_chores |= load_relaxed(&engine.held_messages) or load_relaxed(&engine.tasks.unattended)
-            pause = TICK if is_dozing else nap_length(DOZE) if has_chores else -1
-        was_woken = sleep(&engine.mailbox.helper_bell, ticket, pause)
+            pause = TICK if is_dozing else nap_length(DOZE) if has_chores or attends else -1
+        was_woken = sleep(bell, ticket, pause)
         if was_woken:
             nudged_at = now_ns()
 

@@ -14,7 +14,7 @@ PARTS_OF_TIME = ("late_peer_seconds", "pickling_seconds", "moving_seconds", "nat
 _REASONS = {
     Server.NATIVE_BY_SELECTION: "MPI is chosen for this size, or by the parameter coll",
     Server.NATIVE_COMMUNICATOR: "the communicator is not accelerated",
-    Server.NATIVE_INTERCOMMUNICATOR: "intercommunicators stay native",
+    Server.NATIVE_INTERCOMMUNICATOR: "left to MPI: collectives between groups, and other jobs",
     Server.NATIVE_REQUEST: "the requests or messages are native",
 }
 

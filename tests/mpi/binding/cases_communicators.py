@@ -202,19 +202,6 @@ def test_what_c_code_duplicates_stays_native_and_what_it_frees_is_forgotten(worl
         comm.Free()
 
 
-@pytest.mark.min_ranks(2)
-def test_intercommunicators_and_what_is_merged_from_them_stay_native(world):
-    half = world.Split(RANK % 2)
-    between = half.Create_intercomm(0, world, 1 - RANK % 2)
-    merged = between.Merge(high=RANK % 2)
-    before = ompi_py.stats()["collectives"]
-    assert between.allgather(RANK) == list(range(1 - RANK % 2, SIZE, 2))
-    assert ompi_py.stats()["collectives"] == before
-    assert not is_ours(merged)
-    for comm in (merged, between, half):
-        comm.Free()
-
-
 def mappings():
     return Path("/proc/self/maps").read_text().count("ompi-py-")
 

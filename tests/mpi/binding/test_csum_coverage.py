@@ -9,8 +9,8 @@ from harness import run_python
 
 PROGRAMS = Path(__file__).with_name("programs")
 KINDS = {
-    "intercommunicators": ["Intracomm.Create_intercomm", "Intercomm.sendrecv", "Intercomm.Barrier"],
-    "communicators that stay native": ["Intercomm.Merge"],
+    "what MPI carries on intercommunicators": ["Intercomm.Allgather"],
+    "communicators that stay native": ["Intracomm.Create_from_group"],
     "windows": ["Win.Put"],
     "files": ["File.Write_at"],
     "device buffers": ["device buffer"],

@@ -29,6 +29,14 @@ def test_futures(pool):
     assert [(number, messages > 0) for number, messages in eval(swapped)] == [(20, True), (10, True)]
 
 
+@pytest.mark.parametrize("mca", [{}, {"ranks_per_node": 1}], ids=str)
+@pytest.mark.parametrize(("pool", "executors"), [("MPICommExecutor", 1), ("shared_pool", 2)])
+def test_futures_are_woken_by_messages_and_tasks(pool, executors, mca):
+    options, ranks = POOLS[pool]
+    output = run([*options, PROGRAMS / "futures_without_sleep.py"], ranks, mca=mca)
+    assert output[0] == "499500 -262144.0\n" * executors
+
+
 def test_pkl5():
     assert run([PROGRAMS / "use_pkl5.py"], 3, mca={"ranks_per_node": 2}) == ["3\n"] * 3
 

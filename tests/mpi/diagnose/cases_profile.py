@@ -194,7 +194,7 @@ def test_native_calls_are_seen_with_their_reasons(world, native, layout, tmp_pat
     operator = MPI.Op.Create(lambda *_: None)
     with Measured() as measured:
         native.Bcast([data, 2, MPI.DOUBLE])
-        bridge.Barrier()
+        bridge.allgather(None)
         world.Iallreduce(MPI.IN_PLACE, data).Wait()
         MPI.Request.Waitall([native.Ibarrier()])
         world.Allreduce(MPI.IN_PLACE, data, op=operator)
@@ -209,7 +209,7 @@ def test_native_calls_are_seen_with_their_reasons(world, native, layout, tmp_pat
     expected = {
         "Bcast": "the communicator is not accelerated",
         "Ibarrier": "the communicator is not accelerated",
-        "Barrier": "intercommunicators stay native",
+        "allgather": "left to MPI: collectives between groups, and other jobs",
         "Waitall": "the requests or messages are native",
         **dict.fromkeys(["Win.Fence", "Win.Put"][: 1 + (world.rank == 1)], "left to MPI: windows"),
         "File.Write": "left to MPI: files",

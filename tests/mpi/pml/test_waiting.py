@@ -34,9 +34,9 @@ def test_a_second_thread_in_a_collective_is_refused_and_the_first_goes_on():
     run_python([PROGRAMS / "two_threads_in_a_collective.py"]).check()
 
 
-def test_a_waiting_rank_serves_a_native_window_and_sleeps_only_without_one():
+def test_a_waiting_rank_serves_a_native_window_and_sleeps_unless_it_has_to():
     """Each wait lasts until it has napped, or has not, between several of its looks at signals in a row."""
-    assert run_python([PROGRAMS / "native_window.py"]).check().stdout == ["50\n", "0\n"]
+    assert run_python([PROGRAMS / "native_window.py"]).check().stdout == ["50 50\n", "0 0\n"]
 
 
 @pytest.mark.skipif(min(cpu_quota(), len(os.sched_getaffinity(0))) < 2, reason="ranks share a CPU")

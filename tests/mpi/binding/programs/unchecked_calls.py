@@ -31,7 +31,9 @@ with warnings.catch_warnings(record=True) as caught:
         assert ring.neighbor_allgather(world.rank) == [peer, peer]
         assert between.sendrecv(world.rank, 0) == peer
         between.Barrier()
+        between.Allgather(one, np.zeros(1))
         between.Merge().Free()
+        MPI.Intracomm.Create_from_group(world.group).Free()
         window.Put(one, peer)
         window.Fence()
         file.Write_at(0, one)

@@ -1,5 +1,6 @@
-"""Rank 0 waits with a native window open, and without. Each rank prints its word of the window."""
+"""Rank 0 waits with a native window open, without, and with a shared one. Each rank prints its words of them."""
 
+import itertools
 import resource
 import signal
 import time
@@ -11,10 +12,11 @@ from ompi_py import MPI
 from ompi_py.diagnose.introspect import current_wait
 
 world, memory = MPI.COMM_WORLD, np.zeros(1, int)
+waits = itertools.count()
 
 
 def wait_during(work, naps):
-    seen, sleeps_by_look = Path(f"naps-{naps}"), {}
+    seen, sleeps_by_look = Path(f"seen-{next(waits)}"), {}
 
     def look(*_):
         if wait := current_wait():
@@ -45,4 +47,9 @@ window = MPI.Win.Create(memory, comm=world)
 wait_during(increment, naps=False)
 window.free()
 wait_during(lambda: None, naps=True)
-print(memory[0])
+window = MPI.Win.Allocate_shared(8, comm=world)
+(shared := np.frombuffer(window.tomemory(), int))[:] = 0
+world.Barrier()
+wait_during(increment, naps=True)
+print(memory[0], shared[0])
+window.free()
