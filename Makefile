@@ -40,6 +40,7 @@ SANITIZE_ARGS ?= $(patsubst %,'%',$(shell grep '^tests' tests/sanitizers/core.tx
 # That mpi4py does not compile against MPICH 5.
 OLDEST_MPI4PY := mpi4py==4.0.0
 OLDEST_MPICH := mpich==4.1.3
+OLDEST_NUMPY := "numpy==1.26.*; python_version < '3.13'" numpy
 OLDEST_ARGS ?= $(patsubst %,'%',$(shell grep -e '^tests' -e '^--' tests/oldest.txt))
 
 OPENMPI_FLAGS := --oversubscribe --mca btl self,sm
@@ -181,7 +182,7 @@ build/sanitize/.built: build/wheel/.built
 
 # Unoptimized, to save time. pip's cache might hold a build for another MPI.
 .venv/oldest/.dependencies: .venv/oldest/pyvenv.cfg pyproject.toml | build/wheel/.built
-	$(@D)/bin/python $(PIP) install --no-compile $(OLDEST_MPICH) "numpy>=1.26" pytest pytest-xdist Cython
+	$(@D)/bin/python $(PIP) install --no-compile $(OLDEST_MPICH) $(OLDEST_NUMPY) pytest pytest-xdist Cython
 	MPICC="$(CURDIR)/$(@D)/bin/mpicc" CFLAGS=-O0 \
 		$(@D)/bin/python $(PIP) install --no-compile --no-cache-dir --no-binary mpi4py $(OLDEST_MPI4PY)
 	touch $@

@@ -211,6 +211,7 @@ OBJECTS = (
     *_long_objects("bcast of 8 MiB in a dict", "bcast_dict"),
     Row("allreduce of an 8 MiB array", Figure("objects", f"allreduce:{8 * MIB}"), MPI4PY, 2),
     Row("send/recv of a 64 MiB array", Figure("objects", f"send:{64 * MIB}"), MPI4PY, 5),
+    Row("await of a request, ping-pong", Figure("latency_await", 8), None, 30, Goal.UNDER),
 )
 SHMEM = (
     Row("put and quiet 8 B", Figure("oshm_put", 8), SHMEM4PY, 30),

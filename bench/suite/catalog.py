@@ -8,6 +8,7 @@ from typing import Generic
 from . import (
     applications,
     atomics,
+    awaiting,
     collective_calls,
     collectives,
     communicators,
@@ -71,6 +72,7 @@ AnyBenchmark = Benchmark[MpiJob] | Benchmark[ShmemJob]
 _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(messages.latency, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(messages.latency_persistent, MpiJob, MPI, doubling(1, 4 * MIB)),
+    Benchmark(awaiting.latency_await, MpiJob, ("ours",), (8,)),
     Benchmark(windows.bw, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
     Benchmark(windows.bibw, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
     Benchmark(windows.bw_persistent, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),

@@ -1,9 +1,10 @@
 """`await request` under asyncio.
 
-Each event loop reads one descriptor, which the engine makes readable when an awaited request is done. While any
-is pending, a timer lets the watcher see whether it needs a rank that has gone.
+Each event loop reads one descriptor, which the engine makes readable when an awaited request is done. While
+any is pending, a timer lets the watcher see whether it needs a rank that has gone.
 
-A cancelled `await` takes its receive back. Left posted, a request that the program has dropped would swallow a message.
+A cancelled `await` takes its receive back. Left posted, a request that the program has dropped would swallow
+a message.
 """
 
 from libc.stdint cimport uintptr_t

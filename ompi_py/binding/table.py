@@ -124,7 +124,8 @@ COMMUNICATORS = (
     Row("Ending the job, with every rank's output flushed", OURS, "Comm: Abort", "communicator",
         is_measured=False),
     Row("Buffers for buffered sends", NATIVE, "Comm: Attach_buffer Detach_buffer Flush_buffer Iflush_buffer"),
-    Row("Without an accelerated communicator", NATIVE, "Intracomm: Create_from_group", unchecked=_STAYING_NATIVE),
+    Row("Without an accelerated communicator", NATIVE, "Intracomm: Create_from_group",
+        unchecked=_STAYING_NATIVE),
     Row("Queries", LOCAL, "Comm: Get_rank Get_size Get_group Compare Is_inter Is_intra Is_revoked Get_failed "
         "Ack_failed Get_parent Intercomm: Get_remote_group Get_remote_size"),
     Row("Topologies", LOCAL, "Comm: Get_topology Intracomm: Cart_map Graph_map Cartcomm: Get_dim Get_topo "

@@ -74,7 +74,7 @@ cdef struct Mailbox:
     uint32_t cpu  # On which the owner has lately made a call.
     uint32_t has_backlog  # Its engine has work left, as `Engine.has_backlog` says to itself.
     uint32_t heartbeat  # Under csum, changes whenever the owner's engine runs its timers.
-    uint32_t window_users  # Its native windows, and neighbours' calls on shared ones, that need it to poll MPI.
+    uint32_t window_users  # Its native windows, and neighbours' calls on shared ones: these need it to poll.
     char padding3[108]
 
     uint64_t doorbell_summary  # Bit i: doorbell[i] may have bits set.

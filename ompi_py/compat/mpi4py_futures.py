@@ -1,6 +1,6 @@
 """Having mpi4py.futures sleep until there is news, instead of for a growing time between its polls.
 
-Checked on mpi4py 4.0.0 and 4.1.2. On another minor version it polls as it always has, over our engine. So it does
+Checked on mpi4py 4.0.0 and 4.1.2. On another minor version it goes on polling, over our engine. So it does
 on a communicator that is native, such as that to spawned workers.
 """
 
@@ -12,7 +12,9 @@ from typing import Any, Protocol
 
 _VERSIONS = ("4.0.", "4.1.")
 _USED = ("BACKOFF", "Backoff", "TaskQueue", "WorkerSet", "barrier", "client_exec", "server_exec")
-_UNTIL_WOKEN = math.inf  # As the option `backoff`, by which its two loops are told which kind of sleep to take.
+_UNTIL_WOKEN = (
+    math.inf
+)  # As the option `backoff`, by which its two loops are told which kind of sleep to take.
 
 
 class Sleeper(Protocol):

@@ -167,7 +167,7 @@ class Watcher:
             raise mixed_traffic_error(self._view.rank, finding)
 
     def _look_at_poll(self, poll: LongWait) -> None:
-        """A rank that has merely exited is a reason to raise only from an `await`: a poll may be just a look."""
+        """A rank that has merely exited is a reason to raise only from an `await`: a poll may only look."""
         absences = self._view.absences(not poll.is_await)
         gone = {rank: fate for rank, fate in absences.items() if fate != EXITED or poll.is_await}
         self._raise_if_hopeless(poll, gone, poll.is_await and bool(gone) and _is_the_only_task())

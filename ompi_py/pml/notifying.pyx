@@ -12,7 +12,9 @@ from ompi_py.system.caller cimport FORKED, OK, lock, unlock
 from ompi_py.system.lists cimport is_empty, unlink
 
 
-cdef bint begin_notifying(Engine* engine, Caller* caller, Request* request, Notifier* notifier) noexcept nogil:
+cdef bint begin_notifying(
+    Engine* engine, Caller* caller, Request* request, Notifier* notifier
+) noexcept nogil:
     """False if it is done already. Or else `end_notifying` follows, before it is freed."""
     lock(&engine.sink.lock, caller)
     cdef bint is_pending = not request.is_done

@@ -256,8 +256,8 @@ cdef inline Outcome look_once(
     Engine* engine, Caller* caller, Condition condition, Explain explain, void* subject, bint is_await
 ) noexcept nogil:
     cdef Wait poll = Wait(
-        engine, caller, condition, explain, subject, ANY_PEER, 0, 0, 0, load_acquire(&engine.departures), True,
-        is_await
+        engine, caller, condition, explain, subject, ANY_PEER, 0, 0, 0, load_acquire(&engine.departures),
+        True, is_await
     )
     if condition(subject):
         return OK

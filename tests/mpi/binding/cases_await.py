@@ -44,7 +44,12 @@ async def cancel(*tasks):
 @in_a_loop
 async def test_it_gives_what_wait_would(world):
     long, room = np.full(MIB, RANK), np.zeros(MIB, int)
-    requests = [world.irecv(source=LEFT), world.Irecv(room, LEFT), world.issend([RANK], RIGHT), world.Isend(long, RIGHT)]
+    requests = [
+        world.irecv(source=LEFT),
+        world.Irecv(room, LEFT),
+        world.issend([RANK], RIGHT),
+        world.Isend(long, RIGHT),
+    ]
     assert await asyncio.gather(*requests) == [[LEFT], None, None, None]
     assert (room == LEFT).all() and not any(requests)
     assert await requests[0] is None
@@ -66,7 +71,10 @@ async def test_collectives_and_persistent_requests(world):
     persistent = world.Allreduce_init(np.ones(100_000), totals[2])
     for _ in range(3):
         persistent.Start()
-        requests = [world.Iallreduce(np.ones(100_000), *pair) for pair in zip(totals, (MPI.SUM, operator), strict=False)]
+        requests = [
+            world.Iallreduce(np.ones(100_000), *pair)
+            for pair in zip(totals, (MPI.SUM, operator), strict=False)
+        ]
         await asyncio.gather(world.Ibarrier(), persistent, *requests)
         assert all((total == SIZE).all() for total in totals)
     await duplicating
@@ -148,7 +156,10 @@ async def test_a_request_can_be_used_again_after_a_cancellation(world):
 async def test_messages_that_came_just_before_a_cancellation_keep_their_order(world):
     messages = [None, {"long": np.arange(MIB // 4)}, 2, 3]
     room = bytearray(100)
-    tasks = [await begun(request) for request in (*(world.irecv(source=LEFT) for _ in range(2)), world.Irecv(room, LEFT))]
+    tasks = [
+        await begun(request)
+        for request in (*(world.irecv(source=LEFT) for _ in range(2)), world.Irecv(room, LEFT))
+    ]
     world.Barrier()
     for message in messages:
         world.send(message, RIGHT)
@@ -191,7 +202,10 @@ async def test_time_outs_at_any_moment_lose_nothing(world):
 
 def test_loops_in_several_threads_leave_no_descriptor_behind(world):
     async def exchange(tag):
-        received[tag] = [(await asyncio.gather(world.irecv(source=LEFT, tag=tag), world.issend(lap, RIGHT, tag)))[0] for lap in range(50)]
+        received[tag] = [
+            (await asyncio.gather(world.irecv(source=LEFT, tag=tag), world.issend(lap, RIGHT, tag)))[0]
+            for lap in range(50)
+        ]
 
     def count_eventfds():
         gc.collect()

@@ -58,7 +58,10 @@ def test_barriers_are_ours_and_other_collectives_give_mpis_results(between):
     between.Allreduce(np.array([RANK]), total := np.zeros(1, int))
     assert total[0] == sum(OTHERS)
     after = ompi_py.stats()
-    for key, wanted in (("collectives", {"Barrier", "Ibarrier"}), ("native_calls", {"allgather", "Allreduce"})):
+    for key, wanted in (
+        ("collectives", {"Barrier", "Ibarrier"}),
+        ("native_calls", {"allgather", "Allreduce"}),
+    ):
         assert {name for name, count in after[key].items() if count != before[key].get(name)} == wanted
 
 
@@ -76,10 +79,18 @@ def test_a_barrier_waits_for_both_groups(world, between):
 def test_children_are_ours_and_keep_their_messages_apart(world, between):
     started, request = between.Idup()
     request.Wait()
-    children = [between.Dup(), started, between.Split(0, -RANK), between.Create(between.group), bridge(world, world)]
+    children = [
+        between.Dup(),
+        started,
+        between.Split(0, -RANK),
+        between.Create(between.group),
+        bridge(world, world),
+    ]
     requests = [child.isend(index, 0, 7) for index, child in enumerate(children)]
     for index, child in reversed(list(enumerate(children))):
-        assert [child.recv(tag=7) for _ in OTHERS * (child.rank == 0)] == [index] * len(OTHERS) * (child.rank == 0)
+        assert [child.recv(tag=7) for _ in OTHERS * (child.rank == 0)] == [index] * len(OTHERS) * (
+            child.rank == 0
+        )
         assert is_carried_by_us(child)
     MPI.Request.waitall(requests)
     for child in children:

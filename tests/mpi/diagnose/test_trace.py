@@ -181,4 +181,6 @@ def test_a_spawned_job_writes_a_file_of_its_own(tmp_path):
     run_python([PROGRAM, "spawns"], 1, launcher=launcher).check()
     calls = {path.name == "t.json": Trace(path).of_phase("X") for path in tmp_path.iterdir()}
     assert [event["name"] for event in calls[True]] == ["Spawn", "Barrier", "Disconnect"]
-    assert [event["args"]["native"] for event in calls[False]] == ["left to MPI: collectives between groups, and other jobs"] * 2
+    assert [event["args"]["native"] for event in calls[False]] == [
+        "left to MPI: collectives between groups, and other jobs"
+    ] * 2

@@ -1,4 +1,4 @@
-"""Rank 0 waits with a native window open, without, and with a shared one. Each rank prints its words of them."""
+"""Rank 0 waits with a native window open, without, and with a shared one. Each prints its words of them."""
 
 import itertools
 import resource
