@@ -24,8 +24,8 @@ _PROBES = 3  # A library may need one call to notice a message, and another to f
 _MOST_SEARCHED = 10_000
 _MOST_REMEMBERED = 1000
 
-native_by_context: Callable[[int], Comm | None]
-"""Set by `binding.communicator`, before any receive can wait."""
+native_by_context: Callable[[int], Comm | None] = dict[int, "Comm"]().get
+"""Set by `binding.communicator`, once there are communicators."""
 
 
 class Envelope(NamedTuple):

@@ -44,6 +44,7 @@ cdef struct Member:
     int64_t heard_at
     int64_t still_for  # How long its state has been the same.
     bint was_told  # That it is stalled, since it fell still.
+    int64_t told_at
     bint was_named  # In a warning, likewise.
 
 
@@ -236,7 +237,8 @@ cdef Survey survey() noexcept nogil:
             found.standstill.their_flags |= flags
         else:
             found.standstill.others_flags |= flags
-        if member.still_for < enough:
+        # One that has just been told needs time to wake, before it can count as stuck.
+        if member.still_for < enough or (member.was_told and now_ns() - member.told_at < enough):
             found.moving += 1
             found.moving_to_die += flags & (IS_GONE | IS_CONSEQUENCE) != 0
         elif flags & (IS_GONE | IS_POLLING):
@@ -255,6 +257,7 @@ cdef void tell_waiters(Control reason) noexcept nogil:
     for rank in range(engine.size):
         if members[rank].state.flags & IS_WAITING:
             members[rank].was_told = tell(engine, rank, STALLED, reason, NULL, 0)
+            members[rank].told_at = now_ns()
 
 
 cdef void release_waiters(int culprit) noexcept nogil:
