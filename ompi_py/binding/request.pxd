@@ -47,6 +47,7 @@ cdef class NativeForm:
     cdef tuple envelope  # None but for a receive.
 
 
+cdef int check_native_receives(tuple items, str call) except -1
 cdef object lasting_spec(Communicator comm, buf)
 cdef void resume_receive(Request request) noexcept
 cdef bint test(Request request, str call) except -1

@@ -189,13 +189,20 @@ def with_handle(item):
     return MPI.REQUEST_NULL
 
 
+cdef int check_native_receives(tuple items, str call) except -1:
+    """Before a poll of these: raise if one that was made native keeps missing a message from Python."""
+    cdef NativeForm form
+    for item in items if is_look_due() else ():
+        form = (<Request>item).origin if type(item) is Request and (<Request>item).is_native else None
+        if form is not None and form.envelope is not None and form.request:
+            poll_once_for(form.comm, call)
+            look_for_ours(form.comm, call, form.envelope, form.request)
+    return 0
+
+
 cdef object poll_native(Request request, str call, status):
-    cdef NativeForm form = request.origin
-    answer = getattr(form.request, call)(status)
-    if not (answer[0] if call == "test" else answer) and form.envelope is not None and is_look_due():
-        poll_once_for(form.comm, call)
-        look_for_ours(form.comm, call, form.envelope)
-    return answer
+    check_native_receives((request,), call)
+    return getattr(unwrapped(request), call)(status)
 
 
 @cython.final

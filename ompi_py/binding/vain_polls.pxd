@@ -9,7 +9,7 @@ from ompi_py.system.linux cimport clock_ns
 cdef int64_t next_look
 
 cdef int look_for_native(Communicator comm, str call, list envelopes) except -1
-cdef int look_for_ours(Communicator comm, str call, tuple envelope) except -1
+cdef int look_for_ours(Communicator comm, str call, tuple envelope, request) except -1
 
 
 cdef inline bint is_look_due() noexcept:

@@ -8,25 +8,30 @@ from ompi_py.diagnose.mixed_traffic import Polls
 
 cdef enum:
     LOOK_INTERVAL = 250 * MILLISECOND
+    # A loop may poll for several messages and then sleep. A single look would always fall on the first.
+    ENVELOPES_PER_LOOK = 32
 
 
 cdef object polls = None
+cdef Py_ssize_t envelopes_seen = 0
 
 
-cdef object begin_look(Communicator comm):
-    global next_look, polls
-    next_look = clock_ns(CLOCK_MONOTONIC_COARSE) + LOOK_INTERVAL
+cdef object begin_look(Communicator comm, Py_ssize_t envelopes):
+    global envelopes_seen, next_look, polls
+    envelopes_seen += max(envelopes, 1)
+    if envelopes_seen >= ENVELOPES_PER_LOOK:
+        envelopes_seen, next_look = 0, clock_ns(CLOCK_MONOTONIC_COARSE) + LOOK_INTERVAL
     polls = polls or Polls(EngineView(comm.pml))
     return polls
 
 
 cdef int look_for_native(Communicator comm, str call, list envelopes) except -1:
     """For receives and probes of ours."""
-    begin_look(comm).of_ours(call, envelopes)
+    begin_look(comm, len(envelopes)).of_ours(call, envelopes)
     return 0
 
 
-cdef int look_for_ours(Communicator comm, str call, tuple envelope) except -1:
+cdef int look_for_ours(Communicator comm, str call, tuple envelope, request) except -1:
     """For a native receive."""
-    begin_look(comm).of_native(call, envelope)
+    begin_look(comm, 1).of_native(call, envelope, request)
     return 0

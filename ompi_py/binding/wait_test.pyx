@@ -12,7 +12,7 @@ cimport numpy as cnp
 from ompi_py.binding.communicator cimport Communicator, error_class_of
 from ompi_py.binding.pt2pt_args cimport Pickled
 from ompi_py.binding.request cimport Request, awaited_part, claim, poll_once_for, recycle_spent
-from ompi_py.binding.request cimport awaits_message, retire_if_plain, unwrapped
+from ompi_py.binding.request cimport awaits_message, check_native_receives, retire_if_plain, unwrapped
 from ompi_py.binding.status cimport check_status, clear_status, copy_status, fill_status, set_error
 from ompi_py.binding.status cimport statuses_for
 from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_native
@@ -142,6 +142,7 @@ cdef class RequestList:
     cdef str name
     cdef int form
     cdef tuple items
+    cdef tuple given  # The items before those that were made native were unwrapped. None if none was.
     cdef Communicator comm  # That of an active request of ours, or None.
     cdef list natives  # Those that are not null. None if there are none.
     cdef list native_places
@@ -167,6 +168,8 @@ cdef class RequestList:
     cdef int ask_native(self, bint waits) except -1:
         """Make mpi4py's call of this form on the native ones, and record its answer."""
         cdef bint loads = self.form & LOADS
+        if self.given is not None and self.form & WAITS:
+            check_native_receives(self.given, self.name)
         verb = "get_status_" if self.form & PEEKS else "wait" if waits else "test"
         name = (verb if loads else verb.capitalize()) + AMOUNTS[<int>self.amount]
         self.native_statuses = [MPI.Status()] if self.amount == ANY else []
@@ -485,15 +488,17 @@ cdef class RequestList:
         return (places, objects) if self.form & LOADS else places
 
 
-cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses):
+cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses, tuple given=None):
     cdef tuple items = tuple(requests)  # A copy, since the GIL may be dropped.
     cdef Py_ssize_t place, our_count = 0
     cdef Communicator comm = None
     for item in items:
         if type(item) is Request:
             if (<Request>item).is_native:
+                if not form & WAITS:
+                    check_native_receives(items, name)
                 requests = [unwrapped(each) for each in items]
-                return dispatch(native, cls, name, form, amount, requests, statuses)
+                return dispatch(native, cls, name, form, amount, requests, statuses, items)
             our_count += 1
             if comm is None and (<Request>item).is_active:
                 comm = (<Request>item).comm
@@ -504,6 +509,7 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
 
     cdef RequestList call = RequestList.__new__(RequestList)
     call.name, call.form, call.amount, call.items, call.comm = name, form, amount, items, comm
+    call.given = given
     call.pickles = [] if form & LOADS else None
     for place in range(len(items) if our_count < len(items) else 0):
         if type(items[place]) is not Request:

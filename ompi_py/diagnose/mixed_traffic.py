@@ -17,7 +17,7 @@ from .introspect import EngineView
 from .wait_reasons import WaitReason, describe_reasons
 
 if TYPE_CHECKING:
-    from mpi4py.MPI import Comm
+    from mpi4py.MPI import Comm, Request
 
 LASTING_SECONDS = 1.0
 _PROBES = 3  # A library may need one call to notice a message, and another to finish with it.
@@ -82,7 +82,7 @@ class Polls:
         self._view = view
         self._sightings: dict[Envelope, tuple[object, float]] = {}
 
-    def _note(self, call: str, wanted: Envelope, message: str) -> None:
+    def _note(self, call: str, wanted: Envelope, message: str, is_pending: Callable[[], bool]) -> None:
         """Any traffic of ours begins the count again: an earlier poll may have got its message."""
         if not message or len(self._sightings) > _MOST_REMEMBERED:
             self._sightings.pop(wanted if not message else next(iter(self._sightings)), None)
@@ -90,7 +90,7 @@ class Polls:
         state, now = (message, self._view.activity()), time.monotonic()
         seen, since = self._sightings.get(wanted, (None, now))
         self._sightings[wanted] = state, since if seen == state else now
-        if seen == state and now - since >= 2 * LASTING_SECONDS:
+        if seen == state and now - since >= 2 * LASTING_SECONDS and is_pending():
             raise mixed_traffic_error(self._view.rank, f"keeps calling {call}() in vain, and {message}")
 
     def of_ours(self, call: str, envelopes: Iterable[tuple[int, int, int]]) -> None:
@@ -98,10 +98,10 @@ class Polls:
         contexts = {each.context for each in wanted}
         busy = {context for context in contexts if _native_message(Envelope(context, -1, -1))}
         for each in wanted:
-            self._note(call, each, _native_message(each) if each.context in busy else "")
+            self._note(call, each, _native_message(each) if each.context in busy else "", lambda: True)
 
-    def of_native(self, call: str, envelope: tuple[int, int, int]) -> None:
-        """For a persistent receive that was made native."""
+    def of_native(self, call: str, envelope: tuple[int, int, int], request: Request) -> None:
+        """For a persistent receive that was made native. Only MPI knows whether C has started it."""
         wanted, message = Envelope(*envelope), ""
         for _, _, context, source, tag, size in self._view.unreceived(_MOST_SEARCHED):
             if wanted.matches(Envelope(context, source, tag)):
@@ -110,4 +110,4 @@ class Polls:
                     "request cannot get, since its handle was asked for"
                 )
                 break
-        self._note(call, wanted, message)
+        self._note(call, wanted, message, lambda: not request.Get_status())

@@ -74,8 +74,10 @@ def test_a_collective_in_c_is_named(name, call):
     [
         ("only_the_receive_is_native", 0, TABLE),
         ("only_the_polled_receive_is_native", 1, "cannot get, since its handle was asked for"),
+        ("only_the_listed_receive_is_native", 1, "cannot get, since its handle was asked for"),
+        ("only_one_of_two_receives_is_native", 1, "cannot get, since its handle was asked for"),
     ],
-    ids=["Waitall", "Test"],
+    ids=["Waitall", "Test", "Testall", "Waitany"],
 )
 def test_a_request_with_a_handle_whose_peer_has_none(name, rank, words):
     assert words in hang(name)[rank]

@@ -50,17 +50,24 @@ def c_hears_a_broadcast():
     solver.broadcast(number, 1, 0) if rank == 1 else world.Bcast(value)
 
 
-def only_the_receive_is_native(polls=False):
+def only_the_receive_is_native(finish=lambda request: MPI.Request.Waitall([request])):
     request = (world.Recv_init if rank else world.Send_init)(value, 1 - rank, 5)
     solver.start_at(ctypes.c_void_p(MPI._addressof(request))) if rank else request.Start()
-    while polls and not request.Test():
+    while not finish(request):
         time.sleep(0.01)
-    MPI.Request.Waitall([request])
     world.Barrier()
 
 
 def only_the_polled_receive_is_native():
-    only_the_receive_is_native(polls=True)
+    only_the_receive_is_native(MPI.Request.Test)
+
+
+def only_the_listed_receive_is_native():
+    only_the_receive_is_native(lambda request: MPI.Request.Testall([request]))
+
+
+def only_one_of_two_receives_is_native():
+    only_the_receive_is_native(lambda request: MPI.Request.Waitany([request, world.irecv(tag=9)]) == 0)
 
 
 globals()[sys.argv[1]]()

@@ -34,7 +34,7 @@ WAYS = {
     "Waitany": lambda: with_request(lambda request: MPI.Request.Waitany([request])),
     "Test": lambda: with_request(lambda request: until(request.Test)),
     "Testall": lambda: with_request(lambda request: until(lambda: MPI.Request.Testall([request]))),
-    "Iprobe": lambda: until(lambda: world.Iprobe(1)),
+    "Iprobe": lambda: until(lambda: world.Iprobe(1, 4) or world.Iprobe(1, 5)),
 }
 
 for way in sys.argv[1:]:
