@@ -16,7 +16,7 @@ def sent(counter="messages_sent"):
 def carried(comm):
     """1 if our engine carries a message to oneself on the communicator, and 0 if MPI does."""
     before = ompi_py.stats()["transports"]["self"]["messages_sent"]
-    comm.Sendrecv(b"x", comm.rank, recvbuf=bytearray(1))
+    comm.Sendrecv(b"x", comm.rank, recvbuf=bytearray(1), source=comm.rank)
     return ompi_py.stats()["transports"]["self"]["messages_sent"] - before
 
 
