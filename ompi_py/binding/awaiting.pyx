@@ -35,7 +35,7 @@ cdef enum:
 
 cdef double FIRST_LOOK = 0.05, LONGEST_PAUSE = 1
 cdef object running_loop = asyncio.get_running_loop
-cdef object listeners = weakref.WeakKeyDictionary()  # By loop.
+cdef object listeners = weakref.WeakKeyDictionary()  # By loop, a weak reference.
 
 
 cdef int look_at(Request request) except -1:
@@ -53,15 +53,15 @@ cdef int look_at(Request request) except -1:
 @cython.final
 @cython.internal
 cdef class Listener:
-    """That of one loop. It keeps the loop alive only through the futures that are pending."""
+    """That of one loop. The loop keeps it alive until it is closed."""
 
     cdef Engine* engine
     cdef Notifier notifier
     cdef object view
     cdef dict pending  # By the address of a part: its request, and the future that its task waits for.
     cdef set unseen  # Those that the watcher has yet to see.
-    cdef object absences  # As they were then.
     cdef double pause  # Before the next look. 0 if none is due.
+    cdef object __weakref__
 
     def __cinit__(self, Communicator comm, loop):
         self.notifier.eventfd = -1
@@ -111,11 +111,10 @@ cdef class Listener:
                 future.set_result(None)
 
     def look(self) -> None:
-        """Each request is looked at once, and again when a rank goes. So many cost no more than few."""
-        absences = self.view.absences(False), load_relaxed(&self.engine.failure)
-        sees_all = absences != self.absences or len(self.pending) <= MOST_ALWAYS_SEEN
-        chosen = [self.pending[part] for part in (self.pending if sees_all else self.unseen)]
-        self.absences, self.unseen = absences, set()
+        """Of many requests, each is looked at only once while no rank has gone."""
+        sees_all = len(self.pending) <= MOST_ALWAYS_SEEN or load_relaxed(&self.engine.failure)
+        parts = self.pending if sees_all or self.view.absences(False) else self.unseen
+        chosen, self.unseen = [self.pending[part] for part in parts], set()
         self.pause = min(2 * self.pause, LONGEST_PAUSE) if self.pending else 0
         if self.pause:
             running_loop().call_later(self.pause, self.look)
@@ -128,9 +127,11 @@ cdef class Listener:
 
 
 cdef Listener listener_for(loop, Communicator comm):
-    listener = listeners.get(loop)
+    reference = listeners.get(loop)
+    listener = None if reference is None else reference()
     if listener is None:
-        listener = listeners[loop] = Listener(comm, loop)
+        listener = Listener(comm, loop)
+        listeners[loop] = weakref.ref(listener)
     return listener
 
 
@@ -174,6 +175,9 @@ def await_request(Request request):
                         listener.forget(part)
             if cancellation is not None:
                 raise cancellation
+        except GeneratorExit:  # The task has been dropped with its loop.
+            give_way(request)
+            raise
         finally:
             request.is_claimed, cancellation = False, None
     return request.conclude("await", None, True)

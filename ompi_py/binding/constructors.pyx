@@ -99,6 +99,8 @@ def duplicate(native, comm, *args, **kwargs):
 class DuplicateRequest(MPI.Request):
     """That of an Idup. Its wait is ours until all ranks have come."""
 
+    __hash__ = object.__hash__  # For `asyncio.gather`.
+
     def Wait(self, status=None):
         self.meeting.Wait()
         return super().Wait(status)

@@ -43,7 +43,7 @@ def _install(row: table.Row) -> None:
             method.on_stand_in, method.stand_in = original(found, name), found
         elif row.served_by == table.OURS and issubclass(mpi_class, MPI.Comm):
             method.on_communicator = found
-        else:
+        elif method.around is None or row in table.IN_SOME_JOBS:
             method.around = found
 
 

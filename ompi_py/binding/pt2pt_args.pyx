@@ -3,7 +3,7 @@
 A side's owner is the object that holds its bytes in place. Every argument is checked before a byte moves.
 """
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.number cimport PyIndex_Check
 from libc.stdint cimport uint32_t
 cimport cython
@@ -12,8 +12,7 @@ cimport numpy as cnp
 from ompi_py.binding.status cimport describe_truncation
 from ompi_py.datatype.block cimport Block
 from ompi_py.datatype.contents cimport describe_difference
-from ompi_py.datatype.convertor cimport copy_data
-from ompi_py.datatype.pickling cimport dumps
+from ompi_py.datatype.pickling cimport dumps, snapshot_at
 from ompi_py.datatype.pieces cimport free_pieces
 from ompi_py.datatype.spec cimport contents_of_first, views_device
 from ompi_py.datatype.staging cimport Staging
@@ -111,8 +110,7 @@ cdef object snapshot(object owner, Transfer* transfer):
     """Point a send at a copy of its bytes, unless they are a pickle of our own, and return their owner."""
     if owner is None or type(owner) is bytes:
         return owner
-    cdef bytes copy = PyBytes_FromStringAndSize(NULL, transfer.size)
-    copy_data(PyBytes_AS_STRING(copy), transfer.data, transfer.size)
+    cdef bytes copy = snapshot_at(transfer.data, transfer.size)
     transfer.data = PyBytes_AS_STRING(copy)
     return copy
 

@@ -7,7 +7,12 @@ from ompi_py.binding.pt2pt_args cimport BUFFERED_SEND, STANDARD_SEND, SYNCHRONOU
 from ompi_py.binding.pt2pt_args cimport address_send, open_pickle, open_pickle_buffer, pickled_in
 from ompi_py.binding.pt2pt_args cimport run_blocking, send_blocking
 from ompi_py.binding.request cimport start
+from ompi_py.datatype.convertor cimport Convertor
+from ompi_py.datatype.layout cimport run_of
+from ompi_py.datatype.pickling cimport snapshot_at
 from ompi_py.pml.ob1 cimport Status, Transfer
+from ompi_py.system.atomics cimport load_relaxed
+from ompi_py.system.caller cimport Caller, lock, python_caller, retake_gil, unlock
 
 import warnings
 
@@ -30,12 +35,33 @@ cdef inline prepare_pickle_receive(
     return open_pickle_buffer(comm, call, buf, transfer, mode)
 
 
+cdef int stop_borrowing(Communicator comm, sent) except -1:
+    """A send that has been interrupted goes on, while the program may change its arrays."""
+    if type(sent) is not Convertor or not load_relaxed(&comm.engine.given_up):
+        return 0
+    cdef Convertor convertor = <Convertor>sent
+    cdef bytes copy = snapshot_at(convertor.packed, convertor.layout.size)
+    cdef char* origin = copy
+    cdef Caller caller = python_caller()
+    convertor.few[0] = run_of(len(copy))
+    lock(&comm.engine.sink.lock, &caller)
+    convertor.origin, convertor.layout = origin, &convertor.few[0]
+    unlock(&comm.engine.sink.lock)
+    retake_gil(&caller)
+    convertor.holder = copy
+    return 0
+
+
 cdef send_object(Communicator comm, str call, obj, int dest, int tag, int mode, bint blocks):
     cdef Transfer outgoing
     sent = prepare_pickle(comm, call, obj, dest, tag, blocks and mode != BUFFERED_SEND, &outgoing)
     if not blocks:
         return start(comm, call, sent, &outgoing, mode)
-    send_blocking(comm, call, sent, &outgoing, mode)
+    try:
+        send_blocking(comm, call, sent, &outgoing, mode)
+    except BaseException:
+        stop_borrowing(comm, sent)
+        raise
 
 
 def send(Communicator comm, obj, int dest, int tag=0):
@@ -69,7 +95,11 @@ cdef receive_object(Communicator comm, str call, sent, Transfer* outgoing, buf, 
     if buf is not None:
         warnings.warn("the 'buf' argument is deprecated", UserWarning, stacklevel=1)
     received = prepare_pickle_receive(comm, call, buf, source, tag, &incoming, &mode)
-    run_blocking(comm, call, sent, outgoing, received, &incoming, mode, status, &pml_status)
+    try:
+        run_blocking(comm, call, sent, outgoing, received, &incoming, mode, status, &pml_status)
+    except BaseException:
+        stop_borrowing(comm, sent)
+        raise
     return None if received is None else pickled_in(received, &incoming, &pml_status).load()
 
 

@@ -20,6 +20,7 @@ cdef enum:
 
 
 cdef Engine* engine = (<Pml>running().pml).engine
+cdef bint is_thread_multiple = running().is_thread_multiple
 cdef uint32_t wake_ups = 0
 
 
@@ -58,6 +59,7 @@ cdef class Sleeper:
         cdef Caller caller = python_caller()
         cdef Outcome outcome
         if not self.is_busy:
+            caller.may_call_mpi = is_thread_multiple  # Or else that takes a lock of the loop's.
             drop_gil(&caller)  # The news may have to come from another thread.
             outcome = wait_until(engine, &caller, is_over, NULL, &sleep, ANY_PEER, NULL)
             retake_gil(&caller)

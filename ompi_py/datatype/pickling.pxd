@@ -4,4 +4,5 @@ from ompi_py.datatype.block cimport Block
 cdef bint knows_numpy
 
 cdef bint has_default_settings() noexcept
+cdef bytes snapshot_at(const char* data, size_t size)
 cdef object dumps(object obj, bint borrows, Block* pickle)

@@ -15,7 +15,7 @@ from ompi_py.compat.mpi4py_abi cimport fields_show_settings, have_equal_fields
 from ompi_py.datatype.contents cimport IN_PIECES
 from ompi_py.datatype.convertor cimport Convertor, copy_data, new_convertor
 from ompi_py.datatype.layout cimport Arena, Layout, Member, run_of
-from ompi_py.datatype.opcodes cimport FRAME, FULL_FRAME, PROTO, PROTOCOL, little_endian
+from ompi_py.datatype.opcodes cimport FRAME, FULL_FRAME, PROTOCOL, little_endian
 from ompi_py.datatype.pieces cimport ask_for_huge_pages
 from ompi_py.datatype.plain_dumps cimport dump_plain
 from ompi_py.instrument.meter cimport note_pickle, time_if_recording
@@ -96,8 +96,7 @@ cdef inline Member member_for(chunk, const Layout* byte) noexcept:
 cdef inline bint is_frame(const Member* chunk) noexcept:
     """Or rather begins with one, unlike a long string. A wrong guess would only cost a copy."""
     cdef const unsigned char* start = <const unsigned char*>chunk.offset
-    cdef size_t skipped = 2 if start[0] == PROTO else 0
-    return start[skipped] == FRAME and little_endian(start + skipped + 1, 8) < <size_t>chunk.count
+    return start[0] == FRAME and little_endian(start + 1, 8) < <size_t>chunk.count
 
 
 cdef Convertor gather(list chunks, Block* pickle):
@@ -108,7 +107,7 @@ cdef Convertor gather(list chunks, Block* pickle):
     cdef Py_ssize_t index
     for index in range(len(chunks)):
         members[index] = member_for(chunks[index], &byte)
-        if members[index].count >= FULL_FRAME and not is_frame(&members[index]):
+        if index and members[index].count >= FULL_FRAME and not is_frame(&members[index]):
             pickle.contents = IN_PIECES
     convertor.take_layout(arena.join(members, len(chunks)))
     pickle.data, pickle.size = convertor.packed, convertor.layout.size
@@ -128,18 +127,21 @@ cdef bytes dump_as_configured(object obj):
     return <bytes>data if type(data) is bytes else bytes(memoryview(data))
 
 
+cdef bytes snapshot_at(const char* data, size_t size):
+    """The address may be packed."""
+    cdef bytes snapshot = PyBytes_FromStringAndSize(NULL, size)
+    ask_for_huge_pages(PyBytes_AS_STRING(snapshot), size)
+    copy_data(PyBytes_AS_STRING(snapshot), data, size)
+    return snapshot
+
+
 cdef object dump_by_pickler(object obj, bint borrows, Block* pickle):
     cdef list chunks = chunks_of(obj)
     if len(chunks) == 1:
         return point_at(pickle, chunks[0])
     cdef Convertor convertor = gather(chunks, pickle)
     prepare_heap(pickle.size)
-    if borrows:
-        return convertor
-    cdef bytes snapshot = PyBytes_FromStringAndSize(NULL, pickle.size)
-    ask_for_huge_pages(PyBytes_AS_STRING(snapshot), pickle.size)
-    copy_data(PyBytes_AS_STRING(snapshot), pickle.data, pickle.size)
-    return point_at(pickle, snapshot)
+    return convertor if borrows else point_at(pickle, snapshot_at(pickle.data, pickle.size))
 
 
 cdef object dumps(object obj, bint borrows, Block* pickle):

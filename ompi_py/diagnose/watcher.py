@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 
+from ..compat.asyncio_loop import has_only_the_await_left
 from ..compat.cpython import may_have_other_threads
 from ..compat.cpython_signal import wrap_handlers
 from ..errors import MIXING_REMEDY, MixedTrafficError, PeerError, WaitTimeout
@@ -51,10 +52,6 @@ def _is_alone() -> bool:
             if rest.startswith(b"R") and b"(ompi-py-" not in name:
                 return False
     return True
-
-
-def _is_the_only_task() -> bool:
-    return len(sys.modules["asyncio"].all_tasks()) == 1 and _is_alone()
 
 
 class WaitHistory:
@@ -170,7 +167,8 @@ class Watcher:
         """A rank that has merely exited is a reason to raise only from an `await`: a poll may only look."""
         absences = self._view.absences(not poll.is_await)
         gone = {rank: fate for rank, fate in absences.items() if fate != EXITED or poll.is_await}
-        self._raise_if_hopeless(poll, gone, poll.is_await and bool(gone) and _is_the_only_task())
+        is_quiet = poll.is_await and bool(gone) and has_only_the_await_left() and _is_alone()
+        self._raise_if_hopeless(poll, gone, is_quiet)
         for reason in self._reasons_of(poll):
             for rank in [reason.peer] if reason.peer >= 0 else reason.members or ():
                 self._view.subscribe_on_other_node(rank)

@@ -77,7 +77,7 @@ async def test_collectives_and_persistent_requests(world):
         ]
         await asyncio.gather(world.Ibarrier(), persistent, *requests)
         assert all((total == SIZE).all() for total in totals)
-    await duplicating
+    await asyncio.gather(duplicating)
     assert child.allreduce(1) == SIZE
     for resource in (operator, child, persistent):
         resource.Free()
@@ -198,6 +198,16 @@ async def test_time_outs_at_any_moment_lose_nothing(world):
         numbers += [] if task.cancelled() else [result[-1]]
     await sending
     assert numbers == list(range(150))
+
+
+def test_a_receive_that_is_dropped_with_its_loop_takes_no_message(world):
+    loop = asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)
+    loop.run_until_complete(begun(world.irecv(source=LEFT)))
+    loop.close()
+    gc.collect()
+    world.Barrier()
+    assert world.sendrecv(RANK, RIGHT, source=LEFT) == LEFT
 
 
 def test_loops_in_several_threads_leave_no_descriptor_behind(world):

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import signal
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from harness.objects import Sample, random_object, traits
 from harness.observing import engine
 
 from ompi_py import MPI
+from ompi_py.diagnose.introspect import current_wait
 
 FAULTS = {"pml": "csum", "btl_fault_rate": 0.02, "pml_csum_retries": 100}
 LAYOUTS = [
@@ -116,6 +118,22 @@ def test_a_send_that_returns_early_takes_a_snapshot(world, method):
     world.Barrier()
     assert not world.recv(source=LEFT)["array"].any()
     assert request is None or request.wait() is None
+
+
+def test_a_send_that_is_interrupted_goes_on_from_a_snapshot(world):
+    def interrupt(*_):
+        if current_wait():
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise InterruptedError
+
+    array, earlier = np.zeros(MIB // 4), signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    with pytest.raises(InterruptedError):
+        world.send([array, array + 1], RIGHT)
+    signal.signal(signal.SIGALRM, earlier)
+    array[:] = 7
+    world.Barrier()
+    assert [set(part) for part in world.recv(source=LEFT)] == [{0}, {1}]
 
 
 def test_long_strings_behave_as_those_that_python_makes(world):

@@ -16,6 +16,9 @@ REQUESTS = {
 
 
 async def main():
+    if sys.argv[1] == "exits":  # A receive from any source is not hopeless while a timer is due.
+        asyncio.get_running_loop().call_later(0.5, world.send, "by a timer", 0)
+        assert await world.irecv() == "by a timer"
     for name, start in REQUESTS.items():
         try:
             await start()

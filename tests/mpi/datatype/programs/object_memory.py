@@ -1,6 +1,7 @@
 """Rank 0 prints by how many MiB each call raised each rank's peak of memory. The object holds 128."""
 
 import json
+import pickle
 import re
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def growth(call):
     return in_use("VmHWM") - before, result
 
 
-obj = {"a": np.ones(48 * MIB, "u1"), "b": [np.ones((1024, 5 * 1024), order="F"), b"b" * (40 * MIB)]}
+obj = {"a": np.ones(48 * MIB, "u1"), "b": [np.ones((1024, 5 * 1024), order="F"), pickle.dumps([bytes(40 * MIB)], 5)]}
 calls = {
     "send": lambda: world.recv() if world.rank else world.send(obj, 1),
     "isend": lambda: world.irecv().wait() if world.rank else world.isend(obj, 1).wait(),
