@@ -80,6 +80,10 @@ layers = {
   'ompi_py/compat': [
     'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpi_stack', 'mpich', 'open_mpi',
   ],
+  'ompi_py/compiled': [
+    'buffers', 'call', 'collectives', 'core', 'failures', 'messages', 'mpi_functions', 'pointers', 'replay',
+    'requests', 'routes', 'values', 'waits',
+  ],
   'ompi_py/datatype': [
     'contents', 'convertor', 'layout', 'pickling', 'pieces', 'plain_dumps', 'plain_loads', 'reporter',
     'signature', 'spec', 'staging', 'typemap', 'typemap_cache', 'unpickling', 'vector', 'views',

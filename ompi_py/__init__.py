@@ -75,14 +75,17 @@ def _check_intracomm(call: str, comm: object) -> None:
 def _start(step: Steps, among: _MPI.Intracomm | None = None) -> Runtime | None:
     """None, on every rank, if we cannot work on this mpi4py."""
     with step("start MPI"):
+        from .compiled.hooks import serve_compiled_code
         from .diagnose.watcher import watch_waits
         from .runtime.startup import start
     try:
-        return start(step, watch_waits, among)
+        runtime = start(step, watch_waits, among)
     except UnknownMpi4pyError as error:
         if (among or sys.modules["mpi4py.MPI"].COMM_WORLD).rank == 0:
             warnings.warn(f"{error}; every call stays on the MPI library", RuntimeWarning, stacklevel=1)
         return None
+    serve_compiled_code()
+    return runtime
 
 
 def install() -> None:

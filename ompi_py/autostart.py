@@ -12,6 +12,7 @@ from collections.abc import Callable
 from types import ModuleType
 
 from . import install
+from .compiled.hooks import watch_numba_mpi
 from .errors import ParameterError
 from .mca import settings
 from .mca.kinds import Switch
@@ -98,6 +99,7 @@ def _execute_and_install(mpi: ModuleType, run_body: Callable[[], None]) -> None:
 
 def install_on_import() -> None:
     """Install when the program imports `mpi4py.MPI`. Until then nothing is loaded, not even NumPy."""
+    watch_numba_mpi()
     if "mpi4py.MPI" in sys.modules:  # By sitecustomize, or by a tool that runs us.
         install_once_started(sys.modules["mpi4py.MPI"])
     else:

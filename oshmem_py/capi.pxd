@@ -6,52 +6,9 @@ raise what it raises. An extension needs no header, library or compiler option.
 
 from libc.stdint cimport uint64_t
 
+from ompi_py.compiled.c_types cimport dtype_of as _dtype
+from ompi_py.compiled.c_types cimport element, flag, integer, integral, real, word
 from oshmem_py.api cimport pointers as _api
-
-ctypedef fused integer:
-    # Of 32 or 64 bits. To Cython a `signed long`, such as int64_t, is another type than `long`.
-    int
-    long
-    long long
-    signed int
-    signed long
-    signed long long
-    Py_ssize_t
-    unsigned int
-    unsigned long
-    unsigned long long
-
-ctypedef fused word:
-    # What can be fetched and set atomically.
-    integer
-    float
-    double
-
-ctypedef fused flag:
-    # What can be waited for.
-    integer
-    short
-    signed short
-    unsigned short
-
-ctypedef fused integral:
-    # Of any size.
-    flag
-    char
-    signed char
-    unsigned char
-
-ctypedef fused real:
-    # What has an order.
-    integral
-    float
-    double
-
-ctypedef fused element:
-    # For any other data, cast the pointers to char* and count bytes.
-    real
-    float complex
-    double complex
 
 
 cdef enum:
@@ -63,15 +20,6 @@ cdef enum:
     CMP_GE = 6
     SIGNAL_SET = 1
     SIGNAL_ADD = 2
-
-
-cdef inline int _dtype(element* _pointer) noexcept nogil:
-    if element is float or element is double:
-        return _api.FLOAT | sizeof(element)
-    elif element in real:
-        return (_api.SIGNED_INTEGER if <element>-1 < <element>1 else 0) | sizeof(element)
-    else:
-        return _api.COMPLEX | sizeof(element)
 
 
 cdef inline int my_pe() except -1 nogil:

@@ -139,7 +139,7 @@ from .args.constants import (
     SIGNAL_ADD,
     SIGNAL_SET,
 )
-from .compiled.numba_hook import register_with_numba as _register_with_numba
+from .compiled import register_with_numba as _register_with_numba
 from .runtime.environment import MAJOR_VERSION, MAX_NAME_LEN, MINOR_VERSION, VENDOR_STRING
 
 __all__ = [

@@ -15,7 +15,7 @@ TOP = "__init__"
 LAYERS = {
     "ompi_py": (
         *("errors", "mca", "system", "compat", "instrument", "kernels", "channel", "btl", "datatype"),
-        *("pml", "coll", "runtime", "diagnose", "binding", TOP, "cli", "__main__"),
+        *("pml", "coll", "runtime", "diagnose", "binding", "compiled", TOP, "cli", "__main__"),
     ),
     "oshmem_py": ("memheap", "spml", "atomic", "scoll", "runtime", "args", "api", "compiled", TOP),
 }

@@ -41,7 +41,7 @@ PETSC = Libraries(("petsc4py", "h5py=*=mpi_*"), from_conda=True)
 PROGRAMS = (
     Program("schwimmbad", "schwimmbad, 4 MiB arrays", FOLDER / "pool_arrays.py", 4, SCHWIMMBAD),
     Program("futures", "mpi4py.futures, short tasks", FOLDER / "futures_tasks.py", 10),
-    Program("pde", "py-pde, 32^2", FOLDER / "pde_diffusion.py", 1.2, PDE, compiles=True, unseen="numba-mpi"),
+    Program("pde", "py-pde, 32^2", FOLDER / "pde_diffusion.py", 1.2, PDE, compiles=True),
     Program("fft32", "mpi4py-fft, 32^3", FOLDER / "fft_poisson.py", 1.15, FFT, ("32", "60")),
     Program("fft128", "mpi4py-fft, 128^3", FOLDER / "fft_poisson.py", 1.15, FFT, ("128", "1")),
     Program("emcee", "emcee on schwimmbad", FOLDER / "emcee_fit.py", 1.15, EMCEE),

@@ -18,7 +18,8 @@ NEEDS = {
     "shmem4py": ("shmem4py", "numpy"),
     "c": (),
 }
-NEED_NUMBA = {"oshm_put_compiled", "oshm_scatter_compiled", "oshm_stencil", "stencil"}
+NEED_CYTHON = {("bare", "oshm_put"), ("ours", "latency_cython")}
+NEED_NUMBA = {"latency_numba", "oshm_put_compiled", "oshm_scatter_compiled", "oshm_stencil", "stencil"}
 SHMEM4PY_PACKAGES = ("shmem4py==1.0.0", "numpy==1.26.4")  # It breaks under NumPy 2.
 
 _FIND_MODULES = """
@@ -51,7 +52,7 @@ class Environment:
     def lacks(self, impl: str, benchmark: str) -> list[str]:
         """Return the modules that `impl` needs for the benchmark, and that are not installed."""
         extras = ["numba"] if benchmark in NEED_NUMBA and impl != "c" else []
-        extras += ["Cython"] if (impl, benchmark) == ("bare", "oshm_put") else []
+        extras += ["Cython"] if (impl, benchmark) in NEED_CYTHON else []
         return [module for module in (*NEEDS[impl], *extras) if module not in self.modules]
 
     def launch(self, ranks: int, tcp: bool, per_node: int = 1) -> tuple[list[str], dict[str, str]]:

@@ -18,6 +18,7 @@ FEW_PENDING = Peer("ours", Figure("matching", 1_000), same_mpi=True, label="1,00
 WAITING = Figure("wait_cpu", "recv", "cpu_percent")
 CROWD = 64
 C_LOOP = Peer("c", label="C")
+PING_PONG_IN_C = Peer("bare", Figure("latency_in_c", 8), label="C")
 SINGLE_ADDS = Peer("ours", Figure("oshm_add_at", "loop", tcp=True), same_mpi=True, label="single atomics")
 MILLION_WORDS = 8_000_000
 
@@ -139,6 +140,10 @@ MESSAGES = (
     _checked("8 B", 8, 2.5),
     _checked("64 KiB", 64 * KIB, 1.5),
     _checked("1 MiB", MIB, 1),
+)
+COMPILED = (
+    Row("Send/Recv 8 B from Numba, against C", Figure("latency_numba", 8), PING_PONG_IN_C, 1.5),
+    Row("Send/Recv 8 B from Cython, against C", Figure("latency_cython", 8), PING_PONG_IN_C, 1.5),
 )
 COLLECTIVES = (
     Row("Barrier", Figure("barrier", "barrier"), MPI4PY, 2),
@@ -288,6 +293,7 @@ LIMITS = (
 
 GROUPS: dict[str, tuple[Row, ...]] = {
     "messages": MESSAGES,
+    "compiled": COMPILED,
     "collectives": COLLECTIVES,
     "native": NATIVE,
     "tcp": TCP,

@@ -73,6 +73,8 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(messages.latency, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(messages.latency_persistent, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(awaiting.latency_await, MpiJob, ("ours",), (8,)),
+    Benchmark(messages.latency_numba, MpiJob, ("ours",), doubling(1, 4 * MIB)),
+    Benchmark(messages.latency_cython, MpiJob, ("ours",), doubling(1, 4 * MIB)),
     Benchmark(windows.bw, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
     Benchmark(windows.bibw, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),
     Benchmark(windows.bw_persistent, MpiJob, MPI, doubling(1, 4 * MIB), columns=BANDWIDTH),

@@ -23,6 +23,17 @@ def relax(old: Doubles, new: Doubles) -> None:
             new[i, j] = 0.25 * (old[i - 1, j] + old[i + 1, j] + old[i, j - 1] + old[i, j + 1])
 
 
+@compiled
+def ping_pong(comm: Any, message: Bytes, iterations: int) -> None:
+    rank = comm.rank
+    for _ in range(iterations):
+        if rank == 0:
+            comm.Send(message, 1)
+        comm.Recv(message, 1 - rank, 0)
+        if rank == 1:
+            comm.Send(message, 0)
+
+
 @functools.cache
 def puts(shmem: Any) -> Callable[[Bytes, Bytes, int], None]:
     @compiled

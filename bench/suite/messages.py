@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .compiled import extension
 from .impls import MpiJob
 from .payload import Bytes, WrongDataError, expect, pattern
 from .timing import Options, Result, Results, Timing, measure
@@ -28,6 +29,20 @@ def latency(job: MpiJob, options: Options) -> Results:
 def latency_persistent(job: MpiJob, options: Options) -> Results:
     """Ping-pong by Start and Wait on persistent requests, timed one way"""
     return each_size(job, options, partial(ping_pong, loop=partial(_restart_in_turn, job)))
+
+
+def latency_numba(job: MpiJob, options: Options) -> Results:
+    """Send/Recv ping-pong inside a Numba loop, timed one way"""
+    from . import jitted
+
+    jitted.ping_pong(job.comm, pattern(1), 0)  # Compiles it, whatever the warm-up.
+    return each_size(job, options, partial(ping_pong, loop=partial(jitted.ping_pong, job.comm)))
+
+
+def latency_cython(job: MpiJob, options: Options) -> Results:
+    """Send/Recv ping-pong inside a Cython loop, timed one way"""
+    loop = extension("capi_ping_pong.pyx").ping_pong
+    return each_size(job, options, partial(ping_pong, loop=partial(loop, job.comm)))
 
 
 def pickled_dict(job: MpiJob, options: Options) -> Results:

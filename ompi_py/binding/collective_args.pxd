@@ -1,8 +1,10 @@
+from libc.stdint cimport uint32_t
 cimport cython
 
 from ompi_py.binding.communicator cimport Communicator
-from ompi_py.coll.call cimport Call
+from ompi_py.coll.call cimport Call, Side
 from ompi_py.coll.executor cimport Callback
+from ompi_py.datatype.contents cimport MIXED, TYPES
 from ompi_py.datatype.vector cimport Vector
 
 
@@ -30,3 +32,16 @@ cdef Buffers read_blocks(Communicator comm, str name, Call* call, sendbuf, recvb
 
 cdef inline int check_root(Communicator comm, str name, int root) except -1:
     return 0 if 0 <= root < comm.size else refuse_root(comm, name, root)
+
+
+cdef inline uint32_t digest_of_sizes(const Side* side) noexcept nogil:
+    cdef size_t digest = 0
+    cdef int index
+    for index in range(side.count):
+        digest = (digest + side.blocks[index].size) * 0x9E3779B97F4A7C15ULL
+    return digest >> 32
+
+
+cdef inline uint32_t without_digest(uint32_t contents) noexcept nogil:
+    """For parts of many lengths."""
+    return MIXED if contents & MIXED else contents & TYPES

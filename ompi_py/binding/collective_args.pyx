@@ -196,14 +196,6 @@ cdef Vector read_counts(
     return vector
 
 
-cdef uint32_t digest_of_sizes(Vector vector) noexcept:
-    cdef size_t digest = 0
-    cdef int index
-    for index in range(vector.count):
-        digest = (digest + vector.blocks[index].size) * 0x9E3779B97F4A7C15ULL
-    return digest >> 32
-
-
 cdef Buffers read_reduce_scatter(Communicator comm, str name, Call* call, sendbuf, recvbuf, counts, op):
     cdef int blocks = comm.size if call.operation == kinds.REDUCE_SCATTER_BLOCK else 1
     cdef bint is_apart = not is_in_place(sendbuf) and sendbuf is not recvbuf
@@ -220,7 +212,8 @@ cdef Buffers read_reduce_scatter(Communicator comm, str name, Call* call, sendbu
         return with_operator(comm, name, call, op, &source, sent, received, call.sent.size)
     cdef Vector vector = read_counts(comm, name, counts, &source, &target, is_apart)
     vector.owner = sent
-    call.sent.blocks, call.sent.count, call.root = vector.blocks, vector.count, digest_of_sizes(vector)
+    call.sent.blocks, call.sent.count = vector.blocks, vector.count
+    call.root = digest_of_sizes(&call.sent)
     return with_operator(comm, name, call, op, &source, vector, received, vector.blocks[comm.rank].size)
 
 
@@ -289,11 +282,6 @@ cdef inline Buffers read_alltoall(Communicator comm, str name, Call* call, sendb
     return unless_plain(sent, received, target.size)
 
 
-cdef inline uint32_t without_digest(uint32_t contents) noexcept:
-    """For parts of many lengths."""
-    return MIXED if contents & MIXED else contents & TYPES
-
-
 cdef Buffers read_allgatherv(Communicator comm, str name, Call* call, sendbuf, recvbuf):
     cdef Vector received = open_vector(comm, name, recvbuf, True, comm.size)
     cdef const Block* own = &received.blocks[comm.rank]
@@ -308,7 +296,8 @@ cdef Buffers read_allgatherv(Communicator comm, str name, Call* call, sendbuf, r
         if sent is not None:
             sent = kept_apart(comm, name, sent, &source, &target, True)
     call.contents = without_digest(source.contents)
-    call.sent, call.received, call.root = part_in(&source), blocks_in(received), digest_of_sizes(received)
+    call.sent, call.received = part_in(&source), blocks_in(received)
+    call.root = digest_of_sizes(&call.received)
     cdef Buffers buffers = new_buffers(sent, received, 0)
     if received.stagings is not None and (sent is None or source.size < own.size):
         buffers.kept = received.stagings[comm.rank]

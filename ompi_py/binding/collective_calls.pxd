@@ -11,7 +11,8 @@ from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gi
 
 cdef bint meet_first(Communicator comm, str name, const Call* call) except -1
 cdef int consider_segment(Communicator comm, str name, const Call* call) except -1
-cdef bint goes_native(Communicator comm, const Call* call) noexcept
+cdef bint is_segment_due(Communicator comm, const Call* call) noexcept nogil
+cdef bint goes_native(Communicator comm, const Call* call) noexcept nogil
 cdef size_t bytes_given(const Call* call, int ranks) noexcept
 cdef int refuse_outcome(
     Communicator comm, str name, Outcome outcome, Buffers buffers, sendbuf, recvbuf

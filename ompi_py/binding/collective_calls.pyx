@@ -38,14 +38,18 @@ cdef bint meet_first(Communicator comm, str name, const Call* call) except -1:
     return suits_mpi(contents) if outcome == OK else comm.raise_outcome(name, outcome, comm.collectives)
 
 
-cdef int consider_segment(Communicator comm, str name, const Call* call) except -1:
+cdef bint is_segment_due(Communicator comm, const Call* call) noexcept nogil:
     """Making it takes every rank, so that is left to a call in which they wait for each other anyway."""
     if comm.collectives.group.begun * (1 + call.size // BYTES_PER_WORK) < WORK_FOR_SEGMENT:
-        return 0
-    if not (
+        return False
+    return (
         hears_everyone(call.operation) or call.size > MOST_BYTES_WITHOUT_WAITING
         or call.operation >= kinds.ALLTOALLV
-    ):
+    )
+
+
+cdef int consider_segment(Communicator comm, str name, const Call* call) except -1:
+    if not is_segment_due(comm, call):
         return 0
     meet_first(comm, name, call)
     comm.wants_segment = False
@@ -60,7 +64,7 @@ cdef int consider_segment(Communicator comm, str name, const Call* call) except 
     return comm.raise_outcome(name, outcome, None)
 
 
-cdef bint goes_native(Communicator comm, const Call* call) noexcept:
+cdef bint goes_native(Communicator comm, const Call* call) noexcept nogil:
     """Where MPI has better algorithms than sending each block to its place, and its counts suffice.
 
     MPI promises neither the same bits in every call, nor to pass a NaN on.

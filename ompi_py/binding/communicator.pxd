@@ -1,5 +1,5 @@
 from cpython.array cimport array
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from ompi_py.coll.coll cimport Collectives
 from ompi_py.datatype.reporter cimport Reporter
@@ -62,6 +62,7 @@ cdef struct Constants:
 cdef Constants constants
 cdef Communicator latest
 cdef Handle latest_native
+cdef uint32_t routing_changes  # Counts those to what `ours` says. Compiled callers read it without the GIL.
 cdef AddressOf address_of_handle
 
 cdef Communicator look_up(Handle handle)

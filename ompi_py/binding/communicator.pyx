@@ -10,6 +10,7 @@ from ompi_py.coll.coll cimport refuse
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.runtime.error_text cimport describe, end_failed_call
 from ompi_py.system cimport caller
+from ompi_py.system.atomics cimport fetch_add
 from ompi_py.system.libmpi cimport create_inherited_key, handle_of, mpi_set_key, mpi_size, mpi_translate_ranks
 
 import functools
@@ -36,6 +37,7 @@ cdef Handle world_group = 0
 cdef int watching_key = 0
 latest = None
 shared = {}  # By handle, what sharing.pyx knows of the communicators whose own traffic is left to MPI.
+routing_changes = 1
 constants = Constants(MPI.ANY_SOURCE, MPI.ANY_TAG, MPI.PROC_NULL, 0)
 address_of_handle = find_address_of("Comm")
 
@@ -222,6 +224,7 @@ cdef Communicator enroll(comm, Pml pml, selector, int rank, array members, uint6
     )
     by_handle[new.handle] = new
     latest_native = 0
+    fetch_add(&routing_changes, 1)
     return new
 
 
@@ -256,6 +259,7 @@ def register(comm, Pml pml not None, selector, members, uint64_t context) -> Non
     if new.wants_segment:
         selector.give_segment(new.collectives, comm)
     by_handle[new.handle], new.wants_segment, latest_native = new, False, 0
+    fetch_add(&routing_changes, 1)
 
 
 def accelerate_duplicate(comm, duplicate) -> None:
@@ -275,6 +279,7 @@ cdef int forget(Handle handle) except -1:
         if old.both_groups is not None:
             old.both_groups.is_freed = True
         latest = None
+        fetch_add(&routing_changes, 1)
     return 0
 
 

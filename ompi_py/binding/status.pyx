@@ -36,16 +36,23 @@ cdef int check_status(object status) except -1:
     return 0
 
 
-cdef int fill_status(object status, const Status* pml_status) except -1:
-    """As in MPI, this leaves the error field alone."""
-    if status is None:
-        return 0
-    cdef int* fields = <int*>address_of_status(status)
+cdef int source_in(const int* fields) noexcept nogil:
+    return fields[SOURCE]
+
+
+cdef int tag_in(const int* fields) noexcept nogil:
+    return fields[TAG]
+
+
+cdef int write_status(int* fields, const Status* pml_status) noexcept nogil:
+    """Gives MPI's error code. As in MPI, this leaves the error field alone."""
     fields[SOURCE] = pml_status.key.source
     fields[TAG] = pml_status.key.tag
-    cdef int error = mpi_set_status(
-        fields, min(pml_status.length, pml_status.capacity), pml_status.is_cancelled
-    )
+    return mpi_set_status(fields, min(pml_status.length, pml_status.capacity), pml_status.is_cancelled)
+
+
+cdef int fill_status(object status, const Status* pml_status) except -1:
+    cdef int error = 0 if status is None else write_status(<int*>address_of_status(status), pml_status)
     if error:
         raise MPI.Exception(error)
     return 0
@@ -80,12 +87,12 @@ cdef list statuses_for(object statuses, Py_ssize_t count):
     return given + [StatusType() for _ in range(len(given), count)]
 
 
-cdef Status empty_status() noexcept:
+cdef Status empty_status() noexcept nogil:
     """That of a send, or of a null request."""
     return Status(Key(0, constants.ANY_SOURCE, constants.ANY_TAG), 0, 0, NULL, False, 0)
 
 
-cdef Status proc_null_status() noexcept:
+cdef Status proc_null_status() noexcept nogil:
     """That of a receive from PROC_NULL."""
     return Status(Key(0, constants.PROC_NULL, constants.ANY_TAG), 0, 0, NULL, False, 0)
 

@@ -1,9 +1,9 @@
-"""Telling Numba that other PEs write to the arrays of a parallel loop that communicates.
+"""Telling Numba that other processes write to the arrays of a parallel loop that communicates.
 
 Numba takes a `prange` loop for the only writer of its arrays, and so moves reads out of it, across it and
 into it. It has no hook to say otherwise, so this wraps the five private functions that do so. They are left
 as they are for any other loop. Checked on Numba 0.59 and 0.68; if one has changed, `register` raises,
-and the calls of `shmem` do not compile.
+and our calls do not compile.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _OPAQUE = (
 )
 """Using one of these runs code that cannot be looked into."""
 
-_calls: set[Callable[..., Any]] = set()
+_calls: set[object] = set()
 _symbols: set[str] = set()
 
 
@@ -56,7 +56,7 @@ def _may_call_core(kind: Any) -> bool:
     if isinstance(kind, types.Function):
         return kind.typing_key in _calls or any(map(_links_to_core, _overloads_of(kind)))
     if isinstance(kind, types.BoundFunction):
-        return _is_programs_method(kind)
+        return kind.typing_key in _calls or _is_programs_method(kind)
     return isinstance(kind, _OPAQUE)
 
 
@@ -100,7 +100,7 @@ def _keep_the_order(call: Callable[..., Any], blocks: Any, typemap: Any) -> Any:
 
 def _keep_apart(call: Callable[..., Any], parfor1: Any, parfor2: Any, typemap: Any) -> Any:
     if _communicates([parfor1, parfor2], typemap):
-        return None, parfor.FusionReport(parfor1.id, parfor2.id, "- fusion failed: a loop calls shmem")
+        return None, parfor.FusionReport(parfor1.id, parfor2.id, "- fusion failed: a loop communicates")
     return call()
 
 
@@ -112,10 +112,16 @@ def _keep_arrays_live(call: Callable[..., Any], parfor: Any, lives_n_aliases: An
     return call(lives_n_aliases=lives_n_aliases | arrays)
 
 
-def register(calls: Iterable[Callable[..., Any]], symbols: Iterable[str]) -> None:
-    """`calls` are those of `shmem`, and `symbols` what they compile to."""
+def register(calls: Iterable[object], symbols: Iterable[str]) -> None:
+    """`calls` are the typing keys of calls that communicate, and `symbols` what they compile to."""
     _calls.update(calls)
     _symbols.update(symbols)
+    _names_core.cache_clear()
+    _wrap_all()
+
+
+@functools.cache
+def _wrap_all() -> None:
     for table, key, change in (
         (vars(parfor_lowering), "hoist", _hoist_nothing),
         (vars(parfor_lowering), "_create_gufunc_for_parfor_body", _assume_aliases),

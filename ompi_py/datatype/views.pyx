@@ -3,7 +3,7 @@
 from libc.stdlib cimport llabs
 
 from ompi_py.datatype.convertor cimport new_convertor
-from ompi_py.datatype.layout cimport Layout, repeated, run_of
+from ompi_py.datatype.layout cimport repeated, run_of
 
 import numpy
 
@@ -25,20 +25,27 @@ cdef int check_array(cnp.ndarray array, bint writable) except -1:
     return 0
 
 
-cdef bint has_nested_axes(cnp.ndarray view) noexcept:
+cdef bint are_nested(const Axes* axes) noexcept nogil:
     """Each stride clears all that the shorter ones span, as it does after any slicing and transposing."""
-    cdef const cnp.npy_intp* shape = cnp.PyArray_DIMS(view)
-    cdef const cnp.npy_intp* strides = cnp.PyArray_STRIDES(view)
+    cdef const Py_ssize_t* strides = axes.strides
     cdef int axis, other
     cdef Py_ssize_t spanned
-    for axis in range(cnp.PyArray_NDIM(view)):
-        spanned = cnp.PyArray_ITEMSIZE(view)
-        for other in range(cnp.PyArray_NDIM(view)):
+    for axis in range(axes.count):
+        spanned = axes.item_size
+        for other in range(axes.count):
             if other != axis and llabs(strides[other]) <= llabs(strides[axis]):
-                spanned += (shape[other] - 1) * llabs(strides[other])
-        if shape[axis] > 1 and llabs(strides[axis]) < spanned:
+                spanned += (axes.shape[other] - 1) * llabs(strides[other])
+        if axes.shape[axis] > 1 and llabs(strides[axis]) < spanned:
             return False
     return True
+
+
+cdef void lay_out(const Axes* axes, Layout* loops) noexcept nogil:
+    """`loops` has room for one more than there are axes. Its first becomes the view's layout."""
+    cdef int axis
+    loops[axes.count] = run_of(axes.item_size)
+    for axis in range(axes.count - 1, -1, -1):
+        loops[axis] = repeated(&loops[axis + 1], axes.shape[axis], axes.strides[axis])
 
 
 cdef bint overlaps_itself(view, const Layout* layout) except -1:
@@ -49,14 +56,14 @@ cdef bint overlaps_itself(view, const Layout* layout) except -1:
 
 
 cdef Convertor open_view(cnp.ndarray view, bint writable):
-    cdef int axis, dimensions = cnp.PyArray_NDIM(view)
-    cdef Convertor convertor = new_convertor(cnp.PyArray_BYTES(view), dimensions + 1, view)
-    cdef Layout* loops = convertor.loops
-    loops[dimensions] = run_of(cnp.PyArray_ITEMSIZE(view))
-    for axis in range(dimensions - 1, -1, -1):
-        loops[axis] = repeated(&loops[axis + 1], cnp.PyArray_DIM(view, axis), cnp.PyArray_STRIDE(view, axis))
-    convertor.take_layout(loops)
-    if writable and not has_nested_axes(view) and overlaps_itself(view, loops):
+    cdef Axes axes = Axes(
+        cnp.PyArray_NDIM(view), <Py_ssize_t*>cnp.PyArray_DIMS(view), <Py_ssize_t*>cnp.PyArray_STRIDES(view),
+        cnp.PyArray_ITEMSIZE(view)
+    )
+    cdef Convertor convertor = new_convertor(cnp.PyArray_BYTES(view), axes.count + 1, view)
+    lay_out(&axes, convertor.loops)
+    convertor.take_layout(convertor.loops)
+    if writable and not are_nested(&axes) and overlaps_itself(view, convertor.loops):
         raise BufferError(
             f"message: cannot receive into a view whose elements overlap (shape {(<object>view).shape}, "
             f"strides {(<object>view).strides})"

@@ -16,7 +16,8 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar
 import numpy
 from numpy.typing import DTypeLike, NDArray
 
-from ..args.records import bytes_in_fields
+from ompi_py.compiled.dtypes import bytes_in_fields
+
 from ..runtime.world import started_world
 from .teams import Ctx
 from .views import check_remote, transfer_view

@@ -1,18 +1,11 @@
 """Users' extensions are linked to these by name, so none may change. This file cimports nothing of ours.
 
 They are not fused and have no optional arguments, since each version of Cython exports those in its own way.
-On failure they set an exception and return -1, which the functions of `capi` hand on as it is.
+On failure they set an exception and return -1, which the functions of `capi` hand on as it is. A `dtype`
+is one of ompi_py/compiled/c_types.pxd.
 """
 
 from libc.stdint cimport uint64_t
-
-
-cdef enum:
-    # A dtype is its size, with one of these unless it is an unsigned integer.
-    SIZE_BITS = 31
-    SIGNED_INTEGER = 32
-    FLOAT = 64
-    COMPLEX = 128
 
 
 cdef enum Update:

@@ -1,72 +1,22 @@
 """What the inline functions of `capi` call. Each describes its pointers to `core`, which does the rest."""
 
-from cpython.exc cimport PyErr_SetObject
-from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
 from libc.string cimport strcspn
-cimport numpy as cnp
 
-from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending, own_thread_state
+from ompi_py.compiled.argument cimport ABSENT, SIGNED, TEXT, UNSIGNED, CallStatus, set_array, set_item
+from ompi_py.compiled.argument cimport set_number, set_object
+from ompi_py.compiled.c_types cimport SIGNED_INTEGER, SIZE_BITS
+from ompi_py.compiled.failures cimport set_if_failed as end
 from oshmem_py.args.checks cimport INCREMENT
-from oshmem_py.args.rules cimport CONTIGUOUS, WRITABLE
 from oshmem_py.atomic cimport cpu
 from oshmem_py.compiled cimport core
-from oshmem_py.compiled.call cimport ABSENT, ARRAY, CALL_VERSION, DONE, ITEM, NONE, OBJECT, SIGNED, TEXT
-from oshmem_py.compiled.call cimport UNSIGNED, Argument, Call, CallStatus
-from oshmem_py.compiled.fallback cimport take_error
-
-
-cdef extern from "Python.h" nogil:
-    int PyGILState_Ensure()
-    void* PyEval_SaveThread()
-
+from oshmem_py.compiled.call cimport CALL_VERSION, Call
 
 ctypedef CallStatus (*Function)(const Call* call) noexcept nogil
 
 cdef int AMOS[8]  # By Update.
 AMOS[:] = [cpu.FETCH, cpu.SWAP, cpu.COMPARE_SWAP, INCREMENT, cpu.ADD, cpu.AND, cpu.OR, cpu.XOR]
-
-
-cdef inline int number_of(int dtype) noexcept nogil:
-    cdef int size = dtype & SIZE_BITS
-    cdef bint is_signed = dtype & SIGNED_INTEGER
-    if dtype & FLOAT:
-        return cnp.NPY_FLOAT32 if size == 4 else cnp.NPY_FLOAT64
-    if dtype & COMPLEX:
-        return cnp.NPY_COMPLEX64 if size == 8 else cnp.NPY_COMPLEX128
-    if size == 8:
-        return cnp.NPY_INT64 if is_signed else cnp.NPY_UINT64
-    if size == 4:
-        return cnp.NPY_INT32 if is_signed else cnp.NPY_UINT32
-    if size == 2:
-        return cnp.NPY_INT16 if is_signed else cnp.NPY_UINT16
-    return cnp.NPY_INT8 if is_signed else cnp.NPY_UINT8
-
-
-cdef inline void set_number(Argument* argument, int kind, uint64_t bits) noexcept nogil:
-    argument.kind = kind
-    argument.bits = bits
-
-
-cdef inline void set_object(Argument* argument, object handle) noexcept nogil:
-    argument.kind = NONE if handle is None else OBJECT
-    argument.address = <char*><PyObject*>handle
-
-
-cdef inline void set_item(Argument* argument, int dtype, const void* address) noexcept nogil:
-    argument.kind = ABSENT if address == NULL else ITEM
-    argument.address = <char*>address
-    argument.item_size = dtype & SIZE_BITS
-    argument.number = number_of(dtype)
-    argument.dtype = NULL
-
-
-cdef inline void set_array(Argument* argument, int dtype, const void* address, size_t count) noexcept nogil:
-    set_item(argument, dtype, address)
-    argument.kind = NONE if address == NULL and count else ARRAY
-    argument.count = count
-    argument.flags = CONTIGUOUS | WRITABLE
 
 
 cdef inline void begin(Call* call, const char* name, int pe, object ctx) noexcept nogil:
@@ -83,22 +33,6 @@ cdef inline void set_arrays(
     set_array(&call.target, dtype, target, count)
     set_array(&call.source, dtype, source, count)
     set_number(&call.size, SIGNED, size)
-
-
-cdef int set_error() noexcept with gil:
-    error = take_error()
-    PyErr_SetObject(type(error), error)
-    return -1
-
-
-cdef inline int end(CallStatus status) noexcept nogil:
-    if status == DONE:
-        return 0
-    halt_if_python_is_ending()
-    if own_thread_state() == NULL:  # A native thread needs a lasting state for the exception.
-        PyGILState_Ensure()
-        PyEval_SaveThread()
-    return set_error()
 
 
 cdef inline int answer(Function function, Call* call) noexcept nogil:

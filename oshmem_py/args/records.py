@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
+from ompi_py.compiled.dtypes import bytes_in_fields
+
 from ..memheap.blocks import Block, find_block
-
-
-def bytes_in_fields(dtype: numpy.dtype[Any]) -> int:
-    """How many bytes of an item belong to some field. All do, if it has none."""
-    if dtype.subdtype is not None:
-        return bytes_in_fields(dtype.base) * math.prod(dtype.shape)
-    if dtype.names is None or dtype.fields is None:
-        return dtype.itemsize
-    end = total = 0
-    for field, offset, *_ in sorted((dtype.fields[name] for name in dtype.names), key=operator.itemgetter(1)):
-        if offset >= end:  # One that overlaps another may add nothing.
-            total, end = total + bytes_in_fields(field), offset + field.itemsize
-    return total
 
 
 def note_records(block: Block, dtype: numpy.dtype[Any]) -> None:

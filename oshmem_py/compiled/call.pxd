@@ -8,6 +8,8 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 cimport numpy as cnp
 
+from ompi_py.compiled.argument cimport ARRAY, HAS_GAPS, ITEM, NONE, REAL, SIGNED, Argument, is_below
+from ompi_py.compiled.argument cimport is_integer
 from ompi_py.kernels.elements cimport Element
 from oshmem_py.args.checks cimport element_numbered
 from oshmem_py.args.rules cimport Elements, array_violation, encode_integer, encode_real, share_an_order
@@ -18,39 +20,8 @@ from oshmem_py.spml.am_protocol cimport load_bits
 
 cdef enum:
     # Numba's cache keeps machine code across upgrades. Raise this with any change to what that code holds:
-    # the declarations below, the functions of core.pxd, or the values of Amo.
-    CALL_VERSION = 3
-
-
-cdef enum ArgumentKind:
-    ABSENT  # The call has no such argument.
-    NONE
-    SIGNED  # In `bits`, as are the next two.
-    UNSIGNED
-    REAL  # A double.
-    ITEM  # Any scalar, at `address`.
-    ARRAY
-    TEXT  # `count` characters of `item_size` bytes.
-    OBJECT  # A Python object at `address`, which the caller keeps alive.
-    UNKNOWN  # `dtype` names its type.
-
-
-cdef enum:
-    HAS_GAPS = 8  # Beside the flags of `rules`: records, of which only `bits` bytes are in fields.
-
-
-cdef struct Argument:
-    # Only the fields that its kind needs are set.
-    int64_t kind
-    uint64_t bits
-    char* address
-    size_t count
-    size_t item_size
-    int64_t flags
-    int64_t number  # NumPy's for the dtype.
-    const char* dtype  # As in a .npy file; or NULL if `number` says it all.
-    size_t axes  # This and the next are set for an array that is in one order only.
-    const int64_t* shape
+    # the Call below, the functions of core.pxd, or the values of Amo.
+    CALL_VERSION = 4
 
 
 cdef struct Call:
@@ -68,17 +39,6 @@ cdef struct Call:
     Argument size
     Argument ctx  # Or `team`.
     Argument result  # An ITEM to write to, or ABSENT.
-
-
-cdef enum CallStatus:
-    # After a failure, `take_error` has the exception.
-    DONE = 0
-    FAILED = -1
-    FAILED_WITH_BUFFERS_IN_USE = -2  # A transfer that was interrupted may go on using the call's arrays.
-
-
-cdef inline bint is_below(const Argument* number, uint64_t limit) noexcept nogil:
-    return (number.kind == SIGNED or number.kind == UNSIGNED) and number.bits < limit
 
 
 cdef inline bint is_local(const Argument* array, bint writable) noexcept nogil:
@@ -134,8 +94,7 @@ cdef inline bint find_bytes(const Call* call, size_t* total) noexcept nogil:
 cdef inline bint find_integer(
     const Argument* value, bint is_signed, size_t width, uint64_t* bits
 ) noexcept nogil:
-    cdef bint is_integer = value.kind == SIGNED or value.kind == UNSIGNED
-    return is_integer and encode_integer(value.bits, value.kind == SIGNED, is_signed, width, bits)
+    return is_integer(value) and encode_integer(value.bits, value.kind == SIGNED, is_signed, width, bits)
 
 
 cdef inline bint find_bits(const Argument* value, const Argument* word, uint64_t* bits) noexcept nogil:

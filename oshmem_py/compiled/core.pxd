@@ -1,4 +1,5 @@
-from oshmem_py.compiled.call cimport Call, CallStatus
+from ompi_py.compiled.argument cimport CallStatus
+from oshmem_py.compiled.call cimport Call
 
 
 cdef CallStatus my_pe(const Call* call) noexcept nogil

@@ -13,23 +13,22 @@ cimport numpy as cnp
 
 from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.coll cimport coll
-from ompi_py.compat.cpython_gil cimport halt_if_python_has_ended, has_gil, own_thread_state
+from ompi_py.compiled.argument cimport ABSENT, ARRAY, DONE, ITEM, NONE, OBJECT, TEXT, UNSIGNED, Argument
+from ompi_py.compiled.argument cimport is_below
+from ompi_py.compiled.failures cimport orphan
+from ompi_py.compiled.gil cimport GilState, begin, restore
 from ompi_py.kernels.copy cimport LONG_COPY
 from ompi_py.kernels.elements cimport Element, Reduction, reductions
 from ompi_py.system.atomics cimport fetch_add, load_relaxed
-from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome, PyThreadState, native_caller, python_caller
-from ompi_py.system.caller cimport retake_gil
+from ompi_py.system.caller cimport NO_MEMORY, OK, Caller, Outcome
 from oshmem_py.args.checks cimport INCREMENT, Choice, atomic_ops, comparisons, element_numbered, operators
 from oshmem_py.args.checks cimport signal_ops
 from oshmem_py.args.handles cimport Context, ContextHandle, Handle, TeamHandle, Words, is_live
-from oshmem_py.args.rules cimport C_ORDER, F_ORDER, INTEGERS, INTEGERS_OR_FLOATS, INTEGERS_OR_SHORTS, WRITABLE
-from oshmem_py.args.rules cimport Elements, is_aligned
+from oshmem_py.args.rules cimport INTEGERS, INTEGERS_OR_FLOATS, INTEGERS_OR_SHORTS, Elements, is_aligned
 from oshmem_py.atomic.cpu cimport ADD, AND, COMPARE_SWAP, FETCH, OR, SWAP, XOR, Amo
-from oshmem_py.compiled.call cimport ABSENT, ARRAY, CALL_VERSION, DONE, FAILED_WITH_BUFFERS_IN_USE, HAS_GAPS
-from oshmem_py.compiled.call cimport ITEM, NONE, OBJECT, REAL, SIGNED, TEXT, UNKNOWN, UNSIGNED, Argument
-from oshmem_py.compiled.call cimport are_alike, find_bits, find_bytes, find_integer, is_below, is_local
+from oshmem_py.compiled.call cimport CALL_VERSION, are_alike, find_bits, find_bytes, find_integer, is_local
 from oshmem_py.compiled.call cimport is_symmetric, is_word
-from oshmem_py.compiled.fallback cimport in_python, orphan, refuse_as_signed, report
+from oshmem_py.compiled.fallback cimport in_python, refuse_as_signed, report
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime cimport world as operations
 from oshmem_py.runtime.wait_until cimport ALL, Comparison, matches, observe, set_comparison
@@ -57,11 +56,6 @@ cdef struct Spellings:
     int count
     uint64_t keys[MOST_SPELLINGS]
     int meanings[MOST_SPELLINGS]
-
-
-cdef struct GilState:
-    Caller caller
-    bint had_gil
 
 
 cdef object Signal = signals.Signal, EVERYONE = handles.EVERYONE, NEIGHBOURS = handles.NEIGHBOURS
@@ -97,23 +91,8 @@ cdef inline int meaning_of(const Argument* spelling, const Spellings* table) noe
     return -1
 
 
-cdef inline GilState begin(bint is_brief) noexcept nogil:
-    """A brief call neither waits nor copies for long, so it need not find out whether it has the GIL."""
-    cdef GilState gil_state = GilState(native_caller(True), False)
-    if is_brief:
-        return gil_state
-    cdef PyThreadState* state = <PyThreadState*>own_thread_state()
-    if has_gil(state):
-        return GilState(python_caller(), True)
-    if state == NULL:
-        halt_if_python_has_ended()
-    gil_state.caller.saved = state  # With this a wait can run signal handlers.
-    return gil_state
-
-
 cdef inline CallStatus end(const Call* call, GilState* gil_state, Outcome outcome) noexcept nogil:
-    if gil_state.had_gil:
-        retake_gil(&gil_state.caller)
+    restore(gil_state)
     return DONE if outcome == OK else report(call, outcome)
 
 
@@ -529,13 +508,9 @@ cdef CallStatus reduce(const Call* call) noexcept nogil:
     return keeping_team(run_reduce, call)
 
 
-# What the compiler in `jit` has to know.
+# What `numba_calls` has to know.
 CONSTANTS = {
     "CALL_VERSION": CALL_VERSION,
-    "FAILED_WITH_BUFFERS_IN_USE": FAILED_WITH_BUFFERS_IN_USE,
-    **{"ABSENT": ABSENT, "NONE": NONE, "SIGNED": SIGNED, "UNSIGNED": UNSIGNED, "REAL": REAL, "ITEM": ITEM},
-    **{"ARRAY": ARRAY, "TEXT": TEXT, "OBJECT": OBJECT, "UNKNOWN": UNKNOWN},
-    **{"C_ORDER": C_ORDER, "F_ORDER": F_ORDER, "WRITABLE": WRITABLE, "HAS_GAPS": HAS_GAPS},
     **{"FETCH": FETCH, "SWAP": SWAP, "ADD": ADD, "AND": AND, "OR": OR, "XOR": XOR},
     **{"COMPARE_SWAP": COMPARE_SWAP, "INCREMENT": INCREMENT},
 }

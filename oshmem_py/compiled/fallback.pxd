@@ -1,12 +1,10 @@
 from libc.stdint cimport uint64_t
 
+from ompi_py.compiled.argument cimport CallStatus
 from ompi_py.system.caller cimport Outcome
-from oshmem_py.compiled.call cimport Call, CallStatus
+from oshmem_py.compiled.call cimport Call
 
-
-cdef object orphan  # An exception that Numba may drop, on its way to the main thread.
 
 cdef CallStatus in_python(const Call* call) noexcept nogil
 cdef CallStatus report(const Call* call, Outcome outcome) noexcept nogil
 cdef CallStatus refuse_as_signed(const Call* call, uint64_t seen) noexcept nogil
-cpdef object take_error()

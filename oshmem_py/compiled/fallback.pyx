@@ -1,119 +1,29 @@
-"""What a compiled call needs Python for: rare arguments, and exceptions.
-
-An exception is kept until it is asked for, since a thread without Python state would lose it.
-"""
-
-from cpython.object cimport PyObject
-from cpython.unicode cimport PyUnicode_FromKindAndData
-from libc.stdint cimport int64_t, uintptr_t
+"""What a compiled call needs Python for: rare arguments, and exceptions."""
 
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
-from oshmem_py.args.rules cimport CONTIGUOUS, C_ORDER, F_ORDER, WRITABLE
-from oshmem_py.compiled.call cimport CALL_VERSION, DONE, FAILED, FAILED_WITH_BUFFERS_IN_USE, ITEM, NONE
-from oshmem_py.compiled.call cimport OBJECT, REAL, SIGNED, TEXT, UNKNOWN, UNSIGNED, Argument
+from ompi_py.compiled.argument cimport DONE, ITEM, Argument
+from ompi_py.compiled.failures cimport keep_error
+from ompi_py.compiled.values cimport room_of, to_python
+from oshmem_py.compiled.call cimport CALL_VERSION
 from oshmem_py.runtime.world cimport current, refuse, running
 
-import threading
-
+from ompi_py.compiled.failures import stale_code
 from oshmem_py.compiled import replay
-
-ctypedef int (*PendingCall)(void* argument) noexcept
-
-
-cdef extern from "Python.h" nogil:
-    int add_pending_call "Py_AddPendingCall"(PendingCall function, void* argument)
-    void* running_frame "PyEval_GetFrame"()
-
-
-cdef dict errors = {}  # By thread.
-orphan = None
-cdef bint main_has_raised = False  # And has run no Python code since.
-cdef unsigned long MAIN_THREAD = threading.main_thread().ident
-
-
-cdef object to_python(const Argument* argument):
-    if argument.kind == NONE:
-        return None
-    if argument.kind == SIGNED:
-        return <int64_t>argument.bits
-    if argument.kind == UNSIGNED:
-        return argument.bits
-    if argument.kind == REAL:
-        return (<const double*>&argument.bits)[0]
-    if argument.kind == TEXT:
-        return PyUnicode_FromKindAndData(argument.item_size, argument.address, argument.count)
-    if argument.kind == OBJECT:
-        return <object><PyObject*>argument.address
-    if argument.kind == UNKNOWN:
-        return replay.unknown(argument.dtype.decode())
-    if argument.kind == ITEM:
-        return array_at(argument, 1, CONTIGUOUS).copy()[0]
-    array = array_at(argument, argument.count, argument.flags)
-    cdef int order = argument.flags & CONTIGUOUS
-    if order != C_ORDER and order != F_ORDER:
-        return array
-    shape = [argument.shape[axis] for axis in range(argument.axes)]
-    return array.reshape(shape, order="C" if order == C_ORDER else "F")
-
-
-cdef object array_at(const Argument* argument, size_t count, int flags):
-    dtype = argument.number if argument.dtype == NULL else argument.dtype.decode()
-    return replay.array_at(
-        <uintptr_t>argument.address, count, dtype, flags & CONTIGUOUS != 0, flags & WRITABLE != 0
-    )
 
 
 cdef CallStatus keep(error) noexcept:
-    """Numba may catch the error and never ask for it. So it holds no frames, and Ctrl-C is raised anyway."""
-    global orphan
-    errors[threading.get_ident()] = error.with_traceback(None)
-    if not isinstance(error, Exception) and threading.get_ident() == MAIN_THREAD:
-        orphan = error if add_pending_call(<PendingCall>raise_orphan, NULL) == 0 else None
-    return FAILED_WITH_BUFFERS_IN_USE if current is not None and current.engine.given_up else FAILED
-
-
-cpdef object take_error():
-    """The exception of this thread's last call that failed."""
-    global orphan
-    error = errors.pop(threading.get_ident())
-    if error is orphan:
-        orphan = None
-    return error
-
-
-cdef int raise_orphan(void* _unused) except -1:
-    """The interpreter calls this in the main thread, as soon as that runs Python code."""
-    global orphan, main_has_raised
-    error, orphan, main_has_raised = None if main_has_raised else orphan, None, False
-    if error is not None:
-        raise error
-    return 0
-
-
-def raise_for_numba(kind):
-    """Numba drops the exceptions of a parallel loop's workers, so the main thread raises the first of them,
-    unless it has one of its own."""
-    global orphan, main_has_raised
-    error = take_error()
-    if threading.get_ident() == MAIN_THREAD:
-        main_has_raised = main_has_raised or add_pending_call(<PendingCall>raise_orphan, NULL) == 0
-    elif running_frame() == NULL and orphan is None:
-        orphan = error if add_pending_call(<PendingCall>raise_orphan, NULL) == 0 else None
-    raise error
+    return keep_error(error, current is not None and current.engine.given_up, False)
 
 
 cdef CallStatus make_in_python(const Call* call) noexcept with gil:
     cdef const Argument* first = &call.target
     try:
         if call.version != CALL_VERSION:
-            raise RuntimeError(
-                "this function was compiled for another version of oshmem_py; delete Numba's cache of it, "
-                "the .nbi and .nbc files in __pycache__"
-            )
+            raise stale_code("version of oshmem_py")
         name = call.name.decode()
-        result = replay.replay(name, [to_python(first + <int>slot) for slot in replay.slots_of(name)])
+        result = replay.replay(name, [to_python(first + <int>slot, None) for slot in replay.slots_of(name)])
         if result is not None and call.result.kind == ITEM:
-            array_at(&call.result, 1, CONTIGUOUS | WRITABLE)[0] = result
+            room_of(&call.result)[0] = result
     except BaseException as error:
         return keep(error)
     return DONE

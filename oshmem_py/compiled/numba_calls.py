@@ -1,4 +1,4 @@
-"""Teaching Numba the calls of `shmem`. Only `numba_hook` imports this, in a program that uses both.
+"""Teaching Numba the calls of `shmem`. This is imported only in a program that uses both.
 
 Every call compiles, whatever its arguments, to the same few steps: describe them in a Call, pass that to
 `core`, and raise if it fails. So a mistake raises what it does in Python, and at the same moment. The code is
@@ -14,19 +14,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import get_cython_function_address, lower_builtin
+from numba.extending import lower_builtin, typeof_impl
 
 from ompi_py.compat import numba_parfors
+from ompi_py.compiled.numba_arguments import ARGUMENT, BYTES, INT, ObjectType, Slot, name_constant
+from ompi_py.compiled.numba_linking import call_symbol, export, raise_if_failed
 
+from ..api import teams
 from ..api.measuring import as_programs_see
+from ..api.signals import Signal
 from . import core
-from .fallback import raise_for_numba
-from .numba_arguments import BYTES, CALL, INT, Slot, register_handles
 from .replay import SLOTS, function_named, slots_of
+
+_CALL = ir.LiteralStructType([INT, BYTES, *[ARGUMENT] * len(SLOTS)])
+_HANDLE = ObjectType("shmem.handle")
+_PREDEFINED = "TEAM_WORLD", "TEAM_SHARED", "TEAM_INVALID", "CTX_DEFAULT", "CTX_INVALID"
 
 
 @dataclass(frozen=True)
@@ -75,12 +81,6 @@ def _recipes() -> dict[str, Recipe]:
     return recipes
 
 
-class KeptError(Exception):
-    """Compiled code can raise only a class that it names. Making one of these raises the real exception."""
-
-    __new__ = raise_for_numba  # type: ignore[assignment]
-
-
 def _symbol(recipe: Recipe) -> str:
     return f"oshmem_py_core_{recipe.function}"
 
@@ -106,23 +106,16 @@ def _type_call(recipe: Recipe, parameters: inspect.Signature, args: Any, keyword
     return signature(result, *map(types.unliteral, kinds.values())).replace(pysig=parameters)
 
 
-def _raise(context: Any, builder: Any) -> None:
-    block = builder.block
-    context.call_conv.return_user_exc(builder, KeptError)
-    if not isinstance(block.terminator, ir.Ret):
-        # Inside `try` the function goes on, but this mark tells Numba's pruner of reference counts that it
-        # ends here. The pruner would then have arrays freed that the handler still uses.
-        for instruction in block.instructions:
-            instruction.metadata.pop("numba_exception_output", None)
-
-
 def _generate(name: str, recipe: Recipe, context: Any, builder: Any, call_type: Any, values: Any) -> Any:
-    call = cgutils.alloca_once(builder, CALL)
+    call = cgutils.alloca_once(builder, _CALL)
     builder.store(INT(core.CONSTANTS["CALL_VERSION"]), cgutils.gep_inbounds(builder, call, 0, 0))
     builder.store(
         context.insert_const_string(builder.module, name), cgutils.gep_inbounds(builder, call, 0, 1)
     )
-    slots = {slot: Slot(context, builder, call, index) for index, slot in enumerate(SLOTS)}
+    slots = {
+        slot: Slot(context, builder, cgutils.gep_inbounds(builder, call, 0, 2 + index))
+        for index, slot in enumerate(SLOTS)
+    }
     given = [SLOTS[index] for index in slots_of(name)]
     for slot, kind, value in zip(given, call_type.args, values, strict=True):
         slots[slot].describe(kind, value)
@@ -135,16 +128,7 @@ def _generate(name: str, recipe: Recipe, context: Any, builder: Any, call_type: 
     read_result = slots["result"].expect(call_type.return_type)
 
     arguments = [builder.bitcast(call, BYTES), *([] if recipe.amo is None else [cgutils.int32_t(recipe.amo)])]
-    prototype = ir.FunctionType(cgutils.int32_t, [argument.type for argument in arguments])
-    status = builder.call(
-        cgutils.get_or_insert_function(builder.module, prototype, _symbol(recipe)), arguments
-    )
-    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
-        in_use = builder.icmp_signed("==", status, status.type(core.CONSTANTS["FAILED_WITH_BUFFERS_IN_USE"]))
-        with builder.if_then(in_use):
-            for kind, value in zip(call_type.args, values, strict=True):
-                context.nrt.incref(builder, kind, value)
-        _raise(context, builder)
+    raise_if_failed(context, builder, call_symbol(builder, _symbol(recipe), *arguments), call_type.args, values)
     return read_result()
 
 
@@ -157,12 +141,15 @@ def _register(name: str, recipe: Recipe, function: Callable[..., Any]) -> None:
     template = type(name, (AbstractTemplate,), {"generic": generic, "key": staticmethod(function)})
     infer_global(as_programs_see(function), types.Function(template))
     lower_builtin(function, types.VarArg(types.Any))(functools.partial(_generate, name, recipe))
-    binding.add_symbol(_symbol(recipe), get_cython_function_address(core.__name__, recipe.function))
+    export(_symbol(recipe), core, recipe.function)
 
 
 def register() -> None:
     recipes = _recipes()
     numba_parfors.register(map(function_named, recipes), map(_symbol, recipes.values()))
-    register_handles()
+    for python_type in (Signal, teams.Team, teams.Ctx):
+        typeof_impl.register(python_type)(lambda value, purpose: _HANDLE)
+    for name in _PREDEFINED:
+        name_constant(f"oshmem_py_{name}", getattr(teams, name))
     for name, recipe in recipes.items():
         _register(name, recipe, function_named(name))

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import importlib
 import inspect
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy
-from numpy.lib.format import descr_to_dtype, dtype_to_descr
-from numpy.typing import NDArray
 
 from ..args.errors import naming
 from ..args.records import hides_fields
@@ -20,7 +16,6 @@ from ..args.records import hides_fields
 SLOTS = ("target", "source", "fetch", "signal", "value", "cond", "op", "pe", "size", "ctx", "result")
 """The Arguments of a Call, as in call.pxd."""
 _ALIASES = {"ivar": "target", "cmp": "op", "sigop": "op", "root": "pe", "team": "ctx"}
-_BY_NUMBER: dict[int, Any] = {numpy.dtype(code).num: numpy.dtype(code) for code in "?bhilqBHILQfdgFDG"}
 _CHAPTERS = "atomics", "collectives", "queries", "rma", "signals", "waits"
 
 
@@ -50,29 +45,3 @@ def replay(name: str, arguments: list[Any]) -> Any:
     if name.endswith("_nbi"):  # Nothing keeps a compiled caller's arrays alive once it has returned.
         function_named("quiet")()
     return result
-
-
-def text_of(dtype: numpy.dtype[Any]) -> str:
-    return repr(dtype_to_descr(dtype))
-
-
-def array_at(
-    address: int, count: int, kind: int | str, is_contiguous: bool, is_writable: bool
-) -> NDArray[Any]:
-    """`kind` is NumPy's number for the dtype, or its `text_of`."""
-    dtype = _BY_NUMBER[kind] if isinstance(kind, int) else descr_to_dtype(ast.literal_eval(kind))
-    if dtype.hasobject or not address:
-        return numpy.empty(count, dtype)
-    interface = {
-        "data": (address, not is_writable),
-        "shape": (count,),
-        "strides": None if is_contiguous else (0,),
-        "typestr": f"V{dtype.itemsize}",
-        "version": 3,
-    }
-    return numpy.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
-
-
-def unknown(type_name: str) -> object:
-    """Stands for a value of a type that no call takes, in the message that refuses it."""
-    return type(type_name, (), {"__repr__": lambda self: f"a {type_name}"})()

@@ -43,8 +43,9 @@ def in_one_job(program, names, ranks=2, impl="ours"):
         ("mpi4py", 2, [*OF_MPI, *ALSO_OF_MPI, "put"]),
         pytest.param("bare", 2, ["cache_line", "memcpy", "memcpy_bw", "put"], marks=pytest.mark.slow),
         pytest.param("ours", 2, ["put_compiled", "stencil", "oshm_stencil"], marks=pytest.mark.slow),
+        pytest.param("ours", 2, ["latency_numba", "latency_cython"], marks=pytest.mark.slow),
     ],
-    ids=["ours", "applications", "mpi4py", "limits", "numba"],
+    ids=["ours", "applications", "mpi4py", "limits", "numba", "compiled"],
 )
 def test_each_benchmark_gives_figures(impl, ranks, names):
     figures = in_one_job("run_each.py", names, ranks, impl)[0]

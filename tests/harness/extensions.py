@@ -1,6 +1,7 @@
 """Compiling a test's own Cython module against the installed packages."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import ompi_py
+from harness.jobs import CHECKOUT
 
 INSTALLED = Path(ompi_py.__file__).parents[1]
 # Inline functions from the .pxd files are compiled here, so they need the options of the real build.
@@ -23,11 +25,15 @@ CC = [
 ]
 
 
+def _run(commands, folder):
+    for command in commands:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 def compile_extension(source, library, *c_options):
     translated = library.with_suffix(".c")
-    for command in ([*CYTHON, source, "-o", translated], [*CC, translated, "-o", library, *c_options]):
-        done = subprocess.run(command, cwd=library.parent, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stdout + done.stderr
+    _run([[*CYTHON, source, "-o", translated], [*CC, translated, "-o", library, *c_options]], library.parent)
     translated.unlink()
 
 
@@ -36,3 +42,14 @@ def compile_with_mpicc(source, output, *options):
     command = [mpicc, "-O2", source, "-o", output, f"-Wl,-rpath,{sys.prefix}/lib", *options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def build_as_a_user(source, package, folder, cython_options=(), c_options=()):
+    """`loops`, from the source and the manual's sample for the package, with no option for our sake."""
+    page = (CHECKOUT / "docs" / "compiled-loops.md").read_text()
+    samples = re.findall(r"```cython\n(.*?)```", page, re.DOTALL)
+    (sample,) = (sample for sample in samples if f"from {package} cimport capi" in sample)
+    (folder / "loops.pyx").write_text(source.read_text() + sample)
+    options = "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", *c_options
+    translating = [sys.executable, "-m", "cython", "-3", *cython_options, "loops.pyx"]
+    _run([translating, [*CC[: CC.index("-O1")], *options, "loops.c", "-o", "loops.so"]], folder)

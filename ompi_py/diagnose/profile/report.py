@@ -16,7 +16,7 @@ MOST_RANKS_IN_TABLE = 32
 MOST_SITES = 12
 MOST_STRETCHES = 3
 UNSEEN = (
-    "Calls that compiled code makes (C and Fortran libraries, Numba, Cython's capi) are not seen.\n"
+    "Calls that compiled code makes (C and Fortran libraries, shmem from Numba or Cython) are not seen.\n"
     "Their time counts as computing."
 )
 

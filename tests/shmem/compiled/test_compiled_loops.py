@@ -1,34 +1,19 @@
 """Cython's `capi` from an outside extension, and how Numba comes to know `shmem`."""
 
 import re
-import subprocess
-import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, run_python, run_script
-from harness.extensions import CC
+from harness import run_python, run_script
+from harness.extensions import build_as_a_user
 
 PROGRAMS = Path(__file__).with_name("programs")
 # The declarations that users' extensions have been compiled with. These copies never change.
 FIRST_RELEASE = Path(__file__).with_name("first_release")
 
 
-def run(*command, folder):
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def build_extension(folder, *cython_options):
-    """As a user would: loops.pyx and the manual's sample, with no option for the C compiler."""
-    page = (CHECKOUT / "docs" / "compiled-loops.md").read_text()
-    (sample,) = re.findall(r"```cython\n(.*?)```", page, re.DOTALL)
-    (folder / "loops.pyx").write_text((PROGRAMS / "loops.pyx").read_text() + sample)
-    run(sys.executable, "-m", "cython", "-3", *cython_options, "loops.pyx", folder=folder)
-    options = "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"
-    run(*CC[: CC.index("-O1")], *options, "loops.c", "-o", "loops.so", folder=folder)
+    build_as_a_user(PROGRAMS / "loops.pyx", "oshmem_py", folder, cython_options)
 
 
 def test_an_extension_needs_only_the_installed_package(tmp_path):

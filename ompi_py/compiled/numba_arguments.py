@@ -1,4 +1,4 @@
-"""Numba's values as the Arguments of calls.pxd, and its type for signals, teams and contexts."""
+"""Numba's values as the Arguments of argument.pxd, and its type for the Python objects that calls take."""
 
 from __future__ import annotations
 
@@ -9,14 +9,12 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_constant
-from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
-from ..api import teams
-from ..api.signals import Signal
-from ..args.records import bytes_in_fields
-from .core import CONSTANTS
-from .replay import SLOTS, text_of
+from ..compat.numba_cache import call_on_load
+from .dtypes import bytes_in_fields, text_of
+from .values import CONSTANTS
 
 INT, BYTES = ir.IntType(64), cgutils.voidptr_t
 _FIELDS = {
@@ -31,30 +29,34 @@ _FIELDS = {
     "axes": INT,
     "shape": BYTES,
 }
-CALL = ir.LiteralStructType([INT, BYTES, *[ir.LiteralStructType(_FIELDS.values())] * len(SLOTS)])
+ARGUMENT = ir.LiteralStructType(_FIELDS.values())
 
 _ELEMENTS = (
     *(types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta),
     *(types.Record, types.CharSeq, types.UnicodeCharSeq),
 )
-_PREDEFINED = "TEAM_WORLD", "TEAM_SHARED", "TEAM_INVALID", "CTX_DEFAULT", "CTX_INVALID"
+_symbols: dict[int, tuple[str, Callable[[], None] | None]] = {}
+"""By the address of a predefined object."""
 
 
-class HandleType(types.Type):  # type: ignore[misc]
+class ObjectType(types.Type):  # type: ignore[misc]
     """Compiled code only passes these on. `owner` keeps the Python object at `address` alive."""
 
-    def __init__(self) -> None:
-        super().__init__("shmem.handle")
+
+class ObjectModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        members = [("owner", types.MemInfoPointer(types.voidptr)), ("address", types.voidptr)]
+        super().__init__(manager, kind, members)
 
 
-def _unbox_handle(kind: Any, handle: Any, boxing: Any) -> Any:
+def _unbox(kind: Any, handle: Any, boxing: Any) -> Any:
     native = cgutils.create_struct_proxy(kind)(boxing.context, boxing.builder)
     native.address = handle
     native.owner = boxing.pyapi.nrt_meminfo_new_from_pyobject(handle, handle)
     return NativeValue(native._getvalue())
 
 
-def _box_handle(kind: Any, value: Any, boxing: Any) -> Any:
+def _box(kind: Any, value: Any, boxing: Any) -> Any:
     handle = cgutils.create_struct_proxy(kind)(boxing.context, boxing.builder, value).address
     boxing.pyapi.incref(handle)
     boxing.context.nrt.decref(boxing.builder, kind, value)
@@ -67,44 +69,43 @@ def _lasting_address(handle: object) -> int:
     return id(handle)
 
 
-def _constant_handle(context: Any, builder: Any, kind: Any, handle: object) -> Any:
+def name_constant(symbol: str, predefined: object, on_load: Callable[[], None] | None = None) -> None:
+    """Code that uses it as a global can then be cached. `on_load` runs before such code is loaded."""
+    _symbols.setdefault(id(predefined), (symbol, on_load))
+    binding.add_symbol(symbol, _lasting_address(predefined))
+
+
+def _constant(context: Any, builder: Any, kind: Any, handle: object) -> Any:
     native = cgutils.create_struct_proxy(kind)(context, builder)
-    name = next((name for name in _PREDEFINED if getattr(teams, name) is handle), None)
-    if name is None:
+    if id(handle) in _symbols:
+        symbol, on_load = _symbols[id(handle)]
+        native.address = context.get_c_value(builder, BYTES.pointee, symbol)
+        if on_load is not None:
+            call_on_load(context, on_load)
+    else:
         native.address = context.add_dynamic_addr(
             builder, _lasting_address(handle), info=type(handle).__name__
         )
-    else:
-        native.address = context.get_c_value(builder, BYTES.pointee, f"oshmem_py_{name}")
     return native._getvalue()
 
 
-def register_handles() -> None:
-    members = [("owner", types.MemInfoPointer(types.voidptr)), ("address", types.voidptr)]
-    register_model(HandleType)(lambda manager, kind: models.StructModel(manager, kind, members))
-    unbox(HandleType)(_unbox_handle)
-    box(HandleType)(_box_handle)
-    lower_constant(HandleType)(_constant_handle)
-    for python_type in (Signal, teams.Team, teams.Ctx):
-        typeof_impl.register(python_type)(lambda value, purpose: HandleType())
-    for name in _PREDEFINED:
-        binding.add_symbol(f"oshmem_py_{name}", _lasting_address(getattr(teams, name)))
+register_model(ObjectType)(ObjectModel)
+unbox(ObjectType)(_unbox)
+box(ObjectType)(_box)
+lower_constant(ObjectType)(_constant)
 
 
 class Slot:
-    """Generates the stores that fill in one Argument of a Call."""
+    """Generates the stores that fill in one Argument."""
 
-    def __init__(self, context: Any, builder: Any, call: Any, index: int) -> None:
+    def __init__(self, context: Any, builder: Any, argument: Any) -> None:
         self._context = context
         self._builder = builder
-        self._call = call
-        self._index = index
+        self._argument = argument
 
     def set_kind(self, kind: str, **fields: Any) -> None:
         for name, value in {"kind": CONSTANTS[kind], **fields}.items():
-            field = cgutils.gep_inbounds(
-                self._builder, self._call, 0, 2 + self._index, [*_FIELDS].index(name)
-            )
+            field = cgutils.gep_inbounds(self._builder, self._argument, 0, [*_FIELDS].index(name))
             value = INT(value) if isinstance(value, int) else self._builder.bitcast(value, _FIELDS[name])
             self._builder.store(value, field)
 
@@ -128,7 +129,7 @@ class Slot:
         elif isinstance(kind, types.UnicodeType):
             text = context.make_helper(builder, kind, value)
             self.describe_text(text.data, text.length, builder.sext(text.kind, INT))
-        elif isinstance(kind, HandleType):
+        elif isinstance(kind, ObjectType):
             self.set_kind("OBJECT", address=context.make_helper(builder, kind, value).address)
         elif isinstance(kind, types.Array) and isinstance(kind.dtype, _ELEMENTS):
             self._describe_array(kind, context.make_array(kind)(context, builder, value))
@@ -139,6 +140,10 @@ class Slot:
 
     def describe_text(self, data: Any, length: Any, width: Any = 1) -> None:
         self.set_kind("TEXT", address=data, count=length, item_size=width)
+
+    def describe_row(self, element: Any, data: Any, length: Any) -> None:
+        flags = CONSTANTS["C_ORDER"] | CONSTANTS["F_ORDER"]
+        self._set_data("ARRAY", element, address=data, count=length, flags=flags)
 
     def expect(self, kind: Any) -> Callable[[], Any]:
         """Make room for a result. The function generates the code that reads it."""
@@ -166,8 +171,10 @@ class Slot:
         for order in "CF":
             flag = INT(CONSTANTS[f"{order}_ORDER"])
             flags = builder.or_(flags, builder.select(self._is_contiguous(kind, array, order), flag, INT(0)))
-        if kind.ndim > 1:
-            fields.update(axes=kind.ndim, shape=cgutils.alloca_once_value(builder, array.shape))
+        if kind.ndim > 1 or (kind.ndim and kind.layout == "A"):
+            flags = builder.or_(flags, INT(CONSTANTS["HAS_SHAPE"]))
+            rows = cgutils.pack_array(builder, [array.shape, array.strides])
+            fields.update(axes=kind.ndim, shape=cgutils.alloca_once_value(builder, rows))
         if bytes_in_fields(dtype) < dtype.itemsize:
             flags = builder.or_(flags, INT(CONSTANTS["HAS_GAPS"]))
             fields.update(bits=bytes_in_fields(dtype))

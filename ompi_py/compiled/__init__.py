@@ -1,0 +1,1 @@
+"""MPI for Numba, Cython and numba-mpi, and what `oshmem_py` shares of that."""

@@ -1,0 +1,3 @@
+from collections import Counter
+
+replayed: Counter[str]

@@ -1,0 +1,146 @@
+"""Finding our side of a communicator without the GIL, and keeping it alive while a call or request uses it.
+
+A route is what `ours` has said of a handle. All go stale when any communicator is accelerated or freed, and are
+then learnt again. They change only under the GIL, and their memory is never freed, so anyone may search them.
+"""
+
+from cpython.object cimport PyTypeObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdlib cimport calloc
+
+from ompi_py.binding.collective_calls cimport serves
+from ompi_py.binding.communicator cimport ours, routing_changes
+from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
+from ompi_py.compat.mpi4py_abi cimport find_address_of
+from ompi_py.compiled.argument cimport OBJECT
+from ompi_py.system.atomics cimport full_fence, load_acquire, load_pointer, store_pointer, store_relaxed
+from ompi_py.system.atomics cimport store_release
+from ompi_py.system.libmpi cimport Handle, read_handle
+
+from mpi4py import MPI
+
+from ompi_py.errors import ParameterError
+
+
+cdef extern from "Python.h" nogil:
+    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
+
+
+cdef enum:
+    CHAIN_BITS = 6
+
+
+cdef Route* chains[1 << CHAIN_BITS]
+cdef object Comm = MPI.Comm
+cdef Py_ssize_t HANDLE_OFFSET = offset_of_handle("Comm", MPI.COMM_WORLD)
+
+
+cdef Py_ssize_t offset_of_handle(str class_name, sample) except -1:
+    """Where the objects of one of mpi4py's classes keep their handle, or their MPI_Status."""
+    return <char*>find_address_of(class_name)(sample) - <char*><PyObject*>sample
+
+
+cdef inline Route** chain_of(Handle handle) noexcept nogil:
+    return &chains[handle * 0x9E3779B97F4A7C15ULL >> 64 - CHAIN_BITS]
+
+
+cdef inline bint is_current(const Route* route, Handle handle) noexcept nogil:
+    return load_acquire(&route.stamp) == load_acquire(&routing_changes) and route.handle == handle
+
+
+cdef inline Route* search(Handle handle) noexcept nogil:
+    cdef Route* route = <Route*>load_pointer(<void**>chain_of(handle))
+    while route != NULL:
+        if is_current(route, handle):
+            fetch_add(&route.users, 1)  # Either `empty_stale` sees this, or we see that the route is stale.
+            if is_current(route, handle):
+                return route
+            leave_route(route)
+        route = route.next
+    return NULL
+
+
+cdef list empty_stale():
+    """Gives their communicators, whose end may drop the GIL."""
+    cdef list communicators = []
+    cdef Route* route
+    cdef int chain
+    full_fence()
+    for chain in range(1 << CHAIN_BITS):
+        route = chains[chain]
+        while route != NULL:
+            if route.stamp and route.stamp != routing_changes and not load_acquire(&route.users):
+                store_relaxed(&route.stamp, 0)
+                if route.communicator != NULL:
+                    communicators.append(communicator_of(route))
+                    Py_DECREF(communicator_of(route))
+            route = route.next
+    return communicators
+
+
+cdef Route* empty_route(Handle handle) except NULL:
+    cdef Route* route = chain_of(handle)[0]
+    while route != NULL and route.stamp:
+        route = route.next
+    if route == NULL:
+        route = <Route*>calloc(1, sizeof(Route))
+        if route == NULL:
+            raise MemoryError
+        route.next = chain_of(handle)[0]
+        store_pointer(<void**>chain_of(handle), route)
+    return route
+
+
+cdef int learn(comm, Handle handle) except -1:
+    global known_engine
+    cdef uint32_t stamp = routing_changes
+    cdef Communicator communicator = ours(comm)
+    cdef bint has_collectives = False
+    cdef int own_size = 0
+    if communicator is not None and not communicator.engine.failure:
+        own_size = Comm.Get_size(comm)
+        try:
+            has_collectives = serves(communicator)
+        except ParameterError:  # For the first collective to raise.
+            pass
+    _stale = empty_stale()
+    cdef Route* route = empty_route(handle)
+    route.handle, route.own_size, route.communicator, route.collectives = handle, own_size, NULL, NULL
+    if communicator is not None:
+        Py_INCREF(communicator)
+        route.communicator = <PyObject*>communicator
+        route.collectives = <PyObject*>communicator.collectives if has_collectives else NULL
+        route.engine = known_engine = communicator.engine
+    store_release(&route.stamp, stamp)
+    return 0
+
+
+cdef bint has_learnt(PyObject* comm, Handle handle) noexcept with gil:
+    try:
+        learn(<object>comm, handle)
+    except Exception:  # Python will meet the cause again, in a call that can raise.
+        return False
+    return True
+
+
+cdef Route* find_route(PyObject* comm) noexcept nogil:
+    """Of an MPI.Comm; or NULL if that cannot be told. The caller is one of its users."""
+    cdef Handle handle = read_handle(<char*>comm + HANDLE_OFFSET)
+    cdef Route* route = search(handle)
+    while route == NULL:
+        halt_if_python_is_ending()
+        if not has_learnt(comm, handle):
+            break
+        route = search(handle)
+    return route
+
+
+cdef Route* take_route(const Argument* comm) noexcept nogil:
+    """The same for a call's argument. NULL if the call is for Python to make."""
+    if comm.kind != OBJECT or not is_instance(<PyObject*>comm.address, <PyTypeObject*>Comm):
+        return NULL
+    cdef Route* route = find_route(<PyObject*>comm.address)
+    if route != NULL and (route.communicator == NULL or needs_python(route.engine)):
+        leave_route(route)
+        return NULL
+    return route
