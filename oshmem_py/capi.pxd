@@ -155,11 +155,11 @@ cdef inline uint64_t signal_wait_until(object signal, int cmp, uint64_t value) e
 
 
 cdef inline int wait_until(const flag* ivar, int cmp, flag value) except -1 nogil:
-    return _api.comparison(True, _dtype(&value), ivar, cmp, &value)
+    return _api.watch(True, _dtype(&value), ivar, cmp, &value)
 
 
 cdef inline bint test(const flag* ivar, int cmp, flag value) except -1 nogil:
-    return _api.comparison(False, _dtype(&value), ivar, cmp, &value)
+    return _api.watch(False, _dtype(&value), ivar, cmp, &value)
 
 
 cdef inline int barrier_all() except -1 nogil:

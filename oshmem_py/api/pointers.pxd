@@ -37,7 +37,7 @@ cdef int put_signal(
 ) noexcept nogil
 cdef int update_signal(bint adds, object signal, uint64_t value, int pe, object ctx) noexcept nogil
 cdef uint64_t read_signal(bint waits, object signal, int cmp, uint64_t value) noexcept nogil
-cdef int comparison(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil
+cdef int watch(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil
 cdef int broadcast(
     int dtype, void* target, const void* source, int root, Py_ssize_t size, object team
 ) noexcept nogil

@@ -131,7 +131,7 @@ cdef uint64_t read_signal(bint waits, object signal, int cmp, uint64_t value) no
     return <uint64_t>-1 if end(core.signal_wait_until(&call) if waits else core.signal_fetch(&call)) else seen
 
 
-cdef int comparison(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil:
+cdef int watch(bint waits, int dtype, const void* ivar, int cmp, const void* value) noexcept nogil:
     cdef Call call
     begin(&call, "wait_until" if waits else "test", 0, None)
     set_array(&call.target, dtype, ivar, 1)

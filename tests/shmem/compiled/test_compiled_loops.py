@@ -25,7 +25,6 @@ def test_an_extension_needs_only_the_installed_package(tmp_path):
     assert (ending.stdout, ending.stderr) == (["joined\n"], [""])
 
 
-@pytest.mark.xfail(reason="api/pointers exports `watch` as `comparison`", strict=True)
 @pytest.mark.unit
 def test_an_extension_that_was_built_against_the_first_release_still_runs(tmp_path):
     package = tmp_path / "release" / "oshmem_py"
