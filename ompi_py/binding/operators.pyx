@@ -14,7 +14,7 @@ from ompi_py.datatype.spec cimport Span, open_spec, pack_staged, unpack_staged
 from ompi_py.datatype.staging cimport HeldType, hold, hold_record
 from ompi_py.datatype.typemap cimport Typemap
 from ompi_py.kernels.elements cimport Reduction
-from ompi_py.system.libmpi cimport AddressOf, Handle, handle_of, read_handle
+from ompi_py.system.libmpi cimport AddressOf, handle_of, read_handle
 
 from mpi4py import MPI
 
@@ -36,16 +36,17 @@ for position in range(<int>OTHER_OPERATOR):
     operator_handles[position] = handle_of(OPERATORS[position])
 
 
-cdef Operator operator_equal_to(op) except <Operator>-1:
-    """Another object may stand for the same operator."""
+cdef Operator operator_with(Handle handle) noexcept nogil:
     cdef int index
-    if not isinstance(op, Op):
-        return OTHER_OPERATOR
-    cdef Handle handle = read_handle(address_of_operator(op))
     for index in range(<int>OTHER_OPERATOR):
         if handle == operator_handles[index]:
             return <Operator>index
     return OTHER_OPERATOR
+
+
+cdef Operator operator_equal_to(op) except <Operator>-1:
+    """Another object may stand for the same operator."""
+    return operator_with(read_handle(address_of_operator(op))) if isinstance(op, Op) else OTHER_OPERATOR
 
 
 @cython.final

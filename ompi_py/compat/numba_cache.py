@@ -14,7 +14,8 @@ def call_on_load(context: Any, function: Callable[[], None]) -> None:
 
     Where that cannot be had, the code loads only in programs that have started our engine.
     """
-    getattr(context.active_code_library, "_reload_init", set()).add(function)
+    if hasattr(context.active_code_library, "_reload_init"):
+        context.active_code_library._reload_init.add(function)
 
 
 def variable_holding(address: int) -> ctypes.c_void_p | None:

@@ -17,7 +17,7 @@ from numba.core.registry import CPUDispatcher
 from .numba_cache import variable_holding
 
 _LOCAL = {"Comm_rank", "Comm_size", "Initialized", "Query_thread", "Wtime"}
-_FUNCTION = ctypes._CFuncPtr  # type: ignore[attr-defined]
+_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)

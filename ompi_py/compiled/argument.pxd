@@ -3,11 +3,15 @@
 Numba's cache keeps machine code across upgrades. With any change here, raise both packages' CALL_VERSION.
 """
 
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int64_t, uint64_t
 cimport numpy as cnp
 
 from ompi_py.compiled.c_types cimport COMPLEX, FLOAT, SIGNED_INTEGER, SIZE_BITS
+
+
+cdef extern from "Python.h" nogil:
+    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
 cdef enum ArgumentKind:
@@ -66,6 +70,10 @@ cdef inline bint is_integer(const Argument* number) noexcept nogil:
 
 cdef inline bint is_below(const Argument* number, uint64_t limit) noexcept nogil:
     return is_integer(number) and number.bits < limit
+
+
+cdef inline bint is_object_of(const Argument* argument, object kind) noexcept nogil:
+    return argument.kind == OBJECT and is_instance(<PyObject*>argument.address, <PyTypeObject*>kind)
 
 
 cdef inline int number_of(int dtype) noexcept nogil:

@@ -1,17 +1,16 @@
 """The common buffer specifications, read without the GIL to the same spans and blocks as `datatype` makes.
 
 They are an array of numbers, whatever its strides, with perhaps its own datatype, and for the vector calls
-arrays of counts and displacements. What is not recognised here is not thereby wrong: Python has the last word.
+arrays of counts and displacements. On any other, Python has the last word.
 """
 
-from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdlib cimport malloc
 cimport numpy as cnp
 
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
-from ompi_py.compiled.argument cimport IN_BOTH_ORDERS, IN_F_ORDER, NONE, OBJECT, TUPLE
+from ompi_py.compiled.argument cimport IN_BOTH_ORDERS, IN_F_ORDER, NONE, OBJECT, TUPLE, is_object_of
 from ompi_py.compiled.routes cimport offset_of_handle
 from ompi_py.datatype.block cimport new_block
 from ompi_py.datatype.contents cimport ONLY_OURS, TYPES, order_of
@@ -25,10 +24,6 @@ import numpy
 from mpi4py import MPI
 
 from ompi_py.datatype.codes import from_code
-
-
-cdef extern from "Python.h" nogil:
-    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
 cdef enum:
@@ -111,7 +106,7 @@ cdef bint open_array(const Argument* array, bint writable, Buffer* buffer) noexc
 
 
 cdef inline bint is_own_datatype(const Argument* datatype, const Argument* array) noexcept nogil:
-    if datatype.kind != OBJECT or not is_instance(<PyObject*>datatype.address, <PyTypeObject*>Datatype):
+    if not is_object_of(datatype, Datatype):
         return False
     cdef Handle handle = read_handle(datatype.address + HANDLE_OFFSET)
     return handle == datatypes[array.number][0] or handle == datatypes[array.number][1]
@@ -130,7 +125,9 @@ cdef int open_tuple(const Argument* spec, bint writable, Buffer* buffer) noexcep
 
 
 cdef bint open_any(const Argument* spec, bint writable, Buffer* buffer) noexcept nogil:
-    return open_tuple(spec, writable, buffer) == 1 if spec.kind == TUPLE else open_array(spec, writable, buffer)
+    if spec.kind == TUPLE:
+        return open_tuple(spec, writable, buffer) == 1
+    return open_array(spec, writable, buffer)
 
 
 cdef inline bint are_numbers(const Argument* row, int count) noexcept nogil:
@@ -177,7 +174,8 @@ cdef bint open_vector(const Argument* spec, bint writable, int count, Buffer* bu
     cdef const Argument* numbers = <Argument*>spec.address + 1
     if part_count == 2 and numbers.kind == TUPLE and numbers.count == 2:
         numbers, part_count = <Argument*>numbers.address, 3
-    return cut_up(buffer, numbers, &numbers[1] if part_count == 3 and numbers[1].kind != NONE else NULL, count)
+    cdef bint has_places = part_count == 3 and numbers[1].kind != NONE
+    return cut_up(buffer, numbers, &numbers[1] if has_places else NULL, count)
 
 
 cdef bint make_one_block(Buffer* buffer, int peer) noexcept nogil:

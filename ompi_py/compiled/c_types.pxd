@@ -1,4 +1,4 @@
-"""C's types as dtypes, for both packages' `capi`. Users' extensions hold these numbers, so none may change."""
+"""C's types as dtypes, for both packages' `capi`. Users' extensions hold the numbers, which never change."""
 
 ctypedef fused integer:
     # Of 32 or 64 bits. To Cython a `signed long`, such as int64_t, is another type than `long`.

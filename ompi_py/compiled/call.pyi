@@ -5,7 +5,7 @@ from functools import _lru_cache_wrapper
 SLOTS: tuple[str, ...]
 VERSION: int
 
-class Method(enum.IntFlag):
+class Method(enum.IntEnum):
     Send = 0
     Ssend = 1
     Recv = 2

@@ -4,18 +4,19 @@ Each reader gives the very call that its namesake in `binding/collective_args` w
 Python and from compiled code meet in one collective.
 """
 
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t, uintptr_t
 
 from ompi_py.binding.collective_args cimport digest_of_sizes, without_digest
 from ompi_py.binding.collective_calls cimport goes_native, is_segment_due
 from ompi_py.binding.communicator cimport Communicator
-from ompi_py.binding.operators cimport OPERATORS
+from ompi_py.binding.operators cimport operator_with
 from ompi_py.coll cimport call as kinds
 from ompi_py.coll.call cimport BLOCKING, Side, describe_call
 from ompi_py.coll.coll cimport Collectives
 from ompi_py.compiled cimport call as methods
 from ompi_py.compiled.argument cimport ABSENT, FAILED_WITH_BUFFERS_IN_USE, NONE, OBJECT, Argument, is_below
+from ompi_py.compiled.argument cimport is_object_of
 from ompi_py.compiled.buffers cimport Buffer, clear_buffer, close_buffer, cut_up, make_one_block, open_buffer
 from ompi_py.compiled.buffers cimport open_vector, size_of_item
 from ompi_py.compiled.gil cimport GilState, begin, restore
@@ -27,16 +28,13 @@ from ompi_py.datatype.convertor cimport intersect, reach_of
 from ompi_py.datatype.spec cimport Span
 from ompi_py.kernels.elements cimport OTHER_OPERATOR, SUM, reductions
 from ompi_py.system.caller cimport OK, Outcome
-from ompi_py.system.libmpi cimport Handle, handle_of, read_handle
+from ompi_py.system.libmpi cimport read_handle
 
 from mpi4py import MPI
 
+from ompi_py.coll.call import Operation
 from ompi_py.compiled import call as table
 from ompi_py.diagnose import statistics
-
-
-cdef extern from "Python.h" nogil:
-    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
 cdef enum:
@@ -53,16 +51,11 @@ cdef struct Plan:
 
 cdef object IN_PLACE = MPI.IN_PLACE, Op = MPI.Op
 cdef Py_ssize_t HANDLE_OFFSET = offset_of_handle("Op", MPI.SUM)
-cdef Handle operator_handles[<int>OTHER_OPERATOR]
 cdef kinds.Operation operations[METHODS]
 cdef uint64_t* call_counts[METHODS]  # For `stats()`.
 
 
 cdef int fill_tables() except -1:
-    from ompi_py.coll.call import Operation
-
-    for index, op in enumerate(OPERATORS):
-        operator_handles[<int>index] = handle_of(op)
     for method in map(table.Method, range(<int>methods.Barrier, METHODS)):
         operations[<int>method] = Operation["BROADCAST" if method == methods.Bcast else method.name.upper()]
         call_counts[<int>method] = <uint64_t*><uintptr_t>statistics.call_counts[method.name].buffer_info()[0]
@@ -95,18 +88,15 @@ cdef inline bint are_apart(const Plan* plan) noexcept nogil:
 
 
 cdef inline bint open_blocks(const Argument* spec, bint writable, int blocks, Buffer* buffer) noexcept nogil:
-    return open_buffer(spec, writable, buffer) and buffer.span.size % (blocks * size_of_item(&buffer.span)) == 0
+    if not open_buffer(spec, writable, buffer):
+        return False
+    return buffer.span.size % (blocks * size_of_item(&buffer.span)) == 0
 
 
 cdef inline int operator_of(const Argument* op) noexcept nogil:
-    cdef int index
     if op.kind == ABSENT:
         return SUM
-    if op.kind == OBJECT and is_instance(<PyObject*>op.address, <PyTypeObject*>Op):
-        for index in range(<int>OTHER_OPERATOR):
-            if read_handle(op.address + HANDLE_OFFSET) == operator_handles[index]:
-                return index
-    return OTHER_OPERATOR
+    return operator_with(read_handle(op.address + HANDLE_OFFSET)) if is_object_of(op, Op) else OTHER_OPERATOR
 
 
 cdef inline bint with_operator(const Call* given, Plan* plan) noexcept nogil:
@@ -155,7 +145,9 @@ cdef bint read_reduce_scatter(const Call* given, Plan* plan) noexcept nogil:
     cdef const Span* target = &plan.target.span
     cdef uint64_t total = 0
     cdef int rank
-    if not (open_buffer(&given.sendbuf, False, &plan.source) and open_buffer(&given.recvbuf, True, &plan.target)):
+    if not open_buffer(&given.sendbuf, False, &plan.source):
+        return False
+    if not open_buffer(&given.recvbuf, True, &plan.target):
         return False
     if source.typemap != target.typemap or not are_apart(plan):
         return False
@@ -281,7 +273,8 @@ cdef bint read_alltoallv(const Call* given, Plan* plan) noexcept nogil:
         return False
     if not open_vector(&given.recvbuf, True, plan.size, &plan.target):
         return False
-    plan.call.sent, plan.call.received = blocks_in(&plan.source, plan.size), blocks_in(&plan.target, plan.size)
+    plan.call.sent = blocks_in(&plan.source, plan.size)
+    plan.call.received = blocks_in(&plan.target, plan.size)
     return are_apart(plan)
 
 

@@ -1,7 +1,7 @@
-"""MPI for compiled callers, which is all that Numba, `capi` and numba-mpi call. Any thread may, GIL or no GIL.
+"""MPI for compiled callers: all that Numba, `capi` and numba-mpi call. Any thread may, GIL or no GIL.
 
-A call whose arguments are of the common kinds and valid is carried out in C. Any other is made in Python, which
-raises, or else knows what was meant.
+A call whose arguments are of the common kinds and valid is carried out in C. Any other is made in Python,
+which raises, or else knows what was meant.
 """
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
@@ -15,7 +15,8 @@ from ompi_py.compiled.argument cimport DONE
 from ompi_py.compiled.collectives cimport collective
 from ompi_py.compiled.messages cimport exchange, fields_of, start
 from ompi_py.compiled.replay cimport in_python, refuse_stale
-from ompi_py.compiled.requests cimport Pending, as_python, claim, drop, pending_for_python, pending_of, unclaim
+from ompi_py.compiled.requests cimport Pending, as_python, claim, drop, pending_for_python, pending_of
+from ompi_py.compiled.requests cimport unclaim
 from ompi_py.compiled.routes cimport Route, leave_route, take_route
 from ompi_py.compiled.waits cimport complete
 

@@ -1,13 +1,12 @@
 """The common, valid sends and receives, without the GIL. Any other is made in Python."""
 
-from cpython.object cimport PyObject, PyTypeObject
 from libc.stdint cimport int64_t
 
 from ompi_py.binding.communicator cimport Communicator, constants
 from ompi_py.binding.pt2pt_args cimport RECEIVE, STANDARD_SEND, SYNCHRONOUS_SEND
 from ompi_py.binding.status cimport proc_null_status, write_status
 from ompi_py.compiled.argument cimport ABSENT, DONE, FAILED_WITH_BUFFERS_IN_USE, ITEM, NONE, OBJECT, SIGNED
-from ompi_py.compiled.argument cimport is_below
+from ompi_py.compiled.argument cimport is_below, is_object_of
 from ompi_py.compiled.buffers cimport Buffer, clear_buffer, close_buffer, open_buffer
 from ompi_py.compiled.call cimport Irecv, Issend, Recv, Sendrecv, Ssend
 from ompi_py.compiled.gil cimport GilState, begin, restore
@@ -23,10 +22,6 @@ from ompi_py.system.caller cimport OK, TRUNCATED, Outcome
 from mpi4py import MPI
 
 
-cdef extern from "Python.h" nogil:
-    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
-
-
 cdef struct Side:
     Transfer transfer
     Buffer buffer
@@ -39,9 +34,7 @@ cdef Py_ssize_t FIELDS_OFFSET = offset_of_handle("Status", MPI.Status())
 
 cdef int* fields_of(const Argument* status) noexcept nogil:
     """NULL unless it is an MPI.Status."""
-    if status.kind == OBJECT and is_instance(<PyObject*>status.address, <PyTypeObject*>StatusType):
-        return <int*>(status.address + FIELDS_OFFSET)
-    return NULL
+    return <int*>(status.address + FIELDS_OFFSET) if is_object_of(status, StatusType) else NULL
 
 
 cdef inline bint is_envelope(const Argument* status) noexcept nogil:
@@ -106,7 +99,7 @@ cdef inline bint read_receive(
     return open_side(buf, True, side)
 
 
-cdef inline bint read_exchange(Communicator comm, const Call* call, Side* sent, Side* received) noexcept nogil:
+cdef inline bint read_both(Communicator comm, const Call* call, Side* sent, Side* received) noexcept nogil:
     if call.method == Recv:
         return is_status(&call.status) and read_receive(
             comm, &call.sendbuf, &call.source, &call.sendtag, received
@@ -132,8 +125,9 @@ cdef inline CallStatus run(const Call* call, const Route* route, Side* sent, Sid
     restore(&gil_state)
     if has_status and (outcome == OK or outcome == TRUNCATED):
         give_status(&call.status, &pml_status)
-    if outcome != OK or (received.has_peer and contents_differ(pml_status.contents, received.transfer.contents)):
-        return report_receive(call, route, outcome, &received.transfer, &pml_status)
+    cdef const Transfer* incoming = &received.transfer
+    if outcome != OK or (received.has_peer and contents_differ(pml_status.contents, incoming.contents)):
+        return report_receive(call, route, outcome, incoming, &pml_status)
     return settle()
 
 
@@ -146,7 +140,7 @@ cdef CallStatus exchange(const Call* call) noexcept nogil:
         return in_python(call)
     clear_side(&sent)
     clear_side(&received)
-    if read_exchange(<Communicator>route.communicator, call, &sent, &received):
+    if read_both(<Communicator>route.communicator, call, &sent, &received):
         status = run(call, route, &sent, &received)
     else:
         status = in_python(call)

@@ -1,8 +1,8 @@
 """The functions of MPI's C interface that numba-mpi calls, on our engine.
 
-They serve COMM_WORLD while it is accelerated, and pass all else on to the library. An error that MPI would also
-find is returned as its class. For any other they return RAISED, and keep the exception. They fill no status:
-numba-mpi reads none, and has freed the room by then.
+They serve COMM_WORLD while it is accelerated, and pass all else on to the library. An error that MPI would
+also find is returned as its class. For any other they return RAISED, and keep the exception. They fill no
+status: numba-mpi reads none, and has freed the room by then.
 """
 
 from cpython.object cimport PyObject
@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 
 from ompi_py.binding.communicator cimport Communicator
-from ompi_py.binding.operators cimport OPERATORS
+from ompi_py.binding.operators cimport OPERATORS, operator_with
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.compiled cimport call as methods
 from ompi_py.compiled.argument cimport ABSENT, ARRAY, DONE, IN_BOTH_ORDERS, IS_WRITABLE, NONE, OBJECT, SIGNED
@@ -51,7 +51,6 @@ cdef Native natives[<int>methods.new_status]
 cdef Handle datatype_handles[MOST_DATATYPES]
 cdef int datatype_numbers[MOST_DATATYPES]
 cdef int datatype_count = 0
-cdef Handle operator_handles[<int>OTHER_OPERATOR]
 cdef PyObject* operator_objects[<int>OTHER_OPERATOR]
 cdef object WORLD = MPI.COMM_WORLD
 cdef Handle WORLD_HANDLE = handle_of(WORLD), REQUEST_NULL = handle_of(MPI.REQUEST_NULL)
@@ -72,7 +71,7 @@ def open_functions(dict natives_by_name, dict datatypes):
         datatype_handles[datatype_count], datatype_numbers[datatype_count] = narrowed(handle), number
         datatype_count += 1
     for index, op in enumerate(OPERATORS):
-        operator_handles[<int>index], operator_objects[<int>index] = handle_of(op), <PyObject*>op
+        operator_objects[<int>index] = <PyObject*>op
 
 
 cdef inline Handle narrowed(Handle word) noexcept nogil:
@@ -103,12 +102,11 @@ cdef inline int set_buffer(Argument* array, void* data, int64_t count, Handle da
 
 
 cdef inline int set_operator(Argument* op, Handle handle) noexcept nogil:
-    cdef int index
-    for index in range(<int>OTHER_OPERATOR):
-        if operator_handles[index] == narrowed(handle):
-            op.kind, op.address = OBJECT, <char*>operator_objects[index]
-            return 0
-    return ERR_OP
+    cdef int index = operator_with(narrowed(handle))
+    if index == <int>OTHER_OPERATOR:
+        return ERR_OP
+    op.kind, op.address = OBJECT, <char*>operator_objects[index]
+    return 0
 
 
 cdef inline void begin(Call* call, int method, int peer, int tag) noexcept nogil:
@@ -288,7 +286,9 @@ cdef inline int complete_with(
 cdef int complete(int method, void* requests, int count, int* index, int* flag) noexcept nogil:
     cdef int64_t few[FEW_REQUESTS]
     cdef int64_t results[2]
-    cdef int64_t* handles = <int64_t*>few if count <= FEW_REQUESTS else <int64_t*>malloc(count * sizeof(int64_t))
+    cdef int64_t* handles = few
+    if count > FEW_REQUESTS:
+        handles = <int64_t*>malloc(count * sizeof(int64_t))
     if handles == NULL:
         return ERR_NO_MEM
     results[0] = results[1] = 0
@@ -362,8 +362,8 @@ cdef inline int combine(
     cdef Call call
     begin(&call, method, root, 0)
     return (
-        set_buffer(&call.sendbuf, sendbuf, count, datatype) or set_buffer(&call.recvbuf, recvbuf, count, datatype)
-        or set_operator(&call.op, op) or end(&call)
+        set_buffer(&call.sendbuf, sendbuf, count, datatype)
+        or set_buffer(&call.recvbuf, recvbuf, count, datatype) or set_operator(&call.op, op) or end(&call)
     )
 
 
@@ -444,5 +444,6 @@ FUNCTIONS = {
     **{"Test": <uintptr_t>MPI_Test, "Testall": <uintptr_t>MPI_Testall, "Testany": <uintptr_t>MPI_Testany},
     **{"Barrier": <uintptr_t>MPI_Barrier, "Bcast": <uintptr_t>MPI_Bcast},
     **{"Reduce": <uintptr_t>MPI_Reduce, "Allreduce": <uintptr_t>MPI_Allreduce},
-    **{"Gather": <uintptr_t>MPI_Gather, "Scatter": <uintptr_t>MPI_Scatter, "Allgather": <uintptr_t>MPI_Allgather},
+    **{"Gather": <uintptr_t>MPI_Gather, "Scatter": <uintptr_t>MPI_Scatter},
+    **{"Allgather": <uintptr_t>MPI_Allgather},
 }

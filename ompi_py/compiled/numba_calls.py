@@ -16,7 +16,13 @@ from llvmlite import ir
 from mpi4py import MPI
 from numba.core import cgutils, types
 from numba.core.errors import TypingError
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global, signature
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    infer_global,
+    signature,
+)
 from numba.cpython.listobj import ListInstance
 from numba.extending import intrinsic, lower_builtin, lower_getattr, type_callable
 
@@ -79,7 +85,9 @@ class _SpecSlot(Slot):
         elif isinstance(kind, types.List):
             items = ListInstance(context, builder, kind, value)
             fits = builder.icmp_signed("<=", items.size, INT(_MOST_PARTS))
-            for index, part in enumerate(self._make_parts(_MOST_PARTS, builder.select(fits, items.size, INT(0)))):
+            for index, part in enumerate(
+                self._make_parts(_MOST_PARTS, builder.select(fits, items.size, INT(0)))
+            ):
                 with builder.if_then(builder.icmp_signed("<", INT(index), items.size)):
                     part.describe(kind.dtype, items.getitem(INT(index)))
         else:

@@ -38,7 +38,9 @@ def call_symbol(builder: Any, symbol: str, *arguments: Any, result: Any = cgutil
 def address_of_symbol(builder: Any, symbol: str) -> Any:
     """Of a function that takes one pointer."""
     prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-    return builder.bitcast(cgutils.get_or_insert_function(builder.module, prototype, symbol), cgutils.voidptr_t)
+    return builder.bitcast(
+        cgutils.get_or_insert_function(builder.module, prototype, symbol), cgutils.voidptr_t
+    )
 
 
 def raise_kept(context: Any, builder: Any) -> None:

@@ -11,9 +11,9 @@ from numba.core.imputils import lower_constant
 from numba.core.typing.templates import infer_global
 from numba.extending import NativeValue, box, register_model, typeof_impl, unbox
 
+from ..compat.numba_cache import call_on_load
 from . import core
 from .hooks import serve_cached_code
-from ..compat.numba_cache import call_on_load
 from .numba_arguments import BYTES, INT, ObjectModel, ObjectType, name_constant
 from .numba_linking import address_of_symbol, call_symbol, export
 

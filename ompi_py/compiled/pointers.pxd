@@ -66,7 +66,9 @@ cdef enum Name:
     TESTSOME
 
 
-cdef int64_t on_buffer(Name name, object comm, const Buffer* buf, int peer, int tag, Status* status) noexcept nogil
+cdef int64_t on_buffer(
+    Name name, object comm, const Buffer* buf, int peer, int tag, Status* status
+) noexcept nogil
 cdef int sendrecv(
     object comm, const Buffer* sendbuf, int dest, int sendtag, const Buffer* recvbuf, int source, int recvtag,
     Status* status

@@ -62,7 +62,9 @@ cdef inline int method_of(Name name) noexcept nogil:
     """The two enums run alike, but for the methods that `capi` lacks."""
     if name <= GET_SIZE:
         return name
-    return <int>name + (<int>methods.Wait - <int>WAIT if name <= FREE else <int>methods.Waitall - <int>WAITALL)
+    if name <= FREE:
+        return <int>name - <int>WAIT + <int>methods.Wait
+    return <int>name - <int>WAITALL + <int>methods.Waitall
 
 
 cdef inline void set_choice(Argument* argument, int number) noexcept nogil:
@@ -83,7 +85,9 @@ cdef inline void set_buffer(Argument* argument, const Buffer* buffer, Described*
         argument.flags, argument.axes, argument.shape = IS_WRITABLE | HAS_SHAPE, 1, room.axis
 
 
-cdef inline void set_vector(Argument* argument, const Buffer* buffer, int size, Described* room) noexcept nogil:
+cdef inline void set_vector(
+    Argument* argument, const Buffer* buffer, int size, Described* room
+) noexcept nogil:
     """As `(array, (counts, displs))`."""
     if buffer == NULL or buffer.counts == NULL:
         set_buffer(argument, buffer, room)
@@ -105,7 +109,9 @@ cdef inline int refuse_counts(const Buffer* one, const Buffer* other) noexcept n
     return refuse(BadValue, "message: impossible count %d", other.count if is_possible(one) else one.count)
 
 
-cdef int64_t on_buffer(Name name, object comm, const Buffer* buf, int peer, int tag, Status* status) noexcept nogil:
+cdef int64_t on_buffer(
+    Name name, object comm, const Buffer* buf, int peer, int tag, Status* status
+) noexcept nogil:
     """Also for the calls that have no buffer."""
     cdef Call call
     cdef Described room

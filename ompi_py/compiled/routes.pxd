@@ -37,5 +37,5 @@ cdef inline Communicator communicator_of(const Route* route):
 
 
 cdef inline bint needs_python(const Engine* engine) noexcept nogil:
-    """The profile measures only Python's calls. An orphan is to be raised before a wait that may never end."""
+    """The profile measures only Python's calls. An orphan must be raised before any further wait."""
     return is_recording or orphan is not None or load_relaxed(&engine.failure)

@@ -1,10 +1,9 @@
 """Finding our side of a communicator without the GIL, and keeping it alive while a call or request uses it.
 
-A route is what `ours` has said of a handle. All go stale when any communicator is accelerated or freed, and are
-then learnt again. They change only under the GIL, and their memory is never freed, so anyone may search them.
+A route is what `ours` has said of a handle. All go stale when any communicator is accelerated or freed, and
+are then learnt again. They change only under the GIL, and their memory lasts, so any thread may search them.
 """
 
-from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport calloc
 
@@ -12,7 +11,7 @@ from ompi_py.binding.collective_calls cimport serves
 from ompi_py.binding.communicator cimport ours, routing_changes
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.compat.mpi4py_abi cimport find_address_of
-from ompi_py.compiled.argument cimport OBJECT
+from ompi_py.compiled.argument cimport is_object_of
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_pointer, store_pointer, store_relaxed
 from ompi_py.system.atomics cimport store_release
 from ompi_py.system.libmpi cimport Handle, read_handle
@@ -20,10 +19,6 @@ from ompi_py.system.libmpi cimport Handle, read_handle
 from mpi4py import MPI
 
 from ompi_py.errors import ParameterError
-
-
-cdef extern from "Python.h" nogil:
-    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
 cdef enum:
@@ -137,7 +132,7 @@ cdef Route* find_route(PyObject* comm) noexcept nogil:
 
 cdef Route* take_route(const Argument* comm) noexcept nogil:
     """The same for a call's argument. NULL if the call is for Python to make."""
-    if comm.kind != OBJECT or not is_instance(<PyObject*>comm.address, <PyTypeObject*>Comm):
+    if not is_object_of(comm, Comm):
         return NULL
     cdef Route* route = find_route(<PyObject*>comm.address)
     if route != NULL and (route.communicator == NULL or needs_python(route.engine)):

@@ -57,6 +57,7 @@ cdef object array_of(const Argument* argument, object keeper):
 
 cdef object to_python(const Argument* argument, object keeper):
     """`keeper`, unless it is None, lives as long as the arrays."""
+    cdef const Argument* parts = <Argument*>argument.address
     cdef size_t index
     if argument.kind == NONE:
         return None
@@ -73,7 +74,7 @@ cdef object to_python(const Argument* argument, object keeper):
     if argument.kind == OBJECTS:
         return [<object>(<PyObject**>argument.address)[index] for index in range(argument.count)]
     if argument.kind == TUPLE:
-        return tuple([to_python(<Argument*>argument.address + index, keeper) for index in range(argument.count)])
+        return tuple([to_python(&parts[index], keeper) for index in range(argument.count)])
     if argument.kind == UNKNOWN:
         return unknown(argument.dtype.decode())
     return room_of(argument).copy()[0] if argument.kind == ITEM else array_of(argument, keeper)
@@ -87,7 +88,7 @@ cdef object unknown(str type_name):
 # What `numba_arguments` has to know.
 CONSTANTS = {
     **{"ABSENT": ABSENT, "NONE": NONE, "SIGNED": SIGNED, "UNSIGNED": UNSIGNED, "REAL": REAL, "ITEM": ITEM},
-    **{"ARRAY": ARRAY, "TEXT": TEXT, "OBJECT": OBJECT, "OBJECTS": OBJECTS, "TUPLE": TUPLE, "UNKNOWN": UNKNOWN},
-    **{"C_ORDER": IN_C_ORDER, "F_ORDER": IN_F_ORDER, "WRITABLE": IS_WRITABLE},
-    **{"HAS_GAPS": HAS_GAPS, "HAS_SHAPE": HAS_SHAPE, "FAILED_WITH_BUFFERS_IN_USE": FAILED_WITH_BUFFERS_IN_USE},
+    **{"ARRAY": ARRAY, "TEXT": TEXT, "OBJECT": OBJECT, "OBJECTS": OBJECTS, "TUPLE": TUPLE},
+    **{"C_ORDER": IN_C_ORDER, "F_ORDER": IN_F_ORDER, "WRITABLE": IS_WRITABLE, "HAS_GAPS": HAS_GAPS},
+    **{"UNKNOWN": UNKNOWN, "HAS_SHAPE": HAS_SHAPE, "FAILED_WITH_BUFFERS_IN_USE": FAILED_WITH_BUFFERS_IN_USE},
 }

@@ -13,8 +13,7 @@ cimport numpy as cnp
 
 from ompi_py.btl.btl cimport LEAST_FRAGMENT
 from ompi_py.coll cimport coll
-from ompi_py.compiled.argument cimport ABSENT, ARRAY, DONE, ITEM, NONE, OBJECT, TEXT, UNSIGNED, Argument
-from ompi_py.compiled.argument cimport is_below
+from ompi_py.compiled.argument cimport ABSENT, DONE, ITEM, NONE, OBJECT, TEXT, Argument, is_below, is_instance
 from ompi_py.compiled.failures cimport orphan
 from ompi_py.compiled.gil cimport GilState, begin, restore
 from ompi_py.kernels.copy cimport LONG_COPY
@@ -41,10 +40,6 @@ from oshmem_py.args import handles
 
 
 ctypedef CallStatus (*Collective)(const Call* call) noexcept nogil
-
-
-cdef extern from "Python.h" nogil:
-    bint is_instance "PyObject_TypeCheck"(PyObject* candidate, PyTypeObject* kind)
 
 
 cdef enum:

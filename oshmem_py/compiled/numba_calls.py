@@ -128,7 +128,9 @@ def _generate(name: str, recipe: Recipe, context: Any, builder: Any, call_type: 
     read_result = slots["result"].expect(call_type.return_type)
 
     arguments = [builder.bitcast(call, BYTES), *([] if recipe.amo is None else [cgutils.int32_t(recipe.amo)])]
-    raise_if_failed(context, builder, call_symbol(builder, _symbol(recipe), *arguments), call_type.args, values)
+    raise_if_failed(
+        context, builder, call_symbol(builder, _symbol(recipe), *arguments), call_type.args, values
+    )
     return read_result()
 
 

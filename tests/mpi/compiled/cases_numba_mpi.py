@@ -1,4 +1,4 @@
-"""numba-mpi on our engine. It is imported first here, and has compiled some calls before the engine starts."""
+"""numba-mpi on our engine. Here it has compiled some calls before the engine starts."""
 
 import numba
 import numba_mpi

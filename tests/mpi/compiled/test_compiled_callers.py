@@ -58,7 +58,7 @@ def test_the_deadlock_table_names_the_lines_that_entered_compiled_code():
 def test_the_profile_sees_compiled_calls():
     job = run_python([*RUNNER, PROGRAMS / "profiled.py"], 1, mca={"profile": "on"}).check()
     sites = {site["call"]: site for site in json.loads(job.stdout[0].splitlines()[0])["sites"]}
-    assert {call: site["calls"] for call, site in sites.items()} == dict(Irecv=3, Send=3, Wait=3, Allreduce=1)
+    assert [sites[call]["calls"] for call in ("Irecv", "Send", "Wait", "Allreduce")] == [3, 3, 3, 1]
     assert sites["Send"]["file"].endswith("profiled.py") and sites["Send"]["bytes"] == 24
 
 

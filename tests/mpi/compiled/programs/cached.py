@@ -1,4 +1,4 @@
-"""`cached.py [stale]`: calls functions that ask to be cached, and prints their results and the cache's hits."""
+"""`cached.py [stale]`: calls functions that ask to be cached, and prints their results and hits."""
 
 import sys
 import warnings

@@ -77,5 +77,3 @@ def send_in_parallel(comm, int dest, Py_ssize_t count):
     cdef int tag
     for tag in prange(4, nogil=True, num_threads=4):
         capi.Send(comm, capi.buffer(&value, count), dest, tag)
-
-

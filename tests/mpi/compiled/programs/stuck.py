@@ -1,4 +1,4 @@
-"""`stuck.py exit|deadlock`: rank 0 waits in Numba's code for a rank that exits, or that waits in numba-mpi."""
+"""`stuck.py exit|deadlock`: rank 0 waits in Numba's code for a rank that exits, or waits in numba-mpi."""
 
 import sys
 

@@ -45,7 +45,7 @@ for comm in world, native:
         grid = np.zeros((rows, 4))
         grid[:, 0] = np.arange(rows) + rank
         assert loops.shift(comm, grid) == ({"source": left, "tag": 3, "nbytes": rows * 8}, True)
-        assert (grid[:, 1:].T == np.arange(rows) + left).all()
+        assert (np.arange(rows) + left == grid[:, 1:].T).all()
     assert results_of(loops.collectives, comm) == expected
     assert results_of(loops.collectives if rank % 2 else collectives_in_python, comm) == expected
     assert bool(replayed) == (comm is native), replayed
