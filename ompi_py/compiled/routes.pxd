@@ -14,6 +14,7 @@ cdef struct Route:
     size_t handle
     uint32_t stamp  # It holds while this equals `routing_changes`. 0: it is empty.
     uint32_t users
+    bint is_lasting  # It is never emptied, so its users are not counted.
     PyObject* communicator  # NULL: it is native.
     PyObject* collectives  # NULL: they are not ours.
     Engine* engine
@@ -28,7 +29,7 @@ cdef Route* take_route(const Argument* comm) noexcept nogil
 
 
 cdef inline void leave_route(Route* route) noexcept nogil:
-    if route != NULL:
+    if route != NULL and not route.is_lasting:
         fetch_add(&route.users, <uint32_t>-1)
 
 

@@ -14,7 +14,7 @@ from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.compiled.argument cimport is_object_of
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_pointer, store_pointer, store_relaxed
 from ompi_py.system.atomics cimport store_release
-from ompi_py.system.libmpi cimport Handle, read_handle
+from ompi_py.system.libmpi cimport Handle, handle_of, read_handle
 
 from mpi4py import MPI
 
@@ -27,6 +27,7 @@ cdef enum:
 
 cdef Route* chains[1 << CHAIN_BITS]
 cdef object Comm = MPI.Comm
+cdef Handle WORLD = handle_of(MPI.COMM_WORLD)
 cdef Py_ssize_t HANDLE_OFFSET = offset_of_handle("Comm", MPI.COMM_WORLD)
 
 
@@ -47,6 +48,8 @@ cdef inline Route* search(Handle handle) noexcept nogil:
     cdef Route* route = <Route*>load_pointer(<void**>chain_of(handle))
     while route != NULL:
         if is_current(route, handle):
+            if route.is_lasting:
+                return route
             fetch_add(&route.users, 1)  # Either `empty_stale` sees this, or we see that the route is stale.
             if is_current(route, handle):
                 return route
@@ -60,11 +63,13 @@ cdef list empty_stale():
     cdef list communicators = []
     cdef Route* route
     cdef int chain
+    cdef bint is_stale
     full_fence()
     for chain in range(1 << CHAIN_BITS):
         route = chains[chain]
         while route != NULL:
-            if route.stamp and route.stamp != routing_changes and not load_acquire(&route.users):
+            is_stale = route.stamp and route.stamp != routing_changes and not route.is_lasting
+            if is_stale and not load_acquire(&route.users):
                 store_relaxed(&route.stamp, 0)
                 if route.communicator != NULL:
                     communicators.append(communicator_of(route))
@@ -73,17 +78,23 @@ cdef list empty_stale():
     return communicators
 
 
-cdef Route* empty_route(Handle handle) except NULL:
-    cdef Route* route = chain_of(handle)[0]
-    while route != NULL and route.stamp:
-        route = route.next
+cdef Route* new_route(Handle handle) except NULL:
+    cdef Route* route = <Route*>calloc(1, sizeof(Route))
     if route == NULL:
-        route = <Route*>calloc(1, sizeof(Route))
-        if route == NULL:
-            raise MemoryError
-        route.next = chain_of(handle)[0]
-        store_pointer(<void**>chain_of(handle), route)
+        raise MemoryError
+    route.next, route.is_lasting = chain_of(handle)[0], handle == WORLD
+    store_pointer(<void**>chain_of(handle), route)
     return route
+
+
+cdef Route* room_for(Handle handle, PyObject* communicator) except NULL:
+    """An empty route, or the lasting one that has led there before."""
+    cdef Route* route = chain_of(handle)[0]
+    while route != NULL:
+        if route.is_lasting and route.communicator == communicator if handle == WORLD else not route.stamp:
+            return route
+        route = route.next
+    return new_route(handle)
 
 
 cdef int learn(comm, Handle handle) except -1:
@@ -99,13 +110,14 @@ cdef int learn(comm, Handle handle) except -1:
         except ParameterError:  # For the first collective to raise.
             pass
     _stale = empty_stale()
-    cdef Route* route = empty_route(handle)
-    route.handle, route.own_size, route.communicator, route.collectives = handle, own_size, NULL, NULL
-    if communicator is not None:
-        Py_INCREF(communicator)
-        route.communicator = <PyObject*>communicator
-        route.collectives = <PyObject*>communicator.collectives if has_collectives else NULL
-        route.engine = known_engine = communicator.engine
+    cdef PyObject* target = NULL if communicator is None else <PyObject*>communicator
+    cdef Route* route = room_for(handle, target)
+    if not route.stamp:
+        route.handle, route.own_size, route.communicator, route.collectives = handle, own_size, target, NULL
+        if communicator is not None:
+            Py_INCREF(communicator)
+            route.collectives = <PyObject*>communicator.collectives if has_collectives else NULL
+            route.engine = known_engine = communicator.engine
     store_release(&route.stamp, stamp)
     return 0
 
