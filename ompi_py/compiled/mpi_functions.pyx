@@ -1,8 +1,8 @@
 """The functions of MPI's C interface that numba-mpi calls, on our engine.
 
 They serve COMM_WORLD while it is accelerated, and pass all else on to the library. An error that MPI would
-also find is returned as its class. For any other they return RAISED, and keep the exception. They fill no
-status: numba-mpi reads none, and has freed the room by then.
+also find is returned as its class. For any other they keep the exception, and return the CallStatus. They
+fill no status: numba-mpi reads none, and has freed the room by then.
 """
 
 from cpython.object cimport PyObject
@@ -33,7 +33,6 @@ ctypedef int (*Native)(uintptr_t first, ...) noexcept nogil  # Every argument fi
 
 
 cdef enum:
-    KEPT = -1
     MOST_DATATYPES = 32
     FEW_REQUESTS = 32
     # One of our requests is a marked, odd number. That is no valid handle in MPICH, and no address.
@@ -118,18 +117,18 @@ cdef inline void begin(Call* call, int method, int peer, int tag) noexcept nogil
     set_number(&call.sendtag, SIGNED, <int64_t>tag)
 
 
-cdef int code_of_failure() noexcept with gil:
-    """Code that was compiled before we came does not look for RAISED, so the exception must not be lost."""
+cdef int code_of(CallStatus failure) noexcept with gil:
+    """Code that was compiled before we came takes that for a code, so the exception must not be lost."""
     error = take_error()
     if isinstance(error, MPI.Exception) and error.error_class in RETURNED:
         return error.error_class
     keep_error(error, False, True)
-    return KEPT
+    return failure
 
 
 cdef inline int end(const Call* call) noexcept nogil:
     cdef CallStatus status = carry_out(call)
-    return 0 if status == DONE else code_of_failure()
+    return 0 if status == DONE else code_of(status)
 
 
 cdef int MPI_Send(void* buf, int count, Handle datatype, int dest, int tag, Handle comm) noexcept nogil:
@@ -436,7 +435,6 @@ cdef int MPI_Allgather(
     return move(methods.Allgather, sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, 0, &world)
 
 
-RAISED = KEPT
 FUNCTIONS = {
     **{"Send": <uintptr_t>MPI_Send, "Recv": <uintptr_t>MPI_Recv, "Sendrecv": <uintptr_t>MPI_Sendrecv},
     **{"Isend": <uintptr_t>MPI_Isend, "Irecv": <uintptr_t>MPI_Irecv},

@@ -43,7 +43,7 @@ def address_of_symbol(builder: Any, symbol: str) -> Any:
     )
 
 
-def raise_kept(context: Any, builder: Any) -> None:
+def _raise(context: Any, builder: Any) -> None:
     block = builder.block
     context.call_conv.return_user_exc(builder, KeptError)
     if not isinstance(block.terminator, ir.Ret):
@@ -69,4 +69,4 @@ def raise_if_failed(
                 context.nrt.incref(builder, kind, value)
         for kind, value in made:
             context.nrt.decref(builder, kind, value)
-        raise_kept(context, builder)
+        _raise(context, builder)

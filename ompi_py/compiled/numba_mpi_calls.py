@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
+from types import FrameType
 from typing import Any
 
 import numpy
@@ -25,11 +27,14 @@ from ..compat.numba_cache import variable_holding
 from . import mpi_functions
 from .failures import take_error
 from .numba_arguments import BYTES, INT
-from .numba_linking import RELEASE, address_of_symbol, call_symbol, export, raise_kept
+from .numba_linking import RELEASE, address_of_symbol, call_symbol, export, raise_if_failed
+from .values import CONSTANTS
 
 _HOLD = "ompi_py_hold"
 _NONBLOCKING = "Isend", "Irecv"
 _find_datatype = numba_mpi_layout.datatype_finder()
+_interrupted: list[FrameType] = []
+"""Those of calls from Python whose transfers go on. They hold the arrays."""
 
 
 class _Function(ctypes.CFUNCTYPE(ctypes.c_int)):  # type: ignore[misc]
@@ -51,7 +56,9 @@ class _WordOrArray:
 
 
 def _check(code: int, function: _Function, arguments: tuple[Any, ...]) -> int:
-    if code == mpi_functions.RAISED:
+    if code == CONSTANTS["FAILED_WITH_BUFFERS_IN_USE"]:
+        _interrupted.append(sys._getframe(1))
+    if code < 0:
         raise take_error()
     if code == 0 and function.name in _NONBLOCKING:
         mpi_functions.hold_object(arguments[-1], arguments[2])
@@ -77,10 +84,8 @@ def _generate(name: str, context: Any, builder: Any, call_type: Any, values: Any
     prototype = ir.FunctionType(cgutils.int32_t, [INT] * len(words))
     code = builder.call(builder.bitcast(address, prototype.as_pointer()), words)
     arrays = [pair for pair in zip(call_type.args, values, strict=True) if isinstance(pair[0], types.Array)]
-    with cgutils.if_unlikely(builder, builder.icmp_signed("==", code, code.type(mpi_functions.RAISED))):
-        for kind, value in arrays:  # An interrupted transfer may go on.
-            context.nrt.incref(builder, kind, value)
-        raise_kept(context, builder)
+    status = builder.select(builder.icmp_signed("<", code, code.type(0)), code, code.type(0))
+    raise_if_failed(context, builder, status, call_type.args, values)
     if name in _NONBLOCKING:
         with builder.if_then(cgutils.is_null(builder, code)):
             context.nrt.incref(builder, *arrays[0])

@@ -62,6 +62,10 @@ def test_the_profile_sees_compiled_calls():
     assert sites["Send"]["file"].endswith("profiled.py") and sites["Send"]["bytes"] == 24
 
 
+def test_numba_mpi_is_native_while_the_world_is():
+    run_python([PROGRAMS / "native_world.py"]).check()
+
+
 @pytest.mark.unit
 def test_a_numba_mpi_that_we_do_not_know_stays_native():
     run_python([PROGRAMS / "other_numba_mpi.py"], 1).check()

@@ -72,6 +72,10 @@ def collectives(comm, const long[::1] mine, long[:, ::1] results, const int[::1]
         )
 
 
+def broadcast(comm, unsigned char[::1] data):
+    capi.Bcast(comm, capi.buffer(&data[0], data.shape[0]))
+
+
 def send_in_parallel(comm, int dest, Py_ssize_t count):
     cdef double value = 1
     cdef int tag

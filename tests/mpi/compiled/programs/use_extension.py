@@ -52,6 +52,10 @@ for comm in world, native:
 for comm in world, native:
     assert loops.complete_in_every_way(comm, left, right) == [0, 0, 0, 0, -1, 2, 2, 1, 1, -1, -1, 1, 1]
 
+long = np.full(2 << 20, rank + 1, np.uint8)  # Between nodes MPI moves it, whoever calls.
+(loops.broadcast if rank % 2 else MPI.Comm.Bcast)(world, long)
+assert (long == 1).all()
+
 loops.send_in_parallel(world, right, 1)
 for tag in range(4):
     world.Recv(np.zeros(1), left, tag)
