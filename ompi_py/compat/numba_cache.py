@@ -1,4 +1,4 @@
-"""Two things about Numba's machine code for which it has no interface. Checked on Numba 0.68."""
+"""Two things about Numba's machine code for which it has no interface. Checked on Numba 0.59 and 0.68."""
 
 from __future__ import annotations
 
@@ -9,13 +9,30 @@ from typing import Any
 from numba.core.registry import cpu_target
 
 
-def call_on_load(context: Any, function: Callable[[], None]) -> None:
-    """Have Numba call it before it loads, from its cache, the code that is being generated.
+class _Trigger:
+    """Unpickling one calls its function."""
 
-    Where that cannot be had, the code loads only in programs that have started our engine.
+    def __init__(self, function: Callable[[], None]) -> None:
+        self.function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pull, (self.function,)
+
+
+def _pull(function: Callable[[], None]) -> _Trigger:
+    function()
+    return _Trigger(function)
+
+
+def call_on_load(context: Any, function: Callable[[], None]) -> None:
+    """Have it called before Numba loads from its cache the code that is being generated, or any caller.
+
+    The cache holds the constants of each function's environment as a pickle. If there are no longer such
+    constants, this raises, and the code does not compile.
     """
-    if hasattr(context.active_code_library, "_reload_init"):
-        context.active_code_library._reload_init.add(function)
+    constants = context.environment.consts
+    if not any(isinstance(each, _Trigger) and each.function is function for each in constants):
+        constants.append(_Trigger(function))
 
 
 def variable_holding(address: int) -> ctypes.c_void_p | None:

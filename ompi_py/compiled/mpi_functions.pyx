@@ -250,9 +250,10 @@ def hold_object(uintptr_t request_address, array):
 
 
 cdef inline bint has_ours(const void* requests, int count) noexcept nogil:
+    """Or a zero, which is no handle in any MPI, and crashes Open MPI."""
     cdef int index
     for index in range(count):
-        if is_marked(handle_at(requests, index)):
+        if is_marked(handle_at(requests, index)) or handle_at(requests, index) == 0:
             return True
     return False
 
@@ -270,7 +271,7 @@ cdef inline int complete_with(
             write_handle(requests, index, REQUEST_NULL)
             results[0], results[1] = index, True
             return 0
-        if handle != REQUEST_NULL and not is_marked(handle):  # One of MPI's among ours.
+        if handle != REQUEST_NULL and not is_marked(handle):  # A zero, or one of MPI's among ours.
             return ERR_REQUEST
         handles[index] = own_handle(handle)
     call.method, call.status.kind, call.results = method, ABSENT, results

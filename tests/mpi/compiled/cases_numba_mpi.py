@@ -118,6 +118,7 @@ def test_collectives_meet_pythons(world, form):
 
 def test_errors_that_mpi_would_find_are_returned_and_others_raised(world, form):
     assert form(numba_mpi.send)(np.zeros(1), SIZE, 5) == MPI.ERR_RANK
+    assert numba_mpi.waitany(np.zeros(2, numba_mpi.RequestType))[0] == MPI.ERR_REQUEST
     world.Send(np.zeros(2), RIGHT)
     assert form(numba_mpi.recv)(np.zeros(1)) == MPI.ERR_TRUNCATE
     world.Send(np.zeros(1, int), RIGHT)

@@ -16,9 +16,14 @@ if sys.argv[1:]:
     numba_calls.VERSION ^= 3  # As under the other MPI.
 
 
+@numba.njit
+def send(row):
+    world.Send(row, 0, 1)
+
+
 @numba.njit(cache=True)
 def send_to_self(row):
-    world.Send(row, 0, 1)
+    send(row)
 
 
 @numba.njit(cache=True)
