@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import ModuleType
 
 from . import install
-from .compiled.hooks import watch_numba_mpi
+from .compiled.hooks import serve_compiled_code, watch_numba_mpi
 from .errors import ParameterError
 from .mca import settings
 from .mca.kinds import Switch
@@ -95,6 +95,7 @@ def _execute_and_install(mpi: ModuleType, run_body: Callable[[], None]) -> None:
         install_once_started(mpi)
     elif not mpi.Is_finalized():  # Then nothing says that all ranks make this import.
         _stay_native(mpi.COMM_WORLD.rank)
+        serve_compiled_code()
 
 
 def install_on_import() -> None:

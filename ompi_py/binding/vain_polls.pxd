@@ -12,7 +12,7 @@ cdef int look_for_native(Communicator comm, str call, list envelopes) except -1
 cdef int look_for_ours(Communicator comm, str call, tuple envelope, request) except -1
 
 
-cdef inline bint is_look_due() noexcept:
+cdef inline bint is_look_due() noexcept nogil:
     return clock_ns(CLOCK_MONOTONIC_COARSE) >= next_look
 
 

@@ -26,3 +26,8 @@ cdef inline GilState begin(bint is_brief) noexcept nogil:
 cdef inline void restore(GilState* gil_state) noexcept nogil:
     if gil_state.had_gil:
         retake_gil(&gil_state.caller)
+
+
+cdef inline bint has_python(const GilState* gil_state) noexcept nogil:
+    """Whether Python knows the thread."""
+    return gil_state.had_gil or gil_state.caller.saved != NULL

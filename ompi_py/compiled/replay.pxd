@@ -15,6 +15,7 @@ cdef CallStatus report(const Call* call, const Route* route, Outcome outcome) no
 cdef CallStatus report_receive(
     const Call* call, const Route* route, Outcome outcome, const Transfer* incoming, const Status* status
 ) noexcept nogil
+cdef CallStatus look_further(const Call* call, const Route* route) noexcept nogil
 cdef CallStatus settle_in_python() noexcept nogil
 
 

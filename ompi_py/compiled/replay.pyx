@@ -4,11 +4,13 @@ The call is then made by mpi4py's method, so the two cannot differ in what they 
 ours lies between that and the program, whose line the profile and the deadlock table therefore name.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from ompi_py.binding.pt2pt_args cimport check_contents, refuse_result
+from ompi_py.binding.vain_polls cimport envelope_of, look_for_native
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.compiled cimport call as methods
 from ompi_py.compiled.argument cimport ABSENT, ITEM, Argument
@@ -18,6 +20,7 @@ from ompi_py.compiled.pointers cimport Status as Envelope
 from ompi_py.compiled.requests cimport Keeper, Pending, as_python, pending_for_python, pending_of, retire
 from ompi_py.compiled.routes cimport communicator_of, known_engine
 from ompi_py.compiled.values cimport to_python
+from ompi_py.pml.engine cimport POSTED
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK
 
@@ -186,6 +189,29 @@ cdef CallStatus report_receive(
     """It has failed, or its contents differ."""
     halt_if_python_is_ending()
     return keep_result(call, route, outcome, incoming, status)
+
+
+cdef CallStatus look_with_gil(const Call* call, const Route* route) noexcept with gil:
+    cdef Pending* pending
+    cdef int64_t index
+    try:
+        PyErr_CheckSignals()
+        envelopes = []
+        for index in range(call.request_count):
+            pending = pending_of(call.requests[index])
+            if pending != NULL and pending.operation.request != NULL:
+                if load_relaxed(<uint32_t*>&pending.operation.request.stage) == POSTED:
+                    envelopes.append(envelope_of(&pending.operation.transfer.key))
+        look_for_native(communicator_of(route), NAMES[call.method], envelopes)
+    except BaseException as error:
+        return keep(error)
+    return DONE
+
+
+cdef CallStatus look_further(const Call* call, const Route* route) noexcept nogil:
+    """Now and then after a test in vain: for Ctrl-C, and for a message that has gone the native way."""
+    halt_if_python_is_ending()
+    return look_with_gil(call, route)
 
 
 cdef CallStatus settle_with_gil() noexcept with gil:

@@ -6,11 +6,12 @@ Until a request is completed, nothing has happened that Python could not take up
 from libc.stdint cimport int64_t
 
 from ompi_py.binding.status cimport empty_status, proc_null_status
+from ompi_py.binding.vain_polls cimport is_look_due
 from ompi_py.compiled cimport call as methods
 from ompi_py.compiled.argument cimport DONE, NONE
-from ompi_py.compiled.gil cimport GilState, begin, restore
+from ompi_py.compiled.gil cimport GilState, begin, has_python, restore
 from ompi_py.compiled.messages cimport give_status, is_status
-from ompi_py.compiled.replay cimport in_python, refuse_claim, report, settle
+from ompi_py.compiled.replay cimport in_python, look_further, refuse_claim, report, settle
 from ompi_py.compiled.requests cimport Pending, claim, has_gone_well, is_ready, pending_of, retire, unclaim
 from ompi_py.compiled.routes cimport Route, needs_python
 from ompi_py.pml.ob1 cimport SENDS, Status, status_of, wait_for
@@ -193,7 +194,8 @@ cdef inline CallStatus complete_claimed(const Call* call) noexcept nogil:
     if has_taken:
         return settle()
     if outcome == OK and not has_any:
-        return take_none(call, False)
+        take_none(call, False)
+        return look_further(call, route) if has_python(&gil_state) and is_look_due() else DONE
     return report(call, route, outcome) if outcome != OK and is_wait(call.method) else in_python(call)
 
 

@@ -39,9 +39,7 @@ def compile_extension(source, library, *c_options):
 
 def compile_with_mpicc(source, output, *options):
     mpicc = shutil.which("mpicc", path=os.path.dirname(sys.executable)) or "mpicc"
-    command = [mpicc, "-O2", source, "-o", output, f"-Wl,-rpath,{sys.prefix}/lib", *options]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
+    _run([[mpicc, "-O2", source, "-o", output, f"-Wl,-rpath,{sys.prefix}/lib", *options]], None)
 
 
 def build_as_a_user(source, package, folder, cython_options=(), c_options=()):

@@ -424,7 +424,14 @@ def test_python_threads_beside_changing_communicators(world):
     assert results == [True] * 600
 
 
-@pytest.mark.parametrize("function", [receive, receive_and_wait])
+@numba.njit(nogil=True)
+def receive_by_polling(comm, buf, source):
+    request = comm.Irecv(buf, source)
+    while not request.Test():
+        pass
+
+
+@pytest.mark.parametrize("function", [receive, receive_and_wait, receive_by_polling])
 def test_ctrl_c_ends_a_wait(world, function):
     comm = world.Dup()
     previous = signal.signal(signal.SIGUSR2, signal.default_int_handler)

@@ -62,7 +62,7 @@ def test_the_profile_sees_compiled_calls():
     assert sites["Send"]["file"].endswith("profiled.py") and sites["Send"]["bytes"] == 24
 
 
-def test_numba_mpi_is_native_while_the_world_is():
+def test_numba_mpi_is_native_while_the_world_is_shared():
     run_python([PROGRAMS / "native_world.py"]).check()
 
 

@@ -1,4 +1,4 @@
-"""While the world is native, each of numba-mpi's calls goes on to the library. They run uncompiled here."""
+"""Once the world is shared, each of numba-mpi's calls goes on to the library. They run uncompiled here."""
 
 import os
 import sys
@@ -11,7 +11,10 @@ from mpi4py import MPI
 import ompi_py
 
 world = MPI.COMM_WORLD
-ompi_py.accelerate(world.Dup())
+ompi_py.install()
+mpi.barrier()
+assert ompi_py.stats()["collectives"] == {"Barrier": 1}
+ompi_py.share(world)
 assert type(sys.modules["numba_mpi.api.send"]._MPI_Send).__module__.startswith("ompi_py")
 peer, mine, rows = 1 - world.rank, np.full(2, world.rank + 1.0), np.zeros((8, 2))
 
@@ -35,4 +38,4 @@ assert mpi.reduce(mine, rows[2], mpi.Operator.MAX, 1) == mpi.gather(mine[:1], ro
 assert mpi.allgather(mine[:1], rows[4], 1) == mpi.scatter(mine, rows[5, :1], 1, 1) == mpi.bcast(mine, 1) == 0
 at_root = [[2, 2], [1, 2]] if world.rank else [[0, 0]] * 2
 assert [*rows[:6].tolist(), mine.tolist()] == [[peer + 1] * 2, [3, 3], *at_root, [1, 2], [2, 0], [2, 2]]
-assert not ompi_py.stats()["collectives"]
+assert ompi_py.stats()["collectives"] == {"Barrier": 1}
