@@ -434,6 +434,7 @@ def receive_by_polling(comm, buf, source):
 @pytest.mark.parametrize("function", [receive, receive_and_wait, receive_by_polling])
 def test_ctrl_c_ends_a_wait(world, function):
     comm = world.Dup()
+    function(comm, np.zeros(4), MPI.PROC_NULL)  # So that the signal does not meet the compiler.
     previous = signal.signal(signal.SIGUSR2, signal.default_int_handler)
     timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGUSR2])
     with pytest.raises(KeyboardInterrupt):

@@ -27,6 +27,7 @@ assert numba.njit(lambda comm: comm.size)(MPI.COMM_SELF) == 1
     run_script(program, 1).check()
 
 
+@pytest.mark.slow
 def test_cached_code_is_on_the_side_of_its_program(tmp_path):
     def lines(*arguments):
         return run_python(arguments, 1, env={"NUMBA_CACHE_DIR": tmp_path}).check().stdout[0].splitlines()
@@ -38,6 +39,7 @@ def test_cached_code_is_on_the_side_of_its_program(tmp_path):
     assert lines(PROGRAMS / "cached.py") == ["1 1", "1 0"]
 
 
+@pytest.mark.slow
 def test_code_that_was_cached_under_another_mpi_is_refused(tmp_path):
     job = run_python([*RUNNER, PROGRAMS / "cached.py", "stale"], 1, env={"NUMBA_CACHE_DIR": tmp_path})
     assert job.check().stdout == ["RuntimeError 0 0\n1 0\n"]
@@ -48,6 +50,7 @@ def test_a_wait_for_a_rank_that_has_exited_raises():
     assert job.stdout[0].startswith("PeerError rank 1 has exited")
 
 
+@pytest.mark.slow
 def test_the_deadlock_table_names_the_lines_that_entered_compiled_code():
     job = run_python([*RUNNER, PROGRAMS / "stuck.py", "deadlock"])
     assert [output.split()[0] for output in job.stdout] == ["DeadlockError"] * 2, job

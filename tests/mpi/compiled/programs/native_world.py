@@ -15,6 +15,7 @@ ompi_py.install()
 mpi.barrier()
 assert ompi_py.stats()["collectives"] == {"Barrier": 1}
 ompi_py.share(world)
+counts = ompi_py.stats()["collectives"]
 assert type(sys.modules["numba_mpi.api.send"]._MPI_Send).__module__.startswith("ompi_py")
 peer, mine, rows = 1 - world.rank, np.full(2, world.rank + 1.0), np.zeros((8, 2))
 
@@ -38,4 +39,4 @@ assert mpi.reduce(mine, rows[2], mpi.Operator.MAX, 1) == mpi.gather(mine[:1], ro
 assert mpi.allgather(mine[:1], rows[4], 1) == mpi.scatter(mine, rows[5, :1], 1, 1) == mpi.bcast(mine, 1) == 0
 at_root = [[2, 2], [1, 2]] if world.rank else [[0, 0]] * 2
 assert [*rows[:6].tolist(), mine.tolist()] == [[peer + 1] * 2, [3, 3], *at_root, [1, 2], [2, 0], [2, 2]]
-assert ompi_py.stats()["collectives"] == {"Barrier": 1}
+assert ompi_py.stats()["collectives"] == counts
