@@ -322,6 +322,22 @@ def test_a_handle_that_comes_back_is_not_taken_for_the_old_communicator(world):
         assert row[0] == 1
 
 
+def test_an_intercommunicator(world):
+    half = world.Split(RANK > 0)
+    between, row = half.Create_intercomm(0, world, 0 if RANK else 1), np.full(1, RANK + 1.0)
+    assert numba.njit(lambda comm: (comm.rank, comm.size))(between) == (half.rank, half.size)
+    for rank in range(between.remote_size):
+        send(between, row, rank, 0)
+    total = np.zeros(1)
+    allreduce(between, row, total, MPI.SUM)
+    for rank in range(between.remote_size):
+        receive(between, row, rank)
+        total -= row
+    assert (total[0], row[0]) == (0, 1 if RANK else SIZE)
+    between.Free()
+    half.Free()
+
+
 def test_requests_cross_between_compiled_code_and_python(comm):
     rows, statuses = np.zeros((3, 2)), [MPI.Status(), MPI.Status()]
     requests = [start_receiving(comm, rows[0], LEFT), comm.Irecv(rows[1], LEFT)]
