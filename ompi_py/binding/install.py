@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -107,6 +108,8 @@ def _watch_for_mixing(runtime: Runtime) -> None:
     on_deadlock = runtime.settings.word("on_deadlock")
     is_closed = runtime.spans_world and not MPI.Comm.Get_parent()
     if _watches_for_mixing or runtime.world.size == 1 or on_deadlock == "ignore" or not is_closed:
+        return
+    if threading.current_thread() is not threading.main_thread():  # It might end, and take its stack along.
         return
     _watches_for_mixing = True
     reports.watch_native_calls(on_deadlock)

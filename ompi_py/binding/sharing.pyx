@@ -41,7 +41,7 @@ cdef class Shared:
 
 
 def _construct(constructor, native, comm, *args, **kwargs):
-    cdef Shared parent = communicator.shared.get(handle_of(comm))
+    cdef Shared parent = None if isinstance(comm, type) else communicator.shared.get(handle_of(comm))
     made = constructor(native, comm, *args, **kwargs)
     if parent is None:
         pass

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 # Who serves a method on an accelerated communicator.
 OURS = "ours"
 CONSTRUCTOR = "native, result ours"
-BRIDGE = "native, result ours if it lies within the job"
 NATIVE = "native"
 LOCAL = "native, untouched"  # It hears nothing from other ranks, so it is not even wrapped.
 
@@ -111,9 +110,9 @@ COMMUNICATORS = (
         "Create_dist_graph Create_dist_graph_adjacent Cartcomm: Sub Intercomm: Merge", "constructors:derive"),
     Row("Partitioned messages", NATIVE, "Comm: Psend_init Precv_init", is_counted=True, is_traffic=True,
         unchecked="partitioned messages"),
-    Row("Making intercommunicators", BRIDGE, "Intracomm: Create_intercomm Accept Connect",
+    Row("Making intercommunicators", NATIVE, "Intracomm: Create_intercomm Accept Connect",
         "intercommunicators:join", is_counted=True),
-    Row("Making intercommunicators", BRIDGE, "Comm: Join Intercomm: Create_from_groups",
+    Row("Making them without a parent", CONSTRUCTOR, "Comm: Join Intercomm: Create_from_groups",
         "intercommunicators:join_without_parent"),
     Row("Spawning", NATIVE, "Intracomm: Spawn Spawn_multiple", "constructors:spawn", is_counted=True,
         unchecked=ON_INTERCOMMUNICATORS),

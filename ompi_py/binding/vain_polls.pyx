@@ -10,17 +10,22 @@ cdef enum:
     LOOK_INTERVAL = 250 * MILLISECOND
     # A loop may poll for several messages and then sleep. A single look would always fall on the first.
     ENVELOPES_PER_LOOK = 32
+    SLOW_POLL = 12 * MILLISECOND
 
 
 cdef object polls = None
 cdef Py_ssize_t envelopes_seen = 0
+cdef int64_t last_poll = 0
 
 
 cdef object begin_look(Communicator comm, Py_ssize_t envelopes):
-    global envelopes_seen, next_look, polls
-    envelopes_seen += max(envelopes, 1)
+    global envelopes_seen, last_poll, next_look, polls
+    cdef int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE)
+    # Beside a busy thread each of these polls waits long for the GIL, so slow ones count for more.
+    envelopes_seen += max(envelopes, 1, min(now - last_poll, <int64_t>SLOW_POLL) // MILLISECOND)
+    last_poll = now
     if envelopes_seen >= ENVELOPES_PER_LOOK:
-        envelopes_seen, next_look = 0, clock_ns(CLOCK_MONOTONIC_COARSE) + LOOK_INTERVAL
+        envelopes_seen, next_look = 0, now + LOOK_INTERVAL
     polls = polls or Polls(EngineView(comm.pml))
     return polls
 

@@ -41,6 +41,7 @@ _LAUNCHERS = (
     ),
     ("Slurm's srun --mpi=pmix", "SLURM_STEP_NUM_TASKS", ("PMIX_NAMESPACE",)),
 )
+_OF_MPIEXEC = ("OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS")
 
 _hidden: dict[bytes, bytes] = {}
 _rank_process = 0
@@ -70,14 +71,16 @@ def find_foreign_launcher(mpi: ModuleType) -> str:
         for launcher, size, connection in _LAUNCHERS
         if os.environ.get(size, "").isdecimal() and any(name in os.environ for name in connection)
     }
-    if not sizes or 1 in sizes.values():
+    launcher, size = next(iter(sizes.items()), ("", 1))
+    is_slurms_shell = "SLURM_PTY_PORT" in os.environ and not any(name in os.environ for name in _OF_MPIEXEC)
+    if size == 1 or is_slurms_shell or 1 in (sizes.get(each) for each, _, _ in _LAUNCHERS[:-1]):
         return ""
     if mpi.Is_initialized():
         if mpi.COMM_WORLD.size > 1 or mpi.Comm.Get_parent():
             return ""
-    elif list(sizes) != [_LAUNCHERS[0][0]] or not _lacks_pmix(mpi):
+    elif _LAUNCHERS[1][0] in sizes or not _lacks_pmix(mpi):
         return ""
-    (launcher, size), (vendor, version) = next(iter(sizes.items())), mpi.get_vendor()
+    vendor, version = mpi.get_vendor()
     return (
         f"{size} ranks were started by {launcher}, but mpi4py has loaded {vendor} "
         f"{'.'.join(map(str, version))}, which cannot join them into one job; use the mpiexec that came "

@@ -63,6 +63,8 @@ class WaitHistory:
         self.departures = 0
         self.reasons: list[WaitReason] | None = None
         """As they were once, since asking costs as much as the wait has requests."""
+        self.posted: list[WaitReason] | None = None
+        """Those of all requests, likewise."""
         self.is_unwinding: bool | None = None
         self.is_alone = False
         self.activity: int | None = None
@@ -152,12 +154,17 @@ class Watcher:
             self._detector.look(wait)
 
     def _look_for_native_message(self, wait: LongWait, history: WaitHistory) -> None:
-        if not find_native_message(history.reasons or ()):
+        """A native sender may be stuck for want of any posted receive, not just those that we wait for."""
+        if history.posted is None:
+            history.posted = read_reasons(self._view, self._view.requests())
+        if not find_native_message([*(history.reasons or ()), *history.posted]):
             history.native_message_since = None
         elif history.native_message_since is None:
             history.native_message_since = wait.seconds
         elif wait.seconds - history.native_message_since >= LASTING_SECONDS:
-            self._raise_if_mixed(self._unmet_reasons_of(wait))
+            history.posted = read_reasons(self._view, self._view.requests())
+            if reasons := self._unmet_reasons_of(wait):
+                self._raise_if_mixed([*reasons, *history.posted])
 
     def _raise_if_mixed(self, reasons: Sequence[WaitReason]) -> None:
         if finding := find_native_message(reasons):

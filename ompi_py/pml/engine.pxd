@@ -306,6 +306,7 @@ cdef struct Engine:
     uint64_t first_poll_ns  # Of those that have followed each other since then.
     uint64_t last_poll_ns
     uint64_t stalled_before  # The waits that began before then can never end.
+    uint64_t sleepless_before  # These may be holding up a peer that is inside MPI, and so keep polling it.
     uint64_t last_poke_ns
     uint64_t last_call_ns
     uint64_t core_is_contested_until

@@ -198,8 +198,9 @@ cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil:
     return <Outcome>load_relaxed(&engine.trouble)
 
 
-cdef inline bint may_nap(const Engine* engine) noexcept nogil:
-    return not serves_windows(engine) or load_relaxed(&engine.trouble)
+cdef inline bint may_nap(const Wait* wait) noexcept nogil:
+    cdef bint is_sleepless = wait.since < <int64_t>load_relaxed64(&wait.engine.sleepless_before)
+    return not (is_sleepless or serves_windows(wait.engine)) or load_relaxed(&wait.engine.trouble)
 
 
 cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
@@ -219,7 +220,7 @@ cdef Outcome nap(Wait* wait) noexcept nogil:
         pass
     elif load_relaxed(&engine.trouble):
         return <Outcome>load_relaxed(&engine.trouble)
-    elif cpu_ns() - cpu_before > BUSY_TURN or not may_nap(engine):
+    elif cpu_ns() - cpu_before > BUSY_TURN or not may_nap(wait):
         pass
     elif sleep(&engine.mailbox.sleepers, ticket, next_nap(wait)):
         wait.stay_up_until = now_ns() + STAY_UP
@@ -361,7 +362,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
 
         if work or idle < engine.backoff.spin_ns:
             cpu_relax()
-        elif idle >= engine.backoff.yield_ns and now >= wait.stay_up_until and may_nap(engine):
+        elif idle >= engine.backoff.yield_ns and now >= wait.stay_up_until and may_nap(wait):
             outcome = nap_watching_memory(wait) if wait.awaiting == MEMORY else nap(wait)
         elif keeps_core:
             cpu_relax()

@@ -1,7 +1,9 @@
 """The coordinator's verdict on a job that stands still while ranks stay in calls of the MPI library.
 
 Such a call may only be long, so nothing is said unless traffic from Python waits for one of those ranks, of
-the kind that its call could take. The job then ends at once only if that rank has nobody to wait for in MPI.
+the kind that its call could take. Even that proves nothing: a rank that waits in a call of ours may have a
+native transfer under way. So from then on such waits poll MPI flat out, and the job is ended only after the
+grace time, and only if the rank in MPI has nobody else to wait for there.
 
 All of this module's state is under the engine's lock.
 """
@@ -60,7 +62,7 @@ cdef void print_rank(int rank) noexcept nogil:
     fprintf(stderr, b"\n")
 
 
-cdef void explain(int size, int hopeful, bint is_sure, int64_t grace) noexcept nogil:
+cdef void explain(int size, int hopeful, int64_t grace) noexcept nogil:
     cdef int rank
     fprintf(stderr, b"ompi-py: no rank moves, and traffic from Python waits for a rank that is inside MPI.\n")
     for rank in range(size):
@@ -69,8 +71,8 @@ cdef void explain(int size, int hopeful, bint is_sure, int64_t grace) noexcept n
     if hopeful >= 0:
         fprintf(stderr, b"A signal handler of rank %d could still end its wait. ", hopeful)
     if sentence == GO_ON:
-        fprintf(stderr, b"The job goes on.\n")
-    elif is_sure:
+        fprintf(stderr, b"That call may only be slow, so the job goes on.\n")
+    elif sentence == END_JOB:
         fprintf(stderr, b"Ending the job.\n")
     else:
         fprintf(
@@ -84,17 +86,16 @@ cdef Verdict judge(Engine* engine, const Standstill* standstill, int64_t grace) 
     """After each wave that finds it. The lock is let go while the explanation is printed."""
     global sentence, sentence_at
     cdef Caller caller = native_caller(False)
-    cdef bint is_sure = standstill.in_mpi == 1 and not standstill.their_flags & HAS_NEW_THREADS
+    cdef bint is_alone = standstill.in_mpi == 1 and not standstill.their_flags & HAS_NEW_THREADS
     cdef int hopeful
     if not looks_mixed(standstill):
         drop_suspicion()
     elif suspect_deadlock(True):
         hopeful = rank_with_handler(engine.size) if policy == RAISE else -1
-        is_sure |= policy == END_JOB
-        sentence = policy if hopeful < 0 and (is_sure or grace) else GO_ON
-        sentence_at = now_ns() + (0 if is_sure else grace)
+        sentence = policy if policy == END_JOB or (hopeful < 0 and is_alone and grace) else GO_ON
+        sentence_at = now_ns() + (0 if policy == END_JOB else grace)
         unlock(&engine.sink.lock)  # The stream may block.
-        explain(engine.size, hopeful, is_sure, grace)
+        explain(engine.size, hopeful, grace)
         lock(&engine.sink.lock, &caller)
     if not is_reported() or now_ns() < sentence_at:
         return GO_ON

@@ -135,6 +135,8 @@ cdef bint take_control(
     elif verb == STATE:
         take_state(vc.rank, &header)
     elif verb == DESCRIBE_WAIT:
+        if header.flags & IS_MIXED:
+            store_relaxed64(&engine.sleepless_before, now_ns())
         take_suspicion(&header)
         answer_for_program(header.activity)
     elif verb == WAIT_TEXT:

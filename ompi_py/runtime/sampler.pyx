@@ -6,6 +6,7 @@ is, so that rank looks once a second by itself, and the others when the coordina
 
 from libc.stdint cimport int64_t
 from libc.stdio cimport snprintf
+from libc.string cimport strlen, strncmp
 from posix.unistd cimport usleep
 
 from ompi_py.compat.mpi_stack cimport ELSEWHERE, IN_CALL, Finding, MpiCall, choose_this_thread
@@ -28,7 +29,6 @@ cdef extern from "Python.h" nogil:
     void* PyInterpreterState_Main()
     void* PyInterpreterState_ThreadHead(void* interpreter)
     const char* strcasestr(const char* text, const char* word)
-    size_t strlen(const char* text)
 
 
 cdef enum:
@@ -66,7 +66,7 @@ cdef bint mentions(const char* name, const char* words) noexcept nogil:
     return words[0] != 0
 
 
-cdef uint32_t kind_of(const char* name) noexcept nogil:
+cdef uint32_t kind_of(const char* name, const char* caller_name) noexcept nogil:
     """Nothing, for a call that polls, works alone, or waits for files or for processes outside the job."""
     if name == NULL:
         return IS_IN_MPI | RECEIVES | IS_IN_COLLECTIVE
@@ -76,8 +76,12 @@ cdef uint32_t kind_of(const char* name) noexcept nogil:
         return IS_IN_MPI | RECEIVES
     if mentions(name, b"send\0"):
         return IS_IN_MPI
-    cdef bint is_rooted = mentions(name, b"_bcast\0_gather\0_scatter\0_reduce\0scan\0")
-    return IS_IN_MPI | IS_IN_COLLECTIVE | (IS_IN_ROOTED if is_rooted else 0)
+    if mentions(name, b"_bcast\0_gather\0_scatter\0_reduce\0scan\0"):
+        # mpi4py makes those that we hand to MPI ourselves.
+        return IS_IN_MPI | IS_IN_COLLECTIVE | (0 if strncmp(caller_name, b"MPI.", 4) == 0 else IS_IN_ROOTED)
+    if mentions(name, b"barrier\0_all\0_comm_\0_cart_\0graph\0intercomm\0neighbor\0finalize\0"):
+        return IS_IN_MPI | IS_IN_COLLECTIVE
+    return 0
 
 
 cdef uint32_t take_census() noexcept nogil:
@@ -129,7 +133,7 @@ cdef void follow(const MpiCall* call, uint32_t turns) noexcept nogil:
     """Until the thread leaves the call, or nobody asks any more."""
     cdef const char* name = name_of_function(call)
     cdef const char* caller_name = name_of_caller(call)
-    cdef uint32_t kind = kind_of(name), asked = load_acquire(&questions)
+    cdef uint32_t kind = kind_of(name, caller_name), asked = load_acquire(&questions)
     cdef int64_t now = now_ns(), since = now, seen_at = now, asked_at = now, next_census = now + TIME_TO_STAY
     cdef int64_t samples = 0
     cdef MpiCall latest

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 
 from ompi_py.pml.engine cimport leave
 from ompi_py.runtime.control cimport COORDINATOR, DESCRIBE_WAIT, IS_DEADLOCKED, LONGEST_WAIT_TEXT, STALLED
-from ompi_py.runtime.control cimport WAIT_TEXT, control, tell
+from ompi_py.runtime.control cimport IS_MIXED, WAIT_TEXT, control, tell
 from ompi_py.system.atomics cimport load_relaxed, load_relaxed64, store_relaxed, store_relaxed64
 from ompi_py.system.caller cimport Caller, lock, python_caller, retake_gil, unlock
 
@@ -49,7 +49,7 @@ cdef void open_suspicion(Engine* opened) noexcept nogil:
 cdef bint suspect_deadlock(bint will_report) noexcept nogil:
     """After each wave that finds all ranks still. True once, with the proof, for one who `will_report` it."""
     global suspicions, texts, texts_due
-    cdef Control question = control(COORDINATOR, 0, 0)
+    cdef Control question = control(COORDINATOR, 0, IS_MIXED if will_report else 0)
     cdef int rank
     if stage == DESCRIBED and will_report:
         store_relaxed(&stage, REPORTED)

@@ -43,7 +43,7 @@ def test_a_sender_that_awaits_the_answer_in_c_is_ended():
 
 
 def test_a_receive_in_c_on_another_node_is_named_when_the_sender_has_exited():
-    text = hang("c_receives", **NODES)[0]
+    text = hang("c_receives", exit_grace=0.5, **NODES)[0]
     assert TABLE in text and "rank 0  has exited" in text
     assert "rank 1  MPI_Recv, called from libsolver.so" in text
     assert "unreceived from Python on rank 0: tag 5, 4 bytes" in text
@@ -51,22 +51,35 @@ def test_a_receive_in_c_on_another_node_is_named_when_the_sender_has_exited():
 
 @pytest.mark.slow
 def test_rank_0_explains_its_own_receive_in_c_and_the_waits_raise():
-    first, second = hang("c_receives_and_python_waits")
+    first, second = hang("c_receives_and_python_waits", exit_grace=2)
+    assert "the job ends after exit_grace=2 s" in first
     assert "rank 0  MPI_Recv, called from libsolver.so" in first and "(in Barrier)" in first
     assert "MixedTrafficError: rank 0 stays inside MPI" in second
 
 
 @pytest.mark.slow
-def test_ranks_that_could_be_waiting_for_each_other_get_the_grace_time():
-    text = hang("c_receives_on_both", exit_grace=0.5)[0]
-    assert text.count("MPI_Recv, called from") == 2 and "the job ends after exit_grace=0.5 s" in text
+def test_ranks_that_could_be_waiting_for_each_other_are_ended_only_on_request():
+    assert hang("c_receives_on_both", on_deadlock="abort")[0].count("MPI_Recv, called from") == 2
+
+
+def test_a_native_send_to_a_receive_that_is_only_posted():
+    assert "MixedTrafficError: rank 0 waits in Recv(source=1, tag=5)" in hang("native_send_before_barrier")[0]
+
+
+@pytest.mark.slow
+def test_a_long_native_transfer_from_a_rank_that_waits_for_us_ends_well():
+    run_python([PROGRAMS / "no_mixing.py", "a_long_transfer"], mca={"pml": "ob1"}).check()
+
+
+def test_an_engine_whose_thread_has_ended_takes_no_samples():
+    run_python([PROGRAMS / "started_in_a_thread.py"]).check()
 
 
 @pytest.mark.parametrize(
     ("name", "call"), [("c_joins_a_reduction", "Allreduce"), ("c_hears_a_broadcast", "Bcast")]
 )
 def test_a_collective_in_c_is_named(name, call):
-    assert f"rank 1  MPI_{call}, called from libsolver.so" in hang(name)[0]
+    assert f"rank 1  MPI_{call}, called from libsolver.so" in hang(name, exit_grace=0.5)[0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +93,7 @@ def test_a_collective_in_c_is_named(name, call):
     ids=["Waitall", "Test", "Testall", "Waitany"],
 )
 def test_a_request_with_a_handle_whose_peer_has_none(name, rank, words):
-    assert words in hang(name)[rank]
+    assert words in hang(name, exit_grace=0.5 if words == TABLE else 1000)[rank]
 
 
 @pytest.mark.parametrize("name", ["c_receives_and_python_waits", "c_joins_a_reduction"])

@@ -23,7 +23,10 @@ def growth(call):
     return in_use("VmHWM") - before, result
 
 
-obj = {"a": np.ones(48 * MIB, "u1"), "b": [np.ones((1024, 5 * 1024), order="F"), pickle.dumps([bytes(40 * MIB)], 5)]}
+obj = {
+    "a": np.ones(48 * MIB, "u1"),
+    "b": [np.ones((1024, 5 * 1024), order="F"), pickle.dumps([bytes(40 * MIB)], 5)],
+}
 calls = {
     "send": lambda: world.recv() if world.rank else world.send(obj, 1),
     "isend": lambda: world.irecv().wait() if world.rank else world.isend(obj, 1).wait(),

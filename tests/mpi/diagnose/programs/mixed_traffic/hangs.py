@@ -8,6 +8,8 @@ import numpy as np
 from harness.solver import keeping_the_gil, solver
 from mpi4py import MPI
 
+from ompi_py.compat.mpi4py_types import original
+
 world, value = MPI.COMM_WORLD, np.array([42], "i")
 rank, number = world.rank, world.py2f()
 
@@ -40,6 +42,14 @@ def c_asks():
 
 def c_sends_and_exits():
     solver.send_int(number, 1, 0, 5) if rank == 1 else world.Recv(value, 1, 5)
+
+
+def native_send_before_barrier():
+    request = None if rank else world.Irecv(value, 1, 5)
+    if rank:
+        original(MPI.Comm, "Ssend")(world, value, 0, 5)
+    world.Barrier()
+    return request
 
 
 def c_joins_a_reduction():

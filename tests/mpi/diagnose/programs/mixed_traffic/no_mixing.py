@@ -42,6 +42,19 @@ def a_slow_thread():
         native.Send(room, 1)
 
 
+def a_long_transfer():
+    """MPI packs it in many small steps, each of which needs a turn from the rank in our barrier."""
+    from mpi4py import MPI
+
+    count = 8 << 20
+    spec = np.zeros(2 * count), 1, MPI.DOUBLE.Create_vector(count, 1, 2).Commit()
+    request = native.Irecv(spec, 0) if rank else native.Isend(spec, 1)
+    if rank:
+        request.Wait()
+    world.Barrier()
+    request.Wait()
+
+
 def a_long_write():
     """The samples of rank 0's stack cut no system call short."""
     data, end = bytes(64 << 20), time.monotonic() + LONG / 3
