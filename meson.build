@@ -101,14 +101,14 @@ layers = {
   ],
   'ompi_py/system': ['alarm', 'headroom', 'interpreter', 'libmpi', 'memory'],
   'oshmem_py/api': [
-    'atomics', 'batched', 'collectives', 'locks', 'pointers', 'rma', 'signals', 'views', 'waits',
+    'atomics', 'batched', 'collectives', 'locks', 'plain_collectives', 'pointers', 'rma', 'signals', 'views', 'waits',
   ],
-  'oshmem_py/args': ['checks', 'handles'],
+  'oshmem_py/args': ['checks', 'columns', 'handles'],
   'oshmem_py/compiled': ['core', 'fallback'],
   'oshmem_py/memheap': ['blocks'],
-  'oshmem_py/runtime': ['finalize', 'world'],
+  'oshmem_py/runtime': ['batches', 'finalize', 'owners', 'world'],
   'oshmem_py/scoll': ['mpi'],
-  'oshmem_py/spml': ['am', 'am_deferred', 'am_target'],
+  'oshmem_py/spml': ['aggregation', 'am', 'am_deferred', 'am_target'],
 }
 
 # The loops of reductions are built once for each instruction set; `elements` imports the best that will run.
@@ -139,6 +139,7 @@ translated = custom_target(
 )
 
 # OpenSHMEM's checks are written to be inlined, but their error paths make them look too long for that.
+# So do the loops of its batches, of which each common case is to have a copy.
 inlining = cc.get_supported_arguments('--param=max-inline-insns-single=600')
 next_output = 0
 foreach layer, modules : layers
@@ -150,7 +151,7 @@ foreach layer, modules : layers
   py.extension_module(
     '_' + layer.underscorify(),
     files,
-    c_args: layer in ['oshmem_py/api', 'oshmem_py/compiled'] ? inlining : [],
+    c_args: layer.startswith('oshmem_py') ? inlining : [],
     kwargs: compiled,
     subdir: layer,
   )

@@ -129,7 +129,7 @@ cdef inline int atomic_fetch_xor(
     return _api.update("atomic_fetch_xor", _api.XOR, _dtype(target), fetch, target, NULL, &value, pe, ctx)
 
 
-# `signal` is what shmem.new_signal() returned.
+# `signal` is what shmem.new_signal() returned, or a symmetric array of one uint64.
 
 cdef inline int put_signal(
     element* target, const element* source, int pe, object signal, uint64_t value, int sigop,
@@ -152,6 +152,91 @@ cdef inline uint64_t signal_fetch(object signal) except? -1 nogil:
 
 cdef inline uint64_t signal_wait_until(object signal, int cmp, uint64_t value) except? -1 nogil:
     return _api.read_signal(True, signal, cmp, value)
+
+
+# These go on until the next quiet. As in C, their local memory has to last until then.
+
+cdef inline int put_nbi(
+    element* target, const element* source, int pe, Py_ssize_t size, object ctx=None
+) except -1 nogil:
+    return _api.transfer_nbi(True, _dtype(target), target, source, pe, size, ctx)
+
+
+cdef inline int get_nbi(
+    element* target, const element* source, int pe, Py_ssize_t size, object ctx=None
+) except -1 nogil:
+    return _api.transfer_nbi(False, _dtype(target), target, source, pe, size, ctx)
+
+
+cdef inline int put_signal_nbi(
+    element* target, const element* source, int pe, object signal, uint64_t value, int sigop,
+    Py_ssize_t size, object ctx=None
+) except -1 nogil:
+    return _api.put_signal_nbi(_dtype(target), target, source, pe, signal, value, sigop, size, ctx)
+
+
+cdef inline int atomic_fetch_nbi(
+    word* fetch, const word* source, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_fetch_nbi", _api.FETCH, _dtype(fetch), fetch, source, NULL, NULL, pe, ctx
+    )
+
+
+cdef inline int atomic_swap_nbi(
+    word* fetch, word* target, word value, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_swap_nbi", _api.SWAP, _dtype(fetch), fetch, target, NULL, &value, pe, ctx
+    )
+
+
+cdef inline int atomic_compare_swap_nbi(
+    integer* fetch, integer* target, integer cond, integer value, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_compare_swap_nbi", _api.COMPARE_SWAP, _dtype(fetch), fetch, target, &cond, &value, pe, ctx
+    )
+
+
+cdef inline int atomic_fetch_inc_nbi(
+    integer* fetch, integer* target, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_fetch_inc_nbi", _api.INC, _dtype(fetch), fetch, target, NULL, NULL, pe, ctx
+    )
+
+
+cdef inline int atomic_fetch_add_nbi(
+    integer* fetch, integer* target, integer value, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_fetch_add_nbi", _api.ADD, _dtype(fetch), fetch, target, NULL, &value, pe, ctx
+    )
+
+
+cdef inline int atomic_fetch_and_nbi(
+    integer* fetch, integer* target, integer value, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_fetch_and_nbi", _api.AND, _dtype(fetch), fetch, target, NULL, &value, pe, ctx
+    )
+
+
+cdef inline int atomic_fetch_or_nbi(
+    integer* fetch, integer* target, integer value, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_fetch_or_nbi", _api.OR, _dtype(fetch), fetch, target, NULL, &value, pe, ctx
+    )
+
+
+cdef inline int atomic_fetch_xor_nbi(
+    integer* fetch, integer* target, integer value, int pe, object ctx=None
+) except -1 nogil:
+    return _api.update_nbi(
+        "atomic_fetch_xor_nbi", _api.XOR, _dtype(fetch), fetch, target, NULL, &value, pe, ctx
+    )
 
 
 cdef inline int wait_until(const flag* ivar, int cmp, flag value) except -1 nogil:

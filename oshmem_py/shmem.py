@@ -29,11 +29,20 @@ from .api.atomics import (
     atomic_swap_nbi,
     atomic_xor,
 )
-from .api.batched import atomic_add_at
+from .api.batched import (
+    atomic_add_at,
+    atomic_compare_swap_at,
+    atomic_fetch_add_at,
+    atomic_max_at,
+    atomic_min_at,
+    get_at,
+    put_at,
+)
 from .api.collectives import (
     alltoall,
     alltoalls,
     and_reduce,
+    barrier,
     barrier_all,
     broadcast,
     collect,
@@ -67,7 +76,24 @@ from .api.lifecycle import (
 from .api.lifecycle import start_on_import as _start_on_import
 from .api.locks import Lock, clear_lock, del_lock, new_lock, set_lock, test_lock
 from .api.measuring import wrap_calls as _wrap_calls
-from .api.memory import alloc, array, del_array, empty, free, fromalloc, full, new_array, ones, realloc, zeros
+from .api.memory import (
+    alloc,
+    array,
+    del_array,
+    empty,
+    empty_like,
+    free,
+    fromalloc,
+    full,
+    full_like,
+    new_array,
+    ones,
+    ones_like,
+    realloc,
+    zeros,
+    zeros_like,
+)
+from .api.plain_collectives import allreduce, exchange
 from .api.queries import (
     addr_accessible,
     info_get_name,
@@ -196,6 +222,7 @@ __all__ = [
     "Team",
     "addr_accessible",
     "alloc",
+    "allreduce",
     "alltoall",
     "alltoalls",
     "and_reduce",
@@ -204,9 +231,11 @@ __all__ = [
     "atomic_add_at",
     "atomic_and",
     "atomic_compare_swap",
+    "atomic_compare_swap_at",
     "atomic_compare_swap_nbi",
     "atomic_fetch",
     "atomic_fetch_add",
+    "atomic_fetch_add_at",
     "atomic_fetch_add_nbi",
     "atomic_fetch_and",
     "atomic_fetch_and_nbi",
@@ -220,12 +249,15 @@ __all__ = [
     "atomic_fetch_xor",
     "atomic_fetch_xor_nbi",
     "atomic_inc",
+    "atomic_max_at",
+    "atomic_min_at",
     "atomic_op",
     "atomic_or",
     "atomic_set",
     "atomic_swap",
     "atomic_swap_nbi",
     "atomic_xor",
+    "barrier",
     "barrier_all",
     "broadcast",
     "clear_lock",
@@ -234,14 +266,18 @@ __all__ = [
     "del_lock",
     "del_signal",
     "empty",
+    "empty_like",
+    "exchange",
     "fcollect",
     "fence",
     "finalize",
     "free",
     "fromalloc",
     "full",
+    "full_like",
     "g",
     "get",
+    "get_at",
     "get_nbi",
     "global_exit",
     "ibget",
@@ -260,6 +296,7 @@ __all__ = [
     "new_lock",
     "new_signal",
     "ones",
+    "ones_like",
     "or_reduce",
     "p",
     "pcontrol",
@@ -268,6 +305,7 @@ __all__ = [
     "prod_reduce",
     "ptr",
     "put",
+    "put_at",
     "put_nbi",
     "put_signal",
     "put_signal_nbi",
@@ -304,6 +342,7 @@ __all__ = [
     "wait_until_some_vector",
     "xor_reduce",
     "zeros",
+    "zeros_like",
 ]
 
 _wrap_calls(globals())

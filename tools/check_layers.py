@@ -17,7 +17,7 @@ LAYERS = {
         *("errors", "mca", "system", "compat", "instrument", "kernels", "channel", "btl", "datatype"),
         *("pml", "coll", "runtime", "diagnose", "binding", "compiled", TOP, "cli", "__main__"),
     ),
-    "oshmem_py": ("memheap", "spml", "atomic", "scoll", "runtime", "args", "api", "compiled", TOP),
+    "oshmem_py": ("memheap", "atomic", "spml", "scoll", "runtime", "args", "api", "compiled", TOP),
 }
 # Users' extensions link to it by this name, but it belongs to `compiled`.
 POINTERS = ("oshmem_py", "api", "pointers")

@@ -134,9 +134,13 @@ class Slot:
         elif isinstance(kind, types.Array) and isinstance(kind.dtype, _ELEMENTS):
             self._describe_array(kind, context.make_array(kind)(context, builder, value))
         elif isinstance(kind, _ELEMENTS):
-            context.pack_value(builder, kind, value, self._make_item(kind))
+            self.describe_item(kind, value)
         else:
             self.set_kind("UNKNOWN", dtype=context.insert_const_string(builder.module, str(kind)))
+
+    def describe_item(self, kind: Any, value: Any) -> None:
+        """A scalar with its dtype, which `describe` drops from a number."""
+        self._context.pack_value(self._builder, kind, value, self._make_item(kind))
 
     def describe_text(self, data: Any, length: Any, width: Any = 1) -> None:
         self.set_kind("TEXT", address=data, count=length, item_size=width)
@@ -150,8 +154,21 @@ class Slot:
         if kind == types.none:
             self.set_kind("ABSENT")
             return self._context.get_dummy_value  # type: ignore[no-any-return]
+        if isinstance(kind, types.Array):
+            place = cgutils.alloca_once(self._builder, BYTES)
+            self._set_data("OBJECT", kind.dtype, address=place, axes=kind.ndim)
+            return lambda: self._adopt(kind, self._builder.load(place))
         room = self._make_item(kind)
         return lambda: self._context.unpack_value(self._builder, kind, room)
+
+    def _adopt(self, kind: Any, array: Any) -> Any:
+        """Take over the reference to a NumPy array of that type."""
+        python = self._context.get_python_api(self._builder)
+        gil = python.gil_ensure()
+        native = python.to_native_value(kind, array)
+        python.decref(array)
+        python.gil_release(gil)
+        return native.value
 
     def _make_item(self, kind: Any) -> Any:
         room = cgutils.alloca_once(self._builder, self._context.get_data_type(kind))

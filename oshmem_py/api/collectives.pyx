@@ -35,6 +35,11 @@ def barrier_all():
     meet("barrier_all", True, None)
 
 
+def barrier(team=None):
+    """Complete this PE's operations as `quiet` does, then wait for every member of `team` to do the same."""
+    meet("barrier", True, team)
+
+
 def sync_all():
     """Wait for every PE. Unlike `barrier_all`, this does not complete puts and atomics."""
     meet("sync_all", False, None)

@@ -1,12 +1,14 @@
-"""Another PE's copy of a symmetric array, read and written by NumPy's basic indexing.
+"""Another PE's copy of a symmetric array, read and written by NumPy's indexing.
 
-NumPy itself applies the index, to this PE's copy. The view that it gives says which bytes are meant.
+NumPy itself applies the index, to this PE's copy. The view that it gives says which bytes are meant. An
+index with arrays is applied to the elements' offsets instead, and becomes a batch.
 Where NumPy would return a view we return a copy, which is read-only so that no write to it is lost.
 """
 
 from __future__ import annotations
 
 import dis
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -20,7 +22,7 @@ from ompi_py.compiled.dtypes import bytes_in_fields
 
 from ..runtime.world import started_world
 from .teams import Ctx
-from .views import check_remote, transfer_view
+from .views import check_remote, transfer_at, transfer_view
 
 _KINDS = IndexError, TypeError, ValueError, OverflowError
 _DUPLICATE = dis.opmap.get("COPY", dis.opmap.get("DUP_TOP_TWO"))
@@ -45,10 +47,37 @@ def _basic(index: Any) -> Any:
     if index is None or index is Ellipsis or type(index) in (int, slice):
         return index
     if isinstance(index, bool | numpy.bool_) or not hasattr(index, "__index__") or numpy.ndim(index):
-        raise IndexError(f"only integers, slices, ... and None are valid indices, not {type(index).__name__}")
+        raise IndexError(
+            f"only integers, slices, ..., None and arrays are valid indices, not {type(index).__name__}"
+        )
     if isinstance(index, numpy.ndarray) and index.dtype.kind not in "iu":
         raise IndexError(f"an index must be an integer, not of dtype {index.dtype}")
     return operator.index(index)
+
+
+def _has_arrays(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(isinstance(index, tuple) or _has_arrays(index) for index in key)
+    return isinstance(key, list | range) or (isinstance(key, numpy.ndarray) and key.ndim > 0)
+
+
+def _offsets(array: NDArray[Any], key: Any) -> NDArray[numpy.int64]:
+    """Of the elements of `array[key]`, in bytes from the array's lowest."""
+    axes = [*zip(array.shape, array.strides, strict=True)]
+    first = sum(-stride * (length - 1) for length, stride in axes if stride < 0 and length)
+    try:
+        shape = numpy.broadcast_to(False, array.shape)[key].shape  # This checks the key.
+    except _KINDS as error:
+        _reraise(error)
+    offsets = numpy.full(shape, first, numpy.int64)
+    if array.ndim == 1 and not isinstance(key, tuple) and numpy.asarray(key).dtype.kind in "iu":
+        indices = numpy.asarray(key, numpy.int64)  # A long table is not to be counted through.
+        offsets += numpy.where(indices < 0, indices + len(array), indices) * array.strides[0]
+        return offsets
+    for axis, (length, stride) in enumerate(axes):
+        steps = (numpy.arange(length) * stride).reshape(length, *[1] * (array.ndim - axis - 1))
+        offsets += numpy.broadcast_to(steps, array.shape)[key]
+    return offsets
 
 
 def _in_memory_order(view: NDArray[Any], local: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -59,6 +88,18 @@ def _in_memory_order(view: NDArray[Any], local: NDArray[Any]) -> tuple[NDArray[A
     forwards = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)
     axes = sorted(range(view.ndim), key=lambda axis: -abs(strides[axis]))
     return view[forwards].transpose(axes), local[forwards].transpose(axes)
+
+
+def _staged(value: Any, shape: tuple[int, ...], dtype: numpy.dtype[Any], whole: Any) -> NDArray[Any]:
+    """The value, broadcast and cast as by an assignment."""
+    if type(value) is numpy.ndarray and value.shape == shape and value.dtype == dtype:
+        return value
+    staged = numpy.empty(shape, dtype)
+    try:
+        staged[whole] = value
+    except _KINDS as error:
+        _reraise(error)
+    return staged
 
 
 def _is_updating(frame: FrameType | None) -> bool:
@@ -152,6 +193,10 @@ class RemoteArray:
         return self._get(key, is_writable=_is_updating(sys._getframe().f_back))
 
     def _get(self, key: Any, is_writable: bool = True) -> Any:
+        if _has_arrays(key):
+            gathered = transfer_at(self._array, _offsets(self._array, key), None, self._pe, self._ctx)
+            gathered.setflags(write=is_writable)
+            return gathered
         view, whole = self._select(key)
         result = numpy.empty(view.shape, view.dtype)
         view, ordered = _in_memory_order(view, result)
@@ -163,16 +208,22 @@ class RemoteArray:
         return result[()] if whole == () else result
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        view, whole = self._select(key)
-        if type(value) is numpy.ndarray and value.shape == view.shape and value.dtype == view.dtype:
-            staged = value
+        if _has_arrays(key):
+            offsets = _offsets(self._array, key)
+            self._put_at(self._array, offsets, _staged(value, offsets.shape, self.dtype, ...))
         else:
-            staged = numpy.empty(view.shape, view.dtype)
-            try:
-                staged[whole] = value
-            except _KINDS as error:
-                _reraise(error)
-        self._put(view, staged)
+            view, whole = self._select(key)
+            self._put(view, _staged(value, view.shape, view.dtype, whole))
+
+    def _put_at(self, array: NDArray[Any], offsets: NDArray[Any], staged: NDArray[Any]) -> None:
+        if bytes_in_fields(array.dtype) == array.itemsize:
+            transfer_at(array, offsets, staged, self._pe, self._ctx)
+            return
+        for name in array.dtype.names or ():  # As in `_put`.
+            field = array[name]
+            inner = field.shape[array.ndim :]
+            within = numpy.arange(math.prod(inner)).reshape(inner) * field.itemsize
+            self._put_at(field, numpy.add.outer(offsets, within), staged[name])
 
     def _put(self, view: NDArray[Any], staged: NDArray[Any]) -> None:
         if bytes_in_fields(view.dtype) < view.itemsize:  # The gaps may be other fields of the array.
@@ -197,7 +248,7 @@ class RemoteArray:
 
 
 def remote(a: NDArray[Any], pe: SupportsIndex, ctx: Ctx | None = None) -> RemoteArray:
-    """PE `pe`'s copy of the symmetric `a`, which may be any view, for NumPy's basic indexing.
+    """PE `pe`'s copy of the symmetric `a`, which may be any view, for NumPy's indexing.
 
     `y = remote(a, pe)[:, -1]` is a get, and returns a read-only copy. `remote(a, pe)[2:5, ::2] = x` is a put,
     which is complete by the next `quiet`. `numpy.array(remote(a, pe))` gets all of it, as operators do.

@@ -25,11 +25,11 @@ _TRAITS = {
     r"test.*|Lock.acquire": Trait.POLL,
     r"test_lock": Trait.TRUE_IF_IN_VAIN,
     r"(i|ib)?(put|get).*|p|g|atomic_.*|signal_(set|add|fetch)|.*(fence|quiet)|remote": Trait.ONE_SIDED,
-    r"broadcast|f?collect|alltoalls?|.*reduce|.*scan": Trait.BUFFERS,
+    r"broadcast|f?collect|alltoalls?|exchange|.*reduce|.*scan": Trait.BUFFERS,
 }
 _METHODS: dict[type, str] = {
-    TeamHandle: "sync",
-    Team: "split_strided split_2d destroy",
+    TeamHandle: "barrier sync",
+    Team: "split split_strided split_2d destroy",
     ContextHandle: "fence quiet",
     Ctx: "pe_quiet destroy session_stop",
     Lock: "acquire release __enter__ __exit__ destroy",

@@ -17,6 +17,7 @@ from ..args.allocation import (
     Shape,
     check_alignment,
     check_hints,
+    like,
     plan_array,
     plan_bytes,
     plan_copy,
@@ -231,6 +232,71 @@ def full(
     The value is broadcast to the shape, and cast to the dtype even if it does not fit.
     """
     return _allocate("full", lambda: plan_filled(shape, fill_value, dtype, order), align, hints, False)
+
+
+def empty_like(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Literal["K", "A", "C", "F"] = "K",
+    shape: Shape | None = None,
+    *,
+    align: SupportsIndex | None = None,
+    hints: int | None = None,
+) -> NDArray[Any]:
+    """As `empty`, with the shape, dtype and order of `a`, which need not be symmetric."""
+    return _allocate("empty_like", lambda: plan_array(*like(a, shape, dtype, order)), align, hints, False)
+
+
+def zeros_like(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Literal["K", "A", "C", "F"] = "K",
+    shape: Shape | None = None,
+    *,
+    align: SupportsIndex | None = None,
+    hints: int | None = None,
+) -> NDArray[Any]:
+    """As `zeros`, with the shape, dtype and order of `a`, which need not be symmetric."""
+    return _allocate("zeros_like", lambda: plan_array(*like(a, shape, dtype, order)), align, hints, True)
+
+
+def ones_like(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Literal["K", "A", "C", "F"] = "K",
+    shape: Shape | None = None,
+    *,
+    align: SupportsIndex | None = None,
+    hints: int | None = None,
+) -> NDArray[Any]:
+    """As `ones`, with the shape, dtype and order of `a`, which need not be symmetric."""
+    return _allocate(
+        "ones_like",
+        lambda: plan_filled(fill_value=1, **like(a, shape, dtype, order)._asdict()),
+        align,
+        hints,
+        False,
+    )
+
+
+def full_like(
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Literal["K", "A", "C", "F"] = "K",
+    shape: Shape | None = None,
+    *,
+    align: SupportsIndex | None = None,
+    hints: int | None = None,
+) -> NDArray[Any]:
+    """As `full`, with the shape, dtype and order of `a`, which need not be symmetric."""
+    return _allocate(
+        "full_like",
+        lambda: plan_filled(fill_value=fill_value, **like(a, shape, dtype, order)._asdict()),
+        align,
+        hints,
+        False,
+    )
 
 
 def array(

@@ -44,3 +44,14 @@ cdef int broadcast(
 cdef int reduce(
     const char* name, int dtype, void* target, const void* source, Py_ssize_t size, object team
 ) noexcept nogil
+cdef int transfer_nbi(
+    bint is_put, int dtype, void* target, const void* source, int pe, Py_ssize_t size, object ctx
+) noexcept nogil
+cdef int update_nbi(
+    const char* name, Update how, int dtype, void* fetch, const void* word, const void* cond,
+    const void* value, int pe, object ctx
+) noexcept nogil
+cdef int put_signal_nbi(
+    int dtype, void* target, const void* source, int pe, object signal, uint64_t value, int sigop,
+    Py_ssize_t size, object ctx
+) noexcept nogil

@@ -12,6 +12,7 @@ from oshmem_py.args.checks cimport INCREMENT
 from oshmem_py.atomic cimport cpu
 from oshmem_py.compiled cimport core
 from oshmem_py.compiled.call cimport CALL_VERSION, Call
+from oshmem_py.runtime.owners cimport Owner
 
 ctypedef CallStatus (*Function)(const Call* call) noexcept nogil
 
@@ -68,6 +69,16 @@ cdef int transfer(
     return end(core.put(&call) if is_put else core.get(&call))
 
 
+cdef int transfer_nbi(
+    bint is_put, int dtype, void* target, const void* source, int pe, Py_ssize_t size, object ctx
+) noexcept nogil:
+    cdef Call call
+    begin(&call, "put_nbi" if is_put else "get_nbi", pe, ctx)
+    set_arrays(&call, dtype, target, source, size)
+    call.owner = Owner(NULL, NULL, NULL)
+    return end(core.put_nbi(&call) if is_put else core.get_nbi(&call))
+
+
 cdef int put_item(int dtype, void* target, const void* value, int pe, object ctx) noexcept nogil:
     cdef Call call
     begin(&call, "p", pe, ctx)
@@ -85,18 +96,42 @@ cdef int get_item(int dtype, void* fetch, const void* source, int pe, object ctx
     return end(core.g(&call))
 
 
+cdef inline void set_operands(
+    Call* call, Update how, int dtype, const void* word, const void* cond, const void* value
+) noexcept nogil:
+    set_array(&call.source if how == FETCH else &call.target, dtype, word, 1)
+    set_item(&call.cond, dtype, cond)
+    set_item(&call.value, dtype, value)
+
+
 cdef int update(
     const char* name, Update how, int dtype, void* fetch, const void* word, const void* cond,
     const void* value, int pe, object ctx
 ) noexcept nogil:
     cdef Call call
     begin(&call, name, pe, ctx)
-    set_array(&call.source if how == FETCH else &call.target, dtype, word, 1)
-    set_item(&call.cond, dtype, cond)
-    set_item(&call.value, dtype, value)
+    set_operands(&call, how, dtype, word, cond, value)
     set_item(&call.result, dtype, fetch)
     call.fetch.kind = ABSENT
     return end(core.atomic(&call, AMOS[<int>how]))
+
+
+cdef int update_nbi(
+    const char* name, Update how, int dtype, void* fetch, const void* word, const void* cond,
+    const void* value, int pe, object ctx
+) noexcept nogil:
+    cdef Call call
+    begin(&call, name, pe, ctx)
+    set_operands(&call, how, dtype, word, cond, value)
+    set_array(&call.fetch, dtype, fetch, 1)
+    call.result.kind, call.owner = ABSENT, Owner(NULL, NULL, NULL)
+    return end(core.atomic(&call, AMOS[<int>how]))
+
+
+cdef inline void set_signal(Call* call, object signal, uint64_t value, int op) noexcept nogil:
+    set_object(&call.signal, signal)
+    set_number(&call.value, UNSIGNED, value)
+    set_number(&call.op, SIGNED, <int64_t>op)
 
 
 cdef int put_signal(
@@ -106,10 +141,20 @@ cdef int put_signal(
     cdef Call call
     begin(&call, "put_signal", pe, ctx)
     set_arrays(&call, dtype, target, source, size)
-    set_object(&call.signal, signal)
-    set_number(&call.value, UNSIGNED, value)
-    set_number(&call.op, SIGNED, <int64_t>sigop)
+    set_signal(&call, signal, value, sigop)
     return end(core.put_signal(&call))
+
+
+cdef int put_signal_nbi(
+    int dtype, void* target, const void* source, int pe, object signal, uint64_t value, int sigop,
+    Py_ssize_t size, object ctx
+) noexcept nogil:
+    cdef Call call
+    begin(&call, "put_signal_nbi", pe, ctx)
+    set_arrays(&call, dtype, target, source, size)
+    set_signal(&call, signal, value, sigop)
+    call.owner = Owner(NULL, NULL, NULL)
+    return end(core.put_signal_nbi(&call))
 
 
 cdef int update_signal(bint adds, object signal, uint64_t value, int pe, object ctx) noexcept nogil:
@@ -124,9 +169,7 @@ cdef uint64_t read_signal(bint waits, object signal, int cmp, uint64_t value) no
     cdef Call call
     cdef uint64_t seen = 0
     begin(&call, "signal_wait_until" if waits else "signal_fetch", 0, None)
-    set_object(&call.signal, signal)
-    set_number(&call.op, SIGNED, <int64_t>cmp)
-    set_number(&call.value, UNSIGNED, value)
+    set_signal(&call, signal, value, cmp)
     set_item(&call.result, sizeof(seen), &seen)
     return <uint64_t>-1 if end(core.signal_wait_until(&call) if waits else core.signal_fetch(&call)) else seen
 

@@ -13,14 +13,18 @@ class Signal(Words):
 
 def new_signal() -> Signal: ...
 def del_signal(signal: Signal) -> None: ...
-def signal_fetch(signal: Signal) -> int: ...
-def signal_set(signal: Signal, value: Any, pe: SupportsIndex, ctx: Ctx | None = None) -> None: ...
-def signal_add(signal: Signal, value: Any, pe: SupportsIndex, ctx: Ctx | None = None) -> None: ...
+def signal_fetch(signal: Signal | NDArray[Any]) -> int: ...
+def signal_set(
+    signal: Signal | NDArray[Any], value: Any, pe: SupportsIndex, ctx: Ctx | None = None
+) -> None: ...
+def signal_add(
+    signal: Signal | NDArray[Any], value: Any, pe: SupportsIndex, ctx: Ctx | None = None
+) -> None: ...
 def put_signal(
     target: NDArray[Any],
     source: NDArray[Any],
     pe: SupportsIndex,
-    signal: Signal,
+    signal: Signal | NDArray[Any],
     value: Any,
     sigop: SupportsIndex | str,
     size: SupportsIndex | None = None,
@@ -30,7 +34,7 @@ def put_signal_nbi(
     target: NDArray[Any],
     source: NDArray[Any],
     pe: SupportsIndex,
-    signal: Signal,
+    signal: Signal | NDArray[Any],
     value: Any,
     sigop: SupportsIndex | str,
     size: SupportsIndex | None = None,

@@ -12,7 +12,8 @@ from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.atomics cimport exchange64
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
 from oshmem_py.args.checks cimport Operand, check_handle, check_integer, check_peer, check_transfer, convert
-from oshmem_py.args.checks cimport count_to_move, look_up, orders_differ, reorder_source, signal_ops
+from oshmem_py.args.checks cimport check_signal, count_to_move, look_up, orders_differ, reorder_source
+from oshmem_py.args.checks cimport signal_ops
 from oshmem_py.args.handles cimport Words
 from oshmem_py.atomic.cpu cimport ADD, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
@@ -60,10 +61,11 @@ def del_signal(signal):
 def signal_fetch(signal):
     """This PE's own value of the signal, read atomically."""
     cdef World world = running("signal_fetch")
-    cdef const Place* word = check_handle(world, "signal_fetch", "signal", signal, Signal)
+    cdef Place word
+    check_signal(world, "signal_fetch", signal, Signal, False, &word)
     cdef Caller caller = python_caller()
     cdef uint64_t seen = 0
-    cdef Outcome outcome = operations.fetch_own(world, &caller, word, &seen)
+    cdef Outcome outcome = operations.fetch_own(world, &caller, &word, &seen)
     retake_gil(&caller)
     if outcome != OK:
         world.check("signal_fetch", outcome, None)
@@ -73,14 +75,15 @@ def signal_fetch(signal):
 
 cdef int update(str call, Amo amo, signal, value, pe, ctx) except -1:
     cdef World world = running(call)
-    cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
+    cdef Place word
+    array = check_signal(world, call, signal, Signal, True, &word)
     cdef int peer = check_peer(world, call, pe, ctx)
     cdef uint64_t bits
-    convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
+    convert(world, call, value, array, Element.UINT64, &bits)
     if is_recording:
         note_one_sided(peer, True, sizeof(bits))
     cdef Caller caller = python_caller()
-    cdef Outcome outcome = operations.atomic(world, &caller, peer, amo, word, sizeof(uint64_t), bits, 0, NULL)
+    cdef Outcome outcome = operations.notify(world, &caller, peer, amo, &word, sizeof(uint64_t), bits)
     retake_gil(&caller)
     return 0 if outcome == OK else world.check(call, outcome, None)
 
@@ -101,11 +104,12 @@ cdef int put_and_signal(str call, bint blocks, target, source, pe, signal, value
     check_transfer(world, call, True, target, source, &into, &out_of)
     cdef size_t count = count_to_move(world, call, size, min(into.count, out_of.count))
     cdef size_t total = count * into.item_size
-    cdef const Place* word = check_handle(world, call, "signal", signal, Signal)
+    cdef Place word
+    array = check_signal(world, call, signal, Signal, True, &word)
     cdef Amo amo = <Amo>look_up(world, call, signal_ops, sigop)
     cdef int peer = check_peer(world, call, pe, ctx)
     cdef uint64_t bits
-    convert(world, call, value, (<Words>signal)._array, Element.UINT64, &bits)
+    convert(world, call, value, array, Element.UINT64, &bits)
     if orders_differ(target, source):
         source = reorder_source(call, target, source, count, &out_of)
     if is_recording:
@@ -115,9 +119,9 @@ cdef int put_and_signal(str call, bint blocks, target, source, pe, signal, value
     cdef const char* data = out_of.place.address
     cdef Outcome outcome
     if blocks:
-        outcome = operations.put_signal(world, &caller, peer, &into.place, data, total, word, amo, bits)
+        outcome = operations.put_signal(world, &caller, peer, &into.place, data, total, &word, amo, bits)
     else:
-        outcome = operations.put_signal_nbi(world, &caller, peer, &into.place, data, total, word, amo, bits)
+        outcome = operations.put_signal_nbi(world, &caller, peer, &into.place, data, total, &word, amo, bits)
     retake_gil(&caller)
     if outcome != OK:
         world.check(call, outcome, source)

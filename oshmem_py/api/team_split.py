@@ -16,19 +16,20 @@ from ..runtime.teams import Membership, Teams
 
 Config = Mapping[str, SupportsIndex]
 _REQUEST = struct.Struct("?qqqQ")  # Whether it is sound, the shape, and a random number.
+_BY_COLOR = -1  # Begins a shape, which then holds the member's own color and key.
 
 
 class Part(NamedTuple):
     """A new team."""
 
-    members: range
+    members: Sequence[int]
     """Numbered in the parent."""
     num_contexts: int
 
 
 class Plan(NamedTuple):
     shape: tuple[int, int, int]
-    """The arguments that all members must share."""
+    """The arguments that all members must share, unless it begins with _BY_COLOR."""
     parts: Sequence[Part]
 
 
@@ -80,6 +81,14 @@ def plan_2d(
     return Plan((width, 0, 0), parts)
 
 
+def plan_by_color(color: Any, key: Any) -> Plan:
+    """Its part is known once the members have compared their requests."""
+    numbers = -1 if color is None else integer("color", color), integer("key", key)
+    if not all(-(2**63) <= number < 2**63 for number in numbers):
+        raise ValueError(f"color and key must fit 64 bits, but are {color} and {key}")
+    return Plan((_BY_COLOR, *numbers), [])
+
+
 def _agree(parent: Membership, make_plan: Callable[[], Plan]) -> tuple[Plan, int]:
     """The plan, and an even context for messages that is the same on every member."""
     assert parent.collectives is not None
@@ -94,8 +103,15 @@ def _agree(parent: Membership, make_plan: Callable[[], Plan]) -> tuple[Plan, int
         if not is_sound:
             raise RuntimeError(f"no team was made, since PE {parent.world_pes[member]} passed bad arguments")
     for member, (_, *shape, _) in enumerate(requests):
-        if tuple(shape) != plan.shape:
+        if tuple(shape) != plan.shape and not shape[0] == plan.shape[0] == _BY_COLOR:
             raise RuntimeError(f"no team was made, since PE {parent.world_pes[member]} asked for other teams")
+    if plan.shape[0] == _BY_COLOR:
+        keys = {
+            member: key
+            for member, (_, _, color, key, _) in enumerate(requests)
+            if 0 <= color == plan.shape[1]
+        }
+        plan = plan._replace(parts=[Part(sorted(keys, key=keys.__getitem__), 0)])
     return plan, requests[0][-1] & ~1 | 1 << 63
 
 

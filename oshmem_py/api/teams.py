@@ -26,7 +26,7 @@ from ..runtime.startup import current_job, is_running
 from ..runtime.teams import Membership
 from ..runtime.world import running_world
 from .rma import pe_quiet, quiet
-from .team_split import Config, only_setting, plan_2d, plan_strided, split
+from .team_split import Config, only_setting, plan_2d, plan_by_color, plan_strided, split
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -99,6 +99,17 @@ class Team(_Shared, TeamHandle):
             current_job("Team.destroy")[1].teams.destroy(team)
         if self is not TEAM_WORLD and self is not TEAM_SHARED:
             self._resource = None
+
+    def split(self, color: SupportsIndex | None, key: SupportsIndex = 0) -> Team:
+        """The team of this one's PEs that give the same `color`, in order of `key`. Collective.
+
+        PEs with equal keys keep their order. A `color` of None, or a negative one, gives an invalid team.
+        """
+        call = "Team.split"
+        parent, teams = _membership(call, self), current_job(call)[1].teams
+        with naming(call):
+            (made,) = split(teams, parent, lambda: plan_by_color(color, key))
+        return Team._of(made)
 
     def split_strided(
         self,
@@ -214,7 +225,7 @@ class Ctx(_Shared, ContextHandle):
     ) -> None:
         """Announce a burst of operations. `options` are SESSION flags, and the one setting is `total_ops`.
 
-        These are hints. They are checked, and change nothing: no operation is ever held back.
+        These are hints. They are checked, and change nothing: bursts are found and aggregated anyway.
         """
         with naming("Ctx.session_start"):
             _check_options(options, SESSION)

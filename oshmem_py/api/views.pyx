@@ -6,6 +6,7 @@ cimport numpy as cnp
 from ompi_py.instrument.meter cimport note_one_sided
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.system.caller cimport OK, Caller, Outcome, drop_gil, python_caller, retake_gil
+from oshmem_py.api.batched cimport move_at
 from oshmem_py.args.checks cimport check_integer, check_peer, check_plain_data, refuse_array, refuse_non_array
 from oshmem_py.args.rules cimport CONTIGUOUS, INTEGERS, OUTSIDE_BLOCK, Violation, array_violation
 from oshmem_py.args.rules cimport symmetry_violation
@@ -154,3 +155,12 @@ def transfer_view(bint is_put, cnp.ndarray view not None, cnp.ndarray packed not
     cdef Outcome outcome = move_rows(world, &caller, is_put, peer, place, local, axes, count, runs)
     retake_gil(&caller)
     world.check("remote", outcome, packed)
+
+
+def transfer_at(cnp.ndarray view not None, offsets, values, pe, ctx):
+    """For `remote`: put the values, or with None get them. Offsets are in bytes from the view's lowest."""
+    cdef World world = running("remote")
+    cdef Place place
+    cdef size_t extent = check_view(world, view, values is not None, &place)
+    check_peer(world, "remote", pe, ctx)
+    return move_at(world, &place, extent, (<object>view).dtype, offsets, values, pe, ctx)

@@ -6,10 +6,10 @@ cimport numpy as cnp
 
 from ompi_py.runtime.orphans cimport settle_orphans
 from ompi_py.system.caller cimport OK, Caller, Outcome, python_caller, retake_gil
-from oshmem_py.args.checks cimport Operand, check_handle, check_single, check_words, comparisons, convert
+from oshmem_py.args.checks cimport Operand, check_signal, check_single, check_words, comparisons, convert
 from oshmem_py.args.checks cimport look_up
-from oshmem_py.args.handles cimport Words
 from oshmem_py.args.rules cimport INTEGERS_OR_SHORTS
+from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.runtime.wait_until cimport ALL, ANY, SOME, Comparison, Quorum, observe, set_comparison
 from oshmem_py.runtime.world cimport World, refuse, running
 from oshmem_py.spml.am_protocol cimport store_bits
@@ -72,8 +72,9 @@ def signal_wait_until(signal, cmp, value):
     """Block until `signal cmp value` holds for this PE's own signal, and return the value that it held."""
     cdef World world = running("signal_wait_until")
     cdef Comparison comparison
-    check_handle(world, "signal_wait_until", "signal", signal, Signal)
-    compare_one(world, "signal_wait_until", True, (<Words>signal)._array, cmp, value, &comparison)
+    cdef Place word
+    array = check_signal(world, "signal_wait_until", signal, Signal, False, &word)
+    compare_one(world, "signal_wait_until", True, array, cmp, value, &comparison)
     return comparison.seen
 
 

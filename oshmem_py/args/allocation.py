@@ -93,6 +93,22 @@ def plan_filled(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None, or
     return plan_array(shape, contents.dtype if dtype is None else dtype, order)._replace(contents=contents)
 
 
+class Likeness(NamedTuple):
+    shape: Shape
+    dtype: DTypeLike
+    order: str
+
+
+def like(prototype: ArrayLike, shape: Shape | None, dtype: DTypeLike | None, order: str | None) -> Likeness:
+    """The prototype gives what is left open."""
+    model, letter = numpy.asarray(prototype), "K" if order is None else str(order).upper()
+    if letter not in ("K", "A", "C", "F"):
+        raise ValueError(f"order must be 'K', 'A', 'C' or 'F', not {order!r}")
+    if letter in "KA":
+        letter = "F" if model.flags.fnc else "C"
+    return Likeness(model.shape if shape is None else shape, model.dtype if dtype is None else dtype, letter)
+
+
 def plan_view(size: int, shape: Shape | None, dtype: DTypeLike | None, order: str) -> Plan:
     """An array of exactly `size` bytes. One length may be -1, for as many as that takes."""
     lengths = _lengths(-1 if shape is None else shape)

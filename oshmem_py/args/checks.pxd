@@ -55,6 +55,7 @@ cdef int refuse_many(World world, str call, str role, size_t count) except -1
 cpdef int refuse_words(World world, str call, str role, object handle, object kind) except -1
 cdef int look_up(World world, str call, Choice choice, object spelling) except -1
 cdef const Reduction* reduction_for_others(World world, str call, Operator op, object array) except NULL
+cdef object fitted(World world, str call, object value, object dtype, object shape)
 cdef object one_element(World world, object target, object value)
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1
 
@@ -134,7 +135,7 @@ cdef inline Py_ssize_t count_to_move(World world, str call, object size, size_t 
     return most if size is None else check_size(world, call, "size", size, most)
 
 
-cdef inline size_t runs_in(size_t count, size_t run, size_t stride) noexcept:
+cdef inline size_t runs_in(size_t count, size_t run, size_t stride) noexcept nogil:
     """How many runs of elements fit an array."""
     return (count - run) // stride + 1 if count >= run else 0
 
@@ -169,6 +170,20 @@ cdef inline const Place* check_handle(World world, str call, str role, object ha
     if type(handle) is not kind or (<Words>handle).block is None or not (<Words>handle).block.is_live:
         refuse_words(world, call, role, handle, kind)
     return &(<Words>handle).block.place
+
+
+cdef inline object check_signal(World world, str call, object signal, type kind, bint writable, Place* place):
+    """One from `new_signal`, which has that kind, or an element of a symmetric array. Returns its array."""
+    cdef Operand word
+    if type(signal) is kind or not cnp.PyArray_Check(signal):
+        place[0] = check_handle(world, call, "signal", signal, kind)[0]
+        return (<Words>signal)._array
+    if element_in(signal) != Element.UINT64:
+        refuse(world, call, TypeError, f"signal has dtype {signal.dtype}, but must be a native uint64")
+    check_words(world, call, "signal", signal, writable, INTEGERS, &word)
+    check_single(world, call, "signal", &word)
+    place[0] = word.place
+    return signal
 
 
 cdef inline const Reduction* check_reduction(

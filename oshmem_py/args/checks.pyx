@@ -198,6 +198,8 @@ cdef int refuse_many(World world, str call, str role, size_t count) except -1:
 cpdef int refuse_words(World world, str call, str role, object handle, object kind) except -1:
     if type(handle) is not kind:
         problem = f"{role} must come from shmem.new_{role}(), not be a {type(handle).__name__}"
+        if role == "signal" and call != "del_signal":
+            problem += "; or pass a[i:i+1] of a symmetric uint64 array"
         refuse(world, call, TypeError, problem)
     return refuse(world, call, ValueError, f"the {role} has been freed")
 
@@ -236,27 +238,37 @@ def _overflow(*_):
     raise OverflowError("it is too large")
 
 
-cdef object one_element(World world, object target, object value):
-    """The value as an array like `target`. NumPy alone would parse text, or cut it or a fraction short."""
-    cdef uint64_t bits
-    dtype = target.dtype
-    if dtype.kind in "iu":
-        convert_slowly(world, "p", value, target, &bits)
-    staged = numpy.zeros(1, dtype)
+cdef object fitted(World world, str call, object value, object dtype, object shape):
+    """An array of the dtype, and of the value's shape if none is given.
+
+    NumPy alone would parse text, or cut it or a fraction short.
+    """
     try:
         given = numpy.asarray(value) if dtype.kind in SOURCE_KINDS else None
-        if given is not None and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
+        if given is not None and given.size and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
             raise TypeError("it is another kind of thing")
         with numpy.errstate(over="call", call=_overflow):
-            staged[:] = value
-        if dtype.kind in "bSU" and not (staged == given).all():
+            if shape is None:
+                staged = numpy.array(value, dtype)
+            else:
+                staged = numpy.zeros(shape, dtype)
+                staged[:] = value
+        if dtype.kind in "bSU" and staged.size and not (staged == given).all():
             raise ValueError("it would be changed")
     except (TypeError, ValueError, OverflowError) as error:
         problem = f"the value {value!r} does not fit dtype {dtype}: {error}"
         kind = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
     else:
         return staged
-    refuse(world, "p", kind, problem)
+    refuse(world, call, kind, problem)
+
+
+cdef object one_element(World world, object target, object value):
+    """The value of `p` as an array like `target`."""
+    cdef uint64_t bits
+    if target.dtype.kind in "iu":
+        convert_slowly(world, "p", value, target, &bits)
+    return fitted(world, "p", value, target.dtype, 1)
 
 
 cdef int convert_slowly(World world, str call, object value, cnp.ndarray word, uint64_t* bits) except -1:

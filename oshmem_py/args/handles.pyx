@@ -26,6 +26,10 @@ cdef class TeamHandle(Handle):
         """The number of PEs in the team."""
         return info_of_team(running("Team.n_pes"), "Team.n_pes", self).size
 
+    def barrier(self):
+        """Complete this PE's operations as `quiet` does, then wait for every member to do the same."""
+        meet("Team.barrier", True, self)
+
     def sync(self):
         """Wait for every member. This does not complete puts and atomics; `quiet` does."""
         meet("Team.sync", False, self)

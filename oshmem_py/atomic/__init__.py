@@ -1,1 +1,1 @@
-"""Atomic memory operations, chosen per peer. Either way a processor of the owner's node applies them."""
+"""Atomic memory operations on mapped words. spml applies those of other nodes with these too."""

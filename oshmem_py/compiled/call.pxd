@@ -15,30 +15,36 @@ from oshmem_py.args.checks cimport element_numbered
 from oshmem_py.args.rules cimport Elements, array_violation, encode_integer, encode_real, share_an_order
 from oshmem_py.args.rules cimport symmetry_violation, word_violation
 from oshmem_py.memheap.blocks cimport Block, Place, block_around
+from oshmem_py.runtime.owners cimport Owner
 from oshmem_py.spml.am_protocol cimport load_bits
 
 
 cdef enum:
     # Numba's cache keeps machine code across upgrades. Raise this with any change to what that code holds:
     # the Call below, the functions of core.pxd, or the values of Amo.
-    CALL_VERSION = 4
+    CALL_VERSION = 5
 
 
 cdef struct Call:
     # The arguments of the Python call of this name are set, and any others that core.pxd asks for.
     int64_t version
     const char* name
-    Argument target  # Or `ivar`.
+    Argument target  # replay.py has the parameters that go by other names.
     Argument source
     Argument fetch
     Argument signal
     Argument value
     Argument cond
-    Argument op  # Or `cmp`, or `sigop`.
-    Argument pe  # Or `root`.
+    Argument op
+    Argument pe
     Argument size
-    Argument ctx  # Or `team`.
-    Argument result  # An ITEM to write to, or ABSENT.
+    Argument ctx
+    Argument indices
+    Argument tst
+    Argument sst
+    Argument result  # An ITEM to write to, an OBJECT for an array of that dtype and so many axes, or ABSENT.
+    # Of a nonblocking call's local array. Without `retain`, the caller keeps it alive until the next quiet.
+    Owner owner
 
 
 cdef inline bint is_local(const Argument* array, bint writable) noexcept nogil:

@@ -1,7 +1,10 @@
 """What a compiled call needs Python for: rare arguments, and exceptions."""
 
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
-from ompi_py.compiled.argument cimport DONE, ITEM, Argument
+from ompi_py.compiled.argument cimport DONE, ITEM, OBJECT, Argument
 from ompi_py.compiled.failures cimport keep_error
 from ompi_py.compiled.values cimport room_of, to_python
 from oshmem_py.compiled.call cimport CALL_VERSION
@@ -12,7 +15,9 @@ from oshmem_py.compiled import replay
 
 
 cdef CallStatus keep(error) noexcept:
-    return keep_error(error, current is not None and current.engine.given_up, False)
+    """A reply that is still to come may be for one of the call's arrays."""
+    cdef bint are_in_use = current is not None and (current.engine.given_up or current.am_state.unanswered)
+    return keep_error(error, are_in_use, False)
 
 
 cdef CallStatus make_in_python(const Call* call) noexcept with gil:
@@ -22,8 +27,12 @@ cdef CallStatus make_in_python(const Call* call) noexcept with gil:
             raise stale_code("version of oshmem_py")
         name = call.name.decode()
         result = replay.replay(name, [to_python(first + <int>slot, None) for slot in replay.slots_of(name)])
-        if result is not None and call.result.kind == ITEM:
-            room_of(&call.result)[0] = result
+        if call.result.kind == OBJECT:
+            result = replay.as_compiled(result, call.result.dtype.decode(), call.result.axes)
+            Py_INCREF(result)
+            (<PyObject**>call.result.address)[0] = <PyObject*>result
+        elif call.result.kind == ITEM:
+            room_of(&call.result)[0] = -1 if result is None else result  # As `wait_until_any` finds no index.
     except BaseException as error:
         return keep(error)
     return DONE

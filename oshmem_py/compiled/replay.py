@@ -10,20 +10,51 @@ from typing import Any
 
 import numpy
 
+from ompi_py.compat.mpi4py_types import original
+from ompi_py.compiled.dtypes import dtype_from
+
+from ..api.locks import Lock
 from ..args.errors import naming
+from ..args.handles import ContextHandle, TeamHandle
 from ..args.records import hides_fields
 
-SLOTS = ("target", "source", "fetch", "signal", "value", "cond", "op", "pe", "size", "ctx", "result")
+SLOTS = (
+    *("target", "source", "fetch", "signal", "value", "cond", "op", "pe", "size", "ctx"),
+    *("indices", "tst", "sst", "result"),
+)
 """The Arguments of a Call, as in call.pxd."""
-_ALIASES = {"ivar": "target", "cmp": "op", "sigop": "op", "root": "pe", "team": "ctx"}
-_CHAPTERS = "atomics", "collectives", "queries", "rma", "signals", "waits"
+_ALIASES = {
+    parameter: slot
+    for slot, parameters in {
+        "target": "ivar ivars",
+        "source": "items",
+        "signal": "lock",
+        "value": "values bsize blocking",
+        "cond": "conds status",
+        "op": "cmp sigop",
+        "pe": "root pes",
+        "size": "nblocks",
+        "ctx": "team self",
+    }.items()
+    for parameter in parameters.split()
+}
+_CHAPTERS = (
+    *("atomics", "batched", "collectives", "lifecycle", "locks", "plain_collectives", "queries", "rma"),
+    *("signals", "waits"),
+)
+_CLASSES: dict[str, type] = {"Team": TeamHandle, "Ctx": ContextHandle, "Lock": Lock}
 
 
 @functools.cache
 def function_named(name: str) -> Callable[..., Any]:
-    """Not from `shmem`, whose import would start OpenSHMEM."""
-    chapters = (importlib.import_module(f"oshmem_py.api.{chapter}") for chapter in _CHAPTERS)
-    function: Callable[..., Any] = next(vars(chapter)[name] for chapter in chapters if name in vars(chapter))
+    """Not from `shmem`, whose import would start OpenSHMEM. A method takes its object first."""
+    function: Callable[..., Any]
+    kind, _, method = name.rpartition(".")
+    if kind:
+        function = original(_CLASSES[kind], method)
+    else:
+        chapters = (importlib.import_module(f"oshmem_py.api.{chapter}") for chapter in _CHAPTERS)
+        function = next(vars(chapter)[name] for chapter in chapters if name in vars(chapter))
     return function
 
 
@@ -42,6 +73,14 @@ def replay(name: str, arguments: list[Any]) -> Any:
                 "use shmem.remote()"
             )
     result = function_named(name)(*arguments)
-    if name.endswith("_nbi"):  # Nothing keeps a compiled caller's arrays alive once it has returned.
+    if name.endswith("_nbi"):  # These views do not keep the compiled caller's arrays alive.
         function_named("quiet")()
     return result
+
+
+def as_compiled(result: Any, dtype: str, axes: int) -> Any:
+    """An array of exactly the type that compiled code will take it for, without looking."""
+    array = numpy.ascontiguousarray(result, dtype_from(dtype))
+    if array.ndim != axes:
+        raise TypeError(f"the result has {array.ndim} axes, but was compiled to have {axes}")
+    return array

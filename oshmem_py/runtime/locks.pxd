@@ -15,7 +15,7 @@ from ompi_py.system.atomics cimport store_relaxed64
 from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil, native_caller
 from oshmem_py.atomic.cpu cimport COMPARE_SWAP, SWAP, Amo
 from oshmem_py.memheap.blocks cimport Place
-from oshmem_py.runtime.world cimport World, atomic, polls_in_vain, quiet
+from oshmem_py.runtime.world cimport World, atomic, notify, polls_in_vain, quiet
 
 
 cdef extern from * nogil:
@@ -72,6 +72,8 @@ cdef inline Outcome update(
     if not world.routes[pe].applies:
         drop_gil(caller)
         caller = &deaf
+    if old == NULL:
+        return notify(world, caller, pe, amo, &place, sizeof(uint32_t), operand)
     return atomic(world, caller, pe, amo, &place, sizeof(uint32_t), operand, comparand, old)
 
 

@@ -7,7 +7,7 @@ from ompi_py.pml.progress cimport MEMORY, Condition, poll_once, wait_until
 from ompi_py.pml.wait_reasons cimport A_STORE, WaitReasons, add_peer
 from ompi_py.system.atomics cimport load_acquire, load_acquire64, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome
-from oshmem_py.runtime.world cimport World, polls_in_vain
+from oshmem_py.runtime.world cimport World, end_burst, polls_in_vain
 
 
 cdef extern from "ompi_py/system/atomics.h" nogil:
@@ -128,6 +128,7 @@ cdef inline Outcome observe(
     cdef Condition holds = all_have_matched
     cdef size_t first = 0
     cdef Outcome outcome
+    end_burst(world, caller)
     comparison.found = 0
     if quorum == ALL and all_have_matched(comparison):
         return OK

@@ -10,9 +10,10 @@ from ompi_py.pml.engine cimport Engine
 from ompi_py.pml.progress cimport poll_once
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_acquire64, load_relaxed, release_fence
 from ompi_py.system.caller cimport OK, PEER_FAILED, Caller, Outcome, drop_gil
-from oshmem_py.atomic cimport am as atomic_am, cpu
+from oshmem_py.atomic cimport cpu
 from oshmem_py.memheap.blocks cimport Place
-from oshmem_py.spml cimport am, am_deferred, shm
+from oshmem_py.runtime.owners cimport kept_owners, release_owners
+from oshmem_py.spml cimport aggregation, am, am_atomics, am_deferred, shm
 from oshmem_py.spml.am_protocol cimport AmState, store_bits
 from ompi_py.kernels.strided cimport Runs, overlap
 
@@ -106,6 +107,8 @@ cdef inline Outcome put(
         drop_gil(caller)
     cdef Outcome outcome
     if not world.routes[pe].copies:
+        if aggregation.is_small(world.am_state, size):
+            return aggregation.put(world.am_state, caller, pe, target, source, size, NULL)
         if not is_in_its_own_way(world, pe, target, source, size):
             return am.put(world.am_state, caller, pe, target, source, size)
         outcome = quiet(world, caller)
@@ -136,7 +139,12 @@ cdef inline Outcome put_nbi(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size
 ) noexcept nogil:
     """Like the other nonblocking forms, it may go on using the local buffer until the next quiet."""
-    if world.routes[pe].copies or has_failed(world, pe) or is_in_its_own_way(world, pe, target, source, size):
+    if (
+        world.routes[pe].copies
+        or aggregation.is_small(world.am_state, size)
+        or has_failed(world, pe)
+        or is_in_its_own_way(world, pe, target, source, size)
+    ):
         return put(world, caller, pe, target, source, size)
     return am_deferred.put_nbi(world.am_state, caller, pe, target, source, size, NULL)
 
@@ -146,6 +154,8 @@ cdef inline Outcome get_nbi(
 ) noexcept nogil:
     if world.routes[pe].copies or is_in_its_own_way(world, pe, source, target, size):
         return get(world, caller, pe, target, source, size)
+    if aggregation.is_small(world.am_state, size):
+        return aggregation.get_nbi(world.am_state, caller, pe, target, source, size)
     return am_deferred.get_nbi(world.am_state, caller, pe, target, source, size)
 
 
@@ -210,7 +220,7 @@ cdef inline Outcome atomic(
     if amo != cpu.FETCH and has_failed(world, pe):
         return PEER_FAILED
     if not route.applies:
-        outcome = atomic_am.request(world.am_state, caller, pe, amo, word, width, operand, comparand, old)
+        outcome = am_atomics.request(world.am_state, caller, pe, amo, word, width, operand, comparand, old)
         return after_atomic(world, outcome, pe, amo, word, operand, comparand, old)
     if old != NULL and polls_before(world, pe, amo):
         outcome = poll(world, caller)
@@ -230,7 +240,7 @@ cdef inline Outcome atomic_nbi(
 ) noexcept nogil:
     cdef uint64_t old = 0
     if not world.routes[pe].applies:
-        return atomic_am.request_nbi(
+        return am_atomics.request_nbi(
             world.am_state, caller, pe, amo, word, width, operand, comparand, fetched
         )
     cdef Outcome outcome = atomic(world, caller, pe, amo, word, width, operand, comparand, &old)
@@ -239,15 +249,37 @@ cdef inline Outcome atomic_nbi(
     return outcome
 
 
+cdef inline void end_burst(World world, Caller* caller) noexcept nogil:
+    if aggregation.is_in_burst(world.am_state):
+        aggregation.end_burst(world.am_state, caller)
+
+
+cdef inline Outcome notify(
+    World world, Caller* caller, int pe, cpu.Amo amo, const Place* word, size_t width, uint64_t value
+) noexcept nogil:
+    """An atomic that its PE is waiting for, and that is therefore never held."""
+    cdef Outcome outcome = atomic(world, caller, pe, amo, word, width, value, 0, NULL)
+    if not world.routes[pe].applies:
+        end_burst(world, caller)
+    return outcome
+
+
 cdef inline Outcome put_signal(
     World world, Caller* caller, int pe, const Place* target, const char* source, size_t size,
     const Place* signal, cpu.Amo amo, uint64_t value
 ) noexcept nogil:
+    cdef const Route* route = &world.routes[pe]
+    cdef am_deferred.TrailingAtomic trailing
+    if not (route.copies or route.applies) and size and aggregation.is_small(world.am_state, size):
+        if has_failed(world, pe):
+            return PEER_FAILED
+        trailing = am_atomics.trailing_atomic(pe, amo, signal, sizeof(uint64_t), value)
+        return aggregation.put(world.am_state, caller, pe, target, source, size, &trailing)
     cdef Outcome outcome = put(world, caller, pe, target, source, size) if size else OK
-    if outcome == OK and world.routes[pe].applies and not world.routes[pe].copies:
+    if outcome == OK and route.applies and not route.copies:
         outcome = quiet(world, caller)  # The signal would overtake the frames.
     if outcome == OK:
-        outcome = atomic(world, caller, pe, amo, signal, sizeof(uint64_t), value, 0, NULL)
+        outcome = notify(world, caller, pe, amo, signal, sizeof(uint64_t), value)
     return outcome
 
 
@@ -256,9 +288,10 @@ cdef inline Outcome put_signal_nbi(
     const Place* signal, cpu.Amo amo, uint64_t value
 ) noexcept nogil:
     cdef const Route* route = &world.routes[pe]
-    if route.copies or route.applies or size == 0 or is_in_its_own_way(world, pe, target, source, size):
+    cdef bint is_at_once = route.copies or route.applies or aggregation.is_small(world.am_state, size)
+    if is_at_once or is_in_its_own_way(world, pe, target, source, size):
         return put_signal(world, caller, pe, target, source, size, signal, amo, value)
-    cdef am_deferred.TrailingAtomic trailing = atomic_am.trailing_atomic(
+    cdef am_deferred.TrailingAtomic trailing = am_atomics.trailing_atomic(
         pe, amo, signal, sizeof(uint64_t), value
     )
     return am_deferred.put_nbi(world.am_state, caller, pe, target, source, size, &trailing)
@@ -276,16 +309,22 @@ cdef inline Outcome fetch_own(World world, Caller* caller, const Place* word, ui
 
 
 cdef inline bint is_quiet(World world) noexcept nogil:
-    """All of a quiet, unless frames are outstanding."""
+    """All of a quiet, unless frames or arrays are outstanding."""
     full_fence()
-    return not load_acquire(&world.am_state.needs_quiet)
+    return not (load_acquire(&world.am_state.needs_quiet) | load_relaxed(&kept_owners))
 
 
 cdef inline Outcome quiet(World world, Caller* caller) noexcept nogil:
     """All contexts share one stream to each PE, so this completes them all."""
-    return OK if is_quiet(world) else am.quiet(world.am_state, caller)
+    if is_quiet(world):
+        return OK
+    cdef Outcome outcome = am.quiet(world.am_state, caller)
+    if outcome == OK and load_relaxed(&kept_owners):
+        release_owners(world.am_state, caller)
+    return outcome
 
 
 cdef inline Outcome fence(World world, Caller* caller) noexcept nogil:
     release_fence()  # Pairs with the acquire of whoever sees a later store.
+    end_burst(world, caller)
     return quiet(world, caller) if world.mixes_paths else OK

@@ -89,11 +89,11 @@ cdef class World:
         self.engine = engine
         self.pml = pml
         self.am_state = messages.am_state
-        self.am_state.apply_atomic = atomic_am.apply_for_peer
         self.mixes_paths = copies != applies
         from mpi4py import MPI
 
         self.lacks_helper = engine.remote != NULL and MPI.Query_thread() != MPI.THREAD_MULTIPLE
+        aggregation.start_aggregating(self.am_state, engine.remote != NULL and not self.lacks_helper)
         self.everyone = everyone
         self.neighbours = neighbours
         self.kept = []

@@ -21,11 +21,13 @@ from ompi_py.pml.wait_reasons cimport AN_ANSWER, WaitReasons, add_peer
 from ompi_py.system.atomics cimport load_acquire, load_relaxed, store_relaxed
 from ompi_py.system.caller cimport NO_MEMORY, OK, PYTHON_RAISED, REFUSED_BY_TARGET, lock, python_caller
 from ompi_py.system.caller cimport retake_gil, unlock
+from ompi_py.system.lists cimport make_empty
 from oshmem_py.memheap.blocks cimport Region
 from oshmem_py.spml.am_protocol cimport FLUSH, GET, LONG_PUT, NO_REPLY, PUT, UNFLUSHED, ExposedRegion
-from oshmem_py.spml.am_protocol cimport fresh_tag, header_for
+from oshmem_py.spml.am_protocol cimport Peer, fresh_tag, header_for, note_unflushed
 from oshmem_py.spml.am_target cimport handle
 from oshmem_py.spml.answers cimport close_epoch, expect_answer, is_over
+from oshmem_py.spml.shipping cimport ship, ship_all
 
 
 cdef struct Quieting:
@@ -65,6 +67,7 @@ cdef Outcome send_active(
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
+    ship(am_state, pe)
     cdef VC* vc = connection(engine, pe)
     cdef Request* request = new_request(engine) if vc != NULL else NULL
     if request == NULL:
@@ -72,11 +75,8 @@ cdef Outcome send_active(
     else:
         begin_active(engine, request, vc, verb, header, data, size)
         request = unless_done(engine, request)
-        if header.reply_tag == NO_REPLY and not am_state.flags[pe] & UNFLUSHED:
-            am_state.flags[pe] |= UNFLUSHED
-            am_state.unflushed[am_state.unflushed_count] = pe
-            am_state.unflushed_count += 1
-            store_relaxed(&am_state.needs_quiet, True)
+        if header.reply_tag == NO_REPLY:
+            note_unflushed(am_state, pe)
     leave(engine, caller)
     return wait_and_free(engine, caller, request, NULL) if outcome == OK else outcome
 
@@ -86,6 +86,7 @@ cdef Outcome request_reply(
     char* reply, size_t size
 ) noexcept nogil:
     cdef Engine* engine = am_state.engine
+    store_relaxed(&am_state.burst, 0)
     header.reply_tag = fresh_tag(am_state)
     cdef Transfer incoming = Transfer(Key(am_state.context, pe, header.reply_tag), pe, reply, size, 0)
     cdef Request* receiving = NULL
@@ -159,6 +160,8 @@ cdef Outcome see_through(AmState* am_state, Caller* caller, bint flushes) noexce
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
+    store_relaxed(&am_state.burst, 0)
+    ship_all(am_state)
     if flushes:
         outcome = send_flushes(am_state)
     cdef Quieting quieting = Quieting(am_state, close_epoch(am_state))
@@ -195,7 +198,9 @@ cdef class ActiveMessages:
         cdef uint8_t* flags = <uint8_t*>calloc(pml.engine.size, sizeof(uint8_t))
         cdef int* unflushed = <int*>calloc(pml.engine.size, sizeof(int))
         cdef uint32_t* landings = <uint32_t*>calloc(pml.engine.size, sizeof(uint32_t))
-        if am_state == NULL or flags == NULL or unflushed == NULL or landings == NULL:
+        cdef Peer* peers = <Peer*>calloc(pml.engine.size, sizeof(Peer))
+        if am_state == NULL or flags == NULL or unflushed == NULL or landings == NULL or peers == NULL:
+            free(peers)
             free(am_state)
             free(flags)
             free(unflushed)
@@ -206,6 +211,9 @@ cdef class ActiveMessages:
         am_state.flags = flags
         am_state.unflushed = unflushed
         am_state.landings = landings
+        am_state.peers = peers
+        make_empty(&am_state.held)
+        make_empty(&am_state.shipper.queued)
         self.am_state = am_state
         self.regions = []
         Py_INCREF(self)

@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from ompi_py.system.caller cimport Caller, Outcome
 from oshmem_py.memheap.blocks cimport Place
 from oshmem_py.spml.am_protocol cimport AmState, Header
@@ -17,8 +19,9 @@ cdef Outcome put_nbi(
 cdef Outcome get_nbi(
     AmState* am_state, Caller* caller, int pe, char* target, const Place* source, size_t size
 ) noexcept nogil
-cdef Outcome fetch_nbi(
-    AmState* am_state, Caller* caller, int pe, int verb, Header* header, char* fetched
+cdef Outcome send_batch(
+    AmState* am_state, Caller* caller, int pe, const Place* array, const char* message, size_t count,
+    char* results, const uint64_t* positions
 ) noexcept nogil
 cdef Outcome put_runs(
     AmState* am_state, Caller* caller, int pe, const Place* target, const char* source, Runs runs

@@ -6,6 +6,7 @@ thread drives the engine, and counts the answer for `quiet`. Until then the call
 
 from libc.stdint cimport UINT32_MAX, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
 
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
@@ -18,9 +19,11 @@ from ompi_py.pml.sending cimport begin_active, begin_send
 from ompi_py.system.atomics cimport load_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, lock, unlock
 from oshmem_py.spml cimport am
-from oshmem_py.spml.am_protocol cimport GET, LONG_PUT, MOST_PACKED, PUT, STRIDED_GET, STRIDED_PUT
-from oshmem_py.spml.am_protocol cimport atomic_width, fresh_tag, header_for, pattern_of, store_bits
+from oshmem_py.spml.am_protocol cimport BATCH, GET, LONG_PUT, MOST_PACKED, PUT, STRIDED_GET, STRIDED_PUT
+from oshmem_py.spml.am_protocol cimport fresh_tag, header_for, pattern_of
 from oshmem_py.spml.answers cimport expect_answer, note_answer
+from oshmem_py.spml.rows cimport Batch, place_fetched, row_size
+from oshmem_py.spml.shipping cimport ship
 from ompi_py.kernels.strided cimport pack, unpack
 
 
@@ -32,8 +35,8 @@ cdef enum:
 cdef struct ReplyAction:
     # What to do with a reply. It is kept in the request's header.
     char* destination  # For a long put: the request that is to send its trailing atomic, or NULL.
-    uint64_t stride
-    uint32_t run
+    uint64_t stride  # For a batch: the size of an item.
+    uint32_t run  # For a batch: how many rows.
     uint32_t epoch
     uint64_t word  # Where a reply of one word lands.
 
@@ -53,10 +56,13 @@ cdef void count_answer(Engine* engine, Request* request) noexcept nogil:
     free_request(engine, request)
 
 
-cdef void deposit_word(Engine* engine, Request* request) noexcept nogil:
+cdef void deposit_rows(Engine* engine, Request* request) noexcept nogil:
+    """The rows' positions lie just before the reply."""
     cdef ReplyAction* action = action_of(request)
+    cdef uint64_t* positions = <uint64_t*>request.data - action.run
     if was_served(request):
-        store_bits(action.destination, action.word, action.run)
+        place_fetched(action.destination, positions, request.data, action.run, action.stride)
+    free(positions)
     count_answer(engine, request)
 
 
@@ -97,6 +103,7 @@ cdef Outcome lock_with_requests(
     if outcome != OK:
         return outcome
     lock(&engine.sink.lock, caller)
+    ship(am_state, pe)
     cdef VC* vc = connection(engine, pe)
     while vc != NULL and taken < count:
         requests[taken] = new_request(engine)
@@ -129,22 +136,22 @@ cdef inline void expect_reply(
 
 
 cdef Outcome send_for(
-    AmState* am_state, Caller* caller, int pe, int verb, Header* header, char* reply, size_t size,
-    Continuation on_done, ReplyAction action
+    AmState* am_state, Caller* caller, int pe, int verb, Header* header, const char* data, char* reply,
+    size_t size, Continuation on_done, ReplyAction action
 ) noexcept nogil:
-    """Ask for `size` bytes, into the action's word if `reply` is NULL. Waits only for room to ask."""
+    """Ask for `size` bytes, with the header's `operand` bytes of any data. Waits only for room to ask."""
     cdef Engine* engine = am_state.engine
     cdef Request* requests[2]
     cdef Outcome outcome = lock_with_requests(am_state, caller, pe, requests, 2)
     if outcome != OK:
-        if on_done == deposit_runs:
-            free(reply)
+        if on_done != count_answer:
+            free(reply - (action.run * sizeof(uint64_t) if on_done == deposit_rows else 0))
         return outcome
     cdef Request* asking = requests[0]
     cdef Request* receiving = requests[1]
     entrust(am_state, receiving, on_done, action)
-    expect_reply(am_state, receiving, header, reply if reply else <char*>&action_of(receiving).word, size)
-    begin_active(engine, asking, asking.vc, verb, header, NULL, 0)
+    expect_reply(am_state, receiving, header, reply, size)
+    begin_active(engine, asking, asking.vc, verb, header, data, header.operand if data else 0)
     asking = unless_done(engine, asking)
     leave(engine, caller)
     return wait_and_free(engine, caller, asking, NULL)
@@ -216,15 +223,25 @@ cdef Outcome get_nbi(
     AmState* am_state, Caller* caller, int pe, char* target, const Place* source, size_t size
 ) noexcept nogil:
     cdef Header header = header_for(source, pe, size, 0)
-    return send_for(am_state, caller, pe, GET, &header, target, size, count_answer, nothing_more())
+    return send_for(am_state, caller, pe, GET, &header, NULL, target, size, count_answer, nothing_more())
 
 
-cdef Outcome fetch_nbi(
-    AmState* am_state, Caller* caller, int pe, int verb, Header* header, char* fetched
+cdef Outcome send_batch(
+    AmState* am_state, Caller* caller, int pe, const Place* array, const char* message, size_t count,
+    char* results, const uint64_t* positions
 ) noexcept nogil:
-    """An atomic, whose old value is to go to `fetched`."""
-    cdef ReplyAction action = ReplyAction(fetched, 0, atomic_width(verb), 0, 0)
-    return send_for(am_state, caller, pe, verb, header, NULL, sizeof(uint64_t), deposit_word, action)
+    """A Batch with `count` rows. What they fetch goes to those positions, by the time of `await_answers`."""
+    cdef const Batch* batch = <const Batch*>message
+    cdef size_t size = count * batch.item_size * batch.fetches, listed = count * sizeof(uint64_t)
+    cdef Header header = header_for(array, pe, sizeof(Batch) + count * row_size(batch), size)
+    if not batch.fetches:
+        return am.send_active(am_state, caller, pe, BATCH, &header, message, header.operand)
+    cdef ReplyAction action = ReplyAction(results, batch.item_size, count, 0, 0)
+    cdef char* room = <char*>malloc(listed + size)
+    if room == NULL:
+        return NO_MEMORY
+    memcpy(room, positions, listed)
+    return send_for(am_state, caller, pe, BATCH, &header, message, room + listed, size, deposit_rows, action)
 
 
 cdef inline size_t runs_per_piece(size_t run, size_t remote_stride) noexcept nogil:
@@ -276,7 +293,7 @@ cdef Outcome get_runs_nbi(
         reply = <char*>malloc(header.operand) if on_done == deposit_runs else action.destination
         if reply == NULL:
             return NO_MEMORY
-        outcome = send_for(am_state, caller, pe, verb, &header, reply, header.operand, on_done, action)
+        outcome = send_for(am_state, caller, pe, verb, &header, NULL, reply, header.operand, on_done, action)
         header.offset += most * runs.source_stride
         action.destination += most * runs.target_stride
         done += most

@@ -1,16 +1,13 @@
 """What the two ends of spml am share: the verbs and header of its active messages, and its state."""
 
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from ompi_py.channel.vc cimport VC
-from ompi_py.pml.engine cimport Engine
-from ompi_py.system.atomics cimport fetch_add
+from ompi_py.pml.engine cimport Engine, Request, Task
+from ompi_py.system.atomics cimport fetch_add, store_relaxed
+from ompi_py.system.lists cimport ListItem
 from oshmem_py.memheap.blocks cimport Place
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address, int for_writing)
 
 
 cdef enum Verb:
@@ -25,16 +22,20 @@ cdef enum Verb:
     # The data travels packed. `operand` is its length, and `comparand` the pattern at the target.
     STRIDED_PUT
     STRIDED_GET
-    # The data is a list of Updates, to words within `operand` bytes. `comparand` is their atomic's verb.
-    BATCH
+    # These two are applied once their data is whole. `operand` is its length, and `comparand` the reply's.
+    BATCH  # A Batch of rows.pxd and its rows.
+    AGGREGATE  # Records. The reply holds what they fetch, in order.
     # From here on the verb also holds an atomic's operation and width.
     FIRST_ATOMIC = 1 << 8
 
 
 cdef enum:
     NO_REPLY = 0
-    MOST_PACKED = 64 << 10  # Bytes in one strided message or batch.
-    # An atomic stalls until it has its cache line, so a batch asks for each line this many updates earlier.
+    MOST_PACKED = 64 << 10  # Bytes in one strided message.
+    # A batch or an aggregate leaves at this size, and is then still an eager message of Open MPI's over TCP.
+    FULL_MESSAGE = 48 << 10
+    MOST_AGGREGATED = 8 << 10  # Bytes in a put or a get. For more, a further copy costs what a message does.
+    # An atomic stalls until it has its cache line, so the target asks for it this many records earlier.
     UPDATES_AHEAD = 16
 
 
@@ -47,10 +48,45 @@ cdef struct Header:
     uint64_t comparand
 
 
-cdef struct Update:
-    # Its size divides FRAGMENT_UNIT, so that no frame ends inside one.
-    uint64_t offset  # From the header's.
-    uint64_t operand
+cdef struct Record:
+    # A PUT, a GET or an atomic in an aggregate. Its payload follows: a put's data, padded to whole words, or
+    # an atomic's operand, and its comparand if it fetches.
+    uint16_t verb
+    uint16_t size  # The bytes that it puts or fetches.
+    uint32_t key
+    uint64_t offset
+
+
+cdef struct Destination:
+    char* address
+    size_t size
+
+
+cdef struct AmState
+
+
+cdef struct Aggregate:
+    ListItem held
+    AmState* am_state
+    int pe
+    uint32_t epoch  # Of its reply.
+    Request* sending
+    Request* receiving  # NULL unless it fetches.
+    char* records
+    size_t size
+    size_t reply_size
+    size_t room  # For the records, and later for the reply.
+    Destination* destinations
+    size_t fetches
+    size_t fetch_room
+
+
+cdef struct Peer:
+    Aggregate* filling
+    uint32_t unsent  # Aggregates that wait for room in the transport. Read without the lock.
+    # A message from it that takes several frames, as far as it has come.
+    char* partial
+    uint64_t partial_size
 
 
 cdef struct ExposedRegion:
@@ -60,10 +96,6 @@ cdef struct ExposedRegion:
     uint32_t key
 
 
-# Applies an atomic to a word that has passed the checks, and returns the old value.
-ctypedef uint64_t (*ApplyAtomic)(int verb, char* word, const Header* header) noexcept nogil
-
-
 cdef enum PeerFlags:
     UNFLUSHED = 1  # We have sent this PE something that it has not confirmed.
     REFUSED = 2  # We have refused something from this PE, and not told it yet.
@@ -71,9 +103,9 @@ cdef enum PeerFlags:
 
 cdef struct AmState:
     # Guarded by the engine's lock, but for what is read and written atomically.
+    Task shipper  # See aggregation.pyx.
     Engine* engine
     uint64_t context  # Replies use it, and the data of long puts the next one.
-    ApplyAtomic apply_atomic
     void (*take_exit_message)(VC* vc, const Header* header) noexcept nogil
     ExposedRegion* exposed_regions
     uint32_t exposed_count
@@ -92,6 +124,14 @@ cdef struct AmState:
     uint32_t epoch
     uint32_t oldest_epoch  # All answers of earlier ones have come.
     uint32_t needs_quiet
+    # Of aggregation.pyx. The first three are read without the lock.
+    uint32_t burst  # How many operations have followed each other closely.
+    uint32_t is_holding
+    uint64_t last_sent_ns
+    int64_t held_since_ns
+    bint may_hold
+    ListItem held  # The Aggregates that are filling.
+    Peer* peers
     bint was_refused
     uint8_t confirmation  # Where the replies to long puts land.
 
@@ -102,6 +142,22 @@ cdef inline int atomic_verb(int operation, size_t width) noexcept nogil:
 
 cdef inline size_t atomic_width(int verb) noexcept nogil:
     return verb // FIRST_ATOMIC
+
+
+cdef inline size_t payload_size(int verb, size_t size) noexcept nogil:
+    """Of a Record."""
+    if verb >= FIRST_ATOMIC:
+        return 16 if size else 8
+    return (size + 7) & ~7 if verb == PUT else 0
+
+
+cdef inline void note_unflushed(AmState* am_state, int pe) noexcept nogil:
+    """The next quiet is to have the PE confirm what it has been sent."""
+    if not am_state.flags[pe] & UNFLUSHED:
+        am_state.flags[pe] |= UNFLUSHED
+        am_state.unflushed[am_state.unflushed_count] = pe
+        am_state.unflushed_count += 1
+        store_relaxed(&am_state.needs_quiet, True)
 
 
 cdef inline uint64_t pattern_of(uint32_t run, uint32_t stride) noexcept nogil:

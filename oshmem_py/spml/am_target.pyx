@@ -14,25 +14,44 @@ from ompi_py.pml.engine cimport Engine, Request, free_request, new_request, rese
 from ompi_py.pml.matching cimport Key
 from ompi_py.pml.receiving cimport begin_receive
 from ompi_py.pml.sending cimport begin_active, begin_send
-from ompi_py.system.atomics cimport release_fence
+from ompi_py.system.atomics cimport prefetch, release_fence
 from ompi_py.system.caller cimport NO_MEMORY, OK
+from oshmem_py.atomic cimport cpu
 from oshmem_py.spml.am_protocol cimport BATCH, EXIT, FLUSH, FLUSHED, GET, LONG_PUT, MOST_PACKED, NO_REPLY, PUT
-from oshmem_py.spml.am_protocol cimport REFUSED, STRIDED_GET, STRIDED_PUT, UPDATES_AHEAD, AmState
-from oshmem_py.spml.am_protocol cimport ExposedRegion, Header, Update, atomic_width, prefetch, run_in
-from oshmem_py.spml.am_protocol cimport stride_in
+from oshmem_py.spml.am_protocol cimport AGGREGATE, FIRST_ATOMIC, REFUSED, STRIDED_GET, STRIDED_PUT
+from oshmem_py.spml.am_protocol cimport UPDATES_AHEAD, AmState, ExposedRegion, Header, Peer, Record
+from oshmem_py.spml.am_protocol cimport atomic_width, payload_size, run_in, store_bits, stride_in
 from oshmem_py.spml.answers cimport note_answer
+from oshmem_py.spml.rows cimport Batch, apply_rows, extent_of, row_size
 from ompi_py.kernels.strided cimport Runs, pack, span, unpack
 
 
-cdef char* resolve(const AmState* am_state, const Header* header, uint64_t size) noexcept nogil:
-    """The address that the header names, or NULL unless `size` bytes there lie inside a region of ours."""
-    cdef uint32_t index = header.key & 0xFFFF
+cdef inline char* locate(
+    const AmState* am_state, uint32_t key, uint64_t offset, uint64_t size
+) noexcept nogil:
+    """NULL unless `size` bytes there lie inside a region of ours."""
+    cdef uint32_t index = key & 0xFFFF
     if index >= am_state.exposed_count:
         return NULL
     cdef const ExposedRegion* exposed = &am_state.exposed_regions[index]
-    if exposed.key != header.key or header.offset > exposed.size or size > exposed.size - header.offset:
+    if exposed.key != key or offset > exposed.size or size > exposed.size - offset:
         return NULL
-    return exposed.base + header.offset
+    return exposed.base + offset
+
+
+cdef inline char* resolve(const AmState* am_state, const Header* header, uint64_t size) noexcept nogil:
+    return locate(am_state, header.key, header.offset, size)
+
+
+cdef inline bint update_word(
+    int verb, char* word, uint64_t operand, uint64_t comparand, uint64_t* old
+) noexcept nogil:
+    """With the instructions that our neighbours use. False unless it is an aligned word."""
+    cdef size_t width = atomic_width(verb)
+    if word == NULL or width not in (4, 8) or <uintptr_t>word & (width - 1):
+        return False
+    old[0] = cpu.apply(<cpu.Amo>(verb % FIRST_ATOMIC), word, width, operand, comparand)
+    return True
 
 
 cdef uint64_t span_of_runs(const Header* header) noexcept nogil:
@@ -91,8 +110,7 @@ cdef bint reply_with_runs(
         packed = <char*>malloc(header.operand)
         if packed == NULL:
             free_request(engine, request)
-            engine.requests.failure = NO_MEMORY  # What the engine reports of a frame that was not taken.
-            return False
+            return lack_memory(engine)
         pack(packed, source, run_in(header), stride_in(header), 0, header.operand)
     request.on_done = free_packed
     begin_send(engine, request, vc, &key, packed, header.operand if packed else 0)
@@ -103,10 +121,9 @@ cdef void apply_atomic(
     AmState* am_state, VC* vc, int verb, const Header* header, Request* request
 ) noexcept nogil:
     """`request` carries the old value back, if the origin wants it."""
-    cdef size_t width = atomic_width(verb)
-    cdef char* word = resolve(am_state, header, width) if width == 4 or width == 8 else NULL
-    cdef bint is_valid = word != NULL and <uintptr_t>word % width == 0
-    cdef uint64_t old = am_state.apply_atomic(verb, word, header) if is_valid else 0
+    cdef uint64_t old = 0
+    cdef char* word = resolve(am_state, header, atomic_width(verb))
+    cdef bint is_valid = update_word(verb, word, header.operand, header.comparand, &old)
     wake_memory_watchers(am_state.engine.mailbox)
     if request != NULL:
         (<uint64_t*>request.header)[0] = old
@@ -117,27 +134,126 @@ cdef void apply_atomic(
         am_state.flags[vc.rank] |= REFUSED
 
 
-cdef bint apply_batch(AmState* am_state, Header* header, const char* data, size_t size) noexcept nogil:
+cdef bint apply_batch(
+    AmState* am_state, const Header* header, const char* data, char* fetched
+) noexcept nogil:
     """False if any of it was refused."""
-    cdef int verb = header.comparand
-    cdef uint64_t width = atomic_width(verb), extent = header.operand
-    cdef char* words = resolve(am_state, header, extent) if width == 4 or width == 8 else NULL
-    if words == NULL or (<uintptr_t>words | extent) & (width - 1) or size % sizeof(Update):
+    cdef const Batch* batch = <const Batch*>data
+    if header.operand < sizeof(Batch):
         return False
+    cdef char* array = resolve(am_state, header, extent_of(batch))
+    if array == NULL:
+        return False
+    cdef size_t size = header.operand - sizeof(Batch), count = size // row_size(batch)
+    if size % row_size(batch) or header.comparand % batch.item_size:
+        return False
+    if header.comparand // batch.item_size != (count if batch.fetches else 0):
+        return False
+    return apply_rows(batch, array, data + sizeof(Batch), count, fetched)
+
+
+cdef inline size_t length_of(const Record* record) noexcept nogil:
+    return sizeof(Record) + payload_size(record.verb, record.size)
+
+
+cdef bint apply_aggregate(
+    AmState* am_state, const Header* header, const char* data, char* fetched
+) noexcept nogil:
+    """False if any of it was refused. The rest is applied all the same, as separate messages would be."""
+    cdef size_t start = 0, ahead = 0, size = header.operand, unfilled = header.comparand, lead = 0
+    cdef const Record* record
+    cdef const uint64_t* payload
+    cdef uint64_t old = 0
     cdef bint is_valid = True
-    cdef Update update
-    cdef size_t index, count = size // sizeof(Update)
-    for index in range(count):
-        memcpy(&update, data + min(index + UPDATES_AHEAD, count - 1) * sizeof(Update), sizeof(Update))
-        prefetch(words + min(update.offset, extent), 1)
-        memcpy(&update, data + index * sizeof(Update), sizeof(Update))
-        if update.offset < extent and update.offset & (width - 1) == 0:
-            header.operand = update.operand
-            am_state.apply_atomic(verb, words + update.offset, header)
+    cdef char* place
+    while start + sizeof(Record) <= size:
+        while lead < UPDATES_AHEAD and ahead + sizeof(Record) <= size:
+            record = <const Record*>(data + ahead)
+            prefetch(locate(am_state, record.key, record.offset, 0))
+            ahead += length_of(record)
+            lead += 1
+        lead -= 1
+        record = <const Record*>(data + start)
+        payload = <const uint64_t*>(record + 1)
+        start += length_of(record)
+        if start > size or (record.verb != PUT and record.size > unfilled):
+            return False
+        if record.verb >= FIRST_ATOMIC:
+            place = locate(am_state, record.key, record.offset, atomic_width(record.verb))
+            if record.size and record.size != atomic_width(record.verb):
+                return False
+            if not update_word(record.verb, place, payload[0], payload[1] if record.size else 0, &old):
+                is_valid = False
+            elif record.size:
+                store_bits(fetched, old, record.size)
         else:
-            is_valid = False
-    wake_memory_watchers(am_state.engine.mailbox)
-    return is_valid
+            place = locate(am_state, record.key, record.offset, record.size)
+            if place == NULL or record.verb not in (PUT, GET):
+                is_valid = False
+            elif record.verb == GET:
+                move_bytes(fetched, place, record.size)
+            else:
+                release_fence()  # As in `apply_put`.
+                move_bytes(place, <const char*>payload, record.size)
+        if record.verb != PUT and record.size:
+            fetched += record.size
+            unfilled -= record.size
+    return is_valid and start == size and unfilled == 0
+
+
+cdef bint lack_memory(Engine* engine) noexcept nogil:
+    engine.requests.failure = NO_MEMORY  # What the engine reports of a frame that was not taken.
+    return False
+
+
+cdef bint apply_whole(
+    AmState* am_state, VC* vc, int verb, const Header* header, const char* data
+) noexcept nogil:
+    cdef Engine* engine = am_state.engine
+    cdef Key key = Key(am_state.context, engine.rank, header.reply_tag)
+    cdef Request* request = NULL
+    cdef char* fetched = NULL
+    if header.comparand:
+        request = new_request(engine)
+        if request == NULL:
+            return False
+        fetched = <char*>malloc(header.comparand)
+        if fetched == NULL:
+            free_request(engine, request)
+            return lack_memory(engine)
+    cdef bint is_valid = (apply_batch if verb == BATCH else apply_aggregate)(am_state, header, data, fetched)
+    wake_memory_watchers(engine.mailbox)
+    if request != NULL:
+        request.on_done = free_packed
+        begin_send(engine, request, vc, &key, fetched, header.comparand if is_valid else 0)
+    elif not is_valid:
+        am_state.flags[vc.rank] |= REFUSED
+    return True
+
+
+cdef bint assemble(
+    AmState* am_state, VC* vc, int verb, const Header* header, uint64_t offset, const char* data, size_t size
+) noexcept nogil:
+    """Take a frame of a message that is applied whole. Between nodes it is mostly the only one."""
+    cdef Peer* peer = &am_state.peers[vc.rank]
+    if offset == 0 and size == header.operand:
+        return apply_whole(am_state, vc, verb, header, data)
+    if offset == 0:
+        free(peer.partial)
+        peer.partial, peer.partial_size = <char*>malloc(header.operand), header.operand
+        if peer.partial == NULL:
+            return lack_memory(am_state.engine)
+    cdef bint fits = offset <= header.operand == peer.partial_size and size <= header.operand - offset
+    if peer.partial == NULL or not fits:
+        am_state.flags[vc.rank] |= REFUSED
+        return True
+    memcpy(peer.partial + offset, data, size)
+    if offset + size == header.operand:
+        if not apply_whole(am_state, vc, verb, header, peer.partial):
+            return False
+        free(peer.partial)
+        peer.partial = NULL
+    return True
 
 
 cdef bint handle(
@@ -150,6 +266,8 @@ cdef bint handle(
     cdef Request* request = NULL
     cdef char* place
     cdef Key key
+    if verb == AGGREGATE or verb == BATCH:
+        return assemble(am_state, vc, verb, &header, offset, data, size)
     if header.reply_tag != NO_REPLY or verb in (FLUSH, GET, LONG_PUT, STRIDED_GET):
         request = new_request(engine)
         if request == NULL:
@@ -178,9 +296,6 @@ cdef bint handle(
         return reply_with_runs(am_state, vc, &header, request)
     elif verb == PUT or verb == STRIDED_PUT:
         apply_put(am_state, vc, verb, &header, offset, data, size)
-    elif verb == BATCH:
-        if offset % sizeof(Update) or not apply_batch(am_state, &header, data, size):
-            am_state.flags[vc.rank] |= REFUSED
     else:
         apply_atomic(am_state, vc, verb, &header, request)
     return True

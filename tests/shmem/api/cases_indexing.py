@@ -250,9 +250,9 @@ def test_bad_indexing_raises_and_writes_nothing(symmetric):
         (..., ...),
         1.0,
         True,
-        [0, 1],
-        ours == 0,
-        np.arange(2),
+        [0, 3],
+        ours[0] == 0,
+        np.arange(2.0),
         np.array(1.0),
         "a",
     ):
@@ -347,7 +347,7 @@ def test_one_bad_update_stops_them_all(symmetric):
         TypeError: [{"indices": bad} for bad in (1.0, [1.5], True, "1", None, np.zeros(count))]
         + [
             {"values": 0.5},
-            {"target": target.view("f4")},
+            {"target": target.view("i2")},
             {"target": target.reshape(2, 2), "indices": (0, 1)},
         ],
         RuntimeError: [{"ctx": shmem.CTX_INVALID}],

@@ -30,7 +30,14 @@ FUNCTIONS = {
     "obj, dtype=None, *, order='K', align=None, hints=None": "array",
     "mem": "free",
     "a, pe, ctx=None": "remote",
-    "target, indices, values, pes, ctx=None": "atomic_add_at",
+    "target, indices, values, pes, ctx=None": "put_at atomic_add_at atomic_fetch_add_at atomic_min_at "
+    "atomic_max_at",
+    "target, indices, conds, values, pes, ctx=None": "atomic_compare_swap_at",
+    "source, indices, pes, ctx=None": "get_at",
+    "items, pes, team=None": "exchange",
+    "value, op=OP.SUM, team=None": "allreduce",
+    f"a, dtype=None, order='K', shape=None, {ALLOCATION}": "empty_like zeros_like ones_like",
+    f"a, fill_value, dtype=None, order='K', shape=None, {ALLOCATION}": "full_like",
     "a": "del_array",
     "ctx=None": "fence quiet",
     "pes, ctx=None": "pe_quiet",
@@ -53,7 +60,7 @@ FUNCTIONS = {
     "signal": "del_signal signal_fetch",
     "signal, cmp, value": "signal_wait_until",
     "signal, value, pe, ctx=None": "signal_add signal_set",
-    "team=None": "sync",
+    "team=None": "barrier sync",
     "target, source, root, size=None, team=None": "broadcast",
     "target, source, size=None, team=None": "collect fcollect alltoall and_reduce or_reduce xor_reduce "
     "max_reduce min_reduce sum_reduce prod_reduce sum_inscan sum_exscan",
@@ -71,7 +78,8 @@ CLASSES = {
     "Team": (
         "team=None",
         {
-            "": "destroy get_config my_pe n_pes sync",
+            "": "barrier destroy get_config my_pe n_pes sync",
+            "color, key=0": "split",
             "start=0, stride=1, size=None, config=None, **kwargs": "split_strided",
             "xrange, xaxis_config=None, yaxis_config=None": "split_2d",
             "pe=None, team=None": "translate_pe",

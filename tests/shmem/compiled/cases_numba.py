@@ -1,16 +1,19 @@
 """The calls inside Numba's functions. Each function also runs uncompiled, and the two must agree."""
 
 import os
+import re
 import signal as signals
 import sys
 import threading
 import traceback
+import weakref
 
 import numba
 import numpy as np
 import pytest
 from harness import Layout
 from harness.data import assert_same, neighbours, noise
+from harness.observing import sent
 from numba.core.unsafe.refcount import get_refcount
 
 from oshmem_py import shmem
@@ -418,3 +421,147 @@ def test_a_signals_value_is_an_integer_like_its_counter(form):
     for how in 1, 2:
         with pytest.raises(OverflowError, match=f"on PE {ME}: the signal is {2**64 - 1}"):
             read_signal(signal, how)
+
+
+@numba.njit
+def start_gets(values, table, pe):
+    """The temporaries are dropped at once, and arrays of their size would take their memory."""
+    for index in range(values.size):
+        shmem.get_nbi(values[index : index + 1], table[index : index + 1], pe)
+        shmem.get_nbi(np.empty(8, np.int64), table, pe)
+        shmem.atomic_fetch_nbi(np.empty(8, np.int64)[:1], table[:1], pe)
+    bystanders = [np.zeros(8, np.int64) for _ in range(64)]
+    shmem.quiet()
+    return sum([bystander.sum() for bystander in bystanders])
+
+
+@numba.njit
+def start_transfers(target, source, fetched, pe):
+    shmem.put_nbi(target, source + 1, pe)
+    np.full(source.size, -1)
+    shmem.get_nbi(fetched, target, pe)
+
+
+def test_nonblocking_calls_do_not_wait_and_keep_their_arrays(symmetric, replayed, layout):
+    table, values = symmetric(np.arange(5000) + 1 + ME), np.zeros(5000, np.int64)
+    start_gets(values[:0], table, RIGHT)
+    before = sent()
+    assert start_gets(values, table, RIGHT) == 0
+    assert sent() - before < 3 * values.size  # One for each, if they blocked.
+    assert_same(values, np.arange(5000) + 1 + RIGHT)
+    target, fetched = symmetric(np.zeros(100_000, np.int64)), np.zeros(100_000, np.int64)
+    start_transfers(target, np.arange(target.size), fetched, RIGHT)
+    watcher, memory = weakref.ref(fetched), fetched[:]
+    del fetched
+    shmem.barrier_all()
+    assert_same(target, 1 + np.arange(target.size))
+    assert_same(memory, target)
+    del memory
+    assert watcher() is None and replayed == []
+
+
+@numba.njit
+def the_rest(grid, gathered, arrived, lock, team):
+    me, pes = team.my_pe(), team.n_pes()
+    right, mine, back = (shmem.my_pe() + 1) % pes, np.arange(6.0), np.zeros(12)
+    shmem.iput(grid[0], mine, right, 3, 2)
+    shmem.ibput(grid[1], mine, right, 4, 2, 2, nblocks=2)
+    shmem.fence()
+    shmem.signal_add(arrived[1:2], 1, right)
+    none = shmem.test_any(arrived, ">", 1)
+    first = shmem.wait_until_any(arrived, "==", 1)
+    shmem.wait_until_all(arrived, "==", 1, np.array([1, 0, 1], np.int32))
+    shmem.wait_until_all_vector(arrived, "==", np.array([0, 1, 0], np.uint64))
+    shmem.iget(back, grid[0], right, sst=3)
+    shmem.ibget(back[4:], grid[1], right, 2, 4, 2)
+    shmem.set_lock(lock)
+    shmem.p(grid[2, :1], shmem.g(grid[2, :1], 0) + 1, 0)
+    shmem.clear_lock(lock)
+    while shmem.test_lock(lock):
+        pass
+    shmem.clear_lock(lock)
+    team.barrier()
+    shmem.fcollect(gathered[:pes], gathered[pes:], team=team)
+    total = shmem.allreduce(np.float32(me), team=team)
+    return me, none, first, shmem.test_all(arrived, "==", 0), total, back
+
+
+def test_locks_strides_sets_of_flags_and_teams(form, symmetric):
+    grid, arrived = symmetric(np.zeros((3, 8))), symmetric(np.zeros(3, np.uint64))
+    gathered = symmetric(np.full(PES + 1, ME))
+    with shmem.TEAM_WORLD.split(0, -ME) as team:
+        *results, back = form(the_rest)(grid, gathered, arrived, shmem.new_lock(), team)
+    assert results == [PES - 1 - ME, None, 1, False, sum(range(PES))]
+    assert_same(grid, [[0, 0, 0, 2, 0, 0, 4, 0], [0, 1, 0, 0, 2, 3, 0, 0], [PES * (ME == 0), *[0] * 7]])
+    assert back.tolist() == [0, 2, 4, 0, 0, 1, 2, 3, 0, 0, 0, 0]
+    assert gathered.tolist() == [*reversed(range(PES)), ME]
+
+
+@numba.njit(nogil=True)
+def batches(table, indices, pe, lock):
+    shmem.put_at(table, indices, 10 * indices, pe)
+    shmem.atomic_add_at(table, indices, 1, pe)
+    shmem.atomic_min_at(table, indices, 15, pe)
+    shmem.atomic_max_at(table, indices, 5, pe)
+    lock.acquire()
+    added = shmem.atomic_fetch_add_at(table, indices, 1, pe)
+    lock.release()
+    swapped = shmem.atomic_compare_swap_at(table, indices, 12, -1, pe)
+    got = shmem.get_at(table, indices.reshape(-1, 1), pe)
+    return (
+        added,
+        swapped,
+        got,
+        shmem.get_at(table, 0, pe),
+        shmem.exchange(added, pe),
+        shmem.allreduce(indices),
+    )
+
+
+@numba.njit
+def go_wrong(table, lock, which):
+    if which == 0:
+        shmem.get_at(table, np.array([table.size]), 0)
+    elif which == 1:
+        shmem.clear_lock(lock)
+    else:
+        shmem.global_exit(which / 2)
+
+
+def test_batched_calls(symmetric):
+    table = symmetric(np.zeros(3, np.int32))
+    results = batches(table, np.arange(3), RIGHT, shmem.Lock())
+    expected = [5, 11, 15], [6, 12, 16], [[6], [-1], [16]], 6, [5, 11, 15], [0, PES, 2 * PES]
+    assert tuple(np.asarray(result).tolist() for result in results) == expected
+    for which, error in enumerate([IndexError, RuntimeError, TypeError]):
+        with pytest.raises(error, match=r"^(get_at|clear_lock|global_exit)\(\)"):
+            go_wrong(table, shmem.new_lock(), which)
+
+
+def test_a_call_that_does_not_compile_says_so():
+    for name, function in {
+        "zeros()": lambda team: shmem.zeros(3),
+        "Lock()": lambda team: shmem.Lock(),
+        "Team.split": lambda team: team.split(0),
+    }.items():
+        with pytest.raises(numba.TypingError, match=re.escape(f"shmem.{name} cannot be compiled")):
+            numba.njit(function)(shmem.TEAM_WORLD)
+
+
+@numba.njit(parallel=True)
+def scatter_in_parallel(counts, table, gathered, plain, pe):
+    for index in numba.prange(gathered.size):
+        shmem.atomic_inc(counts[index % 7 : index % 7 + 1], pe)
+        shmem.get_nbi(gathered[index : index + 1], table[index : index + 1], pe)
+        if index % 500 == 0:
+            shmem.get_nbi(plain[index : index + 1], table[index : index + 1], pe)
+    shmem.barrier_all()
+
+
+def test_the_threads_of_a_parallel_loop_share_aggregates(symmetric):
+    table, plain = symmetric(np.arange(7000) + ME), np.zeros(7000, np.int64)
+    counts, gathered = symmetric(np.zeros(7, np.int64)), symmetric(plain)
+    scatter_in_parallel(counts, table, gathered, plain, RIGHT)
+    assert counts.tolist() == [1000] * 7
+    assert_same(gathered, np.arange(7000) + RIGHT)
+    assert_same(plain[::500], gathered[::500])

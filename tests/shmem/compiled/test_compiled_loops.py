@@ -26,6 +26,12 @@ def test_an_extension_needs_only_the_installed_package(tmp_path):
 
 
 @pytest.mark.unit
+def test_an_extension_makes_nonblocking_calls(tmp_path):
+    build_as_a_user(PROGRAMS / "nonblocking.pyx", "oshmem_py", tmp_path, ())
+    run_python([PROGRAMS / "use_nonblocking.py", tmp_path], 3, mca={"ranks_per_node": 2}).check()
+
+
+@pytest.mark.unit
 def test_an_extension_that_was_built_against_the_first_release_still_runs(tmp_path):
     package = tmp_path / "release" / "oshmem_py"
     for folder, name in ((package, "capi.pxd"), (package / "api", "pointers.pxd")):
@@ -46,8 +52,12 @@ def test_numba_alone_starts_nothing_and_can_meet_shmem_later():
 
 @pytest.mark.parametrize("order", ["numba, oshmem_py.shmem", "oshmem_py.shmem, numba"])
 def test_the_calls_are_known_to_numba_before_any_thread_compiles(order):
-    types = "numba.typeof(oshmem_py.shmem.TEAM_WORLD) == numba.typeof(oshmem_py.shmem.CTX_DEFAULT)"
-    assert run_script(f"import {order}; print({types})", 1).check().stdout == ["True\n"]
+    types = "numba.typeof(oshmem_py.shmem.TEAM_WORLD)"
+    assert run_script(f"import {order}; print({types})", 1).check().stdout == ["shmem.Team\n"]
+
+
+def test_global_exit_from_numba_ends_the_job_with_its_status():
+    assert run_python([PROGRAMS / "numba_exit.py"]).status == 7
 
 
 def test_threads_survive_destroy_and_finalize_and_a_handler_cannot_swallow_ctrl_c():

@@ -16,7 +16,7 @@ WRAP = 2**64
 OPERATIONS = [
     *((verb, size) for verb in ("put", "get") for size in (16, EAGER_LIMIT, 200 * KIB)),
     *((verb, width) for verb in ("add", "fetch_add") for width in (4, 8)),
-    *((verb, 40) for verb in ("iput", "iget", "add_at")),
+    *((verb, 40) for verb in ("iput", "iget", "add_at", "small_put", "small_get")),
 ]
 # By a strided operation's size: its packed bytes, run and stride. Only the first makes sense.
 PATTERNS = {40: (24, 8, 16), 41: (24, 0, 16), 42: (24, 8, 4), 43: (20, 8, 16)}
@@ -73,8 +73,8 @@ def test_the_last_bytes_of_the_region_can_be_reached(reports, name):
     verb, size, _ = GOOD[name]
     report = reports[name]
     assert report["error"] == ""
-    assert report["changed"] == (None if verb in ("get", "iget") else [-size, -1])
-    assert report["data_came_back"] == (verb in ("get", "iget", "fetch_add"))
+    assert report["changed"] == (None if verb.endswith("get") else [-size, -1])
+    assert report["data_came_back"] == (verb.endswith(("get", "fetch_add")))
 
 
 def main(probes):
@@ -98,6 +98,10 @@ def main(probes):
                 access.put(bytes(size))
             elif verb == "get":
                 access.get(fetched, size)
+            elif verb == "small_put":
+                access.small_put(bytes(size))
+            elif verb == "small_get":
+                access.small_get(fetched)
             elif verb == "iput":
                 access.put_runs(bytes(PATTERNS[size][0]), *PATTERNS[size][1:])
             elif verb == "iget":
@@ -107,8 +111,8 @@ def main(probes):
                 access.add_at(size, *BATCHES[size], 0x0101010101010101)
             else:
                 fetched = access.add(size, 0x0101010101010101, verb == "fetch_add").to_bytes(8, "little")
-            if verb in ("put", "iput", "add", "add_at"):
-                shmem.quiet()  # These have no reply, so their refusal may come as late as this.
+            if verb in ("put", "iput", "add", "add_at", "small_put", "small_get"):
+                shmem.quiet()  # These await no reply, so their refusal may come as late as this.
         except RuntimeError as refusal:
             error = str(refusal)
         return {"error": error, "data_came_back": any(fetched)}
