@@ -11,9 +11,8 @@ from oshmem_py import shmem
 
 def conclude(title: str, ours: ArrayLike, serial: ArrayLike) -> NoReturn:
     """Each PE gives its part of the result, and the same part of the serial one. Collective."""
-    wrong = shmem.full(1, np.count_nonzero(np.not_equal(ours, serial)), np.int64)
-    shmem.sum_reduce(wrong, wrong)
+    wrong = shmem.allreduce(np.count_nonzero(np.not_equal(ours, serial)))
     if shmem.my_pe() == 0:
-        verdict = f"{wrong[0]} values DIFFER from" if wrong[0] else "matches"
+        verdict = f"{wrong} values DIFFER from" if wrong else "matches"
         print(f"{title}, on {shmem.n_pes()} PEs: {verdict} the serial result", flush=True)
-    sys.exit(1 if wrong[0] else 0)
+    sys.exit(1 if wrong else 0)

@@ -44,6 +44,13 @@ def test_a_one_sided_example_matches_the_serial_result(name, layout):
     )
 
 
+@pytest.mark.parametrize("name", ["histogram", "index_gather", "bucket_sort", "breadth_first"])
+def test_an_irregular_example_survives_damage_between_nodes(name):
+    mca = {"ranks_per_node": 2, "pml": "csum", "btl_fault_rate": 0.05}
+    result = run_python([PROGRAMS / "until_repaired.py", EXAMPLES, name], 3, mca=mca).check()
+    assert re.fullmatch(r"(.* 3 PEs: matches the serial result\n)+", result.stdout[0]), result
+
+
 def test_an_example_fails_if_one_update_is_lost():
     result = run_python([PROGRAMS / "lose_an_update.py", EXAMPLES])
     assert result.status != 0
