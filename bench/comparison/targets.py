@@ -12,6 +12,7 @@ MPI4PY = Peer("mpi4py")
 MPI4PY_ALIKE = Peer("mpi4py", same_mpi=True)
 SHMEM4PY = Peer("shmem4py")
 BARE = Peer("bare", same_mpi=True)
+PLACES = ("one node", False), ("across nodes", True)
 WINDOW = Peer("mpi4py", Figure("window_put", 8), label="mpi4py window")
 JOB_OF_2 = Peer("ours", Figure("latency", 8), same_mpi=True, label="job of 2")
 FEW_PENDING = Peer("ours", Figure("matching", 1_000), same_mpi=True, label="1,000 pending")
@@ -70,12 +71,12 @@ def _long_objects(name: str, call: str) -> tuple[Row, Row]:
     return Row(name, figure, MPI4PY, 2.5), Row(f"{name}, against pkl5", figure, pkl5, 1)
 
 
-def _scattered(benchmark: str, case: str) -> Figure:
-    return Figure(benchmark, f"{case}:{MILLION_WORDS}", tcp=True)
+def _scattered(benchmark: str, case: str, tcp: bool = True) -> Figure:
+    return Figure(benchmark, f"{case}:{MILLION_WORDS}", tcp=tcp)
 
 
-def _by_hand(program: str) -> Peer:
-    return Peer("ours", _scattered("oshm_scatter", f"{program}_by_hand"), same_mpi=True, label="by hand")
+def _by_hand(program: str, tcp: bool = True) -> Peer:
+    return Peer("ours", _scattered("oshm_scatter", f"{program}_by_hand", tcp), same_mpi=True, label="by hand")
 
 
 def _from_numba(name: str, program: str) -> Row:
@@ -90,16 +91,16 @@ def _tool(name: str, parameter: str, bound: float) -> Row:
     return Row(name, replace(off, parameter=parameter), peer, bound, Goal.EXTRA, calls=2)
 
 
-def _application(name: str, case: str) -> tuple[Row, ...]:
+def _application(name: str, case: str, title: str = "") -> tuple[Row, ...]:
     """Return a program on OpenSHMEM beside its version for mpi4py, on one node and across nodes."""
     return tuple(
         Row(
-            f"{name.title()}, {case}, {place}",
+            f"{title or name.title() + ', ' + case}, {place}",
             Figure(f"oshm_{name}", case, tcp=tcp),
             Peer("mpi4py", Figure(name, case, tcp=tcp), same_mpi=tcp),
             1,
         )
-        for place, tcp in (("one node", False), ("across nodes", True))
+        for place, tcp in PLACES
     )
 
 
@@ -241,8 +242,20 @@ SCATTER = (
         _by_hand("histogram"),
         2,
     ),
+    *(
+        Row(f"A million by {call}, {place}", _scattered("oshm_scatter", case, tcp), _by_hand(program, tcp), 2)
+        for call, case, program in (
+            ("get_at", "gather_get_at", "gather"),
+            ("exchange", "exchange", "exchange"),
+        )
+        for place, tcp in PLACES
+    ),
     _from_numba("A million atomic_inc", "histogram"),
     _from_numba("A million get_nbi", "gather"),
+    *_application("irregular", "histogram", "Histogram"),
+    *_application("irregular", "gather", "Index-gather"),
+    *_application("irregular", "sort", "Bucket sort"),
+    *_application("irregular", "search", "Breadth-first search"),
 )
 PROGRAMS = tuple(
     _further(

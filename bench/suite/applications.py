@@ -91,13 +91,12 @@ def _stencil(
 
 
 def oshm_histogram(job: ShmemJob, options: Options) -> Results:
-    """65,536 keys from each rank into bins that are split among them: atomic_add_at"""
+    """65,536 keys from each rank into bins that are split among them: allreduce, or atomic_add_at"""
     shmem = job.shmem
 
     def dense(bins: Words, keys: Words) -> None:
-        counts = np.bincount(keys, minlength=bins.size * job.ranks).reshape(job.ranks, -1)
-        shmem.atomic_add_at(bins, np.arange(bins.size), counts, np.arange(job.ranks)[:, None])
-        shmem.barrier_all()
+        counts = shmem.allreduce(np.bincount(keys, minlength=bins.size * job.ranks))
+        bins += counts[job.rank * bins.size : (job.rank + 1) * bins.size]
 
     def sparse(bins: Words, keys: Words) -> None:
         shmem.atomic_add_at(bins, keys & (bins.size - 1), 1, keys // bins.size)

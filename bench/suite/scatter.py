@@ -1,11 +1,10 @@
-"""Histograms and index-gathers on a table that is dealt out among the PEs, from keys at random.
+"""Histograms, index-gathers and exchanges for a table that is dealt out among the PEs, from keys at random.
 
 "By hand" is what a program would do without help: sort by owner in NumPy, one put to each PE, and barriers.
 Key k is element k // PEs on PE k % PEs. A size is that of one PE's keys, and of its part of the table.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,14 +16,13 @@ from .timing import Options, Result, Results, bare_calls, measure
 
 
 def oshm_scatter(job: ShmemJob, options: Options) -> Results:
-    """A histogram and an index-gather of scattered int64: by hand, and by atomic_add_at"""
+    """A histogram, an index-gather and an exchange of scattered int64: by hand, and by one call"""
     return CASES.measure(job, options)
 
 
 def oshm_scatter_compiled(job: ShmemJob, options: Options) -> Results:
     """The same with one atomic_inc or get_nbi for each element, from Numba"""
-    # Between nodes one pass takes seconds. The cases compile their loops beforehand.
-    return COMPILED_CASES.measure(job, replace(options, warmup=0, iterations=options.iterations or 1))
+    return COMPILED_CASES.measure(job, options)
 
 
 class Mailboxes:
@@ -98,6 +96,40 @@ def _gather_by_hand(job: ShmemJob, options: Options, size: int) -> Result:
     return result
 
 
+def _gather_get_at(job: ShmemJob, options: Options, size: int) -> Result:
+    def gather(values: Words, table: Words, keys: Words) -> Words:
+        indices = keys // job.ranks
+        gathered: Words = job.shmem.get_at(table, indices, keys - indices * job.ranks)
+        return gathered
+
+    return _gather(job, options, size, gather)
+
+
+def _exchange_by_hand(job: ShmemJob, options: Options, size: int) -> Result:
+    mailboxes = Mailboxes(job, size // 8)
+    result = _exchange(
+        job, options, size, lambda keys: np.concatenate(mailboxes.exchange(_by_owner(keys, job.ranks)[1]))
+    )
+    mailboxes.free()
+    return result
+
+
+def _exchange_at_once(job: ShmemJob, options: Options, size: int) -> Result:
+    def exchange(keys: Words) -> Words:
+        indices = keys // job.ranks
+        arrived: Words = job.shmem.exchange(indices, keys - indices * job.ranks)
+        return arrived
+
+    return _exchange(job, options, size, exchange)
+
+
+def _exchange(job: ShmemJob, options: Options, size: int, exchange: Callable[[Words], Words]) -> Result:
+    keys = _keys(job, size)
+    timing = measure(partial(bare_calls, partial(exchange, keys[job.rank])), job.largest, options)
+    expect("the indices", exchange(keys[job.rank]), keys[keys % job.ranks == job.rank] // job.ranks)
+    return timing.result(size)
+
+
 def _gather_compiled(job: ShmemJob, options: Options, size: int) -> Result:
     from .jitted import gets
 
@@ -117,13 +149,15 @@ def _histogram(job: ShmemJob, options: Options, size: int, count: Callable[[Word
 
 
 def _gather(
-    job: ShmemJob, options: Options, size: int, gather: Callable[[Words, Words, Words], None]
+    job: ShmemJob, options: Options, size: int, gather: Callable[[Words, Words, Words], Words | None]
 ) -> Result:
+    """`gather` fills its first argument, or returns an array of its own."""
     keys, values = _keys(job, size)[job.rank], np.empty(size // 8, np.int64)
     table = job.shmem.array(1 + np.arange(job.rank, keys.size * job.ranks, job.ranks))
     loop = partial(bare_calls, partial(gather, values, table, keys))
     timing = measure(loop, job.largest, options, partial(values.fill, 0))
-    expect("the gathered values", values, 1 + keys)
+    gathered = gather(values, table, keys)
+    expect("the gathered values", values if gathered is None else gathered, 1 + keys)
     job.shmem.free(table)
     return timing.result(size)
 
@@ -138,6 +172,9 @@ CASES: Cases[ShmemJob] = Cases(
         "histogram_by_hand": _histogram_by_hand,
         "histogram_add_at": _histogram_add_at,
         "gather_by_hand": _gather_by_hand,
+        "gather_get_at": _gather_get_at,
+        "exchange_by_hand": _exchange_by_hand,
+        "exchange": _exchange_at_once,
     }
 )
 COMPILED_CASES: Cases[ShmemJob] = Cases(sized={"histogram": _histogram_compiled, "gather": _gather_compiled})

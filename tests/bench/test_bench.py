@@ -39,7 +39,11 @@ def in_one_job(program, names, ranks=2, impl="ours"):
     ("impl", "ranks", "names"),
     [
         ("ours", 3, [*OF_MPI, *ALSO_OF_MPI, *OF_SHMEM, "oshm_barrier", "ping_pong", "shared_memory"]),
-        ("ours", 2, ["latency_await", "add_at", "histogram", "oshm_histogram"]),
+        (
+            "ours",
+            2,
+            ["latency_await", "add_at", "histogram", "oshm_histogram", "irregular", "oshm_irregular"],
+        ),
         ("mpi4py", 2, [*OF_MPI, *ALSO_OF_MPI, "put"]),
         pytest.param("bare", 2, ["cache_line", "memcpy", "memcpy_bw", "put"], marks=pytest.mark.slow),
         pytest.param("ours", 2, ["put_compiled", "stencil", "oshm_stencil"], marks=pytest.mark.slow),

@@ -80,6 +80,8 @@ class LossyComm:
 
 class LossyShmem:
     def __getattr__(self, call):
+        if call in ("get_at", "exchange"):
+            return lambda *arguments: zeroed(getattr(job.shmem, call)(*arguments))
         return (lambda *arguments: None) if call in ("put", "atomic_add_at") else getattr(job.shmem, call)
 
 for name, case in map(str.split, NAMES):
