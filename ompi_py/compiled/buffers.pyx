@@ -181,5 +181,6 @@ cdef bint open_vector(const Argument* spec, bint writable, int count, Buffer* bu
 cdef bint make_one_block(Buffer* buffer, int peer) noexcept nogil:
     buffer.blocks = <Block*>malloc(sizeof(Block))
     if buffer.blocks != NULL:
-        buffer.blocks[0] = Block(buffer.span.data, buffer.span.size, 0, peer, False, buffer.span.contents)
+        buffer.blocks[0] = new_block(buffer.span.data, buffer.span.size, peer)
+        buffer.blocks.contents = buffer.span.contents
     return buffer.blocks != NULL
