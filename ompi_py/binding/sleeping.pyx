@@ -6,7 +6,7 @@ cimport cython
 from ompi_py.channel.waiting cimport wake
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.engine cimport Engine
-from ompi_py.pml.progress cimport ANY_PEER, wait_until
+from ompi_py.pml.progress cimport ANY_WORK, wait_until
 from ompi_py.runtime.error_text cimport end_failed_call
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire
 from ompi_py.system.caller cimport PYTHON_RAISED, Caller, Outcome, drop_gil, python_caller, retake_gil
@@ -16,7 +16,7 @@ from ompi_py.runtime.startup import running
 
 
 cdef enum:
-    LONGEST_SLEEP = 200 * MILLISECOND  # The loop's next poll raises if a peer has failed.
+    LONGEST_SLEEP = 2000 * MILLISECOND  # The loop's next poll raises if a peer has failed.
 
 
 cdef Engine* engine = (<Pml>running().pml).engine
@@ -30,7 +30,8 @@ cdef struct Sleep:
 
 
 cdef inline uint32_t news() noexcept nogil:
-    return load_acquire(&engine.arrivals) + load_acquire(&engine.completions) + load_acquire(&wake_ups)
+    cdef uint32_t from_peers = load_acquire(&engine.arrivals) + load_acquire(&engine.departures)
+    return from_peers + load_acquire(&engine.completions) + load_acquire(&wake_ups)
 
 
 cdef bint is_over(void* sleep) noexcept nogil:
@@ -61,7 +62,7 @@ cdef class Sleeper:
         if not self.is_busy:
             caller.may_call_mpi = is_thread_multiple  # Or else that takes a lock of the loop's.
             drop_gil(&caller)  # The news may have to come from another thread.
-            outcome = wait_until(engine, &caller, is_over, NULL, &sleep, ANY_PEER, NULL)
+            outcome = wait_until(engine, &caller, is_over, NULL, &sleep, ANY_WORK, NULL)
             retake_gil(&caller)
             if outcome == PYTHON_RAISED:  # Any other failure is for the next poll to raise.
                 end_failed_call(running().pml, outcome, None)

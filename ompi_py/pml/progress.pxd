@@ -13,6 +13,7 @@ cdef enum Awaiting:
     NODE_PEER  # What ends the wait comes from this node,
     ANY_PEER  # or may come from another,
     MEMORY  # or is a store into our symmetric memory.
+    ANY_WORK  # Like ANY_PEER, for a thread that is idle rather than held up.
 
 
 cdef struct Wait:

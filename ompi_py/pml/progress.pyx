@@ -41,6 +41,7 @@ cdef enum:
     BUSY_TURN = 100 * MICROSECOND
     # Woken for nothing, a sleeper stays up this long, so that a stream of puts pays for few wake-ups.
     STAY_UP = 200 * MICROSECOND
+    IDLE_NAP_FACTOR = 16
 
 
 cdef inline bint has_local_news(Engine* engine) noexcept nogil:
@@ -205,7 +206,8 @@ cdef inline bint may_nap(const Wait* wait) noexcept nogil:
 
 cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
     cdef bint will_be_woken = wait.engine.remote == NULL and wait.awaiting != MEMORY
-    return nap_length(now_ns() - wait.idle_since) * (wait.engine.backoff.nap_factor if will_be_woken else 1)
+    cdef int64_t factor = IDLE_NAP_FACTOR if wait.awaiting == ANY_WORK else wait.engine.backoff.nap_factor
+    return nap_length(now_ns() - wait.idle_since) * (factor if will_be_woken else 1)
 
 
 cdef Outcome nap(Wait* wait) noexcept nogil:

@@ -52,6 +52,8 @@ cdef object number(cnp.ndarray array, size_t position):
 cdef object scatter_over(World world, str call, Scatter* scatter, dtype, list columns, ctx):
     """`columns` are the indices, the PEs, and any values and conds. Returns the results, if it fetches."""
     cdef TeamInfo team_info = world.everyone if ctx is None else team_of_context(world, call, ctx)
+    if cnp.PyArray_NDIM(columns[1]) == 0:  # Even if there is nothing to send it.
+        check_pe(world, call, "pe", number(columns[1], 0), team_info.size)
     shape = broadcast(world, call, ("indices", "pes", "values", "conds"), columns)
     if scatter.batch.op != GET_AT:
         columns = [apart_from(world, &scatter.array, column) for column in columns]

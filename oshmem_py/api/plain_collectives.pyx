@@ -111,9 +111,14 @@ cdef int check_exchange(World world, items, pes) except -1:
     return 0
 
 
+cdef object layout_of(dtype):
+    if dtype.names is None:
+        return dtype.str if dtype.subdtype is None else (layout_of(dtype.base), dtype.shape)
+    return [(name, layout_of(dtype[name]), dtype.fields[name][1]) for name in dtype.names]
+
+
 cdef uint64_t kind_of(items) except? 0:
-    dtype = items.dtype
-    return zlib.crc32(f"{dtype.str if dtype.names is None else dtype.descr}{items.shape[1:]}".encode())
+    return zlib.crc32(f"{layout_of(items.dtype)}{items.shape[1:]}".encode())
 
 
 def exchange(items, pes, team=None):
@@ -126,6 +131,8 @@ def exchange(items, pes, team=None):
     cdef coll.Collectives group = members_of(world, "exchange", team).collectives
     items, pes = as_array(world, "exchange", "items", items), integers(world, "exchange", "pes", pes)
     check_exchange(world, items, pes)
+    if pes.ndim == 0:
+        check_pe(world, "exchange", "pe", pes[()], group.size)
     items, pes = numpy.ascontiguousarray(items), pes if cnp.PyArray_ISCARRAY_RO(pes) else pes.copy()
     cdef size_t member, lane, members = group.size, count = len(items), item_size = items.itemsize
     for length in items.shape[1:]:

@@ -1,8 +1,10 @@
 """What the inline functions of `capi` call. Each describes its pointers to `core`, which does the rest."""
 
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
 from libc.string cimport strcspn
+cimport numpy as cnp
 
 from ompi_py.compiled.argument cimport ABSENT, SIGNED, TEXT, UNSIGNED, CallStatus, set_array, set_item
 from ompi_py.compiled.argument cimport set_number, set_object
@@ -14,6 +16,10 @@ from oshmem_py.compiled cimport core
 from oshmem_py.compiled.call cimport CALL_VERSION, Call
 from oshmem_py.runtime.owners cimport Owner
 
+cnp.import_array()
+
+cdef PyTypeObject* array_type = <PyTypeObject*>cnp.ndarray
+
 ctypedef CallStatus (*Function)(const Call* call) noexcept nogil
 
 cdef int AMOS[8]  # By Update.
@@ -22,7 +28,7 @@ AMOS[:] = [cpu.FETCH, cpu.SWAP, cpu.COMPARE_SWAP, INCREMENT, cpu.ADD, cpu.AND, c
 
 cdef inline void begin(Call* call, const char* name, int pe, object ctx) noexcept nogil:
     call.version = CALL_VERSION
-    call.name = name
+    call.name, call.result.kind = name, ABSENT
     set_number(&call.pe, SIGNED, <int64_t>pe)
     set_object(&call.ctx, ctx)
 
@@ -124,12 +130,25 @@ cdef int update_nbi(
     begin(&call, name, pe, ctx)
     set_operands(&call, how, dtype, word, cond, value)
     set_array(&call.fetch, dtype, fetch, 1)
-    call.result.kind, call.owner = ABSENT, Owner(NULL, NULL, NULL)
+    call.owner = Owner(NULL, NULL, NULL)
     return end(core.atomic(&call, AMOS[<int>how]))
 
 
+cdef inline bint is_one_word(object signal) noexcept nogil:
+    """An element of an array, which can be a signal too."""
+    if (<PyObject*>signal).ob_type != array_type:
+        return False
+    return (
+        cnp.PyArray_TYPE(<cnp.ndarray>signal) == cnp.NPY_UINT64 and cnp.PyArray_ISBEHAVED(<cnp.ndarray>signal)
+        and cnp.PyArray_NDIM(<cnp.ndarray>signal) == 1 and cnp.PyArray_DIM(<cnp.ndarray>signal, 0) == 1
+    )
+
+
 cdef inline void set_signal(Call* call, object signal, uint64_t value, int op) noexcept nogil:
-    set_object(&call.signal, signal)
+    if is_one_word(signal):
+        set_array(&call.signal, sizeof(uint64_t), cnp.PyArray_DATA(<cnp.ndarray>signal), 1)
+    else:
+        set_object(&call.signal, signal)
     set_number(&call.value, UNSIGNED, value)
     set_number(&call.op, SIGNED, <int64_t>op)
 
@@ -160,8 +179,7 @@ cdef int put_signal_nbi(
 cdef int update_signal(bint adds, object signal, uint64_t value, int pe, object ctx) noexcept nogil:
     cdef Call call
     begin(&call, "signal_add" if adds else "signal_set", pe, ctx)
-    set_object(&call.signal, signal)
-    set_number(&call.value, UNSIGNED, value)
+    set_signal(&call, signal, value, 0)
     return end(core.update_signal(&call, cpu.ADD if adds else cpu.SWAP))
 
 

@@ -247,6 +247,8 @@ cdef object fitted(World world, str call, object value, object dtype, object sha
         given = numpy.asarray(value) if dtype.kind in SOURCE_KINDS else None
         if given is not None and given.size and given.dtype.kind not in SOURCE_KINDS[dtype.kind]:
             raise TypeError("it is another kind of thing")
+        if isinstance(value, (numpy.ndarray, numpy.void)) and value.dtype.names not in (None, dtype.names):
+            raise TypeError("it has other fields")
         with numpy.errstate(over="call", call=_overflow):
             if shape is None:
                 staged = numpy.array(value, dtype)

@@ -15,8 +15,11 @@ from oshmem_py.compiled import replay
 
 
 cdef CallStatus keep(error) noexcept:
-    """A reply that is still to come may be for one of the call's arrays."""
-    cdef bint are_in_use = current is not None and (current.engine.given_up or current.am_state.unanswered)
+    """A reply that is still to come may be for one of the call's arrays, unless those were refused."""
+    cdef bint has_begun = not isinstance(error, (TypeError, ValueError, IndexError, OverflowError))
+    cdef bint are_in_use = current is not None and (
+        current.engine.given_up or (has_begun and current.am_state.unanswered)
+    )
     return keep_error(error, are_in_use, False)
 
 
@@ -31,8 +34,8 @@ cdef CallStatus make_in_python(const Call* call) noexcept with gil:
             result = replay.as_compiled(result, call.result.dtype.decode(), call.result.axes)
             Py_INCREF(result)
             (<PyObject**>call.result.address)[0] = <PyObject*>result
-        elif call.result.kind == ITEM:
-            room_of(&call.result)[0] = -1 if result is None else result  # As `wait_until_any` finds no index.
+        elif call.result.kind == ITEM and (result is not None or "_any" in name):
+            room_of(&call.result)[0] = -1 if result is None else result
     except BaseException as error:
         return keep(error)
     return DONE

@@ -100,6 +100,8 @@ def _reduced(kinds: Kinds) -> Any:
     """A sum of bools counts them, and the operator is not known yet."""
     value = _plain(kinds["value"])
     element = value.dtype if isinstance(value, types.Array) else value
+    if isinstance(value, types.Array) and element == types.boolean:
+        raise TypingError("allreduce() of bools gives bools or counts by its operator; use astype(np.int64)")
     return _array_like(element if isinstance(element, types.Number) else types.int64, [value])
 
 

@@ -283,3 +283,21 @@ def test_elements_of_an_array_are_signals(symmetric):
     for error, signal in (TypeError, inbox[:1]), (ValueError, arrived[:0]), (ValueError, ours.copy()):
         with refused(error, "signal_set"):
             shmem.signal_set(signal, 1, RIGHT)
+
+
+def test_records_go_by_their_fields_not_their_positions():
+    items = np.array([(ME, (1, 2, 3), 7)], RECORD)[["tag", "key"]]
+    assert shmem.exchange(items, RIGHT).tolist() == [(7, LEFT)]
+    target = shmem.zeros(1, [("key", "i4"), ("tag", "u1")])
+    with refused(TypeError, "put_at"):
+        shmem.put_at(target, [0], items, RIGHT)
+    shmem.free(target)
+
+
+def test_a_bad_pe_is_refused_even_with_nothing_to_send():
+    source = shmem.zeros(1)
+    with refused(ValueError, "get_at"):
+        shmem.get_at(source, [], PES)
+    with refused(ValueError, "exchange"):
+        shmem.exchange(np.zeros(0), PES)
+    shmem.free(source)

@@ -538,6 +538,11 @@ def test_batched_calls(symmetric):
             go_wrong(table, shmem.new_lock(), which)
 
 
+def test_an_allreduce_of_a_mask_is_refused_rather_than_made_numbers():
+    with pytest.raises(numba.TypingError, match="astype"):
+        numba.njit(lambda mask: shmem.allreduce(mask, "or"))(np.ones(2, bool))
+
+
 def test_a_call_that_does_not_compile_says_so():
     for name, function in {
         "zeros()": lambda team: shmem.zeros(3),

@@ -16,9 +16,9 @@ me = shmem.my_pe()
 left, right = neighbours(me, shmem.n_pes())
 replay.replay = None  # Valid calls need no help from Python.
 
-for size in 2, 50_000:
+for size, signal in (2, shmem.zeros(3, np.uint64)[1:2]), (50_000, shmem.new_signal()):
     mine, inbox, fetched = np.arange(size) + me, shmem.zeros((2, size), np.int64), np.zeros(size, np.int64)
-    signal, before = shmem.new_signal(), sent()
+    before = sent()
     loops.transfer(inbox, mine, fetched, signal, right)
     assert size == 2 or sent() - before < size / 2
     assert_same(inbox, [np.arange(size) + left] * 2)
