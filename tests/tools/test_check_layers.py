@@ -27,7 +27,7 @@ def check(root, path, source):
         ("ompi_py/errors.py", "from . import mca", "ompi_py.mca"),
         ("ompi_py/binding/install.py", "from ompi_py import MPI", "ompi_py.MPI"),
         ("ompi_py/cli/main.py", "import oshmem_py.memheap", "oshmem_py.memheap"),
-        ("oshmem_py/spml/am.pyx", "from oshmem_py.atomic cimport *", "oshmem_py.atomic"),
+        ("oshmem_py/spml/am.pyx", "from oshmem_py.scoll cimport *", "oshmem_py.scoll"),
         ("ompi_py/MPI.py", "from ompi_py import cli", "ompi_py.cli"),
         ("ompi_py/compat/mpich.pyx", "from ompi_py.runtime import fork", "ompi_py.runtime.fork"),
         ("oshmem_py/api/rma.pyx", "from oshmem_py.api cimport pointers", "oshmem_py.api.pointers"),
