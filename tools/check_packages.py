@@ -21,6 +21,10 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 OLDEST_SUPPORTED = (3, 10)
 CORE_TESTS = (
     "tests/mpi/datatype/test_plain_pickles.py",
+    "tests/mpi/datatype/cases_objects.py::n2",
+    "tests/mpi/datatype/test_object_memory.py",
+    "tests/mpi/binding/cases_await.py::n2",
+    "tests/mpi/binding/test_await.py",
     "tests/mpi/pml/cases_messages.py::n2",
     "tests/mpi/binding/cases_object_collectives.py::n3-ranks_per_node=1",
     "tests/shmem/spml/cases_transfers.py::n2",
