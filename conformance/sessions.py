@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from exclusions import EXCLUSIONS
+from exclusions import ASSUMING_NO_LOSS, EXCLUSIONS
 from harness import Job, Layout, launchers
 from harness.batches import journal_name
 from harness.jobs import TESTS, TIME_LIMIT, Result
@@ -61,13 +61,14 @@ class Session:
         return self.outcomes
 
     def _run_job(self) -> tuple[Result, list[list[dict]]]:
+        excluded = [pattern for pattern, *_ in EXCLUSIONS[self.suite.name]]
         plan = {
             "suite": self.suite.name,
             "files": self.files,
             "patterns": self.patterns,
             "only": self.only,
             "done": list(self.outcomes),
-            "excluded": [pattern for pattern, *_ in EXCLUSIONS[self.suite.name]],
+            "excluded": excluded + (ASSUMING_NO_LOSS if "btl_fault_rate" in self.layout.mca else []),
         }
         runner = ["-m", self.suite.runner] if self.through_runner else []
         # In the launcher's own environment, which is what spawned children get.
