@@ -16,6 +16,7 @@ if world.rank == 0:
         world.send(task, 1)
         assert world.recv(source=1) == task
 else:
+    time.sleep(0.6)  # A slow yield in an earlier wait keeps the rank from yielding for up to half a second.
     count_yields = ctypes.CDLL(None).count_yields
     count_yields()
     for _ in range(200):
