@@ -5,6 +5,7 @@ from ompi_py.binding.communicator cimport Communicator
 from ompi_py.coll.call cimport Call, Side
 from ompi_py.coll.executor cimport Callback
 from ompi_py.datatype.contents cimport MIXED, TYPES
+from ompi_py.datatype.spec cimport Span
 from ompi_py.datatype.vector cimport Vector
 
 
@@ -32,6 +33,10 @@ cdef Buffers read_blocks(Communicator comm, str name, Call* call, sendbuf, recvb
 
 cdef inline int check_root(Communicator comm, str name, int root) except -1:
     return 0 if 0 <= root < comm.size else refuse_root(comm, name, root)
+
+
+cdef inline Side part_in(const Span* span) noexcept nogil:
+    return Side(span.data, span.size, NULL, 0)
 
 
 cdef inline uint32_t digest_of_sizes(const Side* side) noexcept nogil:

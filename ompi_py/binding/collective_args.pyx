@@ -77,10 +77,6 @@ cdef inline bint is_root(Communicator comm, str name, const Call* call, spec) ex
     return comm.rank == <int>call.root
 
 
-cdef inline Side part_in(const Span* span) noexcept:
-    return Side(span.data, span.size, NULL, 0)
-
-
 cdef inline Side blocks_in(Vector vector) noexcept:
     return Side(NULL, 0, NULL, 0) if vector is None else Side(NULL, 0, vector.blocks, vector.count)
 

@@ -35,12 +35,16 @@ cdef inline void plan(Schedule* schedule, const Call* call) noexcept nogil:
         plan_barrier(schedule)
 
 
+cdef inline Outcome run_and_end(Schedule* schedule, Caller* caller) noexcept nogil:
+    cdef Outcome outcome = run_schedule(schedule, caller)
+    end_schedule(schedule, caller)
+    return outcome
+
+
 cdef inline Outcome run_by_messages(Group* group, Caller* caller, const Call* call) noexcept nogil:
     """All or a phase of the blocking call that the group has entered."""
     cdef Schedule* schedule = new_schedule(group, call)
     if schedule == NULL:
         return NO_MEMORY
     plan(schedule, call)
-    cdef Outcome outcome = run_schedule(schedule, caller)
-    end_schedule(schedule, caller)
-    return outcome
+    return run_and_end(schedule, caller)

@@ -9,7 +9,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from ompi_py.coll.algorithms cimport plan
+from ompi_py.coll.algorithms cimport plan, run_and_end
 from ompi_py.coll.call cimport ALLGATHER, ALLGATHERV, BLOCKING, BROADCAST, Side, describe_call
 from ompi_py.coll.executor cimport end_schedule, run_schedule
 from ompi_py.coll.schedule cimport ENVELOPES, Schedule, add_copy, new_schedule, scratch
@@ -144,9 +144,7 @@ cdef Outcome run_round(
     plan(schedule, &phase)
     if call.operation == BROADCAST:
         add_copy(schedule, shares.data, phase.received.data, total)
-    cdef Outcome outcome = run_schedule(schedule, caller)
-    end_schedule(schedule, caller)
-    return outcome
+    return run_and_end(schedule, caller)
 
 
 cdef Outcome share_in_rounds(Group* group, Caller* caller, const Call* call, Block* shares) noexcept nogil:

@@ -4,8 +4,8 @@ That is not the order of our other reductions, and floats would show it. So each
 operands, a window at a time, folds them in that order, and sends the result to those that are to have it.
 """
 
+from ompi_py.coll.algorithms cimport run_and_end
 from ompi_py.coll.call cimport ALLREDUCE
-from ompi_py.coll.executor cimport end_schedule, run_schedule
 from ompi_py.coll.schedule cimport INCOMING, PARTIAL, Schedule, add_combine, add_receive, add_send, add_wait
 from ompi_py.coll.schedule cimport new_schedule, scratch
 from ompi_py.system.caller cimport NO_MEMORY
@@ -87,6 +87,4 @@ cdef Outcome reduce_in_slices(Group* group, Caller* caller, const Call* call) no
     if schedule == NULL:
         return NO_MEMORY
     plan_slices(schedule, call)
-    cdef Outcome outcome = run_schedule(schedule, caller)
-    end_schedule(schedule, caller)
-    return outcome
+    return run_and_end(schedule, caller)

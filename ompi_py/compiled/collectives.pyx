@@ -7,7 +7,7 @@ Python and from compiled code meet in one collective.
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t, uintptr_t
 
-from ompi_py.binding.collective_args cimport digest_of_sizes, without_digest
+from ompi_py.binding.collective_args cimport digest_of_sizes, part_in, without_digest
 from ompi_py.binding.collective_calls cimport goes_native, is_segment_due
 from ompi_py.binding.communicator cimport Communicator
 from ompi_py.binding.operators cimport operator_with
@@ -71,10 +71,6 @@ cdef inline bint is_in_place(const Argument* spec) noexcept nogil:
 
 cdef inline bint is_root(const Plan* plan) noexcept nogil:
     return plan.rank == <int>plan.call.root
-
-
-cdef inline Side part_in(const Span* span) noexcept nogil:
-    return Side(span.data, span.size, NULL, 0)
 
 
 cdef inline Side blocks_in(const Buffer* buffer, int count) noexcept nogil:
