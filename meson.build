@@ -1,7 +1,7 @@
 project(
   'ompi-py',
   'c',
-  version: '0.1.0',  # As in ompi_py/__init__.py.
+  version: '0.2.0',  # As in ompi_py/__init__.py.
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'optimization=2', 'c_std=gnu11'],
 )

@@ -32,7 +32,7 @@ sys.meta_path.insert(0, _Finder)
 
 _Intracomm = TypeVar("_Intracomm", bound="_MPI.Intracomm")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ChecksumError",
     "DeadlockError",
