@@ -23,9 +23,16 @@ def mpiexec():
 
 
 @functools.cache
+def _version():
+    return subprocess.run([mpiexec(), "--version"], capture_output=True, text=True, timeout=60).stdout
+
+
+def is_intel_mpi():
+    return "Intel(R) MPI" in _version()
+
+
 def is_open_mpi():
-    version = subprocess.run([mpiexec(), "--version"], capture_output=True, text=True, timeout=60)
-    return "HYDRA" not in version.stdout
+    return "HYDRA" not in _version() and not is_intel_mpi()
 
 
 def open_mpi(*options, btl, interface):
@@ -36,6 +43,12 @@ def open_mpi(*options, btl, interface):
         "OMPI_MCA_mpi_yield_when_idle": "1",  # it cannot know that other jobs share the cores
         "OMPI_MCA_btl_tcp_if_include": interface,
     }
+    if "OpenRTE" in _version():  # Open MPI 4, whose mpiexec would look for ssh.
+        env |= {
+            "OMPI_MCA_btl": btl.replace("sm", "vader"),
+            "OMPI_MCA_oob_tcp_if_include": interface,
+            "OMPI_MCA_plm": "isolated",
+        }
     if os.geteuid() == 0:
         env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     return Launcher([mpiexec(), "--oversubscribe", "--bind-to", "none", *options], env)
@@ -50,6 +63,8 @@ def shared_memory():
     """The MPI library sees one node and uses no network."""
     if is_open_mpi():
         return open_mpi(btl="self,sm", interface="lo")
+    if is_intel_mpi():
+        return Launcher([mpiexec(), "-iface", "lo"], {"I_MPI_FABRICS": "shm", "I_MPI_PIN": "off"})
     if "ASAN_OPTIONS" in os.environ:  # With UCX, MPICH's start-up reads past the end of a block.
         return Launcher([mpiexec(), "-iface", "lo"], mpich_tcp_env("lo"))
     return Launcher([mpiexec(), "-iface", "lo"], {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"})
