@@ -1,14 +1,14 @@
-"""Rewrite the table of docs/collectives.md with what the installed package's schedules cost a rank."""
+"""What the installed package's schedules cost a rank, as steps / messages / bytes.
 
-import re
+Each figure is that of the rank with the most. A node has up to 128 ranks, and the root is rank 0. These are
+counts, not timings, and leave out the collective segment and the calls that go to MPI.
+"""
+
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from ompi_py.coll.listing import list_schedule
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "collectives.md"
-HEADER = "| Call | Block |"
 RANKS = (4, 32, 128, 4096)
 RANKS_PER_NODE = 128
 SHORT, LONG = 8, 16 << 20
@@ -79,17 +79,13 @@ def _amount(size: int) -> str:
 def _line(name: str, operation: str, size: int) -> str:
     costs = (cost_of(operation, size, ranks) for ranks in RANKS)
     cells = (f"{cost.steps:,} / {cost.messages:,} / {_amount(cost.bytes)}" for cost in costs)
-    return f"| `{name}` | {_amount(size)} | {' | '.join(cells)} |\n"
-
-
-def updated_page() -> str:
-    text = PAGE.read_text()
-    start = text.index(HEADER)
-    rest = re.sub(r"\A(\|.*\n)+", "", text[start:])
-    header = HEADER + "".join(f" {ranks:,} ranks |" for ranks in RANKS)
-    lines = (_line(name, operation, size) for name, (operation, sizes) in CALLS.items() for size in sizes)
-    return f"{text[:start]}{header}\n|---|---|{'---|' * len(RANKS)}\n{''.join(lines)}{rest}"
+    return f"| `{name}` | {_amount(size)} | {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated_page())
+    print(__doc__)
+    print("| Call | Block |" + "".join(f" {ranks:,} ranks |" for ranks in RANKS))
+    print("|---|---|" + "---|" * len(RANKS))
+    for name, (operation, sizes) in CALLS.items():
+        for size in sizes:
+            print(_line(name, operation, size))

@@ -1,7 +1,7 @@
 """The one table of mpi4py's methods: who serves each, and what is counted or checked.
 
-`install` wraps the methods by it, `stats()` and the profile count by it, and docs/methods.md is made from
-it. A method that no row names stays as mpi4py has it. Nothing here imports mpi4py.
+`install` wraps the methods by it, `stats()` and the profile count by it, and the manual's page of methods is
+made from it. A method that no row names stays as mpi4py has it. Nothing here imports mpi4py.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A member's schedule as a list, for groups that need not exist. docs/collectives.md counts from these."""
+"""A member's schedule as a list, for groups that need not exist. tools/collective_costs.py counts these."""
 
 from cpython.array cimport array
 from libc.stdlib cimport calloc, free

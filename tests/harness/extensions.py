@@ -44,7 +44,7 @@ def compile_with_mpicc(source, output, *options):
 
 def build_as_a_user(source, package, folder, cython_options=(), c_options=()):
     """`loops`, from the source and the manual's sample for the package, with no option for our sake."""
-    page = (CHECKOUT / "docs" / "compiled-loops.md").read_text()
+    page = (CHECKOUT / "docs" / "how-to" / "compiled-loops.md").read_text()
     samples = re.findall(r"```cython\n(.*?)```", page, re.DOTALL)
     (sample,) = (sample for sample in samples if f"from {package} cimport capi" in sample)
     (folder / "loops.pyx").write_text(f"{source.read_text()}\n\n{sample}")

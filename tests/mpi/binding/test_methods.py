@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import CHECKOUT, run_python
 
 PROGRAMS = Path(__file__).with_name("programs")
-PAGE = CHECKOUT / "docs" / "methods.md"
+PAGE = CHECKOUT / "docs" / "reference" / "methods.md"
 
 
 def test_the_table_says_who_serves_every_method():

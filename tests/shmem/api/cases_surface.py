@@ -179,7 +179,7 @@ def test_constants():
 
 
 def test_the_reference_page_has_every_name():
-    page = (CHECKOUT / "docs" / "openshmem-reference.md").read_text()
+    page = (CHECKOUT / "docs" / "reference" / "openshmem.md").read_text()
     methods = [f"{name}.{method}" for name, (_, methods) in CLASSES.items() for method in by_name(methods)]
     for name in (*by_name(FUNCTIONS), *CLASSES, *methods, *ENUMS, *by_name(CONSTANTS)):
         assert re.search(rf"`{name}[`(]", page), name
