@@ -78,6 +78,7 @@ layers = {
     'reductions', 'schedule', 'shm', 'shm_exchange', 'slices', 'trees',
   ],
   'ompi_py/compat': [
+    'cpython_pickles',
     'cpython_signal', 'cpython_trace', 'glibc', 'mpi4py_abi', 'mpi4py_types', 'mpi_stack', 'mpich', 'open_mpi',
   ],
   'ompi_py/compiled': [

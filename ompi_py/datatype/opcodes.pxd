@@ -55,6 +55,12 @@ cdef enum:
     MOST_PLAIN_BYTES = 512  # Of a pickle that we write and read ourselves, without the data of its arrays.
 
 
+cdef enum Shortcut:
+    # What we write and read ourselves besides built-in types, each if it agrees with pickle at the start.
+    NUMPY = 1
+    CLASSES = 2  # And their instances, and functions.
+
+
 cdef inline uint64_t reversed_bytes(uint64_t word) noexcept nogil:
     word = (word & 0x00FF00FF00FF00FFULL) << 8 | word >> 8 & 0x00FF00FF00FF00FFULL
     word = (word & 0x0000FFFF0000FFFFULL) << 16 | word >> 16 & 0x0000FFFF0000FFFFULL

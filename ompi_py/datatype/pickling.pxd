@@ -1,7 +1,7 @@
 from ompi_py.datatype.block cimport Block
 
 
-cdef bint knows_numpy
+cdef int shortcuts
 
 cdef bint has_default_settings() noexcept
 cdef bytes snapshot_at(const char* data, size_t size)

@@ -15,7 +15,7 @@ from ompi_py.compat.mpi4py_abi cimport fields_show_settings, have_equal_fields
 from ompi_py.datatype.contents cimport IN_PIECES
 from ompi_py.datatype.convertor cimport Convertor, copy_data, new_convertor
 from ompi_py.datatype.layout cimport Arena, Layout, Member, run_of
-from ompi_py.datatype.opcodes cimport FRAME, FULL_FRAME, PROTOCOL, little_endian
+from ompi_py.datatype.opcodes cimport CLASSES, FRAME, FULL_FRAME, NUMPY, PROTOCOL, little_endian
 from ompi_py.datatype.pieces cimport ask_for_huge_pages
 from ompi_py.datatype.plain_dumps cimport dump_plain
 from ompi_py.instrument.meter cimport note_pickle, time_if_recording
@@ -25,7 +25,7 @@ import pickle as pickle_module
 
 from mpi4py import MPI
 
-from ompi_py.compat import numpy_pickles
+from ompi_py.compat import cpython_pickles, numpy_pickles
 
 
 cdef enum:
@@ -38,7 +38,7 @@ cdef object configured_dumps = settings.dumps
 
 cdef bint agrees_with_pickle(samples) except -1:
     """It may not, under another default protocol or in a later Python or NumPy."""
-    return all([dump_plain(sample, True) == default_settings.dumps(sample) for sample in samples])
+    return all([dump_plain(sample, NUMPY | CLASSES) == default_settings.dumps(sample) for sample in samples])
 
 
 cdef bint knows_default_settings = (
@@ -46,7 +46,10 @@ cdef bint knows_default_settings = (
     and pickle_module.dumps is _pickle.dumps and pickle_module.loads is _pickle.loads
     and agrees_with_pickle([None, 7, ["a", ("a", b"", -1.5, 300, -1, ()), {1: True}, {2: [3], (4,): False}]])
 )
-knows_numpy = agrees_with_pickle(numpy_pickles.samples())
+shortcuts = (
+    NUMPY * agrees_with_pickle(numpy_pickles.samples())
+    | CLASSES * agrees_with_pickle(cpython_pickles.samples())
+)
 
 
 cdef bint has_default_settings() noexcept:
@@ -149,7 +152,7 @@ cdef object dumps(object obj, bint borrows, Block* pickle):
     cdef int64_t began = time_if_recording()
     pickle.contents = 0
     if has_default_settings():
-        owner = dump_plain(obj, knows_numpy)
+        owner = dump_plain(obj, shortcuts)
         owner = dump_by_pickler(obj, borrows, pickle) if owner is None else point_at(pickle, <bytes>owner)
     else:
         owner = point_at(pickle, dump_as_configured(obj))

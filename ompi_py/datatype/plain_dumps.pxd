@@ -1,1 +1,1 @@
-cdef bytes dump_plain(object obj, bint takes_numpy)
+cdef bytes dump_plain(object obj, int shortcuts)

@@ -1,22 +1,28 @@
-"""Pickling small objects of built-in types, and NumPy's numbers, for which set-up is most of pickle's cost.
+"""Pickling small objects, for which set-up and look-ups are most of pickle's cost.
 
-The bytes are exactly those of `pickle.dumps` with protocol 5. Anything else, and anything long, is declined
-and left to pickle. No code of the program's runs here.
+They are of built-in types, NumPy's numbers, functions, and plain classes and their instances. The bytes are
+exactly those of `pickle.dumps` with protocol 5. Anything else, and anything long, is declined and left to
+pickle. No code of the program's runs here, but its other threads may: so the memo holds references, and a
+container that has changed its length is declined.
 """
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.stdint cimport INT32_MAX, INT32_MIN, uint8_t, uint64_t
 from libc.string cimport memcpy
 cimport numpy as cnp
 
+from ompi_py.compat.cpython_pickles cimport attributes_of, is_plain_class, names_of_global
+from ompi_py.compat.cpython_pickles cimport overrides_a_hook
 from ompi_py.datatype cimport opcodes as op
 from ompi_py.datatype.opcodes cimport FULL_FRAME, HEAD, LEAST_FRAMED, MOST_PLAIN_BYTES, PROTOCOL
-from ompi_py.datatype.opcodes cimport reversed_bytes
+from ompi_py.datatype.opcodes cimport CLASSES, NUMPY, reversed_bytes
 
 import copyreg
+from types import FunctionType
 
 import numpy
 
@@ -43,6 +49,7 @@ cdef object FROMBUFFER = numpy_pickles.FROMBUFFER, SCALAR = numpy_pickles.SCALAR
 cdef object C_ORDER = numpy_pickles.C_ORDER, FORTRAN_ORDER = numpy_pickles.FORTRAN_ORDER
 cdef dict NAMES = numpy_pickles.NAMES, CODES_AND_STATES = numpy_pickles.CODES_AND_STATES
 cdef dict SCALAR_DTYPES = {dtype.type: dtype for dtype in numpy_pickles.DTYPES}
+cdef object FUNCTION = FunctionType
 cdef dict own_reducers = copyreg.dispatch_table
 
 
@@ -53,7 +60,7 @@ cdef struct ArrayData:
 
 
 cdef struct Writer:
-    bint takes_numpy
+    int shortcuts
     size_t size
     int memos
     int known  # Memos of objects that may come again.
@@ -92,6 +99,7 @@ cdef inline bint memoize_temporary(Writer* out) noexcept:
 cdef inline bint memoize(Writer* out, object obj) noexcept:
     if out.known == MOST_KNOWN:
         return False
+    Py_INCREF(obj)
     out.known_objects[out.known], out.known_memos[out.known] = <PyObject*>obj, out.memos
     out.known += 1
     return memoize_temporary(out)
@@ -150,31 +158,46 @@ cdef inline bint open_container(Writer* out, int opcode, object obj, Py_ssize_t 
 
 
 cdef bint put_list(Writer* out, list items, int depth) except -1:
-    if not open_container(out, op.EMPTY_LIST, items, len(items)):
+    cdef Py_ssize_t count = len(items), written = 0
+    if not open_container(out, op.EMPTY_LIST, items, count):
         return False
     for item in items:
         if not put_object(out, item, depth):
             return False
-    return not items or put(out, op.APPEND if len(items) == 1 else op.APPENDS)
+        written += 1
+    return written == count and (count == 0 or put(out, op.APPEND if count == 1 else op.APPENDS))
 
 
 cdef bint put_dict(Writer* out, dict items, int depth) except -1:
-    if not open_container(out, op.EMPTY_DICT, items, len(items)):
+    cdef Py_ssize_t count = len(items), written = 0
+    if not open_container(out, op.EMPTY_DICT, items, count):
         return False
     for key, value in items.items():
         if not (put_object(out, key, depth) and put_object(out, value, depth)):
             return False
-    return not items or put(out, op.SETITEM if len(items) == 1 else op.SETITEMS)
+        written += 1
+    return written == count and (count == 0 or put(out, op.SETITEM if count == 1 else op.SETITEMS))
 
 
-cdef bint put_global(Writer* out, object function) except -1:
-    cdef int index = find_memo(out, function)
+cdef bint put_global(Writer* out, object obj) except -1:
+    cdef int index = find_memo(out, obj)
     if index >= 0:
         return put(out, op.BINGET, index, 1)
-    module, name = <tuple>NAMES[function]
+    cdef tuple names = NAMES.get(obj) or names_of_global(obj)
     return (
-        put_object(out, module, 0) and put_object(out, name, 0) and put(out, op.STACK_GLOBAL)
-        and memoize(out, function)
+        names is not None and put_object(out, names[0], 0) and put_object(out, names[1], 0)
+        and put(out, op.STACK_GLOBAL) and memoize(out, obj)
+    )
+
+
+cdef bint put_instance(Writer* out, object instance, int depth) except -1:
+    cdef dict attributes = attributes_of(instance)
+    if attributes is None or len(attributes) > MOST_ITEMS or overrides_a_hook(attributes):
+        return False
+    return (
+        put_global(out, type(instance)) and put(out, op.EMPTY_TUPLE) and put(out, op.NEWOBJ)
+        and memoize(out, instance)
+        and (not attributes or put_object(out, attributes, depth) and put(out, op.BUILD))
     )
 
 
@@ -278,20 +301,22 @@ cdef bint put_object(Writer* out, object obj, int depth) except -1:
         return put_tuple(out, <tuple>obj, depth + 1)
     if type(obj) is list:
         return put_list(out, <list>obj, depth + 1)
-    if not out.takes_numpy or type(type(obj)) is not type or type(obj) in own_reducers:
+    if type(obj) is FUNCTION or type(obj) is type:
+        return out.shortcuts & CLASSES and put_global(out, obj)
+    if type(type(obj)) is not type or type(obj) in own_reducers:
+        return False
+    if is_plain_class(type(obj)):
+        return out.shortcuts & CLASSES and put_instance(out, obj, depth)
+    if not out.shortcuts & NUMPY:
         return False
     if type(obj) is cnp.ndarray:
         return put_array(out, <cnp.ndarray>obj)
     return put_scalar(out, obj, SCALAR_DTYPES.get(type(obj)))
 
 
-cdef bytes dump_plain(object obj, bint takes_numpy):
-    """None if it is declined."""
-    cdef Writer out
+cdef bytes assemble(Writer* out):
+    """With the head, and the data of the arrays."""
     cdef ArrayData array
-    out.takes_numpy, out.size, out.memos, out.known, out.arrays = takes_numpy, HEAD, 0, 0, 0
-    if not (put_object(&out, obj, 0) and put(&out, op.STOP)):
-        return None
     cdef size_t end = out.size, framed = end - HEAD
     for array in out.array_data[:out.arrays]:
         framed += array.size
@@ -299,9 +324,9 @@ cdef bytes dump_plain(object obj, bint takes_numpy):
         return None
     cdef size_t start = 0 if framed >= <size_t>LEAST_FRAMED else HEAD - 2
     out.size = start
-    put(&out, op.PROTO, PROTOCOL, 1)
+    put(out, op.PROTO, PROTOCOL, 1)
     if start == 0:
-        put(&out, op.FRAME, framed, 8)
+        put(out, op.FRAME, framed, 8)
     cdef bytes whole = PyBytes_FromStringAndSize(NULL, HEAD + framed - start)
     cdef char* target = PyBytes_AS_STRING(whole)
     for array in out.array_data[:out.arrays]:
@@ -312,6 +337,18 @@ cdef bytes dump_plain(object obj, bint takes_numpy):
     return whole
 
 
+cdef bytes dump_plain(object obj, int shortcuts):
+    """None if it is declined."""
+    cdef Writer out
+    cdef int index
+    out.shortcuts, out.size, out.memos, out.known, out.arrays = shortcuts, HEAD, 0, 0, 0
+    try:
+        return assemble(&out) if put_object(&out, obj, 0) and put(&out, op.STOP) else None
+    finally:
+        for index in range(out.known):
+            Py_DECREF(<object>out.known_objects[index])
+
+
 def dumps(obj) -> bytes | None:
     """For the tests."""
-    return dump_plain(obj, True)
+    return dump_plain(obj, NUMPY | CLASSES)

@@ -1,3 +1,3 @@
 cdef object NOT_PLAIN
 
-cdef object load_plain(const char* data, size_t size, bint takes_numpy)
+cdef object load_plain(const char* data, size_t size, int shortcuts)

@@ -10,15 +10,22 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 cimport numpy as cnp
 
+from ompi_py.compat.cpython_pickles cimport attributes_of, find_global, is_plain_class, overrides_a_hook
 from ompi_py.datatype cimport opcodes as op
 from ompi_py.datatype.opcodes cimport FULL_FRAME, HEAD, MOST_PLAIN_BYTES, PROTOCOL, little_endian
-from ompi_py.datatype.opcodes cimport reversed_bytes
+from ompi_py.datatype.opcodes cimport CLASSES, NUMPY, reversed_bytes
+
+import sys
 
 import numpy
 
 from ompi_py.compat import numpy_pickles
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    int PySys_Audit(const char* event, const char* format, ...) except -1
 
 
 cdef extern from "string.h":
@@ -36,6 +43,7 @@ cdef enum:
 
 
 NOT_PLAIN = object()
+cdef object interned = sys.intern, new_instance = object.__new__
 cdef object FROMBUFFER = numpy_pickles.FROMBUFFER, SCALAR = numpy_pickles.SCALAR, DTYPE = numpy.dtype
 cdef dict CODES_AND_STATES = numpy_pickles.CODES_AND_STATES
 cdef dict DTYPES = {code: numpy.dtype(code) for code, _ in CODES_AND_STATES.values()}
@@ -45,7 +53,8 @@ cdef tuple GLOBALS = tuple([(function, *names) for function, names in numpy_pick
 cdef struct Reader:
     const uint8_t* at
     const uint8_t* end
-    bint takes_numpy
+    int shortcuts
+    bint has_instances  # Hashing one might run the program's code.
     # An opcode adds one entry at most to any of these.
     int height
     int marks
@@ -106,6 +115,8 @@ cdef bint gather(Reader* source, int opcode) except -1:
             (<list>container).append(<object>source.stack[index])
     elif opcode in (op.SETITEM, op.SETITEMS) and type(container) is dict and (source.height - first) % 2 == 0:
         for index in range(first, source.height, 2):
+            if source.has_instances and type(<object>source.stack[index]) not in (str, int):
+                return False
             (<dict>container)[<object>source.stack[index]] = <object>source.stack[index + 1]
     else:
         return False
@@ -126,12 +137,39 @@ cdef inline bint read_string(Reader* source, int opcode, size_t width) except -1
     return push(source, PyBytes_FromStringAndSize(data, size))
 
 
-cdef object find_global(module, name):
-    if type(module) is str and type(name) is str:
-        for known in GLOBALS:
-            if <str>name == <str>(<tuple>known)[2] and <str>module == <str>(<tuple>known)[1]:
-                return (<tuple>known)[0]
-    return NOT_PLAIN
+cdef inline object find_in_numpy(str module, str name):
+    for known in GLOBALS:
+        if name == <str>(<tuple>known)[2] and module == <str>(<tuple>known)[1]:
+            return (<tuple>known)[0]
+    return None
+
+
+cdef object load_global(const Reader* source, module, name):
+    if type(module) is not str or type(name) is not str:
+        return NOT_PLAIN
+    found = find_in_numpy(<str>module, <str>name)
+    if found is None and source.shortcuts & CLASSES:
+        found = find_global(<str>module, <str>name)
+    if found is None:
+        return NOT_PLAIN
+    PySys_Audit("pickle.find_class", "OO", <PyObject*>module, <PyObject*>name)
+    return found
+
+
+cdef object make_instance(Reader* source, cls, tuple given):
+    if given or not is_plain_class(cls):
+        return NOT_PLAIN
+    source.has_instances = True
+    return new_instance(cls)
+
+
+cdef object set_attributes(instance, dict state):
+    cdef dict attributes = attributes_of(instance) if is_plain_class(type(instance)) else None
+    if attributes is None or overrides_a_hook(state):
+        return NOT_PLAIN
+    for name, value in state.items():
+        attributes[interned(name)] = value
+    return instance
 
 
 cdef object make_array(data, dtype, shape, order):
@@ -189,13 +227,17 @@ cdef object build(dtype, tuple state):
 
 
 cdef bint apply(Reader* source, int opcode) except -1:
-    """Replace the top two items with what NumPy makes of them."""
-    if not source.takes_numpy or source.height - 2 < floor_of(source):
+    """Replace the top two items with what the opcode makes of them."""
+    if source.height - 2 < floor_of(source):
         return False
     first, second = <object>source.stack[source.height - 2], <object>source.stack[source.height - 1]
     if opcode == op.STACK_GLOBAL:
-        result = find_global(first, second)
-    elif type(second) is tuple:
+        result = load_global(source, first, second)
+    elif opcode == op.NEWOBJ:
+        result = make_instance(source, first, <tuple>second) if type(second) is tuple else NOT_PLAIN
+    elif opcode == op.BUILD and type(second) is dict:
+        result = set_attributes(first, <dict>second)
+    elif type(second) is tuple and source.shortcuts & NUMPY:
         result = call(first, <tuple>second) if opcode == op.REDUCE else build(first, <tuple>second)
     else:
         return False
@@ -237,7 +279,7 @@ cdef inline bint read_opcode(Reader* source, int opcode) except -1:
         return gather(source, opcode)
     if opcode in (op.BYTEARRAY8, op.BINBYTES):
         return read_string(source, opcode, 8 if opcode == op.BYTEARRAY8 else 4)
-    return opcode in (op.STACK_GLOBAL, op.REDUCE, op.BUILD) and apply(source, opcode)
+    return opcode in (op.STACK_GLOBAL, op.NEWOBJ, op.REDUCE, op.BUILD) and apply(source, opcode)
 
 
 cdef inline bint is_worth_trying(const char* data, size_t size) noexcept:
@@ -246,14 +288,15 @@ cdef inline bint is_worth_trying(const char* data, size_t size) noexcept:
     return size < <size_t>(HEAD + FULL_FRAME) and memmem(data, MOST_PLAIN_BYTES, b"numpy", 5) != NULL
 
 
-cdef object load_plain(const char* data, size_t size, bint takes_numpy):
+cdef object load_plain(const char* data, size_t size, int shortcuts):
     """NOT_PLAIN if it is declined."""
     cdef Reader source
     cdef int index, _opcode
     if not is_worth_trying(data, size) or data[size - 1] != op.STOP:
         return NOT_PLAIN
     source.at, source.end = <const uint8_t*>data, <const uint8_t*>data + size - 1
-    source.takes_numpy, source.height, source.marks, source.memos = takes_numpy, 0, 0, 0
+    source.shortcuts, source.has_instances = shortcuts, False
+    source.height = source.marks = source.memos = 0
     if take(&source, 1) != op.PROTO or take(&source, 1) != PROTOCOL:
         return NOT_PLAIN
     if source.at[0] == op.FRAME and (take(&source, 1) != op.FRAME or take(&source, 8) != size - HEAD):
@@ -274,5 +317,5 @@ cdef object load_plain(const char* data, size_t size, bint takes_numpy):
 
 def loads(bytes data not None, declined):
     """For the tests."""
-    obj = load_plain(data, len(data), True)
+    obj = load_plain(data, len(data), NUMPY | CLASSES)
     return declined if obj is NOT_PLAIN else obj

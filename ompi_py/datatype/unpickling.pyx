@@ -10,7 +10,7 @@ from ompi_py.compat.cpython_bytes cimport BYTES_HEAD, adopt, can_adopt
 from ompi_py.compat.glibc cimport prepare_heap
 from ompi_py.datatype.convertor cimport is_packed
 from ompi_py.datatype.opcodes cimport BYTEARRAY8, NEXT_BUFFER, NONE, POP
-from ompi_py.datatype.pickling cimport has_default_settings, knows_numpy
+from ompi_py.datatype.pickling cimport has_default_settings, shortcuts
 from ompi_py.datatype.pieces cimport Part, feed, free_part, free_pieces, join_pieces, new_pieces
 from ompi_py.datatype.plain_loads cimport NOT_PLAIN, load_plain
 from ompi_py.instrument.meter cimport note_pickle, time_if_recording
@@ -29,7 +29,7 @@ cdef object loads(const char* data, size_t size):
         return None
     cdef int64_t began = time_if_recording()
     if has_default_settings():
-        obj = load_plain(data, size, knows_numpy)
+        obj = load_plain(data, size, shortcuts)
         if obj is NOT_PLAIN:
             obj = default_loads(PyMemoryView_FromMemory(<char*>data, size, PyBUF_READ))
     else:

@@ -1,0 +1,5 @@
+cdef bint is_plain_class(object cls) except -1
+cdef tuple names_of_global(object obj)
+cdef object find_global(str module_name, str name)
+cdef dict attributes_of(object instance)
+cdef bint overrides_a_hook(dict attributes) except -1
