@@ -20,14 +20,11 @@ cdef enum:
     # When the other way gets a new trial. The cost of bypassing hardly depends on where the reader is.
     LONGEST_BYPASSING = 64 << 20
     LONGEST_ORDINARY = 512 << 20
-    # Nanoseconds per 64 KiB at which two copies beat one by the kernel, which has to pin each page.
-    QUICK = 4000
 
 
 cdef struct CopyTuner:
     uint32_t copies
     bint bypasses
-    bint is_quick  # When ordinary stores were last timed.
     uint64_t run  # Bytes copied since the way was changed.
     int64_t cost[2]  # Nanoseconds per 64 KiB, by whether the caches are bypassed. 0: not known yet.
 
@@ -49,8 +46,6 @@ cdef inline void learn(CopyTuner* tuner, int64_t sample) noexcept nogil:
     cost[bypasses] = (known + sample) // 2 if sample < known else known + min(sample - known, known) // 8
     if tuner.run <= JUDGED:
         return
-    if not bypasses:
-        tuner.is_quick = cost[False] <= QUICK
     # Bypassing also slows the reader, who then reads from memory, so it has to win by a wide margin.
     cdef bint should_bypass = 4 * cost[False] > 7 * cost[True]
     if should_bypass != bypasses or tuner.run > (LONGEST_BYPASSING if bypasses else LONGEST_ORDINARY):

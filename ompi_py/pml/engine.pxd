@@ -59,7 +59,6 @@ cdef enum:
     # Frame.flags of an RTS, beside the transport's NEEDS_ANSWER.
     SENDER_WAITS = 2
     SENT_DIRECT = 4
-    STREAMS_QUICKLY = 64  # The sender's CopyTuner is quick.
     WAS_HELD = 128  # But for IS_FULL it would have been EAGER.
     # Of a CTS: the receiver has exited without matching the message. A true CTS follows at shutdown.
     REFUSED = 8

@@ -20,7 +20,7 @@ from ompi_py.datatype.pieces cimport count_filled, next_room
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
-from ompi_py.pml.engine cimport SENT_DIRECT, STREAMS_QUICKLY, Stage, complete, counts_as_long, fail
+from ompi_py.pml.engine cimport SENT_DIRECT, Stage, complete, counts_as_long, fail
 from ompi_py.pml.engine cimport free_request, leave_work_behind, new_request, request_of_list_item
 from ompi_py.pml.engine cimport HAS_MATCHED, note_as_moving, start_direct, transport
 from ompi_py.pml.sending cimport enqueue, invite, tell_matched
@@ -36,7 +36,6 @@ cdef enum:
     # A sender that has just called Isend is likely to call Wait next.
     SENDER_GRACE = 10 * MICROSECOND
     LEAST_PREFERRED_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
-    MOST_SENDS_IN_CACHE = 4
     MOST_BYTES_IN_CACHE = 2 << 20
     LEAST_SHARED = 4 << 20
     LEAST_SHARED_IF_NONBLOCKING = 192 << 10  # Such messages come many at a time, from as many buffers.
@@ -45,8 +44,7 @@ cdef enum:
 cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
     """Even from a sender that is waiting.
 
-    While we send too, or on a packed machine, no core is spare, and one copy beats two,
-    unless both stay in a cache that the two cores share.
+    While we send too, or on a packed machine, no core is spare, and one copy beats two.
     """
     if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL or request.flags & INVITES:
         return True
@@ -57,8 +55,6 @@ cdef inline bint prefers_pull(const Engine* engine, const Request* request) noex
     if engine.backoff.spin_ns == 0 and request.end >= MOST_BYTES_IN_CACHE:
         # Our own send counts even if it is over: the core that it freed goes to another rank.
         return engine.long_sends_begun != request.long_sends_over
-    if request.flags & STREAMS_QUICKLY and engine.long_sends <= MOST_SENDS_IN_CACHE:
-        return engine.long_sends * request.end > <uint64_t>MOST_BYTES_IN_CACHE
     return engine.long_sends != 0
 
 
@@ -143,11 +139,12 @@ cdef void fetch_body(
     Engine* engine, Request* request, const RtsHeader* rts, uint8_t flags
 ) noexcept nogil:
     """Go on with a receive that has matched an RTS and holds the bytes that came with it."""
-    request.flags = flags & (SENDER_WAITS | SENT_DIRECT | STREAMS_QUICKLY)
+    request.flags = flags & (SENDER_WAITS | SENT_DIRECT)
     request.peer_request = rts.request
     request.peer_address = rts.address
     request.failed_pulls = 0
-    request.sender_is_busy = rts.sender_is_busy != 0
+    # In an exchange it will be busy with its next, even once it has read ours and waits.
+    request.sender_is_busy = rts.sender_is_busy != 0 or engine.long_sends != 0
     note_as_moving(request)
     if is_recording and (flags & SENT_DIRECT or can_pull(engine, request)):
         tell_matched(engine, request)

@@ -9,7 +9,7 @@ from ompi_py.datatype.convertor cimport copy_data_tuned, is_packed
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_CTS, BODY, CTS, DONE
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MORE, PEER_STATE, REFUSED, RTS
 from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
-from ompi_py.pml.engine cimport SENDING_MORE, SENDING_PUSHED, SENDING_RTS, SENT_DIRECT, STREAMS_QUICKLY
+from ompi_py.pml.engine cimport SENDING_MORE, SENDING_PUSHED, SENDING_RTS, SENT_DIRECT
 from ompi_py.pml.engine cimport WAS_HELD, CtsHeader, RtsHeader, complete, counts_as_long, leave_work_behind
 from ompi_py.pml.engine cimport HAS_MATCHED, note_backlog, request_of_list_item, start_direct
 from ompi_py.system.lists cimport ListItem, append, unlink
@@ -70,8 +70,6 @@ cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogi
     )
     frame.kind = RTS
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
-    if request.vc.shared != NULL and request.vc.shared.tuner.is_quick:
-        frame.flags |= STREAMS_QUICKLY
     cdef uint64_t first_bytes = min(request.size, engine.limits.rts_payload)
     if request.size <= engine.limits.eager and not request.is_synchronous:
         frame.flags |= WAS_HELD

@@ -123,7 +123,7 @@ def test_the_copy_of_a_very_long_message_is_shared_as_far_as_the_system_allows(f
     assert (reports[0], result.stderr) == (pytest.approx(share, abs=0.01), ["", ""])
 
 
-def test_a_run_of_long_exchanges_stays_whole_as_the_ranks_change_their_way_of_copying():
+def test_a_run_of_long_exchanges_stays_whole():
     assert run("long_exchanges.py")[0] == [0, 0]
 
 

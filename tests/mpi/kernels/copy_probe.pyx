@@ -16,17 +16,16 @@ def copy(str kernel, uintptr_t target, uintptr_t source, size_t size):
 
 
 def judge(cost_of, copies, size):
-    """Whether each copy bypasses the caches, and whether the handover is then quick.
+    """Whether each copy bypasses the caches.
 
     A copy costs `cost_of(ways)`, where its own way comes last.
     """
-    cdef CopyTuner tuner = CopyTuner(0, False, False, 0, [0, 0])
-    taken, quick = [], []
+    cdef CopyTuner tuner = CopyTuner(0, False, 0, [0, 0])
+    taken = []
     for _ in range(copies):
         taken.append(tuner.bypasses)
         is_timed = times_next(&tuner)
         count_copy(&tuner, size)
         if is_timed:
             learn(&tuner, cost_of(taken))
-        quick.append(tuner.is_quick)
-    return taken, quick
+    return taken

@@ -57,6 +57,7 @@ def cost_with(ordinary):
     ("ordinary", "bypasses"),
     [
         pytest.param(lambda copy: NEAR, False, id="near"),
+        pytest.param(lambda copy: 2 * NEAR, False, id="a little slower"),
         pytest.param(lambda copy: FAR, True, id="far"),
         pytest.param(lambda copy: NEAR if copy % 41 else 10**7, False, id="near, but preempted"),
         pytest.param(lambda copy: NEAR if copy < 1000 else FAR, True, id="moved apart"),
@@ -64,14 +65,6 @@ def cost_with(ordinary):
     ],
 )
 def test_caches_are_bypassed_only_while_that_is_much_faster(copying, ordinary, bypasses):
-    ways, quick = copying.judge(cost_with(ordinary), 50_000, FRAGMENT)
+    ways = copying.judge(cost_with(ordinary), 50_000, FRAGMENT)
     later = ways[5000:]
     assert 0.95 < later.count(bypasses) / len(later) < 1  # The rest are trials.
-    assert set(quick[:LAP]) == {False}
-    assert set(quick[5000:]) == {not bypasses}
-
-
-def test_ordinary_stores_can_be_the_faster_way_without_being_quick(copying):
-    ways, quick = copying.judge(cost_with(lambda copy: 2 * NEAR), 5000, FRAGMENT)
-    assert not ways[-1]
-    assert not any(quick)
