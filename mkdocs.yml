@@ -17,6 +17,7 @@ exclude_docs: |
 
 theme:
   name: readthedocs
+extra_css: [site.css]
 
 nav:
   - Home: index.md

@@ -100,14 +100,14 @@ _TUNING = (
         "ranks_per_node",
         Number(0, INT_MAX),
         0,
-        "Split each machine into pretend nodes of this many ranks, for testing. 0: do not split.",
+        "Split each machine into pretend nodes of this many ranks, for testing. 0 does not split.",
         must_match=True,
     ),
     Parameter(
         "preconnect",
         Switch(),
         False,
-        "Wire every pair of ranks at start instead of on first use.",
+        "Connect every pair of ranks at start instead of on first use.",
         must_match=True,
     ),
     Parameter(
@@ -135,7 +135,7 @@ _TUNING = (
         "trace",
         FileName("ompi-py-trace.json"),
         "",
-        "The file to which rank 0 writes a timeline of all calls when the job ends. on: ompi-py-trace.json.",
+        "The file for a timeline of all calls, written when the job ends. on means ompi-py-trace.json.",
         must_match=True,
     ),
     Parameter(
@@ -162,14 +162,14 @@ _TUNING = (
         "wait_timeout",
         Duration(),
         0.0,
-        "Raise WaitTimeout from any of our waits that lasts this long.",
+        "Raise WaitTimeout from any accelerated wait that lasts this long.",
     ),
     Parameter(
         "on_deadlock",
         Choice(("raise", "report", "abort", "ignore"), on="raise", off="ignore"),
         "raise",
-        "What follows the table of a deadlock. raise: the waits raise and the job fails, unless a signal "
-        "handler or a thread could yet end one. report: nothing. abort: the job ends at once.",
+        "After printing the table of a deadlock: raise in the waits and fail the job, go on waiting "
+        "(report), or abort at once. With ignore there is no check.",
         must_match=True,
     ),
     Parameter(
@@ -188,7 +188,7 @@ _TUNING = (
         "pml_rndv_eager_limit",
         Number(0, 16 * KIB, in_bytes=True),
         8 * KIB,
-        "Bytes of a longer message that travel with its RTS, unless it goes direct between nodes.",
+        "Bytes of a longer message that go with its request to send, unless MPI carries its body.",
     ),
     Parameter(
         "pml_free_list_num",
@@ -200,7 +200,7 @@ _TUNING = (
         "pml_free_list_max",
         Number(-1, INT_MAX),
         -1,
-        "Cap on each of those pools; reaching it raises. -1: none.",
+        "Cap on each of those pools; reaching it raises. -1 means no cap.",
     ),
     Parameter("pml_free_list_inc", Number(1, 2**20), 64, "Items by which a pool grows."),
     Parameter(
@@ -249,7 +249,7 @@ _TUNING = (
         "btl_shm_single_copy",
         Choice(("auto", "always", "never"), on="always", off="never"),
         "auto",
-        "When a long message is copied straight between two ranks' buffers. auto: where that is faster.",
+        "When a long message is copied straight between two ranks' buffers; auto means where it is faster.",
     ),
     Parameter(
         "btl_shm_cells",
