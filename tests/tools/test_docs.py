@@ -9,6 +9,7 @@ A comment on the line above a block marks an exception: `<!-- fails -->`, `<!-- 
 `<!-- not run: REASON -->`. The last is not for Python or Cython.
 """
 
+import contextlib
 import os
 import re
 import runpy
@@ -22,7 +23,10 @@ from pathlib import Path
 import pytest
 from harness import CHECKOUT, launchers, run_python, run_script
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+PAGES = {
+    str(path.relative_to(CHECKOUT)): path.read_text()
+    for path in sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")])
+}
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 FIGURE = re.compile(r"(?<![\w:.])\d+(\\\.\d+)?%?")  # In an escaped line. A line number is none.
 CYTHON_CALLERS = {"ompi_py": "mpi", "oshmem_py": "shmem"}
@@ -99,19 +103,28 @@ def run_commands(commands, folder):
         assert re.search(pattern, output), f"the page shows {pattern}\n{result}"
 
 
-SAMPLES = {
-    f"{page}-{number}": sample
-    for page in (str(path.relative_to(CHECKOUT)) for path in PAGES)
-    for number, sample in enumerate(samples_of(page, (CHECKOUT / page).read_text()))
-}
+def every_sample():
+    reason = "Open MPI's mpiexec can deadlock when a rank fails"
+    on_mpich = [pytest.mark.unshared, pytest.mark.skipif(launchers.is_open_mpi(), reason=reason)]
+    for page, text in PAGES.items():
+        with contextlib.suppress(AssertionError):  # It fails the page's own test, rather than the collection.
+            for number, sample in enumerate(samples_of(page, text)):
+                fails = isinstance(sample, Commands) and sample.fails
+                yield pytest.param(sample, id=f"{page}-{number}", marks=on_mpich if fails else ())
 
 
-@pytest.mark.parametrize("name", SAMPLES)
-def test_a_sample_runs(name, tmp_path):
-    if isinstance(SAMPLES[name], Commands):
-        run_commands(SAMPLES[name], tmp_path)
+@pytest.mark.parametrize("sample", list(every_sample()))
+def test_a_sample_runs(sample, tmp_path):
+    if isinstance(sample, Commands):
+        run_commands(sample, tmp_path)
     else:
-        run_script(SAMPLES[name], 3, mca={"ranks_per_node": 2, "pml": "ob1"}).check()
+        run_script(sample, 3, mca={"ranks_per_node": 2, "pml": "ob1"}).check()
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize("page", PAGES)
+def test_every_block_of_a_page_is_checked(page):
+    samples_of(page, PAGES[page])
 
 
 @pytest.mark.unit
