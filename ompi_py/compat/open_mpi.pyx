@@ -1,4 +1,4 @@
-"""Keeping the helper thread out of the parts of Open MPI that are not thread-safe.
+"""Polling Open MPI with no side effects: not yielding, and keeping the helper out of what is not thread-safe.
 
 Any call that polls Open MPI runs every registered progress function. Those of files (OMPIO) and of
 partitioned messages share unlocked state with the calls that the program makes, from Python or from a library
@@ -30,6 +30,16 @@ cdef int advance_partitions() noexcept nogil:
     return 0 if is_helper_thread() else progress_of_partitions()
 
 
+cdef bint is_known(MPI) except -1:
+    vendor, version = MPI.get_vendor()
+    return vendor == "Open MPI" and (4,) <= version < (5, 1)
+
+
+cdef char* find_yield_flag(MPI, void* module) except? NULL:
+    """Set where ranks outnumber cores, it makes each idle poll give the CPU away. NULL in another library."""
+    return <char*>dlsym(module, b"opal_progress_yield_when_idle") if is_known(MPI) else NULL
+
+
 cdef void* find_ompio(void* module):
     if dlsym(module, b"mca_common_ompio_progress") != NULL:
         return module
@@ -48,8 +58,7 @@ cdef bint keep_helper_to_transports(MPI, Predicate runs_helper) except -1:
     if register == NULL or unregister == NULL:
         return True
     is_guarding, is_helper_thread = True, runs_helper
-    vendor, version = MPI.get_vendor()
-    if vendor != "Open MPI" or not (4,) <= version < (5, 1):
+    if not is_known(MPI):
         return False
 
     cdef void* ompio = find_ompio(module)

@@ -7,6 +7,7 @@ stack to itself. Only a handle that MPI stores needs its true width.
 
 from posix.dlfcn cimport dlopen, dlsym
 
+from ompi_py.compat.open_mpi cimport find_yield_flag
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, store_release
 from ompi_py.system.linux cimport sched_yield
 
@@ -47,6 +48,7 @@ cdef struct Library:
     int ANY_SOURCE
     int ANY_TAG
     int PROC_NULL
+    char* yields_when_idle
 
 
 cdef Library mpi
@@ -106,6 +108,7 @@ def load(MPI, bint has_narrow_handles) -> None:
     mpi.ANY_SOURCE = MPI.ANY_SOURCE
     mpi.ANY_TAG = MPI.ANY_TAG
     mpi.PROC_NULL = MPI.PROC_NULL
+    mpi.yields_when_idle = find_yield_flag(MPI, module)
     (<void**>&mpi.Finalize)[0] = find_wrapped(module, b"MPI_Finalize")  # Last: it marks the table as whole.
 
 
@@ -215,16 +218,28 @@ cdef bint is_shut_out() noexcept nogil:
     return load_acquire(&is_reserved) and finalizer != pthread_self()
 
 
+cdef inline int probe_without_yielding(Handle comm) noexcept nogil:
+    """The caller may have work to do. Another thread's poll meanwhile at worst yields, or fails to, once."""
+    cdef MpiStatus status
+    cdef int found = 0
+    cdef bint would_yield = mpi.yields_when_idle != NULL and mpi.yields_when_idle[0]
+    if would_yield:
+        mpi.yields_when_idle[0] = False
+    cdef int error = mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
+    if would_yield:
+        mpi.yields_when_idle[0] = True
+    return error
+
+
 cdef int mpi_poke(Handle comm) noexcept nogil:
     """Give the library one turn. No message may be waiting on `comm`: a probe that hits does no work."""
-    cdef MpiStatus status
-    cdef int found = 0, error = 0
+    cdef int error = 0
     if is_shut_out():
         return 0
     fetch_add(&pokes, 1)
     full_fence()
     if not is_shut_out():
-        error = mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
+        error = probe_without_yielding(comm)
     fetch_add(&pokes, <uint32_t>-1)
     return error
 

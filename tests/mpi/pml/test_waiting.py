@@ -39,11 +39,22 @@ def test_a_waiting_rank_serves_a_native_window_and_sleeps_unless_it_has_to():
     assert run_python([PROGRAMS / "native_window.py"]).check().stdout == ["50 50\n", "0 0\n"]
 
 
-@pytest.mark.skipif(min(cpu_quota(), len(os.sched_getaffinity(0))) < 2, reason="ranks share a CPU")
-def test_a_rank_stops_yielding_its_cpu_to_a_process_that_keeps_it(tmp_path):
-    library = tmp_path / "slow_yield.so"
+@pytest.fixture(scope="module")
+def slow_yield(tmp_path_factory):
+    library = tmp_path_factory.mktemp("preload") / "slow_yield.so"
     subprocess.run([*CC, PROGRAMS / "slow_yield.c", "-o", library], check=True, timeout=60)
+    return library
+
+
+def test_a_call_that_needs_no_wait_keeps_its_cpu_though_mpi_would_yield(slow_yield):
+    env = {"LD_PRELOAD": slow_yield, "OMPI_MCA_mpi_yield_when_idle": 1}
+    result = run_python([PROGRAMS / "calls_without_waits.py"], ranks=1, env=env).check()
+    assert result.stdout == ["0 True\n"]
+
+
+@pytest.mark.skipif(min(cpu_quota(), len(os.sched_getaffinity(0))) < 2, reason="ranks share a CPU")
+def test_a_rank_stops_yielding_its_cpu_to_a_process_that_keeps_it(slow_yield):
     cpus = map(str, sorted(os.sched_getaffinity(0)))
-    env = {"LD_PRELOAD": library, "OMPI_MCA_mpi_yield_when_idle": 0}
+    env = {"LD_PRELOAD": slow_yield, "OMPI_MCA_mpi_yield_when_idle": 0}
     result = run_python([PROGRAMS / "short_waits.py", *cpus], env=env).check()
     assert 0 < int(result.stdout[1]) < 50
