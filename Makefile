@@ -24,7 +24,7 @@ BIN := $(CURDIR)/.venv/$(MPI)/bin
 BUILDER := .venv/build
 PIP := -m pip --disable-pip-version-check --quiet
 WHEEL = $$(echo build/wheel/*.whl)
-SOURCES := pyproject.toml LICENSE $(wildcard meson.*) tools/translate.py \
+SOURCES := pyproject.toml LICENSE $(wildcard meson.*) tools/translate.py tools/locking.py \
 	$(sort $(shell find ompi_py oshmem_py -name __pycache__ -prune -o -type f -print))
 
 WITH_TOOLS = PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH"

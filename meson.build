@@ -22,6 +22,7 @@ cython_options = [
   '-Xwraparound=False',
   '-Xcdivision=True',
   '-Xauto_pickle=False',
+  '-Xfreethreading_compatible=True',  # By tools/locking.py.
   # Annotations describe the API; they must not turn into exact-type checks.
   '-Xannotation_typing=False',
   # Built-in functions, which are called fastest. Those that programs see have signatures in their docstrings.
@@ -136,6 +137,7 @@ translated = custom_target(
   input: sources,
   output: outputs,
   depfile: 'cython.d',
+  depend_files: 'tools/locking.py',
   command: [py, files('tools/translate.py'), '@DEPFILE@', cython_options, '@INPUT@', '@OUTPUT@'],
 )
 

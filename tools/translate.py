@@ -11,6 +11,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import locking
+
 # The unused ones are those that Main would import only in each child.
 from Cython.Compiler import Main, ModuleNode, Optimize, ParseTreeTransforms, Version  # noqa: F401
 
@@ -43,10 +45,12 @@ def translate(source: Path, output: Path, options: list[str]) -> bool:
 
 def main(depfile: str, *words: str) -> int:
     gc.disable()
+    locking.lock_what_is_translated()
     files = [Path(word) for word in words if word.endswith((".pyx", ".c"))]
     options = list(words[: -len(files)])
     sources, outputs = files[: len(files) // 2], files[len(files) // 2 :]
-    stamp, settings = Path(depfile).with_suffix(".settings"), shlex.join([Version.watermark, *options])
+    stamp = Path(depfile).with_suffix(".settings")
+    settings = shlex.join([Version.watermark, *options, Path(locking.__file__).read_text()])
     has_new_settings = not stamp.exists() or stamp.read_text() != settings
     work = [
         (source, output, options)

@@ -5,6 +5,7 @@ Only the way to the MPI library is watched, so calls that our engine serves pay 
 
 import functools
 import sys
+import threading
 import warnings
 from types import FrameType
 
@@ -17,7 +18,8 @@ from . import table
 from .communicator import accelerate_duplicate, create_watching_key, is_accelerated
 from .method import wrap
 
-_warned_of: dict[str, object] = {}
+_warned_of: set[str] = set()
+_counting = threading.RLock()
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -25,9 +27,11 @@ def _is_ours(frame: FrameType) -> bool:
 
 
 def note_unchecked(kind: str, name: str, subject: str) -> None:
-    unchecked_calls[name] += 1
-    token = object()
-    if _warned_of.setdefault(kind, token) is token:  # In one step, since threads may race.
+    with _counting:
+        unchecked_calls[name] += 1
+        is_first = kind not in _warned_of
+        _warned_of.add(kind)
+    if is_first:
         frame, level = sys._getframe(), 1
         while frame.f_back is not None and _is_ours(frame):
             frame, level = frame.f_back, level + 1

@@ -15,6 +15,7 @@ from libc.stdint cimport uint64_t, uintptr_t
 cimport cython
 
 from ompi_py.binding.communicator cimport Communicator, ours
+from ompi_py.compat.free_threading cimport vectorcall_unlocked
 from ompi_py.instrument.meter cimport note_server, this_meter
 from ompi_py.instrument.record cimport NATIVE_BY_SELECTION, NATIVE_COMMUNICATOR, NATIVE_INTERCOMMUNICATOR
 from ompi_py.instrument.record cimport NATIVE_METHOD, NATIVE_REQUEST, OURS, Server, is_recording
@@ -60,8 +61,7 @@ cdef extern from "Python.h":
     }
     """
     object call_with "ompi_py_call_with"(function, first, PyObject** rest, Py_ssize_t count, PyObject* names)
-    # These leave an error set, so that a call which succeeds pays for no `try`.
-    PyObject* attempt "PyObject_Vectorcall"(function, PyObject** args, size_t count_and_flag, PyObject* names)
+    # It leaves an error set, like `vectorcall_unlocked`, so that a call which succeeds pays for no `try`.
     PyObject* attempt_with "ompi_py_call_with"(
         function, first, PyObject** rest, Py_ssize_t count, PyObject* names
     )
@@ -150,7 +150,7 @@ cdef object call(Method method, PyObject** args, size_t count_and_flag, PyObject
         method.before_native(<object>args[0])
     store_relaxed(&mpi4py_calls, mpi4py_calls + 1)
     cdef PyObject* returned = (
-        attempt(method.wrapped, args, count_and_flag, names) if method.around is None
+        vectorcall_unlocked(method.wrapped, args, count_and_flag, names) if method.around is None
         else attempt_with(method.around, method.wrapped, args, count, names)
     )
     result = take_reference(returned) if returned != NULL else retry_with_views(method, args, count, names)

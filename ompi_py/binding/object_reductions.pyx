@@ -24,6 +24,7 @@ from ompi_py.coll.group cimport Group, enter
 from ompi_py.coll.inquiry cimport conclude
 from ompi_py.coll.pickles cimport share_pickles
 from ompi_py.coll.slices cimport SHORTEST_SLICE, reduce_in_slices
+from ompi_py.compat.free_threading cimport call_unlocked_on_two as combine
 from ompi_py.datatype.contents cimport AN_OFFER
 from ompi_py.datatype.pickling cimport has_default_settings
 from ompi_py.datatype.pieces cimport Pieces
@@ -191,7 +192,7 @@ cdef object reduce_towards_zero(Communicator comm, Phases* phases, Vector own, o
         theirs = heard.pop(0) if heard else receive(phases, comm.rank + distance)
         if theirs.blocks.contents == AN_OFFER:
             theirs = trade(phases, comm.rank + distance, as_offer(b""), comm.rank + distance)
-        result = op(result, load(theirs))
+        result = combine(op, result, load(theirs))
         distance *= 2
     if comm.rank:
         send(phases, parent_of(comm), dump(result) if reach > 1 else own)
@@ -244,13 +245,13 @@ cdef object scan_by_doubling(Communicator comm, Phases* phases, Vector own, op, 
         # Even the last total, which nobody needs: a bad operand then raises on the ranks where mpi4py does.
         if partner < comm.rank:
             earlier.append(theirs)
-            total = op(load_and_keep(theirs), load(block))
+            total = combine(op, load_and_keep(theirs), load(block))
         else:
-            total = op(load(block), load(theirs))
+            total = combine(op, load(block), load(theirs))
         block = dump(total) if distance < comm.size else None
     result = load(own) if is_inclusive else load(earlier.pop(0)) if earlier else None
     for theirs in earlier:
-        result = op(load(theirs), result)
+        result = combine(op, load(theirs), result)
     return result
 
 
@@ -261,7 +262,7 @@ cdef object scan_on_rank_zero(Communicator comm, Phases* phases, Vector own, op,
     if comm.rank:
         return load(trade(phases, 0, own, 0))
     for rank in range(1, comm.size):
-        before, total = total, dump(op(load(total), load(receive(phases, rank))))
+        before, total = total, dump(combine(op, load(total), load(receive(phases, rank))))
         send(phases, rank, total if is_inclusive else before)
     return load(own) if is_inclusive else None
 

@@ -8,6 +8,7 @@ from libc.stdlib cimport calloc, free, malloc
 cimport cython
 
 from ompi_py.coll.call cimport BLOCKING
+from ompi_py.compat.free_threading cimport apply_unlocked
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.convertor cimport copy_data, either_is_packed
 from ompi_py.datatype.spec cimport Span, open_spec, pack_staged, unpack_staged
@@ -98,7 +99,7 @@ cdef class OperatorCallback(Callback):
         if self.function is None:
             self.op.Reduce_local((one, self.count, self.datatype), (other, self.count, self.datatype))
         else:
-            self.function(one, other, self.datatype)
+            apply_unlocked(self.function, (one, other, self.datatype), None)
         return 0
 
     cdef int apply(self, char* result, const char* left, const char* right, size_t size) except -1:

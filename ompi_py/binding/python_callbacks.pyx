@@ -12,6 +12,7 @@ cimport cython
 from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport realloc
 
+from ompi_py.compat.free_threading cimport destroy_promptly
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.typemap_cache cimport forget_datatype
 from ompi_py.runtime.helper cimport ban_from_polling, ban_while_pending, lift_ban
@@ -81,6 +82,9 @@ cdef class Ban:
     """Once imposed, it lasts until the last reference to it goes."""
 
     cdef bint is_imposed
+
+    def __cinit__(self):
+        destroy_promptly(self)
 
     cdef void impose(self) noexcept:
         if not self.is_imposed:

@@ -59,6 +59,15 @@ def _load_script(main: ModuleType, path: str) -> CodeType | None:
     return compile(source.get_data(path), path, "exec", dont_inherit=True)
 
 
+def _as_python_takes(code: str) -> str:
+    """From 3.14, -c removes the spaces and tabs that begin every line."""
+    if sys.version_info < (3, 14) or not code.lstrip("\n").startswith((" ", "\t")):
+        return code
+    import textwrap
+
+    return textwrap.dedent(code)
+
+
 def run(program: Program) -> None:
     """Whatever the program raises passes through, so the interpreter ends as it would have."""
     kind, subject, arguments = program
@@ -68,7 +77,7 @@ def run(program: Program) -> None:
         run_as_main(subject, sets_argv=True)
     elif kind == "-c":
         _put_first_on_path("")
-        exec(compile(subject, "<string>", "exec", dont_inherit=True), vars(main))
+        exec(compile(_as_python_takes(subject), "<string>", "exec", dont_inherit=True), vars(main))
     elif kind == "-":
         _put_first_on_path("")
         vars(main).update(__file__="<stdin>", __cached__=None)

@@ -1,6 +1,6 @@
 """Whether anything else could still happen in an event loop.
 
-Checked on the selector loop of CPython 3.10 to 3.13. Of any other, it is assumed that something could.
+Checked on the selector loop of CPython 3.10 to 3.14. Of any other, it is assumed that something could.
 """
 
 import sys

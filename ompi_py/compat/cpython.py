@@ -1,4 +1,4 @@
-"""CPython's private functions, and its bytecode. Checked on 3.10 to 3.13. This needs nothing compiled."""
+"""CPython's private functions, and its bytecode. Checked on 3.10 to 3.14. This needs nothing compiled."""
 
 import _thread
 import atexit

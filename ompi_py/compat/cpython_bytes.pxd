@@ -1,6 +1,6 @@
 """Making a `bytes` or a `bytearray` of a block from malloc, which a thread without the GIL could allocate.
 
-Checked on CPython 3.10 to 3.13. It spares the receiver of a long array a copy. Where Python would not give
+Checked on CPython 3.10 to 3.14. It spares the receiver of a long array a copy. Where Python would not give
 such a block back to malloc (with its debug hooks, or mimalloc), `can_adopt` says so, and it is copied.
 """
 

@@ -4,12 +4,14 @@ Python runs a handler between any two bytecodes of the main thread, and a long w
 handler is put in a wrapper, which the `signal` module hides. While handlers are deferred, the wrapper only
 notes the signal. Python's own handler of Ctrl-C is left as it is.
 
-Checked on CPython 3.10 to 3.13, where `signal` calls the private `_signal`. On another, handlers run at once.
+Checked on CPython 3.10 to 3.14, where `signal` calls the private `_signal`. On another, handlers run at once.
 """
 
 from cpython.pythread cimport PyThread_get_thread_ident
 from posix.signal cimport sigaction, sigaction_t
 cimport cython
+
+from ompi_py.compat.free_threading cimport call_unlocked_on_two
 
 import _signal
 import functools
@@ -41,7 +43,7 @@ cdef class Wrapper:
         if deferrals and not self.is_ours:
             deferred[number] = self.handler
         else:
-            self.handler(number, frame)
+            call_unlocked_on_two(self.handler, number, frame)
 
 
 cdef object wrapped(handler, bint is_ours=False):
@@ -72,7 +74,7 @@ cdef int run_deferred(void* unused) except -1:
     try:
         while deferred and not deferrals:
             number = min(deferred)
-            deferred.pop(number)(number, None if frame == NULL else <object>frame)
+            call_unlocked_on_two(deferred.pop(number), number, None if frame == NULL else <object>frame)
     finally:
         schedule()
     return 0

@@ -2,7 +2,8 @@
 
 A stack cannot tell a loop of compiled calls from one call that never returns. So a probe gives each thread a
 trace function, which counts the thread's next line and then puts back the one that it found. That reads the
-thread states of CPython 3.10 to 3.14. On a later one, only the main thread is probed, by a pending call.
+thread states of CPython 3.10 to 3.14, which takes the GIL. On a free-threaded or later one, `sys.monitoring`
+reports the next line. Failing that, only the main thread is probed, by a pending call.
 """
 
 from cpython.object cimport PyObject
@@ -11,6 +12,7 @@ from ompi_py.system.atomics cimport exchange, fetch_add, load_relaxed, store_rel
 from ompi_py.system.interpreter cimport enter_python, is_python_closed, leave_python
 from ompi_py.system.threads cimport start_thread
 
+import sys
 import threading
 
 from ompi_py.system.interpreter import frames_by_thread
@@ -29,7 +31,7 @@ cdef extern from "Python.h":
     #define first_thread() PyInterpreterState_ThreadHead(PyInterpreterState_Get())
     #define trace_this_thread(function, argument) PyEval_SetTrace((Py_tracefunc)function, argument)
 
-    #if PY_VERSION_HEX < 0x030F0000
+    #if PY_VERSION_HEX < 0x030F0000 && !defined(Py_GIL_DISABLED)
     #define KNOWS_TRACERS 1
     #define tracer_of(thread) ((void *)(thread)->c_tracefunc)
     #define tracers_argument(thread) ((thread)->c_traceobj)
@@ -67,6 +69,7 @@ cdef uint32_t is_probing = False
 cdef uint32_t lines_seen = 0
 cdef dict tracers_found = {}  # By thread: the program's own trace function and its argument.
 cdef set idlers = set()  # Threads whose lines do not count.
+cdef object tool = None  # Our number in `sys.monitoring`.
 cdef object get_ident = threading.get_ident
 
 
@@ -97,25 +100,56 @@ cdef set find_idlers():
     return {thread.ident for thread in threading.enumerate() if thread.daemon}
 
 
-cdef void set_tracers() noexcept with gil:
+def note_monitored_line(code, line) -> None:
+    if not skips_lines and get_ident() not in idlers:
+        fetch_add(&lines_seen, 1)
+        sys.monitoring.set_events(tool, 0)
+
+
+cdef bint monitor_lines() except -1:
+    """False if other tools have all the numbers."""
+    global tool
+    monitoring = sys.monitoring
+    if tool is None:
+        free = [number for number in (4, 3, 5) if monitoring.get_tool(number) is None]  # The least sought.
+        if not free:
+            return False
+        monitoring.use_tool_id(free[0], "ompi-py")
+        tool = free[0]
+        monitoring.register_callback(tool, monitoring.events.LINE, note_monitored_line)
+    monitoring.set_events(tool, monitoring.events.LINE)
+    return True
+
+
+cdef bint set_tracers() noexcept with gil:
     global idlers
+    count_lines(False)  # Of this thread, which an earlier probe may be monitoring.
     idlers = find_idlers()
+    if not KNOWS_TRACERS:
+        return monitor_lines()
+    cdef void* tracer
     cdef PyThreadState* thread = first_thread()
     while thread != NULL:
-        if tracer_of(thread) != NULL and tracer_of(thread) != <void*>note_line:
+        tracer = tracer_of(thread)
+        if tracer != NULL and tracer != <void*>note_line:
             argument = None if tracers_argument(thread) == NULL else <object>tracers_argument(thread)
-            tracers_found[ident_of(thread)] = <size_t>tracer_of(thread), argument
+            tracers_found[ident_of(thread)] = <size_t>tracer, argument
         thread = PyThreadState_Next(thread)
     trace_all_threads(<void*>note_line)
     trace_this_thread(NULL, NULL)
+    return True
 
 
 cdef void* probe(void* unused) noexcept nogil:
     cdef int state
+    cdef bint is_done = True
     if enter_python(&state):
-        set_tracers()
+        is_done = set_tracers()
         leave_python(state)
-    store_release(&is_probing, False)
+    if is_done:
+        store_release(&is_probing, False)
+    else:
+        probe_main_thread()
     return NULL
 
 
@@ -125,14 +159,17 @@ cdef int note_bytecode(void* unused) noexcept nogil:
     return 0
 
 
+cdef void probe_main_thread() noexcept nogil:
+    if Py_AddPendingCall(note_bytecode, NULL) != 0:
+        store_release(&is_probing, False)
+
+
 cdef void probe_python() noexcept nogil:
     """Have the program's next line of Python change `python_progress`. This waits for nothing."""
     if is_python_closed() or exchange(&is_probing, True):
         return
-    # A rank that has failed for want of threads still shows its main thread.
-    cdef bint has_started = KNOWS_TRACERS and start_thread(b"ompi-py-probe", probe)
-    if not has_started and Py_AddPendingCall(note_bytecode, NULL) != 0:
-        store_release(&is_probing, False)
+    if not start_thread(b"ompi-py-probe", probe):  # The rank may have failed for want of threads.
+        probe_main_thread()
 
 
 cdef uint32_t python_progress() noexcept nogil:

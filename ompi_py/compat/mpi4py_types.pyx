@@ -1,7 +1,7 @@
 """Replacing methods and constructors of mpi4py's compiled classes, by writing into these immutable types.
 
 Subclasses, or a module of our own, would be missed by `Intracomm(comm)`, `f2py` and compiled extensions, and
-one side of a message would silently go native. Checked on CPython 3.10 to 3.13, with mpi4py as built by
+one side of a message would silently go native. Checked on CPython 3.10 to 3.14, with mpi4py as built by
 Cython 3.2 and 3.3. Where `can_replace_methods` fails, every call stays native.
 """
 

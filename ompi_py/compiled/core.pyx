@@ -66,14 +66,14 @@ cdef CallStatus enter(const Call* call) noexcept nogil:
     return carry_out(call) if call.version == VERSION else refuse_stale()
 
 
-cdef int64_t unbox_request(PyObject* request) except 0:
+cdef int64_t unbox_request(PyObject* request) except 0 with gil:
     cdef Pending* pending = pending_for_python()
     Py_INCREF(<object>request)
     pending.in_python = request
     return pending.handle
 
 
-cdef object box_request(int64_t handle):
+cdef object box_request(int64_t handle) with gil:
     cdef Pending* pending = pending_of(handle)
     if pending == NULL:
         return MPI.Request()

@@ -4,7 +4,6 @@ The call is then made by mpi4py's method, so the two cannot differ in what they 
 ours lies between that and the program, whose line the profile and the deadlock table therefore name.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint32_t
@@ -12,6 +11,7 @@ from libc.stdint cimport int64_t, uint32_t
 from ompi_py.binding.pt2pt_args cimport check_contents, refuse_result
 from ompi_py.binding.vain_polls cimport envelope_of, look_for_native
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
+from ompi_py.compat.free_threading cimport check_signals_unlocked
 from ompi_py.compiled cimport call as methods
 from ompi_py.compiled.argument cimport ABSENT, ITEM, Argument
 from ompi_py.compiled.call cimport starts_request
@@ -195,7 +195,7 @@ cdef CallStatus look_with_gil(const Call* call, const Route* route) noexcept wit
     cdef Pending* pending
     cdef int64_t index
     try:
-        PyErr_CheckSignals()
+        check_signals_unlocked()
         envelopes = []
         for index in range(call.request_count):
             pending = pending_of(call.requests[index])

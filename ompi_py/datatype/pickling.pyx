@@ -10,6 +10,7 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from libc.stdint cimport int64_t
 cimport cython
 
+from ompi_py.compat.free_threading cimport IS_FREE_THREADED, call_unlocked
 from ompi_py.compat.glibc cimport prepare_heap
 from ompi_py.compat.mpi4py_abi cimport fields_show_settings, have_equal_fields
 from ompi_py.datatype.contents cimport IN_PIECES
@@ -81,7 +82,7 @@ cdef list chunks_of(object obj):
     chunks, dump, clear_memo = <tuple>idle
     cdef list written = []
     chunks.written = written
-    dump(obj)
+    call_unlocked(dump, obj)
     chunks.written = None
     if len(written) == 1 and len(written[0]) <= LONGEST_FOR_REUSE:
         clear_memo()
@@ -123,18 +124,26 @@ cdef inline bytes point_at(Block* pickle, bytes data):
 
 
 cdef bytes dump_as_configured(object obj):
-    data = configured_dumps(obj)
+    data = call_unlocked(configured_dumps, obj)
     if not isinstance(data, bytes):
         raise TypeError(f"MPI.pickle.dumps gave {type(data).__name__}, not bytes")
     prepare_heap(len(data))
     return <bytes>data if type(data) is bytes else bytes(memoryview(data))
 
 
+cdef void fill_fresh(char* fresh, const char* data, size_t size) noexcept:
+    """A long copy. The source's address may be packed."""
+    ask_for_huge_pages(fresh, size)
+    if IS_FREE_THREADED:
+        with nogil:
+            copy_data(fresh, data, size)
+    else:
+        copy_data(fresh, data, size)
+
+
 cdef bytes snapshot_at(const char* data, size_t size):
-    """The address may be packed."""
     cdef bytes snapshot = PyBytes_FromStringAndSize(NULL, size)
-    ask_for_huge_pages(PyBytes_AS_STRING(snapshot), size)
-    copy_data(PyBytes_AS_STRING(snapshot), data, size)
+    fill_fresh(PyBytes_AS_STRING(snapshot), data, size)
     return snapshot
 
 

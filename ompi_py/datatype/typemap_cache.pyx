@@ -3,6 +3,7 @@
 from cpython.object cimport PyObject
 cimport cython
 
+from ompi_py.compat.free_threading cimport destroy_promptly
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.datatype.staging cimport check_committed
 from ompi_py.datatype.typemap cimport read_datatype, read_record
@@ -36,6 +37,9 @@ cdef inline size_t slot_of(Handle handle) noexcept:
 @cython.internal
 cdef class Entry:
     cdef Typemap typemap
+
+    def __cinit__(self):
+        destroy_promptly(self)  # Before MPI gives the handle to another type.
 
     def __dealloc__(self):
         if self.typemap is not None and recent[slot_of(self.typemap.handle)] == <PyObject*>self.typemap:

@@ -1,16 +1,17 @@
 """Objects from pickles that have arrived whole or in pieces, as `MPI.pickle.loads` would give them."""
 
 from cpython.buffer cimport PyBUF_READ
-from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport int64_t, uint8_t, uintptr_t
 
 from ompi_py.compat.cpython_bytes cimport BYTES_HEAD, adopt, can_adopt
+from ompi_py.compat.free_threading cimport apply_unlocked, call_unlocked
 from ompi_py.compat.glibc cimport prepare_heap
 from ompi_py.datatype.convertor cimport is_packed
 from ompi_py.datatype.opcodes cimport BYTEARRAY8, NEXT_BUFFER, NONE, POP
-from ompi_py.datatype.pickling cimport has_default_settings, shortcuts
+from ompi_py.datatype.pickling cimport fill_fresh, has_default_settings, shortcuts
 from ompi_py.datatype.pieces cimport Part, feed, free_part, free_pieces, join_pieces, new_pieces
 from ompi_py.datatype.plain_loads cimport NOT_PLAIN, load_plain
 from ompi_py.instrument.meter cimport note_pickle, time_if_recording
@@ -31,9 +32,9 @@ cdef object loads(const char* data, size_t size):
     if has_default_settings():
         obj = load_plain(data, size, shortcuts)
         if obj is NOT_PLAIN:
-            obj = default_loads(PyMemoryView_FromMemory(<char*>data, size, PyBUF_READ))
+            obj = call_unlocked(default_loads, PyMemoryView_FromMemory(<char*>data, size, PyBUF_READ))
     else:
-        obj = configured_loads(memory_at(<uintptr_t>data, size))
+        obj = call_unlocked(configured_loads, memory_at(<uintptr_t>data, size))
     if began:
         note_pickle(began, True, size)
     return obj
@@ -45,9 +46,11 @@ cdef object object_for(Part* part, bint is_mutable, bint is_last_use):
         part.data = NULL
         return adopted
     if is_mutable:
-        copy = PyByteArray_FromStringAndSize(part.data, part.size)
+        copy = PyByteArray_FromStringAndSize(NULL, part.size)
+        fill_fresh(PyByteArray_AS_STRING(copy), part.data, part.size)
     else:
-        copy = PyBytes_FromStringAndSize(part.data, part.size)
+        copy = PyBytes_FromStringAndSize(NULL, part.size)
+        fill_fresh(PyBytes_AS_STRING(copy), part.data, part.size)
     if is_last_use:
         free_part(part)
     return copy
@@ -74,7 +77,8 @@ cdef object load_with_buffers(Pieces* pieces, bint is_last_use):
         part = &pieces.parts[index]
         buffers.append(object_for(part, <uint8_t>skeleton[part.opcode_place] == BYTEARRAY8, is_last_use))
         refer_to_next_buffer(skeleton + part.opcode_place, skeleton + part.place)
-    obj = default_loads(PyMemoryView_FromMemory(skeleton, pieces.skeleton_size, PyBUF_READ), buffers=buffers)
+    view = PyMemoryView_FromMemory(skeleton, pieces.skeleton_size, PyBUF_READ)
+    obj = apply_unlocked(default_loads, (view,), {"buffers": buffers})
     if began:
         note_pickle(began, True, pieces.length)
     return obj

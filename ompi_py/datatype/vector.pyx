@@ -11,6 +11,7 @@ from libc.stdlib cimport free, malloc
 cimport cython
 cimport numpy as cnp
 
+from ompi_py.compat.free_threading cimport IS_FREE_THREADED
 from ompi_py.datatype.block cimport new_block
 from ompi_py.datatype.convertor cimport Reach, copy_data, intersect, reach_of
 from ompi_py.datatype.pieces cimport free_pieces
@@ -101,7 +102,7 @@ cdef int read_numbers(object numbers, int count, int64_t* first, size_t stride) 
             nth(first, stride, index)[0] = (<int64_t*>cnp.PyArray_DATA(<cnp.ndarray>numbers))[index]
         elif kind == cnp.NPY_INT:
             nth(first, stride, index)[0] = (<int*>cnp.PyArray_DATA(<cnp.ndarray>numbers))[index]
-        elif type(numbers) is list and index < len(<list>numbers):
+        elif not IS_FREE_THREADED and type(numbers) is list and index < len(<list>numbers):
             nth(first, stride, index)[0] = PyLong_AsLongLong(<object>PyList_GET_ITEM(numbers, index))
         else:
             nth(first, stride, index)[0] = PyLong_AsLongLong(numbers[index])

@@ -1,6 +1,5 @@
 """Looking into the engine from Python, for the watcher of long waits and for reports. Nothing here is hot."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 cimport cython
@@ -11,6 +10,7 @@ from ompi_py.channel.life_lock cimport presence_of
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.compat.cpython_signal cimport defer_handlers, resume_handlers
 from ompi_py.compat.cpython_trace cimport count_lines
+from ompi_py.compat.free_threading cimport check_signals_unlocked
 from ompi_py.pml.create cimport Pml
 from ompi_py.pml.departures cimport polls_beside_unwinding_peer, subscribe
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, IS_UNWINDING, Engine, Request, Unexpected
@@ -89,7 +89,7 @@ cdef int check_long_wait(void* subject) except -1:
 
 cdef int consult_watcher(Wait* wait) except -1:
     if wait.explain == NULL or wait.engine.failure or is_finalizing():
-        return PyErr_CheckSignals()
+        return check_signals_unlocked()
     cdef LongWait long_wait = LongWait.__new__(LongWait)
     long_wait.wait = wait
     long_wait.since = wait.since
@@ -101,7 +101,7 @@ cdef int consult_watcher(Wait* wait) except -1:
     outer = waits.get(thread)  # A signal handler may wait too.
     waits[thread] = long_wait
     try:
-        PyErr_CheckSignals()
+        check_signals_unlocked()
         watcher(long_wait)
     finally:
         long_wait.wait = NULL

@@ -9,6 +9,7 @@ from libc.stdint cimport uint64_t
 from ompi_py.channel.node cimport mailbox_of
 from ompi_py.channel.queue cimport has_unread
 from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon_helper
+from ompi_py.compat.free_threading cimport IS_FREE_THREADED
 from ompi_py.instrument.meter cimport note_wait, time_if_recording
 from ompi_py.pml.engine cimport Task, is_backlogged, leave, note_backlog
 from ompi_py.pml.rendezvous cimport advance_pulls
@@ -392,6 +393,8 @@ cdef inline bint poll_briskly(
             return True
         if load_relaxed(&engine.has_backlog) | load_relaxed(&engine.tasks.callbacks_due):
             return False  # Long copies lie ahead, and should not keep the GIL.
+        if IS_FREE_THREADED:
+            drop_gil(caller)  # That is cheap there, and lets other threads into our code.
         cpu_relax()
     if to_skip:
         store_relaxed(&engine.spins_to_skip, to_skip - 1)

@@ -12,6 +12,7 @@ from libc.stdlib cimport calloc
 from posix.ioctl cimport ioctl
 from posix.unistd cimport _exit, pause, usleep
 
+from ompi_py.compat.free_threading cimport stop_other_threads
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.pml.engine cimport leave, leave_work_behind
 from ompi_py.pml.progress cimport poll_once
@@ -152,6 +153,7 @@ cdef void* wind_down(void* unused) noexcept nogil:
     cdef int rank, state
     if not exchange(&is_gil_claimed, True) and enter_python(&state):
         flush_python()
+        stop_other_threads()
     while not load_acquire(&python_has_flushed) or (is_recording and not load_acquire(&is_record_out)):
         usleep(1000)
     fflush(NULL)

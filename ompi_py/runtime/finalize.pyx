@@ -21,6 +21,7 @@ cimport cython
 from ompi_py.btl.mpi cimport await_turn, close_mpi
 from ompi_py.channel.life_lock cimport has_lost_a_neighbour, hold_life_lock, outlive_neighbours
 from ompi_py.compat.cpython_gil cimport Py_IsInitialized, has_gil, own_thread_state
+from ompi_py.compat.free_threading cimport destroy_promptly
 from ompi_py.compat.open_mpi cimport keep_helper_to_transports
 from ompi_py.instrument.record cimport disown_record
 from ompi_py.pml.create cimport Pml
@@ -231,6 +232,9 @@ cdef void start_grace() noexcept nogil:
 @cython.internal
 cdef class LastExitHandler:
     """`atexit` drops its handlers once all have run. Next, the interpreter takes itself apart."""
+
+    def __cinit__(self):
+        destroy_promptly(self)
 
     def __call__(self):
         pass

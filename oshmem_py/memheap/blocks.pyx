@@ -7,7 +7,7 @@ which keeps the memory mapped, so a view that outlives `free` or `finalize` cann
 
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.errno cimport errno
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free
@@ -16,6 +16,7 @@ from posix.mman cimport MADV_REMOVE, MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, M
 from posix.mman cimport madvise, mmap, munmap
 cimport cython
 
+from ompi_py.compat.free_threading cimport destroy_promptly, try_incref
 from ompi_py.system.atomics cimport acquire_fence, fetch_add, load_acquire, load_relaxed, release_fence
 from ompi_py.system.atomics cimport store_pointer, store_release
 from ompi_py.system.linux cimport getpagesize
@@ -119,7 +120,11 @@ cdef PyObject* block_around(const char* address) noexcept nogil:
 
 cdef Block block_at(const char* address):
     cdef PyObject* block = block_around(address)
-    return None if block == NULL else <Block>block
+    if block == NULL or not try_incref(block):
+        return None
+    found = <Block>block
+    Py_DECREF(found)
+    return found
 
 
 def expire_blocks() -> None:
@@ -207,6 +212,7 @@ cdef class Block:
         self.lease = lease
         self.is_live = True
         self.place = Place(region.base + offset, region.base, region.size, region.keys)
+        destroy_promptly(self)
         enter(self)
 
     def __dealloc__(self):

@@ -16,7 +16,10 @@ from harness.jobs import CHECKOUT
 
 INSTALLED = Path(ompi_py.__file__).parents[1]
 # Inline functions from the .pxd files are compiled here, so they need the options of the real build.
-CYTHON = [sys.executable, "-m", "cython", "-3", "-Xcdivision=True", "-Xauto_pickle=False", f"-I{INSTALLED}"]
+CYTHON = [
+    *(sys.executable, "-m", "cython", "-3", f"-I{INSTALLED}"),
+    *("-Xcdivision=True", "-Xauto_pickle=False", "-Xfreethreading_compatible=True"),
+]
 CC = [
     *shlex.split(os.environ.get("CC") or "cc"),
     *("-O1", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE=1"),

@@ -95,6 +95,13 @@ def test_it_ends_as_it_would_under_python(python, tmp_path, ending):
         assert (status, *map(programs_part, (stdout, stderr))) == (plain[0], *map(programs_part, plain[1:]))
 
 
+@pytest.mark.parametrize(
+    "code", ["\n    if True:\n        print('a')\n    print(2)\n  ", "\tprint(1)\n  print(2)"]
+)
+def test_indented_code_runs_or_is_refused_as_by_python(python, code):
+    assert python("-m", "ompi_py", "-c", code)[:2] == python("-c", code)[:2]
+
+
 def test_a_missing_module_is_reported_as_by_python(python):
     assert python("-m", "ompi_py", "-m", "absent") == python("-m", "absent")
 

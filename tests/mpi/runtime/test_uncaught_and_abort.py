@@ -99,6 +99,12 @@ def test_abort_ends_every_rank_with_its_status_and_loses_no_output(layout, comm)
     assert_flushed(result, 7)
 
 
+def test_a_rank_that_has_flushed_for_an_abort_runs_no_further(tmp_path):
+    (tmp_path / "count").write_bytes(bytes(8))
+    result = run_python([PROGRAMS / "stopped_by_abort.py", tmp_path / "count"])
+    assert result.status == 7 and "stopped" in result.stdout[0], result
+
+
 @pytest.mark.parametrize("package", PACKAGES)
 def test_sigterm_ends_a_rank_that_waits(package):
     result = run_python([PROGRAMS / "sigterm.py", package])
