@@ -1,5 +1,5 @@
-# Everything here sets itself up from Python, make and a C compiler, but `pythons`, `free-threaded` and `packages`
-# need micromamba too. `make help` lists the targets.
+# Everything here sets itself up from Python, make and a C compiler, but `libraries`, `pythons`,
+# `free-threaded` and `packages` need micromamba too. `make help` lists the targets.
 
 PYTHON ?= python3
 MPI ?= mpich
@@ -22,13 +22,14 @@ endif
 
 BIN := $(CURDIR)/.venv/$(MPI)/bin
 BUILDER := .venv/build
+export PIP_ROOT_USER_ACTION = ignore
 PIP := -m pip --disable-pip-version-check --quiet
 WHEEL = $$(echo build/wheel/*.whl)
 SOURCES := pyproject.toml LICENSE $(wildcard meson.*) tools/translate.py tools/locking.py \
 	$(sort $(shell find ompi_py oshmem_py -name __pycache__ -prune -o -type f -print))
 
 WITH_TOOLS = PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH"
-BUILD_FOLDER = build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implementation.cache_tag)')
+BUILD_FOLDER = build/$$($(BUILDER)/bin/python -c 'import sys; print(sys.implementation.cache_tag + sys.abiflags)')
 # It is the same for every Python and compiler, so other builds start from it.
 GENERATED_C = $(BUILD_FOLDER)/*.c $(BUILD_FOLDER)/*.c.dep $(BUILD_FOLDER)/cython.settings
 PYTEST = pytest --numprocesses $(JOBS) --maxprocesses 8
@@ -48,11 +49,14 @@ SANITIZE_ARGS ?= $(call LISTED_IN,tests/sanitizers/core.txt)
 
 PYTHONS := 3.10 3.11 3.12 3.13 3.14 3.14t
 OTHER_MPIS := intel openmpi-4.1 mpich-4.1
-PACKAGES_intel := impi-rt mpi4py numpy
+PACKAGES_intel := impi-rt impi-devel mpi4py numpy
 PACKAGES_openmpi-4.1 := "openmpi==4.1.*" mpi4py numpy
 # With the oldest mpi4py and NumPy that we allow. That mpi4py does not compile against MPICH 5.
 PACKAGES_mpich-4.1 := "mpich==4.1.*" "numpy==1.26.*; python_version < '3.13'" numpy
 FROM_SOURCE_mpich-4.1 := mpi4py==4.0.0
+# As in conformance/libraries.py.
+LIBRARIES := numba-mpi pylops-mpi py-pde schwimmbad mpi4py-fft
+FFTW := $(CURDIR)/.venv/fftw
 TEST_TOOLS := pytest pytest-xdist hypothesis
 CORE_ARGS ?= $(call LISTED_IN,tests/core.txt)
 FREE_THREADED_ARGS ?= $(call LISTED_IN,tests/free_threaded.txt)
@@ -112,6 +116,11 @@ conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tes
 		echo "On $$mpi:"; .venv/$$mpi/bin/python conformance/run.py $(CONFORMANCE_ARGS) || failed=1; \
 	done; [ -z "$$failed" ]
 
+libraries: .venv/libraries-$(MPI)/.installed ## Run real libraries' own tests through the runner, or ONLY="py-pde"
+	@for library in $(call CHOSEN,$(LIBRARIES)); do \
+		FFTW_ROOT="$(FFTW)" $(<D)/bin/python conformance/run.py $$library $(CONFORMANCE_ARGS) || failed=1; \
+	done; [ -z "$$failed" ]
+
 other-mpis: ## Run the core tests on Intel MPI, Open MPI 4.1 and MPICH 4.1, or on ONLY="intel mpich-4.1"
 	@$(EACH) $(addprefix core-tests-on-,$(call CHOSEN,$(OTHER_MPIS)))
 
@@ -125,8 +134,9 @@ core-tests-on-%: .venv/%/.installed FORCE
 free-threaded: .venv/python3.14t/.installed ## Run the tests of threads on Python without the GIL
 	.venv/python3.14t/bin/$(PYTEST) -q $(FREE_THREADED_ARGS)
 
-packages: build/wheel/.built ## Try a wheel, an sdist and a git URL, and the oldest and newest Python
-	PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH" $(BUILDER)/bin/python tools/check_packages.py "$(WHEEL)"
+packages: build/wheel/.built .venv/release/.tools .venv/python3.10/.interpreter ## Rehearse a release: an sdist and a manylinux wheel
+	PATH="$(CURDIR)/$(BUILDER)/bin:$$PATH:$(CURDIR)/.venv/release/bin" $(BUILDER)/bin/python tools/check_packages.py \
+		.venv/release/bin .venv/python3.10/bin/python $(BUILD_FOLDER)
 
 # stubtest holds each .pyi against its module. It runs outside the checkout's root to import the compiled ones.
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
@@ -215,7 +225,7 @@ build/sanitize/.built: build/wheel/.built
 	touch $@
 
 # mpi4py is unoptimized, to save time. pip's cache might hold a build for another MPI.
-$(OTHER_MPIS:%=.venv/%/.dependencies): .venv/%/.dependencies: .venv/%/pyvenv.cfg
+$(OTHER_MPIS:%=.venv/%/.dependencies): .venv/%/.dependencies: .venv/%/pyvenv.cfg Makefile
 	$(@D)/bin/python $(PIP) install --no-compile $(PACKAGES_$*) $(TEST_TOOLS) Cython
 	$(if $(FROM_SOURCE_$*),MPICC="$(CURDIR)/$(@D)/bin/mpicc" CFLAGS=-O0 \
 		$(@D)/bin/python $(PIP) install --no-compile --no-cache-dir --no-binary mpi4py $(FROM_SOURCE_$*))
@@ -236,6 +246,23 @@ $(PYTHONS:%=.venv/python%/.installed): .venv/%/.installed: .venv/%/.dependencies
 	mkdir -p build/$* && cp -p $(GENERATED_C) build/$*
 	PATH="$(CURDIR)/$(@D)/bin:$$PATH" $(@D)/bin/python $(PIP) install --force-reinstall --no-deps --no-build-isolation \
 		-Cbuild-dir=build/$* -Csetup-args=-Doptimization=0 .
+	touch $@
+
+.venv/fftw/.library:
+	@$(FROM_CONDA_FORGE) "fftw=*=nompi_*"
+	touch $@
+
+# mpi4py-fft has no wheel. pip's cache might hold a build against an FFTW that has gone.
+.venv/libraries-$(MPI)/.dependencies: %/.dependencies: %/pyvenv.cfg conformance/libraries.txt .venv/fftw/.library
+	FFTW_ROOT="$(FFTW)" CFLAGS=-O0 LDFLAGS="-Wl,-rpath,$(FFTW)/lib" \
+		$(@D)/bin/python $(PIP) install --no-compile --no-cache-dir $(MPI) -r conformance/libraries.txt
+	touch $@
+
+# The compiler and the glibc are those of the manylinux image that pyproject.toml names.
+.venv/release/.tools:
+	@$(FROM_CONDA_FORGE) python=3.13 pip actionlint shellcheck patchelf \
+		$(foreach machine,64 aarch64,gcc_impl_linux-$(machine)=14 sysroot_linux-$(machine)=2.28)
+	$(@D)/bin/python $(PIP) install --no-compile "cibuildwheel==4.*" auditwheel twine "readme-renderer[md]" trove-classifiers
 	touch $@
 
 # The extra alone, since the manual needs no build.

@@ -1,7 +1,8 @@
-"""Run mpi4py's and shmem4py's own test suites through our runners, on the MPI of this Python."""
+"""Run mpi4py's and shmem4py's own test suites, or a library's, through our runners, on this Python's MPI."""
 
 import argparse
 import fnmatch
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from exclusions import EXCLUSIONS
 from harness import Layout, run_python
+from libraries import LIBRARIES
 from sessions import Session
 from suites import FUTURES_TESTS, MPI4PY, SUITES, Suite
 from verdicts import Verdict, file_of, judge
@@ -30,7 +32,7 @@ def layout(text: str) -> Layout:
 
 def parse_command_line() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", nargs="?", choices=SUITES, help="default: both")
+    parser.add_argument("suite", nargs="?", choices=SUITES | LIBRARIES, help="default: the first two")
     parser.add_argument("files", nargs="*", metavar="FILE", help="such as test_p2p_buf, or 'test_cco*'")
     parser.add_argument("-k", dest="text", help="only tests whose FILE.Class.name holds this text or pattern")
     parser.add_argument("-l", "--layout", action="append", type=layout, help="such as n3-ranks_per_node=2")
@@ -43,6 +45,8 @@ def parse_command_line() -> argparse.Namespace:
 def plan(suite: Suite, options: argparse.Namespace) -> list[Session]:
     try:
         suite.fetch()
+    except importlib.metadata.PackageNotFoundError:
+        sys.exit(f"{suite.name} is not installed; `make libraries` installs it, and then runs this")
     except subprocess.CalledProcessError:
         sys.exit(f"pip could not get the source of {suite.name} {suite.version}, or {suite.packages}")
     files = []
@@ -82,7 +86,7 @@ def report(session: Session, slowest: int) -> Verdict:
 
 
 def unused_exclusions(suite: Suite, tests: set[str]) -> list[str]:
-    unused = [pattern for pattern, *_ in EXCLUSIONS[suite.name] if not fnmatch.filter(tests, pattern)]
+    unused = [pattern for pattern, *_ in EXCLUSIONS.get(suite.name, ()) if not fnmatch.filter(tests, pattern)]
     return [f"{suite.name}: the exclusion {pattern} matches no test" for pattern in unused]
 
 
@@ -99,7 +103,7 @@ def problems_of_futures() -> list[str]:
 
 def main() -> int:
     options = parse_command_line()
-    suites = [SUITES[options.suite]] if options.suite else list(SUITES.values())
+    suites = [(SUITES | LIBRARIES)[options.suite]] if options.suite else list(SUITES.values())
     sessions = [session for suite in suites for session in plan(suite, options)]
     sessions.sort(key=lambda session: -session.layout.ranks * len(session.files))  # the longest first
     with ThreadPoolExecutor(max(options.jobs, 1)) as pool:

@@ -9,7 +9,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from exclusions import ASSUMING_NO_LOSS, EXCLUSIONS
 from harness import Job, Layout, launchers
@@ -17,7 +16,6 @@ from harness.batches import journal_name
 from harness.jobs import TESTS, TIME_LIMIT, Result
 from suites import Suite
 
-RANK = Path(__file__).with_name("rank.py")
 MAX_JOBS = 25  # bounds the time that a thoroughly broken build can take
 
 
@@ -61,9 +59,9 @@ class Session:
         return self.outcomes
 
     def _run_job(self) -> tuple[Result, list[list[dict]]]:
-        excluded = [pattern for pattern, *_ in EXCLUSIONS[self.suite.name]]
+        excluded = [pattern for pattern, *_ in EXCLUSIONS.get(self.suite.name, ())]
         plan = {
-            "suite": self.suite.name,
+            **self.suite.plan(),
             "files": self.files,
             "patterns": self.patterns,
             "only": self.only,
@@ -80,7 +78,7 @@ class Session:
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(plan, file)
             file.flush()
-            with Job([*runner, RANK, file.name], self.layout.ranks, **options) as job:
+            with Job([*runner, self.suite.rank_program, file.name], self.layout.ranks, **options) as job:
                 result = job.wait(self.time_limit, progress=lambda: job.size_of(journal_name(0)))
                 journals = [job.read(journal_name(rank)) for rank in range(self.layout.ranks)]
         return result, [[json.loads(line) for line in text.split("\n")[:-1]] for text in journals]

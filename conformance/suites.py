@@ -35,11 +35,11 @@ def _every_transport(layout: Layout) -> set[str]:
     return {"btl self", *["btl shm"] * (_nodes(layout) < layout.ranks), *_between_nodes(layout)}
 
 
-def _between_the_first_two(layout: Layout) -> set[str]:
+def between_the_first_two(layout: Layout) -> set[str]:
     return {"btl mpi" if layout.node_of(1) else "btl shm"} if layout.ranks > 1 else {"btl self"}
 
 
-def _collectives(layout: Layout) -> set[str]:
+def collectives(layout: Layout) -> set[str]:
     return {"coll", *_between_nodes(layout)}
 
 
@@ -55,19 +55,20 @@ def _has_all_peers_alike(layout: Layout) -> bool:
     return _nodes(layout) in (1, layout.ranks)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Suite:
     name: str
-    version: str
+    release: str = ""
+    """By default, the one that is installed."""
     runner: str
-    packages: tuple[str, ...]
+    packages: tuple[str, ...] = ()
     """What its tests need on the path, ahead of what is installed."""
     layouts: tuple[Layout, ...]
     traffic: dict[str, Callable[[Layout], set[str]]]
     """For some files, the parts of our engine that must carry something."""
-    needs: dict[str, Callable[[Layout], bool]]
+    needs: dict[str, Callable[[Layout], bool]] = field(default_factory=dict)
     """For some files, the layouts in which they run."""
-    has_baseline: bool
+    has_baseline: bool = True
     """Whether the peer itself is at hand, to show that a test does not pass there either."""
     slow: dict[str, Callable[[Layout], bool]] = field(default_factory=dict)
     """For some files, the layouts in which they are worth their time."""
@@ -75,6 +76,16 @@ class Suite:
     """The only ones that are worth their time in a layout that itself asks for pml csum."""
     wholly_ours: tuple[str, ...] = ()
     """The files that may pass no call on to MPI, on one node or under pml csum."""
+
+    rank_program = Path(__file__).with_name("rank.py")
+
+    def plan(self) -> dict[str, object]:
+        """What the rank program must know of the suite."""
+        return {"suite": self.name}
+
+    @property
+    def version(self) -> str:
+        return self.release or importlib.metadata.version(self.name)
 
     @property
     def folder(self) -> Path:
@@ -104,6 +115,12 @@ class Suite:
             return file in self.wholly_ours
         return file in self.wholly_ours and _nodes(layout) == 1 and not layout.mca.keys() & {"btl", "coll"}
 
+    def place_of(self, path: Path) -> Path | None:
+        """Where a file of the source archive goes in `folder`, if anywhere."""
+        if path == Path("demo/futures/test_futures.py"):
+            return Path(FUTURES_TESTS)
+        return Path(path.name) if path.parent == Path("test") else None
+
     def _install_packages(self, folder: Path) -> None:
         _pip("install", "--upgrade", "--only-binary", ":all:", "--target", folder, *self.packages)
 
@@ -114,11 +131,10 @@ class Suite:
             _pip("download", "--no-deps", "--no-binary", self.name, "--dest", scratch, release)
             with tarfile.open(next(Path(scratch).iterdir())) as archive:
                 for member in archive:
-                    parts = Path(member.name).parts
-                    if member.isfile() and parts[1:-1] == ("test",):
-                        (folder / parts[-1]).write_bytes(archive.extractfile(member).read())
-                    elif parts[1:] == ("demo", "futures", "test_futures.py"):
-                        (folder / FUTURES_TESTS).write_bytes(archive.extractfile(member).read())
+                    path = Path(*Path(member.name).parts[1:])
+                    if member.isfile() and ".." not in path.parts and (place := self.place_of(path)):
+                        (folder / place).parent.mkdir(parents=True, exist_ok=True)
+                        (folder / place).write_bytes(archive.extractfile(member).read())
 
 
 # These never look beyond their own process.
@@ -132,7 +148,6 @@ _SLOW_COLLECTIVES = tuple(
 _COLLECTIVES = ("test_cco_buf", "test_cco_obj", "test_cco_ngh_obj", *_SLOW_COLLECTIVES)
 MPI4PY = Suite(
     name="mpi4py",
-    version=importlib.metadata.version("mpi4py"),
     runner="ompi_py",
     packages=("cffi",),
     layouts=(
@@ -143,10 +158,9 @@ MPI4PY = Suite(
     ),
     traffic={
         **dict.fromkeys(("test_p2p_buf", "test_p2p_obj", "test_util_pkl5"), _every_transport),
-        **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), _between_the_first_two),
-        **dict.fromkeys(_COLLECTIVES, _collectives),
+        **dict.fromkeys(("test_p2p_buf_matched", "test_p2p_obj_matched"), between_the_first_two),
+        **dict.fromkeys(_COLLECTIVES, collectives),
     },
-    needs={},
     slow={
         **dict.fromkeys(_SLOW_AND_LOCAL, _has_one_rank),
         **dict.fromkeys((*_SLOW_AND_NATIVE, *_SLOW_COLLECTIVES), _is_a_pair_on_one_node),
@@ -155,11 +169,10 @@ MPI4PY = Suite(
     },
     checked_files=("test_p2p_buf", "test_p2p_obj", "test_op", *_COLLECTIVES),
     wholly_ours=("test_op", *_COLLECTIVES),
-    has_baseline=True,
 )
 SHMEM4PY = Suite(
     name="shmem4py",
-    version="1.0.0",
+    release="1.0.0",
     runner="oshmem_py",
     packages=("cffi", "numpy==1.26.4"),  # Four of its tests rely on what NumPy 2 refuses.
     layouts=(

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +12,7 @@ import numpy as np
 
 import ompi_py
 from harness.jobs import CHECKOUT
+from harness.launchers import mpiexec
 
 INSTALLED = Path(ompi_py.__file__).parents[1]
 # Inline functions from the .pxd files are compiled here, so they need the options of the real build.
@@ -41,7 +41,7 @@ def compile_extension(source, library, *c_options):
 
 
 def compile_with_mpicc(source, output, *options):
-    mpicc = shutil.which("mpicc", path=os.path.dirname(sys.executable)) or "mpicc"
+    mpicc = Path(mpiexec()).with_name("mpicc")  # One from elsewhere would link another MPI.
     _run([[mpicc, "-O2", source, "-o", output, f"-Wl,-rpath,{sys.prefix}/lib", *options]], None)
 
 

@@ -64,7 +64,8 @@ def shared_memory():
     if is_open_mpi():
         return open_mpi(btl="self,sm", interface="lo")
     if is_intel_mpi():
-        return Launcher([mpiexec(), "-iface", "lo"], {"I_MPI_FABRICS": "shm", "I_MPI_PIN": "off"})
+        env = {"I_MPI_FABRICS": "shm", "I_MPI_PIN": "off", "I_MPI_ROOT": sys.prefix}  # The last is for mpicc.
+        return Launcher([mpiexec(), "-iface", "lo"], env)
     if "ASAN_OPTIONS" in os.environ:  # With UCX, MPICH's start-up reads past the end of a block.
         return Launcher([mpiexec(), "-iface", "lo"], mpich_tcp_env("lo"))
     return Launcher([mpiexec(), "-iface", "lo"], {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"})

@@ -54,3 +54,32 @@ def test_passing_on_native_mpi_is_not_enough(judge):
     verdict = judge(["test_sample"], only=["test_sample.Sample.test_g_sends"], through_runner=False)
     assert [outcome.kind for outcome in verdict.outcomes.values()] == ["passed"]
     assert list(verdict.problems) == ["test_sample sent nothing through our btl shm"]
+
+
+@pytest.fixture
+def judge_library(tmp_path, judge):
+    libraries, sessions, verdicts = map(importlib.import_module, ("libraries", "sessions", "verdicts"))
+
+    def run(**options):
+        traffic = {"part/test_sample": lambda layout: {"btl shm", "btl mpi"}}
+        library = libraries.Library(name="sample", release="1", traffic=traffic, **options)
+        (library.folder / "tests/part").mkdir(parents=True)
+        shutil.copy(PROGRAMS / "sample_library.py", library.folder / "tests/part/test_sample.py")
+        return verdicts.judge(sessions.Session(library, Layout(2, pml="ob1"), library.files()))
+
+    return run
+
+
+def test_a_librarys_tests_are_judged_in_the_same_way(judge_library):
+    verdict = judge_library()
+    assert list(verdict.problems) == [
+        "part/test_sample.test_fails_on_one_of_our_ranks failed",
+        "part/test_sample.test_is_skipped_by_us skipped",
+        "part/test_sample sent nothing through our btl mpi",
+    ]
+    assert verdict.failing_on_the_peer == ["part/test_sample.test_fails_everywhere"]
+    assert verdict.outcomes["part/test_sample.test_sends[2]"].traffic == {"btl shm": 2}
+
+
+def test_a_librarys_script_fails_by_its_exit_status(judge_library):
+    assert "SystemExit: 1" in judge_library(pytest_options=None).problems["part/test_sample.__main__ failed"]
