@@ -175,6 +175,7 @@ NATIVE = (
         MPI4PY_ALIKE,
         0.95,
     ),
+    _native("Isend of 16 MiB with gaps, while waiting in a call of ours", "beside_a_wait"),
     _native("Win.Put and Flush", "Put_Flush"),
     _native("Win.Put and Fence", "Put_Fence"),
     Row("Dup and Free", Figure("communicator", "Dup", best=True), MPI4PY_ALIKE, 0.9),

@@ -11,12 +11,14 @@ import numpy as np
 from .cases import Cases
 from .impls import MpiJob
 from .messages import ping_pong_on
-from .payload import Doubles, addend, expect, total
+from .payload import Doubles, addend, expect, pattern, total
 from .timing import Options, Result, Results, calls, measure, stand_by, started_calls
+
+ROWS, ROW_BYTES = 32768, 1024
 
 
 def native_call(job: MpiJob, options: Options) -> Results:
-    """Calls of 8 B on a native communicator and on a window; and ours with a Python operator"""
+    """Calls on a native communicator and on a window; and ours with a Python operator"""
     return CASES.measure(job, options)
 
 
@@ -48,6 +50,30 @@ def _python_operator(job: MpiJob, options: Options) -> Result:
     result = _sum(job, options, loop)
     operator.Free()
     return result
+
+
+def _beside_a_wait(job: MpiJob, options: Options) -> Result:
+    """Rank 0 waits in a call of ours, while MPI needs a turn from it for every few kilobytes."""
+
+    def loop(iterations: int) -> None:
+        for _ in repeat(None, iterations):
+            if job.rank == 0:
+                request = comm.Isend([grid, 1, left_half], 1)
+                job.comm.Recv(receipt, 1)
+                request.Wait()
+            elif job.rank == 1:
+                comm.Recv([room, 1, left_half], 0)
+                job.comm.Send(receipt, 0)
+
+    grid = pattern(ROWS * ROW_BYTES).reshape(ROWS, ROW_BYTES)
+    room, receipt = np.zeros_like(grid), np.zeros(1, np.uint8)
+    left_half = job.mpi.BYTE.Create_vector(ROWS, ROW_BYTES // 2, ROW_BYTES).Commit()
+    with job.native_world() as comm:
+        timing = measure(loop, job.largest, options, partial(room.fill, 0))
+    left_half.Free()
+    if job.rank == 1:
+        expect("the left half", room[:, : ROW_BYTES // 2], grid[:, : ROW_BYTES // 2])
+    return timing.result(grid.size // 2)
 
 
 def _sum(job: MpiJob, options: Options, loop: Any) -> Result:
@@ -108,6 +134,7 @@ CASES: Cases[MpiJob] = Cases(
         "Allreduce": _allreduce,
         "Iallreduce": _iallreduce,
         "python_operator": _python_operator,
+        "beside_a_wait": _beside_a_wait,
         "Put_Flush": _put_flush,
         "Put_Fence": _put_fence,
     }

@@ -23,6 +23,7 @@ from ompi_py.pml.backpressure cimport reset_room
 from ompi_py.pml.csum.checker cimport check_frames
 from ompi_py.pml.engine cimport ALWAYS, NEVER, WHERE_FASTER, Request, Unexpected, fail
 from ompi_py.pml.matching cimport Key, open_queue
+from ompi_py.pml.native_activity cimport time_idle_turns
 from ompi_py.pml.ob1 cimport Transfer, exchange
 from ompi_py.pml.progress cimport poll_once
 from ompi_py.pml.receiving cimport deliver
@@ -218,6 +219,9 @@ cdef class Pml:
                     &engine.sink, &engine.allocator, engine.idle_comm, engine.rank, engine.size, tag_limit
                 )
             )
+        else:
+            with nogil:
+                time_idle_turns(engine.idle_comm)
         set_faults(engine, settings)
         if hosts is not None:
             check_frames(engine, settings.number("pml_csum_retries"), hosts)

@@ -12,6 +12,7 @@ from ompi_py.channel.waiting cimport nap_length, prepare_to_sleep, sleep, summon
 from ompi_py.compat.free_threading cimport IS_FREE_THREADED
 from ompi_py.instrument.meter cimport note_wait, time_if_recording
 from ompi_py.pml.engine cimport Task, is_backlogged, leave, note_backlog
+from ompi_py.pml.native_activity cimport mpi_seems_busy
 from ompi_py.pml.rendezvous cimport advance_pulls
 from ompi_py.pml.sending cimport resume_stalled
 from ompi_py.system.atomics cimport cpu_relax, fetch_add, load_acquire, load_relaxed64, store_relaxed64
@@ -143,10 +144,14 @@ cdef inline void note_turn(Engine* engine) noexcept nogil:
     store_relaxed(&engine.turns, load_relaxed(&engine.turns) + 1)
 
 
+cdef inline bint needs_pokes(const Engine* engine, const Caller* caller) noexcept nogil:
+    return engine.remote == NULL and caller.may_call_mpi and not load_relaxed(&engine.failure)
+
+
 cdef inline void poke_native(Engine* engine, Caller* caller, int turns) noexcept nogil:
     """Keep the program's own MPI operations moving. Polling btl mpi does that already."""
     cdef int _turn
-    if engine.remote == NULL and caller.may_call_mpi and not load_relaxed(&engine.failure):
+    if needs_pokes(engine, caller):
         drop_gil(caller)
         for _turn in range(turns):
             mpi_poke(engine.idle_comm)
@@ -224,6 +229,8 @@ cdef Outcome nap(Wait* wait) noexcept nogil:
     elif load_relaxed(&engine.trouble):
         return <Outcome>load_relaxed(&engine.trouble)
     elif cpu_ns() - cpu_before > BUSY_TURN or not may_nap(wait):
+        pass
+    elif needs_pokes(engine, wait.caller) and mpi_seems_busy(engine.idle_comm):
         pass
     elif sleep(&engine.mailbox.sleepers, ticket, next_nap(wait)):
         wait.stay_up_until = now_ns() + STAY_UP
@@ -355,7 +362,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             if outcome != OK:
                 return outcome
             next_look = now_ns() + LOOK_INTERVAL
-        if now >= next_poke or serves_windows(engine):
+        if now >= next_poke or serves_windows(engine) or 0 < engine.backoff.spin_ns <= idle:
             run_timers(engine, caller)
             poke_native(engine, caller, 1)
             next_poke = now + POKE_INTERVAL

@@ -19,7 +19,7 @@ def native_poll_yields():
 
 yielded_before = native_poll_yields()
 
-import ompi_py.MPI  # noqa: E402, F401
+import ompi_py.MPI  # noqa: F401
 
 world, word = MPI.COMM_WORLD, np.zeros(1)
 before = count_yields()

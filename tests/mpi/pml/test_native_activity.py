@@ -1,0 +1,37 @@
+"""A wait stays awake while the MPI library's turns look like a transfer, and only then."""
+
+import pytest
+
+from ompi_py.pml.native_activity import judge
+
+pytestmark = pytest.mark.unit
+
+IDLE, WORKING, NAP, SECOND = 2_000, 40_000, 4_000_000, 10**9
+
+
+def in_a_row(lengths, start=NAP):
+    batches = []
+    for length in lengths:
+        batches.append((start, length))
+        start += length + 1000
+    return batches
+
+
+def test_idle_turns_allow_a_nap_though_their_time_varies():
+    assert not any(judge(IDLE, in_a_row([IDLE, 2 * IDLE, IDLE // 2, 2 * IDLE])))
+
+
+def test_a_transfer_is_followed_through_short_pauses_and_not_past_its_end():
+    verdicts = judge(IDLE, in_a_row([WORKING, *[IDLE] * 10] * 100 + [IDLE] * 10))
+    assert all(verdicts[:1100])
+    assert not verdicts[-1]
+
+
+def test_turns_that_have_become_dearer_for_good_come_to_count_as_idle():
+    verdicts = judge(IDLE, in_a_row([WORKING] * (2 * SECOND // WORKING)))
+    assert all(verdicts[: len(verdicts) // 3])
+    assert not any(verdicts[len(verdicts) // 2 :])
+
+
+def test_many_transfers_do_not_add_up_to_a_long_one():
+    assert all(judge(IDLE, [(NAP * number, WORKING) for number in range(1, 1000)]))
