@@ -48,6 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="after which a job counts as hung; default: %(default)s",
     )
+    add("--picture", type=Path, metavar="FILE", help="draw the speed-ups in a .png, .svg or .pdf")
     add("--install-only", action="store_true", help="make the environments, and run nothing")
     return parser
 
@@ -108,8 +109,13 @@ def main() -> int:
         return 0 if ready else 1
 
     measure(ready, args)
-    setting = (", over TCP" if args.tcp else "") + (", beside a busy process" if args.busy else "")
-    print(f"Two ranks on {usable_cores()} cores{setting}.\n\n{format_report(rows)}")
+    setting = f"Two ranks on {usable_cores()} cores"
+    setting += (", over TCP" if args.tcp else "") + (", beside a busy process" if args.busy else "")
+    print(f"{setting}.\n\n{format_report(rows)}")
+    if args.picture and (timed := [row for row in rows if row.pairs and not row.failure]):
+        from apps_harness.picture import draw  # Matplotlib takes long to import.
+
+        draw(timed, setting, args.picture)
     for name, value in os.environ.items():
         if name.startswith("OMPI_PY_MCA_"):
             print(f"Not the default parameters: {name}={value}")

@@ -142,6 +142,21 @@ def test_a_run_that_measures_nothing_fails(command):
     assert command("--programs", "schwimmbad")[0] == 1
 
 
+def test_the_picture_names_each_program_and_gives_its_speed_up(tmp_path):
+    import matplotlib
+    from apps_harness import picture
+
+    rows = [
+        report.Row(BY_NAME["halo"], "MPICH 5.0", 1, pairs_with(2.5, 2.5)),
+        report.Row(BY_NAME["halo"], "Open MPI 5.0", 1, pairs_with(0.75 * 1.1, 0.75 / 1.1)),
+        report.Row(BY_NAME["pde"], "MPICH 5.0", 1, pairs_with(12)),
+    ]
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        picture.draw(rows, "Two ranks", tmp_path / "apps.svg")
+    texts = set(re.findall(r">([^<>]+)</text>", (tmp_path / "apps.svg").read_text()))
+    assert {"NumPy halo exchange", "py-pde, 32^2", "MPICH", "Open MPI", "2.5x", "12x", "Two ranks"} <= texts
+
+
 def test_tcp_and_a_busy_process_have_their_own_target(command, stand_in):
     stand_in(
         "def sent(): return sys.modules['ompi_py'].stats()['transports']['shm']['messages_sent']\n"
