@@ -36,6 +36,10 @@ cdef enum:
     SLOW_YIELD = 500 * MICROSECOND
     CONTEST_FACTOR = 64
     LONGEST_CONTEST = 500 * MILLISECOND
+    # Shorter ones that still let a process run show ranks that we do not know of, such as another job's.
+    # They would wait out our spins, so for a while there are none. A lone one may be our own helper's turn.
+    SWITCHING_YIELD = 4 * MICROSECOND
+    SHARING_LASTS = 2 * MILLISECOND
     SUMMON_AFTER = 50 * MICROSECOND
     # A library may need one call to notice a message, and another to finish with it.
     TURNS_PER_NAP = 3
@@ -44,6 +48,10 @@ cdef enum:
     # Woken for nothing, a sleeper stays up this long, so that a stream of puts pays for few wake-ups.
     STAY_UP = 200 * MICROSECOND
     IDLE_NAP_FACTOR = 16
+
+
+cdef uint64_t core_is_shared_until = 0
+cdef uint32_t last_yield_switched = False
 
 
 cdef inline bint has_local_news(Engine* engine) noexcept nogil:
@@ -305,6 +313,16 @@ cdef inline bint should_keep_core(const Engine* engine, int64_t now) noexcept no
     return not shares_cpu_with_a_neighbour(engine)
 
 
+cdef inline void note_yield(bint has_switched, int64_t now) noexcept nogil:
+    if has_switched and load_relaxed(&last_yield_switched):
+        store_relaxed64(&core_is_shared_until, now + SHARING_LASTS)
+    store_relaxed(&last_yield_switched, has_switched)
+
+
+cdef inline int64_t spin_length(const Engine* engine, int64_t now) noexcept nogil:
+    return 0 if now < <int64_t>load_relaxed64(&core_is_shared_until) else engine.backoff.spin_ns
+
+
 cdef inline bint yield_core(Engine* engine) noexcept nogil:
     """Whether to keep it from now on. Where the ranks outnumber the CPUs, it is theirs to share."""
     if engine.backoff.spin_ns == 0:
@@ -314,6 +332,7 @@ cdef inline bint yield_core(Engine* engine) noexcept nogil:
     sched_yield()
     cdef int64_t back = now_ns()
     if back - left < SLOW_YIELD:
+        note_yield(back - left > SWITCHING_YIELD, back)
         return False
     cdef int64_t length = min((back - left) * CONTEST_FACTOR, <int64_t>LONGEST_CONTEST)
     store_relaxed64(&engine.core_is_contested_until, back + length)
@@ -339,6 +358,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
     cdef uint32_t departures = load_acquire(&engine.departures)
     note_cpu(engine)
     cdef bint keeps_core = should_keep_core(engine, now)
+    cdef int64_t spin_ns = spin_length(engine, now)
     if load_relaxed(&engine.is_alert):
         next_look = min(next_look, now + LOOK_AFTER_DEPARTURE)
     wait.since = wait.idle_since = wait.stay_up_until = now
@@ -362,7 +382,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             if outcome != OK:
                 return outcome
             next_look = now_ns() + LOOK_INTERVAL
-        if now >= next_poke or serves_windows(engine) or 0 < engine.backoff.spin_ns <= idle:
+        if now >= next_poke or serves_windows(engine) or 0 < spin_ns <= idle:
             run_timers(engine, caller)
             poke_native(engine, caller, 1)
             next_poke = now + POKE_INTERVAL
@@ -370,7 +390,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             summon_helper(peer.shared.mailbox)
             has_summoned = True
 
-        if work or idle < engine.backoff.spin_ns:
+        if work or idle < spin_ns:
             cpu_relax()
         elif idle >= engine.backoff.yield_ns and now >= wait.stay_up_until and may_nap(wait):
             outcome = nap_watching_memory(wait) if wait.awaiting == MEMORY else nap(wait)
