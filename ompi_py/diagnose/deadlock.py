@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-from pathlib import Path
 
 from ..pml.wait_reasons import ReasonKind
 from ..runtime import suspicion
@@ -18,14 +17,16 @@ from .wait_reasons import describe_reasons, describe_unreceived, place_in_progra
 _HAS_HANDLER, _AWAITS_STORE, _HAS_NEW_THREADS = "hst"
 _MOST_REPEATS = 5  # A program that catches the error and only tries again must end too.
 
+_TASKS = "/proc/self/task"  # pathlib would add a tenth to our start-up.
+
 
 def _threads() -> set[str]:
     """Those that are not ours."""
     threads = set()
-    for task in Path("/proc/self/task").glob("*"):
-        with contextlib.suppress(OSError):  # As a thread ends.
-            if not (task / "comm").read_bytes().startswith(b"ompi-py-"):
-                threads.add(task.name)
+    for task in os.listdir(_TASKS) if os.path.isdir(_TASKS) else ():
+        with contextlib.suppress(OSError), open(f"{_TASKS}/{task}/comm", "rb") as name:  # It may have ended.
+            if not name.read().startswith(b"ompi-py-"):
+                threads.add(task)
     return threads
 
 
