@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
-from .segment import Segment, attach_sysv, create_sysv, map_file
+from .segment import Segment, attach_sysv, create_memfd, create_sysv, map_file
 
 
 class Backing(NamedTuple):
@@ -41,10 +41,8 @@ def _attach_path(path: str, size: int) -> Segment:
 
 @contextmanager
 def _create_memfd(size: int) -> Iterator[tuple[Segment, str]]:
-    if not hasattr(os, "memfd_create"):
-        raise OSError("this Python was built without memfd_create")
     name = _random_name()
-    with _closing(os.memfd_create(name)) as descriptor:
+    with _closing(create_memfd(name)) as descriptor:
         os.fchmod(descriptor, 0o600)
         os.ftruncate(descriptor, size)
         yield map_file(descriptor, size), f"/proc/{os.getpid()}/fd/{descriptor} {name}"

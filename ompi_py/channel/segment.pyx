@@ -14,6 +14,12 @@ from ompi_py.system.linux cimport MADV_POPULATE_WRITE, getpagesize
 import os
 
 
+cdef extern from "<sys/syscall.h>" nogil:
+    enum: SYS_memfd_create
+    enum: MFD_CLOEXEC "1"
+    long syscall(long number, ...)
+
+
 cdef extern from "<sys/shm.h>" nogil:
     enum: IPC_PRIVATE
     enum: IPC_RMID
@@ -110,6 +116,15 @@ def map_file(int descriptor, size_t size) -> Segment:
 def map_anonymous(size_t size) -> Segment:
     cdef int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE
     return wrap(mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0), size, False)
+
+
+def create_memfd(str name) -> int:
+    """Its descriptor. `os` lacks this in a Python built for an old C library, as conda-forge's are."""
+    encoded = name.encode()
+    cdef long descriptor = syscall(SYS_memfd_create, <const char*>encoded, MFD_CLOEXEC)
+    if descriptor < 0:
+        raise os_error(errno, "memfd_create")
+    return descriptor
 
 
 def create_sysv(size_t size) -> tuple[Segment, int]:

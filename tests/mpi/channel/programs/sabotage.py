@@ -6,6 +6,7 @@ import os
 
 from mpi4py import MPI
 
+from ompi_py.channel import backing
 from ompi_py.channel.backing import BACKINGS
 from ompi_py.channel.segment import map_anonymous
 
@@ -23,7 +24,7 @@ rank = MPI.COMM_WORLD.rank
 
 
 def memfd_refused():
-    os.memfd_create = refuse
+    backing.create_memfd = refuse
 
 
 def one_rank_cannot_attach_memfd():
@@ -32,7 +33,7 @@ def one_rank_cannot_attach_memfd():
 
 
 def only_sysv():
-    del os.memfd_create
+    memfd_refused()
     replace(["posix"], create=refuse)
 
 

@@ -7,9 +7,15 @@ from pathlib import Path
 from start import rank, use_both_packages, world
 
 import ompi_py
+from ompi_py.channel import backing
+
+
+def refuse(name):
+    raise OSError("no memfd")
+
 
 zeros = os.open("/dev/zero", os.O_RDONLY)
-del os.memfd_create
+backing.create_memfd = refuse
 if rank == 0:
     for folder in ("/sys/fs/cgroup", "/dev"):
         subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
