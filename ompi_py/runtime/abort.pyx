@@ -178,6 +178,9 @@ cdef void* hand_in_record(void* unused) noexcept nogil:
     """On a thread of its own, since the flush may never get the GIL."""
     cdef Caller caller = native_caller(False)
     send_record(&caller)
+    cdef Timer timer = start_timer(1000 * MILLISECOND)
+    while not load_acquire(&python_has_flushed) and not has_run_out(&timer):  # Then the program stands still.
+        usleep(1000)
     output_records(&caller, False)
     store_release(&is_record_out, True)
     return NULL
@@ -321,6 +324,7 @@ def abort_now(str call, int status):
     start_thread(b"ompi-py-abort", end_job)
     flush_python()
     if keeps_gil:
+        stop_other_threads()
         end_job(NULL)
     with nogil:
         end_job(NULL)
