@@ -26,7 +26,7 @@ class PosingByInterface:
     """Host memory that says that it is a device's."""
 
     def __init__(self, array):
-        self.__cuda_array_interface__ = array.__array_interface__
+        self._array, self.__cuda_array_interface__ = array, array.__array_interface__
 
 
 class PosingByDLPack:

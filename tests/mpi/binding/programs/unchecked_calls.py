@@ -11,7 +11,7 @@ from ompi_py import MPI
 
 class OnDevice:
     def __init__(self, array):
-        self.__cuda_array_interface__ = array.__array_interface__
+        self._array, self.__cuda_array_interface__ = array, array.__array_interface__
 
 
 world, one, peer = MPI.COMM_WORLD, np.ones(1), 1 - MPI.COMM_WORLD.rank

@@ -22,6 +22,7 @@ with warnings.catch_warnings(record=True) as caught:
         comm.Sendrecv_replace(np.ones(1), peer)
         comm.Bcast(np.ones(1))
         assert comm.scan(1) == comm.rank + 1
-        comm.Iallreduce(MPI.IN_PLACE, np.ones(1)).Wait()
+        total = np.ones(1)  # mpi4py's request does not keep it alive.
+        comm.Iallreduce(MPI.IN_PLACE, total).Wait()
     ompi_py.accelerate(early).Bcast(np.ones(1))
 print(json.dumps([[str(entry.message) for entry in caught], ompi_py.stats()["csum_unchecked"]]))

@@ -19,7 +19,8 @@ else:
         request = comm.Irecv(halo, 0) if comm.rank == last else MPI.REQUEST_NULL
         if comm.rank == 0:
             comm.Send(halo, last)
-        comm.Iallreduce(MPI.IN_PLACE, np.ones(1)).Wait()  # Native, so the last rank's engine would be idle.
+        total = np.ones(1)  # mpi4py's request does not keep it alive.
+        comm.Iallreduce(MPI.IN_PLACE, total).Wait()  # Native, so the last rank's engine would be idle.
         request.Wait()
         assert comm.rank != last or not halo.any()
     print(sum(counts["messages_sent"] for counts in ompi_py.stats()["transports"].values()))
