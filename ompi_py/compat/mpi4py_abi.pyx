@@ -7,6 +7,7 @@ through `MPI.pickle` like any other.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
+from ompi_py.compat.open_mpi cimport find_yield_flag
 from ompi_py.system.libmpi cimport MpiStatus, handle_of, read_handle
 
 import functools
@@ -30,7 +31,7 @@ cdef size_t size_of(mpi_class) except 0:
 
 def load_library(MPI) -> None:
     """Enough to finalize or abort, whatever the obstacle: a single handle is passed as a word."""
-    libmpi.load(MPI, hasattr(MPI, "_sizeof") and size_of(MPI.Comm) == 4)
+    libmpi.load(MPI, hasattr(MPI, "_sizeof") and size_of(MPI.Comm) == 4, <size_t>find_yield_flag(MPI))
 
 
 def find_obstacle(MPI) -> str:

@@ -35,9 +35,16 @@ cdef bint is_known(MPI) except -1:
     return vendor == "Open MPI" and (4,) <= version < (5, 1)
 
 
-cdef char* find_yield_flag(MPI, void* module) except? NULL:
+cdef void* module_of(MPI) except? NULL:
+    if not getattr(MPI, "__file__", None):
+        return NULL
+    path = os.fsencode(MPI.__file__)
+    return dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
+
+
+cdef char* find_yield_flag(MPI) except? NULL:
     """Set where ranks outnumber cores, it makes each idle poll give the CPU away. NULL in another library."""
-    return <char*>dlsym(module, b"opal_progress_yield_when_idle") if is_known(MPI) else NULL
+    return <char*>dlsym(module_of(MPI), b"opal_progress_yield_when_idle") if is_known(MPI) else NULL
 
 
 cdef void* find_ompio(void* module):
@@ -49,10 +56,7 @@ cdef void* find_ompio(void* module):
 cdef bint keep_helper_to_transports(MPI, Predicate runs_helper) except -1:
     """Call once, before the helper starts. False if it may not make this library poll."""
     global progress_of_files, progress_of_partitions, file_requests, is_guarding, is_helper_thread
-    cdef void* module = NULL
-    if getattr(MPI, "__file__", None):
-        path = os.fsencode(MPI.__file__)
-        module = dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
+    cdef void* module = module_of(MPI)
     cdef Register register = <Register>dlsym(module, b"opal_progress_register")
     cdef Register unregister = <Register>dlsym(module, b"opal_progress_unregister")
     if register == NULL or unregister == NULL:

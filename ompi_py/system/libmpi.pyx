@@ -7,7 +7,6 @@ stack to itself. Only a handle that MPI stores needs its true width.
 
 from posix.dlfcn cimport dlopen, dlsym
 
-from ompi_py.compat.open_mpi cimport find_yield_flag
 from ompi_py.system.atomics cimport fetch_add, full_fence, load_acquire, store_release
 from ompi_py.system.linux cimport sched_yield
 
@@ -48,7 +47,7 @@ cdef struct Library:
     int ANY_SOURCE
     int ANY_TAG
     int PROC_NULL
-    char* yields_when_idle
+    char* yields_when_idle  # The library's own flag, or NULL.
 
 
 cdef Library mpi
@@ -70,7 +69,7 @@ cdef void* find_wrapped(void* module, bytes name) except NULL:
     return function if function != NULL else find(module, name)
 
 
-def load(MPI, bint has_narrow_handles) -> None:
+def load(MPI, bint has_narrow_handles, size_t yield_flag) -> None:
     """Look up the calls and constants through the module `mpi4py.MPI`. MPI need not have started."""
     global handles_are_narrow
     handles_are_narrow = has_narrow_handles
@@ -108,7 +107,7 @@ def load(MPI, bint has_narrow_handles) -> None:
     mpi.ANY_SOURCE = MPI.ANY_SOURCE
     mpi.ANY_TAG = MPI.ANY_TAG
     mpi.PROC_NULL = MPI.PROC_NULL
-    mpi.yields_when_idle = find_yield_flag(MPI, module)
+    mpi.yields_when_idle = <char*>yield_flag
     (<void**>&mpi.Finalize)[0] = find_wrapped(module, b"MPI_Finalize")  # Last: it marks the table as whole.
 
 
