@@ -37,7 +37,7 @@ cdef dict modules = sys.modules, extension_codes = copyreg._extension_registry
 # Through these a class has a say in its pickles.
 cdef tuple HOOKS = tuple([
     sys.intern(f"__{name}__")
-    for name in ("reduce_ex", "reduce", "getstate", "setstate", "getnewargs", "getnewargs_ex", "slots", "class")
+    for name in "reduce_ex reduce getstate setstate getnewargs getnewargs_ex slots class".split()
 ])
 
 

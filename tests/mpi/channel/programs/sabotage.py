@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import os
 
 from mpi4py import MPI
 
