@@ -22,7 +22,7 @@ cdef enum:
 
 cdef struct Activity:
     uint64_t idle_batch_ns
-    uint64_t busy_since
+    uint64_t busy_ns  # Spent in batches since a nap was last allowed.
     uint64_t busy_until
 
 
@@ -31,13 +31,14 @@ cdef Activity activity = Activity(INT64_MAX, 0, 0)
 
 cdef inline bint is_busy_after(Activity* seen, uint64_t began, uint64_t ended) noexcept nogil:
     cdef uint64_t took = ended - began, idle = load_relaxed64(&seen.idle_batch_ns)
-    if began >= load_relaxed64(&seen.busy_until):
-        store_relaxed64(&seen.busy_since, began)
-    if took < idle or began > load_relaxed64(&seen.busy_since) + LONGEST_BUSY:
+    cdef uint64_t busy_ns = load_relaxed64(&seen.busy_ns)
+    if took < idle or busy_ns > <uint64_t>LONGEST_BUSY:
         store_relaxed64(&seen.idle_batch_ns, took)
     elif took > BUSY_FACTOR * idle + NOISE:
         store_relaxed64(&seen.busy_until, ended + PAUSE)
-    return ended < load_relaxed64(&seen.busy_until)
+    cdef bint is_busy = ended < load_relaxed64(&seen.busy_until)
+    store_relaxed64(&seen.busy_ns, busy_ns + took if is_busy else 0)
+    return is_busy
 
 
 cdef inline void give_turns(Handle idle_comm) noexcept nogil:

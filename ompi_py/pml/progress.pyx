@@ -239,7 +239,8 @@ cdef Outcome nap(Wait* wait) noexcept nogil:
     elif cpu_ns() - cpu_before > BUSY_TURN or not may_nap(wait):
         pass
     elif needs_pokes(engine, wait.caller) and mpi_seems_busy(engine.idle_comm):
-        pass
+        if engine.backoff.spin_ns == 0:
+            sched_yield()
     elif sleep(&engine.mailbox.sleepers, ticket, next_nap(wait)):
         wait.stay_up_until = now_ns() + STAY_UP
     return OK

@@ -9,11 +9,11 @@ pytestmark = pytest.mark.unit
 IDLE, WORKING, NAP, SECOND = 2_000, 40_000, 4_000_000, 10**9
 
 
-def in_a_row(lengths, start=NAP):
-    batches = []
+def in_a_row(lengths, gap=1000):
+    batches, start = [], NAP
     for length in lengths:
         batches.append((start, length))
-        start += length + 1000
+        start += length + gap
     return batches
 
 
@@ -27,11 +27,12 @@ def test_a_transfer_is_followed_through_short_pauses_and_not_past_its_end():
     assert not verdicts[-1]
 
 
-def test_turns_that_have_become_dearer_for_good_come_to_count_as_idle():
-    verdicts = judge(IDLE, in_a_row([WORKING] * (2 * SECOND // WORKING)))
-    assert all(verdicts[: len(verdicts) // 3])
+@pytest.mark.parametrize("gap", [1000, NAP], ids=["alone", "preempted"])
+def test_turns_that_have_become_dearer_for_good_come_to_count_as_idle(gap):
+    verdicts = judge(IDLE, in_a_row([WORKING] * (3 * SECOND // WORKING), gap))
+    assert all(verdicts[: len(verdicts) // 4])
     assert not any(verdicts[len(verdicts) // 2 :])
 
 
 def test_many_transfers_do_not_add_up_to_a_long_one():
-    assert all(judge(IDLE, [(NAP * number, WORKING) for number in range(1, 1000)]))
+    assert judge(IDLE, in_a_row([SECOND // 100, IDLE] * 300, NAP)) == [True, False] * 300
