@@ -50,6 +50,12 @@ cdef inline bint has_usual_layout(const PyTypeObject* cls) noexcept:
     )
 
 
+cdef inline bint lists_no_slots(object cls) except -1:
+    """pickle leaves an empty list in each class that it has met."""
+    names = cls.__dict__.get("__slotnames__")
+    return names is None or type(names) is list and not <list>names
+
+
 cdef bint is_plain_class(object cls) except -1:
     """Whether an instance is no more than its `__dict__`, and nothing runs when it is made or dropped."""
     if type(cls) is not type or not has_usual_layout(<PyTypeObject*>cls):
@@ -57,6 +63,8 @@ cdef bint is_plain_class(object cls) except -1:
     for hook in HOOKS:
         if _PyType_Lookup(<PyTypeObject*>cls, hook) != _PyType_Lookup(<PyTypeObject*>object, hook):
             return False
+    if _PyType_Lookup(<PyTypeObject*>cls, "__slotnames__") != NULL and not lists_no_slots(cls):
+        return False
     cdef PyObject* getter = _PyType_Lookup(<PyTypeObject*>cls, "__dict__")
     return getter != NULL and Py_TYPE(getter) == &PyGetSetDescr_Type
 
@@ -75,10 +83,17 @@ cdef bint overrides_a_hook(dict attributes) except -1:
     return False
 
 
+cdef inline bint package_is_imported(str module_name) except -1:
+    """pickle would import it."""
+    return len(module_name) and modules.get(module_name.partition(".")[0]) is not None
+
+
 cdef inline object member(object module, str name):
     """Only a function or a plain class, and only from the top level of an ordinary module."""
     cdef dict members = attributes_of(module) if type(module) is MODULE else None
-    found = None if members is None or "." in name else members.get(name)
+    if members is None or not name.isidentifier() or name.startswith("__"):
+        return None
+    found = members.get(name)
     return found if type(found) is FUNCTION or is_plain_class(found) else None
 
 
@@ -87,14 +102,14 @@ cdef tuple names_of_global(object obj):
     if extension_codes or not (type(obj) is FUNCTION or type(obj) is type):
         return None
     module_name, name = getattr(obj, "__module__", None), obj.__qualname__
-    if type(module_name) is not str or type(name) is not str:
+    if type(module_name) is not str or type(name) is not str or not package_is_imported(<str>module_name):
         return None
     return (module_name, name) if member(modules.get(module_name), <str>name) is obj else None
 
 
 cdef object find_global(str module_name, str name):
     """None if it is declined. As `import` does, this waits for a module that another thread is importing."""
-    cdef PyObject* found = PyImport_GetModule(module_name)
+    cdef PyObject* found = PyImport_GetModule(module_name) if package_is_imported(module_name) else NULL
     if found == NULL:
         return None
     module = <object>found

@@ -63,6 +63,7 @@ HOOKS = {
     "__getattribute__": lambda self, name: object.__getattribute__(self, name),
     "__class__": property(type),
     "__dict__": property(lambda self: {}),
+    "__slotnames__": ["x"],
     "__slots__": ("x", "__dict__", "__weakref__"),
 }
 
@@ -139,7 +140,7 @@ def test_a_class_with_a_say_in_its_pickles_is_left_to_pickle(program, hook, is_i
     data = pickle.dumps(instance(define(program), y=1), 5)
     assert plain_loads.loads(data, DECLINED) is not DECLINED
     cls = define(program, **{hook: HOOKS[hook]})
-    if is_inherited:
+    if is_inherited and hook != "__slotnames__":  # pickle does not look for that in a base.
         cls = define(program, (cls,))
 
     assert plain_dumps.dumps(object.__new__(cls)) is None
@@ -186,6 +187,16 @@ def test_what_pickle_could_not_find_again_is_declined(program, monkeypatch):
     monkeypatch.delitem(sys.modules, "program")
     assert plain_dumps.dumps(program.Child) is None
     assert all(plain_loads.loads(each, DECLINED) is DECLINED for each in data)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("lost.part", "f"), ("", "f"), ("program", "__class__"), ("program", "<locals>")]
+)
+def test_a_name_that_pickle_refuses_is_declined(program, monkeypatch, module, name):
+    function = vars(program)[name] = program.function
+    monkeypatch.setitem(sys.modules, module, program)
+    function.__module__, function.__qualname__ = module, name
+    assert plain_dumps.dumps(function) is None
 
 
 def test_a_key_is_not_hashed(program):
