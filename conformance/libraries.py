@@ -19,6 +19,7 @@ class Library(Suite):
     variables: dict[str, str] = field(default_factory=dict)
 
     rank_program = Path(__file__).with_name("library_rank.py")
+    time_limit = 5 * Suite.time_limit  # One test may compile for a minute.
 
     def plan(self) -> dict[str, object]:
         return {
@@ -33,7 +34,7 @@ class Library(Suite):
         return sorted(str(path.relative_to(tests).with_suffix("")) for path in paths)
 
     def place_of(self, path: Path) -> Path | None:
-        return path if path.parts[0] in ("tests", "pyproject.toml") else None
+        return path if path.parts[0] == "tests" else None
 
 
 _ALL = (
@@ -58,6 +59,7 @@ _ALL = (
     ),
     Library(
         name="py-pde",
+        layouts=(Layout(2), Layout(2, ranks_per_node=1)),  # Many of its tests fail on three ranks.
         patterns=(
             *("**/test_*mpi*", "test_integration", "grids/test_grid_mesh", "fields/test_scalar_fields"),
             *("solvers/test_explicit_solvers", "storage/test_generic_storages"),

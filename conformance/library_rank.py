@@ -60,7 +60,9 @@ def main(plan: dict) -> int:
     if plan["pytest_options"] is None:
         run_scripts(journal, files)
         return 0
-    options = ["-s", "--tb=short", "-p", "no:cacheprovider", *plan["pytest_options"]]
+    # pytest would look upwards for its settings, and find ours.
+    options = ["-c", os.devnull, "--rootdir", plan["folder"], "--confcutdir", plan["folder"]]
+    options += ["-s", "--tb=short", "-p", "no:cacheprovider", *plan["pytest_options"]]
     return pytest.main([*options, *map(str, files.values())], plugins=[InStep(journal, files)])
 
 

@@ -56,10 +56,10 @@ def plan(suite: Suite, options: argparse.Namespace) -> list[Session]:
         )
     however_slow = options.every_file or bool(options.files)
     patterns = [f"*{options.text}*" if options.text else "*"]
-    sessions = [
-        Session(suite, layout, sorted({f for f in files if suite.suits(f, layout, however_slow)}), patterns)
-        for layout in options.layout or suite.layouts
-    ]
+    sessions = []
+    for layout in options.layout or suite.layouts:
+        suited = sorted({file for file in files if suite.suits(file, layout, however_slow)})
+        sessions.append(Session(suite, layout, suited, patterns, time_limit=suite.time_limit))
     return [session for session in sessions if session.files] or sys.exit("Those files need another layout.")
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import Layout
+from harness.jobs import TIME_LIMIT
 from harness.once import make_once
 
 DOWNLOADS = Path(__file__).resolve().parents[1] / "build" / "conformance"
@@ -78,6 +79,7 @@ class Suite:
     """The files that may pass no call on to MPI, on one node or under pml csum."""
 
     rank_program = Path(__file__).with_name("rank.py")
+    time_limit = TIME_LIMIT
 
     def plan(self) -> dict[str, object]:
         """What the rank program must know of the suite."""
