@@ -15,7 +15,7 @@ def compete():
         MPI.Request.Testall(requests)  # It keeps the lock for so long that the next is handed it.
 
 
-last = MPI.COMM_SELF.Recv_init(bytearray(1))  # Its destructor takes the lock.
+sys.last = MPI.COMM_SELF.Recv_init(bytearray(1))  # Its destructor takes the lock. Python clears `sys` as it ends.
 for _ in range(3):
     threading.Thread(target=compete, daemon=True).start()
 time.sleep(0.1)
@@ -23,6 +23,6 @@ warnings.simplefilter("ignore", DeprecationWarning)
 for _ in range(20 if sys.argv[1] == "fork" else 0):
     child = os.fork()
     if not child:
-        del last
+        del sys.last
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
