@@ -52,6 +52,8 @@ cdef extern from "Python.h":
                 break;
             arguments[index + 1] = rest[index];
         }
+        if (IS_FREE_THREADED && PyFunction_Check(function))
+            return vectorcall_unlocked(function, arguments, count + 1, names);
         int flags = PyCFunction_CheckExact(function) ? PyCFunction_GET_FLAGS(function) : 0;
         if (flags != (METH_FASTCALL | METH_KEYWORDS))
             return PyObject_Vectorcall(function, arguments, count + 1, names);

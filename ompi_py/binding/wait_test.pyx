@@ -17,6 +17,7 @@ from ompi_py.binding.status cimport check_status, clear_status, copy_status, fil
 from ompi_py.binding.status cimport statuses_for
 from ompi_py.binding.vain_polls cimport envelope_of, is_look_due, look_for_native
 from ompi_py.channel.vc cimport VC
+from ompi_py.compat.free_threading cimport IS_FREE_THREADED, apply_unlocked, call_unlocked
 from ompi_py.instrument.meter cimport note_data_moved_since, note_server
 from ompi_py.instrument.record cimport OURS, is_recording
 from ompi_py.pml cimport engine
@@ -174,7 +175,7 @@ cdef class RequestList:
         name = (verb if loads else verb.capitalize()) + AMOUNTS[<int>self.amount]
         self.native_statuses = [MPI.Status()] if self.amount == ANY else []
         statuses = self.native_statuses[0] if self.amount == ANY else self.native_statuses
-        answer = original(NativeRequest, name)(NativeRequest, self.natives, statuses)
+        answer = apply_unlocked(original(NativeRequest, name), (NativeRequest, self.natives, statuses), None)
         if self.amount == ANY:
             index, flag = answer[:2]
             self.has_active_natives = not flag
@@ -209,7 +210,8 @@ cdef class RequestList:
         try:
             unfinished = MPI.Grequest.Start()
             try:
-                original(NativeRequest, name)(NativeRequest, [*self.natives, unfinished], statuses)
+                arguments = NativeRequest, [*self.natives, unfinished], statuses
+                apply_unlocked(original(NativeRequest, name), arguments, None)
             finally:
                 unfinished.Complete()
                 unfinished.Free()
@@ -489,6 +491,8 @@ cdef class RequestList:
 
 
 cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses, tuple given=None):
+    if IS_FREE_THREADED and type(requests) is not list and type(requests) is not tuple:
+        requests = call_unlocked(tuple, requests)  # It may be a generator.
     cdef tuple items = tuple(requests)  # A copy, since the GIL may be dropped.
     cdef Py_ssize_t place, our_count = 0
     cdef Communicator comm = None
@@ -505,7 +509,7 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
         elif type(item) is Duplicating and amount == ALL and form & WAITS:
             item.meeting.Wait()
     if our_count == 0:
-        return native(cls, items, statuses)
+        return apply_unlocked(native, (cls, items, statuses), None)
 
     cdef RequestList call = RequestList.__new__(RequestList)
     call.name, call.form, call.amount, call.items, call.comm = name, form, amount, items, comm
@@ -515,7 +519,8 @@ cdef dispatch(native, cls, str name, int form, Amount amount, requests, statuses
         if type(items[place]) is not Request:
             call.add_native(items[place], place)
     if comm is None and call.natives is not None:  # None of ours is active.
-        return native(cls, [MPI.REQUEST_NULL if type(item) is Request else item for item in items], statuses)
+        natives = [MPI.REQUEST_NULL if type(item) is Request else item for item in items]
+        return apply_unlocked(native, (cls, natives, statuses), None)
     if is_recording:
         note_server(OURS)
     if amount == ALL:

@@ -11,7 +11,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from posix.signal cimport sigaction, sigaction_t
 cimport cython
 
-from ompi_py.compat.free_threading cimport call_unlocked_on_two
+from ompi_py.compat.free_threading cimport apply_unlocked, call_unlocked_on_two
 
 import _signal
 import functools
@@ -97,7 +97,7 @@ def uninterrupted(collective):
     def call(*args, **kwargs):
         defer_handlers()
         try:
-            return collective(*args, **kwargs)
+            return apply_unlocked(collective, args, kwargs)
         finally:
             resume_handlers()
 

@@ -12,16 +12,27 @@
 #endif
 #include <pthread.h>
 
+#include "ompi_py/system/atomics.h"
+
 enum { IS_FREE_THREADED = 1 };
 
-/* All our libraries find the same one in the interpreter's dictionary. */
-static PyMutex **binding_mutex;
+/* A thread that finds a PyMutex taken yields 40 times before it looks again, which on a busy core is 40 time slices.
+ * So we go for the mutex only when it is free, and one at a time: through a gate, at which we wait in our own way. */
+typedef struct {
+    PyMutex mutex;
+    char gate_is_shut;
+    int starving; /* While any thread is, the others stay back. */
+    char rest_of_lines[120];
+} BindingMutex;
 
-/* A mutex may be handed to a waiting thread just as the world is stopped for a fork, which that thread does not
- * survive. The old one is left to the sections that the forking thread is in. */
+/* All our libraries find the same one in the interpreter's dictionary. */
+static BindingMutex **binding_mutex;
+
+/* The world may be stopped for a fork while another thread has the gate or is handed the mutex. The old one is left to
+ * the sections that the forking thread is in. */
 static void renew_binding_mutex(void)
 {
-    PyMutex *fresh = calloc(1, sizeof(PyMutex));
+    BindingMutex *fresh = calloc(1, sizeof(BindingMutex));
     if (fresh)
         *binding_mutex = fresh;
 }
@@ -29,8 +40,8 @@ static void renew_binding_mutex(void)
 static __attribute__((cold)) void find_binding_mutex(void)
 {
     static const char name[] = "ompi_py.binding_mutex";
-    static _Alignas(128) PyMutex first[128]; /* Alone in its cache lines. */
-    static PyMutex *current = first;
+    static _Alignas(128) BindingMutex first;
+    static BindingMutex *current = &first;
     PyObject *shared = PyInterpreterState_GetDict(PyInterpreterState_Get());
     PyObject *key = PyUnicode_FromString(name), *own = PyCapsule_New(&current, name, NULL), *found = NULL;
     int was_there = shared && key && own ? PyDict_SetDefaultRef(shared, key, own, &found) : -1;
@@ -44,23 +55,102 @@ static __attribute__((cold)) void find_binding_mutex(void)
     Py_DECREF(found);
 }
 
+static inline int try_gate(BindingMutex *shared, int is_starving)
+{
+    if (PyMutex_IsLocked(&shared->mutex) || (!is_starving && __atomic_load_n(&shared->starving, __ATOMIC_RELAXED)))
+        return 0;
+    if (__atomic_exchange_n(&shared->gate_is_shut, 1, __ATOMIC_ACQUIRE))
+        return 0;
+    if (!PyMutex_IsLocked(&shared->mutex))
+        return 1;
+    __atomic_store_n(&shared->gate_is_shut, 0, __ATOMIC_RELEASE);
+    return 0;
+}
+
+static __attribute__((noinline)) void wait_at_gate(BindingMutex *shared, int is_attached)
+{
+    enum { SPINS = 100, NAP_NS = 20000, NAPS_UNTIL_STARVING = 8 };
+    int naps = 0, error = errno;
+    for (int spins = 0; !try_gate(shared, naps >= NAPS_UNTIL_STARVING); spins++) {
+        if (spins < SPINS) {
+            ompi_py_cpu_relax();
+            continue;
+        }
+        if (++naps == NAPS_UNTIL_STARVING)
+            __atomic_fetch_add(&shared->starving, 1, __ATOMIC_RELAXED);
+        PyThreadState *thread = is_attached ? PyEval_SaveThread() : NULL;
+        nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+        if (thread)
+            PyEval_RestoreThread(thread);
+    }
+    if (naps >= NAPS_UNTIL_STARVING)
+        __atomic_fetch_sub(&shared->starving, 1, __ATOMIC_RELAXED);
+    errno = error;
+}
+
+static inline void pass_gate(BindingMutex *shared, int is_attached)
+{
+    if (!try_gate(shared, 0))
+        wait_at_gate(shared, is_attached);
+}
+
+static inline void open_gate(BindingMutex *shared)
+{
+    if (shared)
+        __atomic_store_n(&shared->gate_is_shut, 0, __ATOMIC_RELEASE); /* Pairs with the exchange in try_gate. */
+}
+
+/* CPython links a thread's sections by pointers with two flags in their low bits. */
+enum { SECTION_IS_SUSPENDED = 1, SECTION_FLAGS = 3 };
+
+static inline int is_binding_section(uintptr_t link)
+{
+    PyCriticalSection *section = (PyCriticalSection *)(link & ~(uintptr_t)SECTION_FLAGS);
+    return section && binding_mutex && section->_cs_mutex == &(*binding_mutex)->mutex;
+}
+
+/* Before a step that takes that section back. Returns what to give `open_gate` after it. */
+static inline BindingMutex *pass_gate_to_resume(uintptr_t link, int is_attached)
+{
+    if (!(link & SECTION_IS_SUSPENDED) || !is_binding_section(link))
+        return NULL;
+    pass_gate(*binding_mutex, is_attached);
+    return *binding_mutex;
+}
+
+static inline void restore_thread(PyThreadState *thread)
+{
+    BindingMutex *passed = pass_gate_to_resume(thread->critical_section, 0);
+    PyEval_RestoreThread(thread);
+    open_gate(passed);
+}
+
+#define PyEval_RestoreThread restore_thread
+
 typedef struct {
     PyCriticalSection section;
     PyMutex own; /* For a section that excludes nobody. */
+    char is_needless; /* Then it has no section. */
 } BindingLock;
 
-/* Once Python is finalizing only one thread runs, and a daemon thread may have been halted with the mutex. */
+/* Once Python is finalizing only one thread runs, and a daemon thread may have been halted with the gate. */
 static inline void take_binding_lock(BindingLock *lock)
 {
     if (!binding_mutex)
         find_binding_mutex();
-    lock->own = (PyMutex){0};
-    PyCriticalSection_BeginMutex(&lock->section, Py_IsFinalizing() ? &lock->own : *binding_mutex);
+    lock->is_needless = is_binding_section(PyThreadState_GetUnchecked()->critical_section) || Py_IsFinalizing();
+    if (lock->is_needless)
+        return;
+    BindingMutex *shared = *binding_mutex;
+    pass_gate(shared, 1);
+    PyCriticalSection_BeginMutex(&lock->section, &shared->mutex);
+    open_gate(shared);
 }
 
 static inline void end_binding_lock(BindingLock *lock)
 {
-    PyCriticalSection_End(&lock->section);
+    if (!lock->is_needless)
+        PyCriticalSection_End(&lock->section);
 }
 
 /* Detaching releases all of the thread's sections, and attaching takes back only the innermost. */
@@ -71,9 +161,19 @@ static inline void suspend_binding_lock(BindingLock *lock)
     PyEval_RestoreThread(PyEval_SaveThread());
 }
 
+static inline void resume_binding_lock(BindingLock *lock)
+{
+    BindingMutex *passed = pass_gate_to_resume(lock->section._cs_prev, 1);
+    PyCriticalSection_End(&lock->section);
+    open_gate(passed);
+}
+
 static inline PyGILState_STATE ensure_with_binding_lock(BindingLock *lock)
 {
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    BindingMutex *passed = thread ? pass_gate_to_resume(thread->critical_section, 0) : NULL;
     PyGILState_STATE state = PyGILState_Ensure();
+    open_gate(passed);
     take_binding_lock(lock);
     return state;
 }
@@ -90,10 +190,11 @@ static inline void release_with_binding_lock(BindingLock *lock, PyGILState_STATE
 
 /* Each holds until the end of the enclosing block. */
 #define WITH_BINDING_LOCK \
+    _Static_assert(CYTHON_HEX_VERSION >= 0x03030000, "free-threaded Python needs Cython 3.3 or later"); \
     BindingLock binding_lock __attribute__((cleanup(end_binding_lock))); \
     take_binding_lock(&binding_lock)
 #define WITHOUT_BINDING_LOCK \
-    BindingLock suspension __attribute__((cleanup(end_binding_lock))); \
+    BindingLock suspension __attribute__((cleanup(resume_binding_lock))); \
     suspend_binding_lock(&suspension)
 
 /* Without an owner. Otherwise an object that another thread drops is destroyed only once its maker runs Python. */

@@ -27,7 +27,7 @@ cdef enum:
 cdef long main_thread = threading.main_thread().ident
 
 
-cdef extern from "Python.h":
+cdef extern from "ompi_py/compat/free_threading.h":
     """
     static void ompi_py_set_vectorcall(PyTypeObject *type, Py_ssize_t offset, int is_method)
     {
@@ -38,6 +38,7 @@ cdef extern from "Python.h":
     }
     """
     void set_vectorcall "ompi_py_set_vectorcall"(void* type, Py_ssize_t offset, bint is_method)
+    object forward_unlocked "vectorcall_unlocked"(function, PyObject** args, size_t count, PyObject* names)
     object PyMethod_New(object function, object instance)
 
 
@@ -97,7 +98,7 @@ make_callable(MethodWrapper, True)
 
 
 cdef object forward(Wrapper wrapper, PyObject** args, size_t count_and_flag, PyObject* names):
-    return PyObject_Vectorcall(wrapper.wrapped, args, count_and_flag, names)
+    return forward_unlocked(wrapper.wrapped, args, count_and_flag, names)
 
 
 cdef inline bint found_nothing(result) noexcept:

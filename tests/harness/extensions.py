@@ -52,5 +52,6 @@ def build_as_a_user(source, package, folder, cython_options=(), c_options=()):
     (sample,) = (sample for sample in samples if f"from {package} cimport capi" in sample)
     (folder / "loops.pyx").write_text(f"{source.read_text()}\n\n{sample}")
     options = "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", *c_options
-    translating = [sys.executable, "-m", "cython", "-3", *cython_options, "loops.pyx"]
+    cython_options = "-3", "-Xfreethreading_compatible=True", *cython_options
+    translating = [sys.executable, "-m", "cython", *cython_options, "loops.pyx"]
     _run([translating, [*CC[: CC.index("-O1")], *options, "loops.c", "-o", "loops.so"]], folder)

@@ -96,6 +96,16 @@ def test_beside_unpickling_with_long_arrays(world):
     world.sendrecv([np.zeros(1 << 18), SlowToUnpickle()], RIGHT, source=LEFT)
 
 
+@pytest.mark.parametrize("beside_ours", [False, True])
+def test_beside_unpickling_for_a_native_request_in_a_list(world, native, beside_ours):
+    requests = [native.irecv(None, LEFT), native.isend(SlowToUnpickle(), RIGHT)]
+    MPI.Request.waitall(requests + [world.isend(None, MPI.PROC_NULL)] * beside_ours)
+
+
+def test_beside_a_generator_of_requests():
+    MPI.Request.Waitall(hold_up() or MPI.REQUEST_NULL for _ in range(1))
+
+
 def test_beside_an_operator(world):
     op = MPI.Op.Create(hold_up, True)
     world.Reduce(np.zeros(1), np.zeros(1), op)

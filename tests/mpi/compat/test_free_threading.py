@@ -21,3 +21,8 @@ def test_importing_everything_leaves_the_gil_off():
 @pytest.mark.parametrize("event", ["exit", "fork"])
 def test_threads_that_compete_for_the_lock_hold_up_neither_the_end_nor_a_child(event):
     run_python([PROGRAMS / "contend.py", event], 1).check()
+
+
+def test_a_thread_that_finds_the_lock_taken_does_not_yield_its_cpu_again_and_again():
+    """CPython's own way to wait yields 40 times."""
+    assert int(run_python([PROGRAMS / "share_one_cpu.py"], 1).check().stdout[0]) < 200

@@ -15,7 +15,7 @@ def compete():
         MPI.Request.Testall(requests)  # It keeps the lock for so long that the next is handed it.
 
 
-sys.last = MPI.COMM_SELF.Recv_init(bytearray(1))  # Its destructor takes the lock. Python clears `sys` as it ends.
+sys.last = MPI.COMM_SELF.Recv_init(bytearray(1))  # Python clears `sys` as it ends, which takes the lock.
 for _ in range(3):
     threading.Thread(target=compete, daemon=True).start()
 time.sleep(0.1)
