@@ -54,7 +54,7 @@ _ALL = (
         pytest_options=("-p", "pytest_mpi", "--with-mpi"),
         traffic={
             **{f"test_{kind}": between_the_first_two for kind in ("derivative", "halo")},
-            **{f"test_{kind}": collectives for kind in ("distributedarray", "ffts", "matrixmult", "solver")},
+            **{f"test_{kind}": collectives for kind in ("distributedarray", "ffts", "solver")},
         },
     ),
     Library(
