@@ -1,4 +1,4 @@
-cdef bint is_plain_class(object cls) except -1
+cdef bint has_usual_layout(object cls) noexcept
 cdef tuple names_of_global(object obj)
 cdef object find_global(str module_name, str name)
 cdef dict attributes_of(object instance)

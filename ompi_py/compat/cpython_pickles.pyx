@@ -41,8 +41,10 @@ cdef tuple HOOKS = tuple([
 ])
 
 
-cdef inline bint has_usual_layout(const PyTypeObject* cls) noexcept:
-    return (
+cdef bint has_usual_layout(object obj) noexcept:
+    """A quick part of `is_plain_class`, which no built-in type passes."""
+    cdef const PyTypeObject* cls = <PyTypeObject*>obj
+    return type(obj) is type and (
         cls.tp_basicsize == USUAL.tp_basicsize and cls.tp_itemsize == 0
         and cls.tp_dictoffset == USUAL.tp_dictoffset and cls.tp_weaklistoffset == USUAL.tp_weaklistoffset
         and cls.tp_new == USUAL.tp_new and cls.tp_dealloc == USUAL.tp_dealloc and cls.tp_finalize == NULL
@@ -58,7 +60,7 @@ cdef inline bint lists_no_slots(object cls) except -1:
 
 cdef bint is_plain_class(object cls) except -1:
     """Whether an instance is no more than its `__dict__`, and nothing runs when it is made or dropped."""
-    if type(cls) is not type or not has_usual_layout(<PyTypeObject*>cls):
+    if not has_usual_layout(cls):
         return False
     for hook in HOOKS:
         if _PyType_Lookup(<PyTypeObject*>cls, hook) != _PyType_Lookup(<PyTypeObject*>object, hook):

@@ -30,7 +30,7 @@ from ompi_py.compat import cpython_pickles, numpy_pickles
 
 
 cdef enum:
-    LONGEST_FOR_REUSE = 2048  # A Pickler's memo never shrinks, and clearing a long one takes long.
+    LARGEST_FOR_REUSE = 20 << 10  # A Pickler's memo never shrinks, and clearing a long one takes long.
 
 
 cdef object settings = MPI.pickle, default_settings = MPI.Pickle()
@@ -78,13 +78,13 @@ cdef list chunks_of(object obj):
     else:
         chunks = Chunks()
         pickler = _pickle.Pickler(chunks, PROTOCOL)
-        idle = chunks, pickler.dump, pickler.clear_memo
-    chunks, dump, clear_memo = <tuple>idle
+        idle = chunks, pickler.dump, pickler.clear_memo, pickler.__sizeof__
+    chunks, dump, clear_memo, size_of_pickler = <tuple>idle
     cdef list written = []
     chunks.written = written
     call_unlocked(dump, obj)
     chunks.written = None
-    if len(written) == 1 and len(written[0]) <= LONGEST_FOR_REUSE:
+    if len(written) == 1 and <Py_ssize_t>size_of_pickler() <= LARGEST_FOR_REUSE:
         clear_memo()
         idle_picklers.append(idle)
     return written

@@ -15,7 +15,7 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, uint8_t, uint64_t
 from libc.string cimport memcpy
 cimport numpy as cnp
 
-from ompi_py.compat.cpython_pickles cimport attributes_of, is_plain_class, names_of_global
+from ompi_py.compat.cpython_pickles cimport attributes_of, has_usual_layout, names_of_global
 from ompi_py.compat.cpython_pickles cimport overrides_a_hook
 from ompi_py.datatype cimport opcodes as op
 from ompi_py.datatype.opcodes cimport FULL_FRAME, HEAD, LEAST_FRAMED, MOST_PLAIN_BYTES, PROTOCOL
@@ -191,12 +191,13 @@ cdef bint put_global(Writer* out, object obj) except -1:
 
 
 cdef bint put_instance(Writer* out, object instance, int depth) except -1:
+    if not put_global(out, type(instance)):  # So the class is plain.
+        return False
     cdef dict attributes = attributes_of(instance)
     if attributes is None or len(attributes) > MOST_ITEMS or overrides_a_hook(attributes):
         return False
     return (
-        put_global(out, type(instance)) and put(out, op.EMPTY_TUPLE) and put(out, op.NEWOBJ)
-        and memoize(out, instance)
+        put(out, op.EMPTY_TUPLE) and put(out, op.NEWOBJ) and memoize(out, instance)
         and (not attributes or put_object(out, attributes, depth) and put(out, op.BUILD))
     )
 
@@ -305,7 +306,7 @@ cdef bint put_object(Writer* out, object obj, int depth) except -1:
         return out.shortcuts & CLASSES and put_global(out, obj)
     if type(type(obj)) is not type or type(obj) in own_reducers:
         return False
-    if is_plain_class(type(obj)):
+    if has_usual_layout(type(obj)):
         return out.shortcuts & CLASSES and put_instance(out, obj, depth)
     if not out.shortcuts & NUMPY:
         return False

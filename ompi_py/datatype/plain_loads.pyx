@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 cimport numpy as cnp
 
-from ompi_py.compat.cpython_pickles cimport attributes_of, find_global, is_plain_class, overrides_a_hook
+from ompi_py.compat.cpython_pickles cimport attributes_of, find_global, has_usual_layout, overrides_a_hook
 from ompi_py.datatype cimport opcodes as op
 from ompi_py.datatype.opcodes cimport FULL_FRAME, HEAD, MOST_PLAIN_BYTES, PROTOCOL, little_endian
 from ompi_py.datatype.opcodes cimport CLASSES, NUMPY, reversed_bytes
@@ -157,14 +157,15 @@ cdef object load_global(const Reader* source, module, name):
 
 
 cdef object make_instance(Reader* source, cls, tuple given):
-    if given or not is_plain_class(cls):
+    """Any such class came from `find_global`, and so is plain."""
+    if given or not has_usual_layout(cls):
         return NOT_PLAIN
     source.has_instances = True
     return new_instance(cls)
 
 
 cdef object set_attributes(instance, dict state):
-    cdef dict attributes = attributes_of(instance) if is_plain_class(type(instance)) else None
+    cdef dict attributes = attributes_of(instance) if has_usual_layout(type(instance)) else None
     if attributes is None or overrides_a_hook(state):
         return NOT_PLAIN
     for name, value in state.items():
