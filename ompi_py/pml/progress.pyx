@@ -36,6 +36,7 @@ cdef enum:
     SLOW_YIELD = 500 * MICROSECOND
     CONTEST_FACTOR = 64
     LONGEST_CONTEST = 500 * MILLISECOND
+    TURNS_OF_A_SLEEPER = 4  # After more, the slice went to a thread of ours, which we may be waiting for.
     # Shorter ones that still let a process run show ranks that we do not know of, such as another job's.
     # They would wait out our spins, so for a while there are none. A lone one may be our own helper's turn.
     SWITCHING_YIELD = 4 * MICROSECOND
@@ -329,10 +330,11 @@ cdef inline bint yield_core(Engine* engine) noexcept nogil:
     if engine.backoff.spin_ns == 0:
         sched_yield()
         return False
+    cdef uint32_t turns = load_relaxed(&engine.turns)
     cdef int64_t left = now_ns()
     sched_yield()
     cdef int64_t back = now_ns()
-    if back - left < SLOW_YIELD:
+    if back - left < SLOW_YIELD or load_relaxed(&engine.turns) - turns > TURNS_OF_A_SLEEPER:
         note_yield(back - left > SWITCHING_YIELD, back)
         return False
     cdef int64_t length = min((back - left) * CONTEST_FACTOR, <int64_t>LONGEST_CONTEST)
