@@ -1,5 +1,6 @@
 """Messages round a ring, in which every rank of the job takes part."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import repeat
 
@@ -8,6 +9,8 @@ import numpy as np
 from .impls import MpiJob
 from .payload import Bytes, expect, pattern
 from .timing import Options, Results, measure
+
+THREADS = 4
 
 
 def ring(job: MpiJob, options: Options) -> Results:
@@ -24,10 +27,26 @@ def exchange(job: MpiJob, options: Options) -> Results:
     """Every rank sends to the next and receives from the one before, by Sendrecv"""
     for size in options.sizes:
         outgoing, incoming = pattern(size, job.rank), np.empty(size, np.uint8)
-        loop = partial(_shift, job, outgoing, incoming)
+        loop = partial(_shift, job, outgoing, incoming, 0)
         timing = measure(loop, job.largest, options, partial(incoming.fill, 0))
         expect("the neighbour's message", incoming, pattern(size, (job.rank - 1) % job.ranks))
         yield timing.result(size)
+
+
+def exchange_threads(job: MpiJob, options: Options) -> Results:
+    """The same by four threads of each rank at once, each with a tag of its own"""
+    for size in options.sizes:
+        outgoing, rooms = pattern(size, job.rank), np.empty((THREADS, size), np.uint8)
+        loop = partial(_shift_in_threads, job, outgoing, rooms)
+        timing = measure(loop, job.largest, options, partial(rooms.fill, 0))
+        for room in rooms:
+            expect("the neighbour's message", room, pattern(size, (job.rank - 1) % job.ranks))
+        yield timing.result(size, operations=THREADS)
+
+
+def _shift_in_threads(job: MpiJob, outgoing: Bytes, rooms: Bytes, iterations: int) -> None:
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(partial(_shift, job, outgoing), rooms, range(THREADS), repeat(iterations)))
 
 
 def _pass_round(job: MpiJob, original: Bytes, message: Bytes, iterations: int) -> None:
@@ -42,7 +61,7 @@ def _pass_round(job: MpiJob, original: Bytes, message: Bytes, iterations: int) -
         recv(message, before)
 
 
-def _shift(job: MpiJob, outgoing: Bytes, incoming: Bytes, iterations: int) -> None:
+def _shift(job: MpiJob, outgoing: Bytes, incoming: Bytes, tag: int, iterations: int) -> None:
     sendrecv, after, before = job.comm.Sendrecv, (job.rank + 1) % job.ranks, (job.rank - 1) % job.ranks
     for _ in repeat(None, iterations):
-        sendrecv(outgoing, after, 0, incoming, before)
+        sendrecv(outgoing, after, tag, incoming, before, tag)
