@@ -18,7 +18,3 @@ EXCLUSIONS: dict[str, list[tuple[str, str, str]]] = {
         ("test_buf.TestBuf.*", INTERNALS, "calls the private `_getbuffer`"),
     ],
 }
-
-# These run in every layout without injected faults. They take a message to have arrived once its `ssend` has
-# returned, which MPI does not promise, and which a frame that is lost and sent again makes untrue.
-ASSUMING_NO_LOSS = ["test_p2p_obj.*.testTestSomeRecv"]

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from exclusions import ASSUMING_NO_LOSS, EXCLUSIONS
+from exclusions import EXCLUSIONS
 from harness import Job, Layout, launchers
 from harness.batches import journal_name
 from harness.jobs import TESTS, TIME_LIMIT, Result
@@ -59,14 +59,13 @@ class Session:
         return self.outcomes
 
     def _run_job(self) -> tuple[Result, list[list[dict]]]:
-        excluded = [pattern for pattern, *_ in EXCLUSIONS.get(self.suite.name, ())]
         plan = {
             **self.suite.plan(),
             "files": self.files,
             "patterns": self.patterns,
             "only": self.only,
             "done": list(self.outcomes),
-            "excluded": excluded + (ASSUMING_NO_LOSS if "btl_fault_rate" in self.layout.mca else []),
+            "excluded": [pattern for pattern, *_ in EXCLUSIONS.get(self.suite.name, ())],
         }
         runner = ["-m", self.suite.runner] if self.through_runner else []
         # In the launcher's own environment, which is what spawned children get.

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
-    LAYOUT_VERSION = 10
+    LAYOUT_VERSION = 11
     LINE = 64
     CELL_SIZE = 32 << 10
     RING_LINES = 116

@@ -59,6 +59,7 @@ cdef enum:
     # Frame.flags of an RTS, beside the transport's NEEDS_ANSWER.
     SENDER_WAITS = 2
     SENT_DIRECT = 4
+    WANTS_RECEIPT = 64  # After the last BODY, a CTS is to say that the receiver has all that it wants.
     WAS_HELD = 128  # But for IS_FULL it would have been EAGER.
     # Of a CTS: the receiver has exited without matching the message. A true CTS follows at shutdown.
     REFUSED = 8
@@ -309,6 +310,8 @@ cdef struct Engine:
     uint64_t last_poke_ns
     uint64_t last_call_ns
     uint64_t core_is_contested_until
+    uint64_t core_is_shared_until
+    uint32_t last_yield_switched
     uint32_t* has_failed  # By rank.
     Tasks tasks
 

@@ -51,10 +51,6 @@ cdef enum:
     IDLE_NAP_FACTOR = 16
 
 
-cdef uint64_t core_is_shared_until = 0
-cdef uint32_t last_yield_switched = False
-
-
 cdef inline bint has_local_news(Engine* engine) noexcept nogil:
     return (
         (engine.shm != NULL and engine.shm.has_news(engine.shm))
@@ -315,14 +311,14 @@ cdef inline bint should_keep_core(const Engine* engine, int64_t now) noexcept no
     return not shares_cpu_with_a_neighbour(engine)
 
 
-cdef inline void note_yield(bint has_switched, int64_t now) noexcept nogil:
-    if has_switched and load_relaxed(&last_yield_switched):
-        store_relaxed64(&core_is_shared_until, now + SHARING_LASTS)
-    store_relaxed(&last_yield_switched, has_switched)
+cdef inline void note_yield(Engine* engine, bint has_switched, int64_t now) noexcept nogil:
+    if has_switched and load_relaxed(&engine.last_yield_switched):
+        store_relaxed64(&engine.core_is_shared_until, now + SHARING_LASTS)
+    store_relaxed(&engine.last_yield_switched, has_switched)
 
 
 cdef inline int64_t spin_length(const Engine* engine, int64_t now) noexcept nogil:
-    return 0 if now < <int64_t>load_relaxed64(&core_is_shared_until) else engine.backoff.spin_ns
+    return 0 if now < <int64_t>load_relaxed64(&engine.core_is_shared_until) else engine.backoff.spin_ns
 
 
 cdef inline bint yield_core(Engine* engine) noexcept nogil:
@@ -335,7 +331,7 @@ cdef inline bint yield_core(Engine* engine) noexcept nogil:
     sched_yield()
     cdef int64_t back = now_ns()
     if back - left < SLOW_YIELD or load_relaxed(&engine.turns) - turns > TURNS_OF_A_SLEEPER:
-        note_yield(back - left > SWITCHING_YIELD, back)
+        note_yield(engine, back - left > SWITCHING_YIELD, back)
         return False
     cdef int64_t length = min((back - left) * CONTEST_FACTOR, <int64_t>LONGEST_CONTEST)
     store_relaxed64(&engine.core_is_contested_until, back + length)

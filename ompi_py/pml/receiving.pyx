@@ -20,9 +20,9 @@ from ompi_py.pml.departures cimport take_peer_state, tell_all_known
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_MORE, BODY, CTS, EAGER, MORE
 from ompi_py.pml.engine cimport INQUIRY, PEER_STATE, POSTED, RTS, SENT_DIRECT, WAS_HELD, CtsHeader, RtsHeader
 from ompi_py.pml.engine cimport complete, fail, free_request, new_request, new_uncapped_request
-from ompi_py.pml.engine cimport IS_WHOLE, note_as_moving, transport, unexpected_of
+from ompi_py.pml.engine cimport IS_WHOLE, WANTS_RECEIPT, note_as_moving, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
-from ompi_py.pml.rendezvous cimport fetch_body, refuse, take_cts
+from ompi_py.pml.rendezvous cimport ask_for_rest, fetch_body, refuse, take_cts
 from ompi_py.pml.storing cimport is_split, store, stretch_or_truncate
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED
@@ -332,7 +332,10 @@ cdef Outcome take_fragment(Engine* engine, Request* request, const char* payload
     if request.moved == request.end:
         if request.vc.receiving == request:
             request.vc.receiving = NULL
-        complete(engine, request)
+        if request.flags & WANTS_RECEIPT:
+            ask_for_rest(engine, request)
+        else:
+            complete(engine, request)
     return OK
 
 

@@ -5,6 +5,7 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport CtsHeader, Engine, Request, RtsHeader
 
 
+cdef void ask_for_rest(Engine* engine, Request* request) noexcept nogil
 cdef void fetch_body(
     Engine* engine, Request* request, const RtsHeader* rts, uint8_t flags
 ) noexcept nogil

@@ -22,7 +22,7 @@ from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVIN
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
 from ompi_py.pml.engine cimport SENT_DIRECT, Stage, complete, counts_as_long, fail
 from ompi_py.pml.engine cimport free_request, leave_work_behind, new_request, request_of_list_item
-from ompi_py.pml.engine cimport HAS_MATCHED, note_as_moving, start_direct, transport
+from ompi_py.pml.engine cimport HAS_MATCHED, WANTS_RECEIPT, note_as_moving, start_direct, transport
 from ompi_py.pml.sending cimport enqueue, invite, tell_matched
 from ompi_py.pml.storing cimport drop_pieces, is_split, store
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
@@ -92,7 +92,8 @@ cdef inline void share_if_worthwhile(Engine* engine, Request* request) noexcept 
             request.end = middle
 
 
-cdef inline void ask_for_rest(Engine* engine, Request* request) noexcept nogil:
+cdef void ask_for_rest(Engine* engine, Request* request) noexcept nogil:
+    """If there is none, this completes both sides."""
     request.stage = SENDING_CTS
     enqueue(engine, request, ANSWERS)
 
@@ -139,7 +140,7 @@ cdef void fetch_body(
     Engine* engine, Request* request, const RtsHeader* rts, uint8_t flags
 ) noexcept nogil:
     """Go on with a receive that has matched an RTS and holds the bytes that came with it."""
-    request.flags = flags & (SENDER_WAITS | SENT_DIRECT)
+    request.flags = flags & (SENDER_WAITS | SENT_DIRECT | WANTS_RECEIPT)
     request.peer_request = rts.request
     request.peer_address = rts.address
     request.failed_pulls = 0

@@ -11,7 +11,7 @@ from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MOR
 from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
 from ompi_py.pml.engine cimport SENDING_MORE, SENDING_PUSHED, SENDING_RTS, SENT_DIRECT
 from ompi_py.pml.engine cimport WAS_HELD, CtsHeader, RtsHeader, complete, counts_as_long, leave_work_behind
-from ompi_py.pml.engine cimport HAS_MATCHED, note_backlog, request_of_list_item, start_direct
+from ompi_py.pml.engine cimport HAS_MATCHED, WANTS_RECEIPT, note_backlog, request_of_list_item, start_direct
 from ompi_py.system.lists cimport ListItem, append, unlink
 
 
@@ -44,16 +44,24 @@ cdef inline bint send_frame(
     return True
 
 
+cdef inline bint wants_receipt(const Engine* engine, const Request* send) noexcept nogil:
+    """A checked frame may have to be sent again, long after a synchronous send would seem to be over."""
+    return send.is_synchronous and engine.checker != NULL
+
+
 cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nogil:
     cdef size_t prefix_size = ACTIVE_HEADER if frame.kind == ACTIVE else 0
     if not send_frame(engine, request, frame, request.header, prefix_size, request.end - request.moved):
         return False
     engine.control_frames_sent += frame.kind == ACTIVE and frame.tag < 0
-    if request.moved == request.end:
+    if request.moved < request.end:
+        if request.stage == SENDING_EAGER:
+            request.stage = SENDING_MORE
+    elif wants_receipt(engine, request):
+        request.stage = AWAITING_CTS
+    else:
         engine.long_sends -= request.stage == SENDING_BODY and counts_as_long(engine, request)
         request.stage = DONE
-    elif request.stage == SENDING_EAGER:
-        request.stage = SENDING_MORE
     return True
 
 
@@ -73,6 +81,8 @@ cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogi
     cdef uint64_t first_bytes = min(request.size, engine.limits.rts_payload)
     if request.size <= engine.limits.eager and not request.is_synchronous:
         frame.flags |= WAS_HELD
+    if wants_receipt(engine, request):
+        frame.flags |= WANTS_RECEIPT
     if direct or request.vc.heard & WANTS_RENDEZVOUS:
         first_bytes = 0
     if not send_frame(engine, request, frame, &rts, sizeof(rts), first_bytes):

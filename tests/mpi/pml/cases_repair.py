@@ -78,6 +78,18 @@ def test_every_size_that_waits_for_its_receive_or_is_cut_short(world, peers):
         MPI.Request.Waitall(sends)
 
 
+@pytest.mark.parametrize("peers", [(LEFT, RIGHT), (RANK, RANK)], ids=["neighbour", "self"])
+def test_a_synchronous_send_ends_only_when_its_receive_has(world, native, peers):
+    source, dest = peers
+    for size in [0, 1, 5000, EAGER_LIMIT + 1] * 25 + [MIB]:
+        room = np.zeros(size, np.uint8)
+        receive = world.Irecv(room, source)
+        world.Ssend(noise(size, RANK), dest)
+        native.Barrier()
+        assert_same(room, noise(size, source))
+        receive.Wait()
+
+
 def test_objects_are_whole_before_they_are_unpickled(world):
     for size in (10, 1000, EAGER_LIMIT, MIB) * 20:
         sent = {"from": RANK, "bytes": noise(size, RANK).tobytes()}
