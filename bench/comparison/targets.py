@@ -17,6 +17,7 @@ WINDOW = Peer("mpi4py", Figure("window_put", 8), label="mpi4py window")
 JOB_OF_2 = Peer("ours", Figure("latency", 8), same_mpi=True, label="job of 2")
 FEW_PENDING = Peer("ours", Figure("matching", 1_000), same_mpi=True, label="1,000 pending")
 WAITING = Figure("wait_cpu", "recv", "cpu_percent")
+BESIDE_A_WAIT = Figure("native_call", "beside_a_wait", best=True)
 CROWD = 64
 C_LOOP = Peer("c", label="C")
 PING_PONG_IN_C = Peer("bare", Figure("latency_in_c", 8), label="C")
@@ -177,7 +178,13 @@ NATIVE = (
         MPI4PY_ALIKE,
         0.95,
     ),
-    _native("Isend of 16 MiB with gaps, while waiting in a call of ours", "beside_a_wait"),
+    Row("Isend of 16 MiB with gaps beside a wait of ours, native", BESIDE_A_WAIT, MPI4PY_ALIKE, 0.95),
+    Row(
+        "Isend of 16 MiB with gaps beside a wait of ours, native, in a job of two nodes",
+        replace(BESIDE_A_WAIT, parameter="ranks_per_node=1"),
+        replace(MPI4PY_ALIKE, figure=BESIDE_A_WAIT),
+        0.95,
+    ),
     _native("Win.Put and Flush", "Put_Flush"),
     _native("Win.Put and Fence", "Put_Fence"),
     Row("Dup and Free", Figure("communicator", "Dup", best=True), MPI4PY_ALIKE, 0.9),

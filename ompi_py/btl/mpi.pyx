@@ -18,13 +18,13 @@ from ompi_py.system.atomics cimport full_fence, load_relaxed, store_relaxed, sto
 from ompi_py.system.caller cimport Lock, drop_gil, lock, try_lock, unlock
 from ompi_py.system.libmpi cimport MpiRequest, MpiStatus, is_shut_out, move_request, mpi_irecv, mpi_irecv_any
 from ompi_py.system.libmpi cimport mpi_isend, mpi_issend, mpi_start_nothing, mpi_test, mpi_test_any
-from ompi_py.system.libmpi cimport mpi_test_some, mpi_withdraw, request_slot
+from ompi_py.system.libmpi cimport POKE_TAG, mpi_test_some, mpi_withdraw, request_slot
 from ompi_py.system.lists cimport ListItem, append, is_empty, make_empty, move_all, unlink
 from ompi_py.system.memory cimport allocate, deallocate
 
 
 cdef enum:
-    FRAME_TAG = 0  # Direct transfers use the tags above it.
+    FRAME_TAG = POKE_TAG + 1  # Direct transfers use the tags above it.
     MOST_PAYLOAD = (64 << 10) + 64  # An eager message, or a put with its header, is one MPI message.
     INBOXES = 8
     # Per peer. They bound the copies that we hold, and the lists that MPI has to search.
@@ -130,7 +130,7 @@ cdef void withdraw(Btl* btl, VC* vc, char* payload, size_t size) noexcept nogil:
 
 
 cdef bint can_send_direct(Btl* btl, VC* vc, uint32_t tag) noexcept nogil:
-    return vc.direct_sends < MOST_DIRECT_SENDS and tag < (<MpiBtl*>btl).tag_limit
+    return vc.direct_sends < MOST_DIRECT_SENDS and tag < (<MpiBtl*>btl).tag_limit - FRAME_TAG
 
 
 cdef void start_direct(Btl* btl, Direct* direct) noexcept nogil:

@@ -10,6 +10,8 @@ Checked on Open MPI 4.1 and 5.0. We write nothing into a later one, and the help
 
 from posix.dlfcn cimport dlopen, dlsym
 
+from ompi_py.system.libmpi cimport module_of
+
 import os
 
 ctypedef int (*Progress)() noexcept nogil
@@ -33,13 +35,6 @@ cdef int advance_partitions() noexcept nogil:
 cdef bint is_known(MPI) except -1:
     vendor, version = MPI.get_vendor()
     return vendor == "Open MPI" and (4,) <= version < (5, 1)
-
-
-cdef void* module_of(MPI) except? NULL:
-    if not getattr(MPI, "__file__", None):
-        return NULL
-    path = os.fsencode(MPI.__file__)
-    return dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
 
 
 cdef char* find_yield_flag(MPI) except? NULL:

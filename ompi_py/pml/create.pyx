@@ -185,7 +185,7 @@ cdef class Pml:
         Py_INCREF(self)
         engine.rank = wire.Get_rank()
         engine.size = wire.Get_size()
-        engine.idle_comm = handle_of(wire)
+        engine.wire = handle_of(wire)
         engine.backoff = backoff_for(ranks_per_cpu)
         engine.connections = <VC**>checked(calloc(engine.size, sizeof(VC*)))
         engine.has_failed = <uint32_t*>checked(calloc(engine.size, sizeof(uint32_t)))
@@ -215,13 +215,10 @@ cdef class Pml:
             (<Shm*>engine.shm).cells.grows_on_demand = engine.backoff.is_packed
         if "mpi" in transports:
             engine.remote = <Btl*>checked(
-                open_mpi(
-                    &engine.sink, &engine.allocator, engine.idle_comm, engine.rank, engine.size, tag_limit
-                )
+                open_mpi(&engine.sink, &engine.allocator, engine.wire, engine.rank, engine.size, tag_limit)
             )
-        else:
-            with nogil:
-                time_idle_turns(engine.idle_comm)
+        with nogil:
+            time_idle_turns(engine.wire)
         set_faults(engine, settings)
         if hosts is not None:
             check_frames(engine, settings.number("pml_csum_retries"), hosts)

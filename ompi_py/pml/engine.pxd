@@ -323,7 +323,7 @@ cdef struct Engine:
     Btl* shm
     Btl* remote  # Any of the three may be NULL.
     Node node
-    Handle idle_comm  # A native communicator on which no message ever arrives.
+    Handle wire  # A native communicator of our own.
     Backoff backoff
     Limits limits
     Checker* checker  # NULL under ob1.

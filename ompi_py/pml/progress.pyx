@@ -149,17 +149,15 @@ cdef inline void note_turn(Engine* engine) noexcept nogil:
     store_relaxed(&engine.turns, load_relaxed(&engine.turns) + 1)
 
 
-cdef inline bint needs_pokes(const Engine* engine, const Caller* caller) noexcept nogil:
-    return engine.remote == NULL and caller.may_call_mpi and not load_relaxed(&engine.failure)
+cdef inline bint may_poke(const Engine* engine, const Caller* caller) noexcept nogil:
+    return caller.may_call_mpi and not load_relaxed(&engine.failure)
 
 
-cdef inline void poke_native(Engine* engine, Caller* caller, int turns) noexcept nogil:
+cdef inline void poke_native(Engine* engine, Caller* caller) noexcept nogil:
     """Keep the program's own MPI operations moving. Polling btl mpi does that already."""
-    cdef int _turn
-    if needs_pokes(engine, caller):
+    if engine.remote == NULL and may_poke(engine, caller):
         drop_gil(caller)
-        for _turn in range(turns):
-            mpi_poke(engine.idle_comm)
+        mpi_poke(engine.wire, 1)
 
 
 cdef inline void note_cpu(Engine* engine) noexcept nogil:
@@ -186,7 +184,7 @@ cdef void poke_if_due(Engine* engine, Caller* caller) noexcept nogil:
     store_relaxed64(&engine.last_poke_ns, now)
     note_cpu(engine)
     run_timers(engine, caller)
-    poke_native(engine, caller, 1)
+    poke_native(engine, caller)
     progress_remotely(engine, caller)
 
 
@@ -203,7 +201,7 @@ cdef Outcome poll_once(Engine* engine, Caller* caller) noexcept nogil:
         return OK
     if load_relaxed(&engine.turns) % 16 == 0:
         run_timers(engine, caller)
-        poke_native(engine, caller, 1)
+        poke_native(engine, caller)
         if engine.backoff.spin_ns == 0:
             drop_gil(caller)
             sched_yield()  # The peer that the program is polling for may need this CPU.
@@ -223,19 +221,16 @@ cdef inline int64_t next_nap(const Wait* wait) noexcept nogil:
 
 cdef Outcome nap(Wait* wait) noexcept nogil:
     cdef Engine* engine = wait.engine
-    cdef int64_t cpu_before = cpu_ns()
+    cdef bint is_mpi_busy = may_poke(engine, wait.caller) and mpi_seems_busy(engine.wire)
     store_relaxed(&engine.trouble, OK)
     cdef uint32_t ticket = prepare_to_sleep(&engine.mailbox.sleepers)
-    poke_native(engine, wait.caller, TURNS_PER_NAP)
     if progress_thoroughly(engine, wait.caller):
         wait.idle_since = now_ns()
     elif wait.condition(wait.subject):
         pass
     elif load_relaxed(&engine.trouble):
         return <Outcome>load_relaxed(&engine.trouble)
-    elif cpu_ns() - cpu_before > BUSY_TURN or not may_nap(wait):
-        pass
-    elif needs_pokes(engine, wait.caller) and mpi_seems_busy(engine.idle_comm):
+    elif is_mpi_busy or not may_nap(wait):
         if engine.backoff.spin_ns == 0:
             sched_yield()
     elif sleep(&engine.mailbox.sleepers, ticket, next_nap(wait)):
@@ -383,7 +378,7 @@ cdef Outcome wait_patiently(Wait* wait, VC* peer) noexcept nogil:
             next_look = now_ns() + LOOK_INTERVAL
         if now >= next_poke or serves_windows(engine) or 0 < spin_ns <= idle:
             run_timers(engine, caller)
-            poke_native(engine, caller, 1)
+            poke_native(engine, caller)
             next_poke = now + POKE_INTERVAL
         if idle >= SUMMON_AFTER and not has_summoned and has_work_for_helper(peer):
             summon_helper(peer.shared.mailbox)

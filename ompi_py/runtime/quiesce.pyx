@@ -73,7 +73,7 @@ cdef void count_frames(Engine* engine, Caller* caller, FrameCount* count) noexce
     count.own[<int>LINKS_FAILED] = outcome == CHECKSUM_FAILED or has_dead_link
     count.own[<int>RANKS_FAILED] = outcome not in (OK, CHECKSUM_FAILED) or engine.mpi_error
     count.is_done = False
-    count.error = mpi_isum(count.own, count.sums, <int>TALLIES, engine.idle_comm, &count.request)
+    count.error = mpi_isum(count.own, count.sums, <int>TALLIES, engine.wire, &count.request)
     wait_until(engine, caller, count_is_done, NULL, count, ANY_PEER, NULL)
     while not count_is_done(count):  # We have failed, and the peers may have yet to hear of it.
         progress_thoroughly(engine, caller)

@@ -13,6 +13,10 @@ cdef struct MpiStatus:
     uint64_t storage[8]
 
 
+cdef enum:
+    POKE_TAG = 0  # No message may bear it on the communicator of `mpi_poke`: a probe that hits does no work.
+
+
 cdef bint handles_are_narrow
 cdef uint32_t mpi4py_calls  # Counts the program's calls through mpi4py. Written with the GIL.
 
@@ -35,6 +39,7 @@ cdef inline Handle read_handle(const void* stored) noexcept nogil:
 
 ctypedef void* (*AddressOf)(object mpi_object) except NULL
 
+cdef void* module_of(MPI) except? NULL
 cdef Handle handle_of(object mpi_object) except? 0
 cdef void* address_in_library() noexcept
 
@@ -61,7 +66,8 @@ cdef int mpi_set_key(Handle comm, int key) noexcept nogil
 cdef int mpi_size(Handle comm, int* size) noexcept nogil
 cdef int mpi_translate_ranks(Handle comm, int size, const int* ranks, Handle group, int* to) noexcept nogil
 cdef int mpi_withdraw(MpiRequest* request) noexcept nogil
-cdef int mpi_poke(Handle comm) noexcept nogil
+
+cdef void mpi_poke(Handle comm, int turns) noexcept nogil
 cdef void reserve_mpi() noexcept nogil
 cdef bint is_shut_out() noexcept nogil
 cdef bint mpi_is_finalized() noexcept nogil

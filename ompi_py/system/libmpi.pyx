@@ -45,12 +45,19 @@ cdef struct Library:
     Handle INT64_T
     Handle SUM
     int ANY_SOURCE
-    int ANY_TAG
     int PROC_NULL
     char* yields_when_idle  # The library's own flag, or NULL.
 
 
 cdef Library mpi
+
+
+cdef void* module_of(MPI) except? NULL:
+    """For `dlsym`. NULL is RTLD_DEFAULT, which is right when mpi4py is linked into the interpreter."""
+    if not getattr(MPI, "__file__", None):
+        return NULL
+    path = os.fsencode(MPI.__file__)
+    return dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
 
 
 cdef void* find(void* module, bytes name) except NULL:
@@ -74,10 +81,7 @@ def load(MPI, bint has_narrow_handles, size_t yield_flag) -> None:
     global handles_are_narrow
     handles_are_narrow = has_narrow_handles
 
-    cdef void* module = NULL  # RTLD_DEFAULT, which is right when mpi4py is linked into the interpreter.
-    if getattr(MPI, "__file__", None):
-        path = os.fsencode(MPI.__file__)
-        module = dlopen(path, os.RTLD_LAZY | os.RTLD_NOLOAD)
+    cdef void* module = module_of(MPI)
     mpi.Isend = <StartTransfer>find(module, b"MPI_Isend")
     mpi.Issend = <StartTransfer>find(module, b"MPI_Issend")
     mpi.Irecv = <StartTransfer>find(module, b"MPI_Irecv")
@@ -105,7 +109,6 @@ def load(MPI, bint has_narrow_handles, size_t yield_flag) -> None:
     mpi.INT64_T = handle_of(MPI.INT64_T)
     mpi.SUM = handle_of(MPI.SUM)
     mpi.ANY_SOURCE = MPI.ANY_SOURCE
-    mpi.ANY_TAG = MPI.ANY_TAG
     mpi.PROC_NULL = MPI.PROC_NULL
     mpi.yields_when_idle = <char*>yield_flag
     (<void**>&mpi.Finalize)[0] = find_wrapped(module, b"MPI_Finalize")  # Last: it marks the table as whole.
@@ -217,30 +220,28 @@ cdef bint is_shut_out() noexcept nogil:
     return load_acquire(&is_reserved) and finalizer != pthread_self()
 
 
-cdef inline int probe_without_yielding(Handle comm) noexcept nogil:
+cdef inline void probe_without_yielding(Handle comm, int turns) noexcept nogil:
     """The caller may have work to do. Another thread's poll meanwhile at worst yields, or fails to, once."""
     cdef MpiStatus status
-    cdef int found = 0
+    cdef int found = 0, _turn
     cdef bint would_yield = mpi.yields_when_idle != NULL and mpi.yields_when_idle[0]
     if would_yield:
         mpi.yields_when_idle[0] = False
-    cdef int error = mpi.Iprobe(mpi.ANY_SOURCE, mpi.ANY_TAG, comm, &found, &status)
+    for _turn in range(turns):
+        mpi.Iprobe(mpi.ANY_SOURCE, POKE_TAG, comm, &found, &status)
     if would_yield:
         mpi.yields_when_idle[0] = True
-    return error
 
 
-cdef int mpi_poke(Handle comm) noexcept nogil:
-    """Give the library one turn. No message may be waiting on `comm`: a probe that hits does no work."""
-    cdef int error = 0
+cdef void mpi_poke(Handle comm, int turns) noexcept nogil:
+    """Give the library so many turns, with neither the GIL nor an engine lock."""
     if is_shut_out():
-        return 0
+        return
     fetch_add(&pokes, 1)
     full_fence()
     if not is_shut_out():
-        error = probe_without_yielding(comm)
+        probe_without_yielding(comm, turns)
     fetch_add(&pokes, <uint32_t>-1)
-    return error
 
 
 cdef bint mpi_is_finalized() noexcept nogil:
