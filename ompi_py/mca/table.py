@@ -262,7 +262,7 @@ _TUNING = (
         "btl_fault_rate",
         Chance(),
         0.0,
-        "For testing: the chance that a frame which this rank sends is damaged on purpose.",
+        "For testing: the chance that a frame to another rank is damaged on purpose.",
     ),
     Parameter(
         "btl_fault_kind",

@@ -155,14 +155,15 @@ cdef set_node(Engine* engine, Segment segment, members, uint32_t cells_per_rank)
 
 
 cdef set_faults(Engine* engine, settings):
+    """btl self is no link: it cannot lose a frame, and programs count on its pace."""
     cdef Btl* btl
-    cdef Btl* transports[3]
-    transports[:] = [engine.loopback, engine.shm, engine.remote]
+    cdef Btl* transports[2]
+    transports[:] = [engine.remote, engine.shm]
     rate, chosen = settings.fraction("btl_fault_rate"), settings.word("btl_fault_kind").split(",")
     bits = {"bit": BIT, "burst": BURST, "stale": STALE, "drop": DROP, "duplicate": DUPLICATE}
     kinds = sum([1 << bits[kind] for kind in chosen])
-    for index in range(3 if rate else 0):
-        seed = settings.number("btl_fault_seed") << 32 | 3 * engine.rank + index
+    for index in range(2 if rate else 0):
+        seed = settings.number("btl_fault_seed") << 32 | 2 * engine.rank + index
         btl = transports[index]
         if btl != NULL and not inject_faults(btl, rate, kinds, seed, &engine.faults):
             checked(NULL)

@@ -13,6 +13,7 @@ from oshmem_py import shmem
 
 # At this rate, five retries would run out by chance alone.
 FAULTY = {"pml": "csum", "btl_fault_rate": 0.1, "pml_csum_retries": 100}
+FAULTY["btl"] = "^self"  # It would spare a rank's frames to itself.
 INSIDE = {"spml": "am", "atomic": "am"}  # Else they would be plain stores.
 LAYOUTS = (
     Layout(2, **INSIDE, **FAULTY),

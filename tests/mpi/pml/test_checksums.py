@@ -41,6 +41,18 @@ def test_each_kind_of_fault_is_repaired_with_one_warning_for_its_link(csum):
         assert result.stderr[0].count(f"from rank {rank} on {HOST} to rank 0 on {HOST}") == needs_repair, kind
 
 
+def test_a_ranks_frames_to_itself_are_checked_but_never_damaged_on_purpose():
+    program = """
+import ompi_py
+from ompi_py import MPI
+print(MPI.COMM_WORLD.sendrecv("whole", 0), *map(ompi_py.stats().get, ["faults_injected", "csum_checked"]))
+"""
+    result = run_python(["-c", program], 1, mca={"pml": "csum"}, env=faults(rate=1)).check()
+    received, injected, checked = result.stdout[0].split()
+    assert (received, injected) == ("whole", "0")
+    assert int(checked) > 0
+
+
 def test_the_same_bit_faults_do_corrupt_under_ob1_where_the_seed_says(csum):
     def wrong(pml, seed):
         mca = csum | {"pml": pml, "pml_csum_retries": 100}
