@@ -35,6 +35,7 @@ cdef dict by_handle = {}
 cdef array counting = array("i")  # 0, 1, 2 and so on.
 cdef Handle world_group = 0
 cdef int watching_key = 0
+cdef object probing = mixed_traffic.probing, LONGEST_PROBE_SECONDS = 5
 latest = None
 shared = {}  # By handle, what sharing.pyx knows of the communicators whose own traffic is left to MPI.
 routing_changes = 1
@@ -280,6 +281,9 @@ cdef int forget(Handle handle) except -1:
             old.both_groups.is_freed = True
         latest = None
         fetch_add(&routing_changes, 1)
+        # A probe that has found it must end first. But MPI might hold a lock that the probe needs.
+        if probing.acquire(True, LONGEST_PROBE_SECONDS):
+            probing.release()
     return 0
 
 

@@ -5,6 +5,7 @@ A sighting must last before it counts, since the true message may be on its way 
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,6 +27,8 @@ _MOST_REMEMBERED = 1000
 
 native_by_context: Callable[[int], Comm | None] = dict[int, "Comm"]().get
 """Set by `binding.communicator`, once there are communicators."""
+probing = threading.RLock()
+"""Held while we use a communicator that another thread might free."""
 
 
 class Envelope(NamedTuple):
@@ -43,12 +46,14 @@ class Envelope(NamedTuple):
 def _native_message(wanted: Envelope) -> str:
     from mpi4py import MPI
 
-    comm, status, probe = native_by_context(wanted.context), MPI.Status(), original(MPI.Comm, "Iprobe")
+    status, probe = MPI.Status(), original(MPI.Comm, "Iprobe")
     source = MPI.ANY_SOURCE if wanted.source < 0 else wanted.source
     tag = MPI.ANY_TAG if wanted.tag < 0 else wanted.tag
-    if comm is None or not any(probe(comm, source, tag, status) for _ in range(_PROBES)):
-        return ""
-    size, name = status.Get_count(MPI.BYTE), comm.Get_name() or "its communicator"
+    with probing:
+        comm = native_by_context(wanted.context)
+        if comm is None or not any(probe(comm, source, tag, status) for _ in range(_PROBES)):
+            return ""
+        size, name = status.Get_count(MPI.BYTE), comm.Get_name() or "its communicator"
     return (
         f"rank {status.source} has sent it a message through the MPI library "
         f"(tag {status.tag}, {size} bytes, on {name})"

@@ -113,3 +113,7 @@ def test_the_remedy_needs_no_change_to_the_program(name):
 def test_no_false_alarm(name):
     result = run_python([PROGRAMS / "no_mixing.py", name], 3, env=launchers.napping(3), mca={"pml": "ob1"})
     assert result.check().stderr == [""] * 3
+
+
+def test_a_communicator_is_not_freed_while_we_probe_it():
+    assert run_python([PROGRAMS / "free_during_a_probe.py"], 1).check().stdout == ["in use\n"]
