@@ -17,7 +17,8 @@ from ompi_py.compiled.argument cimport ABSENT, ITEM, Argument
 from ompi_py.compiled.call cimport starts_request
 from ompi_py.compiled.failures cimport keep_error, orphan
 from ompi_py.compiled.pointers cimport Status as Envelope
-from ompi_py.compiled.requests cimport Keeper, Pending, as_python, pending_for_python, pending_of, retire
+from ompi_py.compiled.requests cimport Keeper, Pending, as_python, cancel_if_live, pending_for_python
+from ompi_py.compiled.requests cimport pending_of, retire
 from ompi_py.compiled.routes cimport communicator_of, known_engine
 from ompi_py.compiled.values cimport to_python
 from ompi_py.pml.engine cimport POSTED
@@ -96,6 +97,8 @@ cdef int64_t start_request(function, receiver, dict keywords) except 0:
 cdef object call_method(const Call* call, dict keywords):
     if call.method == methods.new_status:
         return MPI.Status()
+    if call.method == methods.Cancel:
+        return None if cancel_if_live(call.requests[0]) else MPI.Request().Cancel()  # That raises.
     if methods.Wait <= call.method <= methods.Testsome:
         return call_on_requests(call, keywords)
     mpi_class, receiver = table.class_of(call.method), to_python(&call.receiver, None)

@@ -40,6 +40,7 @@ cdef Pending* new_pending() noexcept nogil
 cdef Pending* pending_for_python() except NULL
 cdef void retire(Pending* pending, Caller* caller) noexcept nogil
 cdef object as_python(Pending* pending)
+cdef bint cancel_if_live(int64_t handle) except -1
 cdef void drop(int64_t handle) noexcept nogil
 
 
@@ -70,6 +71,6 @@ cdef inline bint is_ready(const Pending* pending) noexcept nogil:
 cdef inline bint has_gone_well(const Pending* ready) noexcept nogil:
     if ready.operation.request == NULL or ready.operation.mode & SENDS:
         return True
-    return ready.operation.request.outcome == OK and not contents_differ(
-        ready.operation.request.contents, ready.operation.transfer.contents
-    )
+    if ready.operation.request.outcome != OK or ready.operation.request.is_cancelled:
+        return False
+    return not contents_differ(ready.operation.request.contents, ready.operation.transfer.contents)

@@ -13,10 +13,11 @@ from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.compiled.buffers cimport return_view
 from ompi_py.compiled.call cimport let_go_of
 from ompi_py.compiled.gil cimport GilState, begin, restore
-from ompi_py.compiled.routes cimport communicator_of, leave_route
-from ompi_py.pml.ob1 cimport add_spent, recycle
+from ompi_py.compiled.routes cimport communicator_of, known_engine, leave_route
+from ompi_py.pml.engine cimport Request as EngineRequest
+from ompi_py.pml.ob1 cimport add_spent, cancel, recycle
 from ompi_py.system.atomics cimport store_pointer
-from ompi_py.system.caller cimport Lock, lock, native_caller, unlock
+from ompi_py.system.caller cimport Lock, lock, native_caller, python_caller, retake_gil, unlock
 
 cdef Lock table_lock
 cdef Pending* first_free = NULL
@@ -77,8 +78,10 @@ cdef void retire(Pending* pending, Caller* caller) noexcept nogil:
     cdef Caller locker = native_caller(False)
     cdef PyObject* in_python = pending.in_python
     cdef Owner owner = pending.owner
-    if pending.operation.request != NULL:
-        recycle(pending.route.engine, caller, add_spent(NULL, pending.operation.request))
+    cdef EngineRequest* spent = pending.operation.request
+    if spent != NULL:
+        store_pointer(<void**>&pending.operation.request, NULL)  # For `cancel`.
+        recycle(pending.route.engine, caller, add_spent(NULL, spent))
     if pending.view != NULL:
         return_view(pending.view)
     leave_route(pending.route)
@@ -108,6 +111,24 @@ cdef object as_python(Pending* pending):
     Py_INCREF(request)
     pending.in_python = <PyObject*>request
     return request
+
+
+cdef bint cancel_if_live(int64_t handle) except -1:
+    """It needs no claim, since another thread may be waiting for the request. False if that is null."""
+    cdef Caller caller = python_caller()
+    lock(&table_lock, &caller)  # Keeps its place from being used again.
+    cdef Pending* pending = pending_of(handle)
+    cdef bint was_live = pending != NULL
+    if was_live and known_engine != NULL:
+        cancel(known_engine, &caller, &pending.operation.request)
+    unlock(&table_lock)
+    retake_gil(&caller)
+    pending = pending_of(handle)
+    if pending != NULL and pending.in_python != NULL:  # Even if it has become Python's just now.
+        request = <object>pending.in_python
+        if request:
+            request.Cancel()
+    return was_live
 
 
 cdef void drop_in_python(Pending* pending) noexcept with gil:

@@ -12,6 +12,7 @@ from ompi_py.binding.communicator cimport ours, routing_changes
 from ompi_py.compat.cpython_gil cimport halt_if_python_is_ending
 from ompi_py.compat.mpi4py_abi cimport find_address_of
 from ompi_py.compiled.argument cimport is_object_of
+from ompi_py.compiled.failures cimport keep_error
 from ompi_py.system.atomics cimport full_fence, load_acquire, load_pointer, store_pointer, store_relaxed
 from ompi_py.system.atomics cimport store_release
 from ompi_py.system.libmpi cimport Handle, handle_of, read_handle
@@ -125,7 +126,8 @@ cdef int learn(comm, Handle handle) except -1:
 cdef bint has_learnt(PyObject* comm, Handle handle) noexcept with gil:
     try:
         learn(<object>comm, handle)
-    except Exception:  # Python will meet the cause again, in a call that can raise.
+    except BaseException as error:  # It may be a signal handler's, which Python would not meet again.
+        keep_error(error, False, True)
         return False
     return True
 

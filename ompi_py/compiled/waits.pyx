@@ -71,7 +71,7 @@ cdef inline bint are_plain(const Call* call, Route** route) noexcept nogil:
             if pending.in_python != NULL:
                 return False
             route[0] = pending.route
-    if call.method == methods.Cancel or call.method == methods.Free:
+    if call.method == methods.Free:
         return False
     if route[0] != NULL and (needs_python(route[0].engine) or load_relaxed(&route[0].engine.is_alert)):
         return False
@@ -201,6 +201,8 @@ cdef inline CallStatus complete_claimed(const Call* call) noexcept nogil:
 
 cdef CallStatus complete(const Call* call) noexcept nogil:
     """Any method of a request, or of a list of them."""
+    if call.method == methods.Cancel:
+        return in_python(call)
     if not claim_all(call):
         return refuse_claim(call)
     cdef CallStatus status = complete_claimed(call)

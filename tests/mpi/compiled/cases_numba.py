@@ -1,5 +1,6 @@
 """mpi4py's methods inside Numba's functions. Each function also runs uncompiled, on some ranks or on all."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -393,16 +394,18 @@ def rare_methods(comm, row):
         MPI.Request.Waitall((unmatched, unmatched))
     except Exception:
         unmatched.Cancel()
-    unmatched.Wait()
+    unmatched.Wait(status)
+    cancelled = status.source, status.tag
     comm.Bsend(row, (comm.rank + 1) % comm.size, 4)
     comm.Probe(left, status=status)
     comm.Recv(row, status.source, status.tag)
-    return status.Get_count(MPI.DOUBLE), status
+    return status.Get_count(MPI.DOUBLE), status, cancelled
 
 
 def test_probes_cancelling_and_a_request_listed_twice(world):
     row = np.full(3, float(RANK))
-    count, status = rare_methods(world, row)
+    count, status, cancelled = rare_methods(world, row)
+    assert cancelled == (MPI.ANY_SOURCE, MPI.ANY_TAG)
     assert (count, status.source, row[0]) == (3, LEFT, LEFT)
 
 
@@ -458,6 +461,31 @@ def test_ctrl_c_ends_a_wait(world, function):
         function(comm, np.zeros(4), LEFT)
     timer.join()
     signal.signal(signal.SIGUSR2, previous)
+    comm.Free()
+
+
+raise_signal = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None)))
+
+
+@numba.njit
+def rank_after_a_signal(comm, number):
+    if number:
+        raise_signal(number)
+    return comm.Get_rank()
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_a_handlers_exception_survives_the_first_call_on_a_communicator(world, error):
+    def handler(*_):
+        raise error
+
+    rank_after_a_signal(world, 0)
+    comm, previous = world.Dup(), signal.signal(signal.SIGUSR2, handler)
+    with pytest.raises(error):
+        rank_after_a_signal(comm, int(signal.SIGUSR2))
+        (lambda: None)()  # Python looks for signals here at the latest.
+    signal.signal(signal.SIGUSR2, previous)
+    assert rank_after_a_signal(comm, 0) == RANK
     comm.Free()
 
 

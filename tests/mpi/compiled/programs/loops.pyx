@@ -81,3 +81,21 @@ def send_in_parallel(comm, int dest, Py_ssize_t count):
     cdef int tag
     for tag in prange(4, nogil=True, num_threads=4):
         capi.Send(comm, capi.buffer(&value, count), dest, tag)
+
+
+cdef class Unmatched:
+    """A receive that one thread waits for, and another cancels."""
+
+    cdef capi.Request request
+    cdef signed char room
+
+    def __init__(self, comm):
+        self.request = capi.Irecv(comm, capi.buffer(&self.room, 1), capi.ANY_SOURCE, 99)
+
+    def wait(self):
+        with nogil:
+            capi.Wait(&self.request)
+
+    def cancel(self):
+        with nogil:
+            capi.Cancel(&self.request)

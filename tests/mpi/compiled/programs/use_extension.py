@@ -1,6 +1,8 @@
 """`use_extension.py FOLDER`: calls loops.pyx, which was built there, and holds it against Python's calls."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -51,6 +53,16 @@ for comm in world, native:
     assert bool(replayed) == (comm is native), replayed
 for comm in world, native:
     assert loops.complete_in_every_way(comm, left, right) == [0, 0, 0, 0, -1, 2, 2, 1, 1, -1, -1, 1, 1]
+
+with ThreadPoolExecutor(1) as other_thread:
+    for pause in [0] * 100 + [0.05]:  # Before its wait, as that begins, and during it.
+        unmatched = loops.Unmatched(world)
+        waiting = other_thread.submit(unmatched.wait)
+        time.sleep(pause)
+        unmatched.cancel()
+        waiting.result()
+with pytest.raises(MPI.Exception, match=r"(?i)request"):
+    unmatched.cancel()
 
 long = np.full(2 << 20, rank + 1, np.uint8)  # Between nodes MPI moves it, whoever calls.
 (loops.broadcast if rank % 2 else MPI.Comm.Bcast)(world, long)
