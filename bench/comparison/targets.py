@@ -137,6 +137,7 @@ MESSAGES = (
     Row("Send/Recv 1 MiB", Figure("latency", MIB), MPI4PY, 1.7),
     Row("Send/Recv 16 MiB", Figure("latency", 16 * MIB), MPI4PY, 1.15),
     Row("Sendrecv 1 MiB both ways", Figure("exchange", MIB), MPI4PY, 0.95),
+    Row("Sendrecv 1 MiB both ways, just written", Figure("exchange_fresh", MIB), MPI4PY, 0.95),
     Row("Sendrecv 1 MiB both ways, by 4 threads", Figure("exchange_threads", MIB), MPI4PY, 0.95),
     Row("64 Isend/Irecv 8 B, per message", Figure("bw", 8), MPI4PY, 3),
     Row("64 by Startall 8 B, per message", Figure("bw_persistent", 8), MPI4PY, 3),

@@ -82,6 +82,7 @@ _ALL: tuple[AnyBenchmark, ...] = (
     Benchmark(windows.mbw_mr, MpiJob, MPI, doubling(1, 4 * MIB), columns=(*BANDWIDTH, *RATE)),
     Benchmark(neighbours.ring, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(neighbours.exchange, MpiJob, MPI, doubling(1, 4 * MIB)),
+    Benchmark(neighbours.exchange_fresh, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(neighbours.exchange_threads, MpiJob, MPI, doubling(1, 4 * MIB)),
     Benchmark(messages.pickled_dict, MpiJob, MPI),
     Benchmark(messages.pickled_array, MpiJob, MPI, doubling(1, 4 * MIB)),

@@ -33,8 +33,19 @@ def exchange(job: MpiJob, options: Options) -> Results:
         yield timing.result(size)
 
 
+def exchange_fresh(job: MpiJob, options: Options) -> Results:
+    """The same, there and back. So what a rank sends has just been written, as in most programs"""
+    for size in options.sizes:
+        own, neighbours = pattern(size, job.rank), np.empty(size, np.uint8)
+        loop = partial(_shift_and_return, job, own, neighbours)
+        timing = measure(loop, job.largest, options, partial(neighbours.fill, 0))
+        expect("the neighbour's message", neighbours, pattern(size, (job.rank - 1) % job.ranks))
+        expect("the message that came back", own, pattern(size, job.rank))
+        yield timing.result(size, operations=2)
+
+
 def exchange_threads(job: MpiJob, options: Options) -> Results:
-    """The same by four threads of each rank at once, each with a tag of its own"""
+    """An exchange by four threads of each rank at once, each with a tag of its own"""
     for size in options.sizes:
         outgoing, rooms = pattern(size, job.rank), np.empty((THREADS, size), np.uint8)
         loop = partial(_shift_in_threads, job, outgoing, rooms)
@@ -59,6 +70,13 @@ def _pass_round(job: MpiJob, original: Bytes, message: Bytes, iterations: int) -
         send(message, after)
     if job.rank == 0:
         recv(message, before)
+
+
+def _shift_and_return(job: MpiJob, own: Bytes, neighbours: Bytes, iterations: int) -> None:
+    sendrecv, after, before = job.comm.Sendrecv, (job.rank + 1) % job.ranks, (job.rank - 1) % job.ranks
+    for _ in repeat(None, iterations):
+        sendrecv(own, after, 0, neighbours, before, 0)
+        sendrecv(neighbours, before, 0, own, after, 0)
 
 
 def _shift(job: MpiJob, outgoing: Bytes, incoming: Bytes, tag: int, iterations: int) -> None:

@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
+from ompi_py.kernels.strided cimport Spread
 from ompi_py.system.caller cimport Caller, Lock
 from ompi_py.system.lists cimport ListItem
 
@@ -20,6 +21,7 @@ cdef enum:
     NEEDS_ANSWER = 1
     # A Direct moves in such pieces, so a receiver may take them one at a time.
     DIRECT_PIECE = 4 << 20
+    MOST_PULLED_RUNS = 64  # One pull covers the length of no more, on either side.
 
 
 cdef enum Pulled:
@@ -83,9 +85,11 @@ cdef struct Btl:
     bint (*has_news)(Btl* btl) noexcept nogil
     int (*poll)(Btl* btl) noexcept nogil  # Delivers frames, and counts them.
     void (*end_batch)(Btl* btl) noexcept nogil  # Optional.
-    # Optional: copy from an address in the peer's memory.
-    Pulled (*pull)(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil
-    # Optional: copy to one. False if that failed, wholly or in part.
+    # Optional: copy a message's bytes from `start` on out of the peer's memory. Only btl shm takes gaps.
+    Pulled (*pull)(
+        Btl* btl, VC* vc, const Spread* target, const Spread* source, uint64_t start, size_t size
+    ) noexcept nogil
+    # Optional: copy to an address there. False if that failed, wholly or in part.
     bint (*push)(Btl* btl, VC* vc, uint64_t target, const char* source, size_t size) noexcept nogil
 
     # A transport between nodes has these instead. `flush` and `exchange` are called without the lock.

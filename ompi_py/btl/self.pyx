@@ -12,6 +12,7 @@ from ompi_py.btl.btl cimport PULLED, Pulled
 from ompi_py.channel.layout cimport Frame
 from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport wake
+from ompi_py.kernels.strided cimport Spread
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.lists cimport ListItem, append, make_empty, unlink
 from ompi_py.system.memory cimport allocate, deallocate
@@ -84,8 +85,10 @@ cdef int poll(Btl* btl) noexcept nogil:
     return delivered
 
 
-cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
-    memmove(target, <const char*><uintptr_t>source, size)
+cdef Pulled pull(
+    Btl* btl, VC* vc, const Spread* target, const Spread* source, uint64_t start, size_t size
+) noexcept nogil:
+    memmove(<char*><uintptr_t>(target.address + start), <char*><uintptr_t>(source.address + start), size)
     return PULLED
 
 

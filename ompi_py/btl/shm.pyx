@@ -7,9 +7,10 @@ slow receivers hold them all, is served through its ring alone, so nobody starve
 from libc.errno cimport EACCES, EFAULT, ENOSYS, EPERM, ESRCH, errno
 from libc.stdint cimport uint16_t, uintptr_t
 from libc.stdlib cimport calloc, free
+from posix.uio cimport iovec
 from posix.unistd cimport getpid
 
-from ompi_py.btl.btl cimport NEEDS_ANSWER, PULLED, PULL_FAILED, PULL_REFUSED, Pulled
+from ompi_py.btl.btl cimport MOST_PULLED_RUNS, NEEDS_ANSWER, PULLED, PULL_FAILED, PULL_REFUSED, Pulled
 from ompi_py.channel.cells cimport borrow, claim_next_room, leave_unused, open_cells, open_loan
 from ompi_py.channel.doorbell cimport PolledRing, aim, any_news, forget_quiet_rings, ring_doorbell
 from ompi_py.channel.doorbell cimport ring_has_news, start_polling
@@ -19,8 +20,9 @@ from ompi_py.channel.queue cimport claim_ahead, consume, has_room, packet_at, pe
 from ompi_py.channel.segment cimport reserve_pages
 from ompi_py.channel.vc cimport SINGLE_COPY_REFUSED, SINGLE_COPY_UNTRIED, SINGLE_COPY_WORKS, VC, SharedPath
 from ompi_py.channel.waiting cimport nudge_helper, wake
+from ompi_py.kernels.strided cimport Spread, without_gaps
 from ompi_py.system.atomics cimport exchange, exchange64, full_fence, load_relaxed, load_relaxed64, lowest_bit
-from ompi_py.system.linux cimport read_process, write_process
+from ompi_py.system.linux cimport process_vm_readv, process_vm_writev
 
 
 cdef enum:
@@ -223,8 +225,24 @@ cdef int poll(Btl* btl) noexcept nogil:
     return delivered
 
 
-cdef Pulled read_peer(Mailbox* peer, char* target, uint64_t source, size_t size) noexcept nogil:
-    cdef ssize_t count = read_process(peer.pid, target, source, size)
+cdef inline size_t list_runs(iovec* runs, const Spread* spread, uint64_t start, size_t size) noexcept nogil:
+    cdef uint64_t skipped = start % spread.run, address = spread.address + start // spread.run * spread.stride
+    cdef size_t count = 0
+    while size:
+        runs[count] = iovec(<void*><uintptr_t>(address + skipped), min(size, spread.run - skipped))
+        size, address, skipped, count = size - runs[count].iov_len, address + spread.stride, 0, count + 1
+    return count
+
+
+cdef Pulled read_peer(
+    Mailbox* peer, const Spread* target, const Spread* source, uint64_t start, size_t size
+) noexcept nogil:
+    cdef iovec local[MOST_PULLED_RUNS + 1]  # The first and the last may be cut.
+    cdef iovec remote[MOST_PULLED_RUNS + 1]
+    cdef ssize_t count = process_vm_readv(
+        peer.pid, local, list_runs(local, target, start, size),
+        remote, list_runs(remote, source, start, size), 0
+    )
     if count == <ssize_t>size:
         return PULLED
     return PULL_REFUSED if count < 0 and errno in (EPERM, EACCES, ENOSYS, ESRCH) else PULL_FAILED
@@ -233,28 +251,33 @@ cdef Pulled read_peer(Mailbox* peer, char* target, uint64_t source, size_t size)
 cdef Pulled identify(SharedPath* path, bint afresh) noexcept nogil:
     """Across PID namespaces, or once the peer has gone, its number names some other process, or none."""
     cdef uint64_t cookie = 0
+    cdef Spread target, source
     cdef Pulled result
     if path.single_copy == SINGLE_COPY_UNTRIED or (afresh and path.single_copy == SINGLE_COPY_WORKS):
-        result = read_peer(path.mailbox, <char*>&cookie, path.mailbox.cookie_address, sizeof(cookie))
+        target, source = without_gaps(<uintptr_t>&cookie), without_gaps(path.mailbox.cookie_address)
+        result = read_peer(path.mailbox, &target, &source, 0, sizeof(cookie))
         if result == PULL_FAILED and errno != EFAULT:
             return result
         path.single_copy = SINGLE_COPY_WORKS if cookie == path.mailbox.cookie else SINGLE_COPY_REFUSED
     return PULLED if path.single_copy == SINGLE_COPY_WORKS else PULL_REFUSED
 
 
-cdef Pulled pull(Btl* btl, VC* vc, char* target, uint64_t source, size_t size) noexcept nogil:
+cdef Pulled pull(
+    Btl* btl, VC* vc, const Spread* target, const Spread* source, uint64_t start, size_t size
+) noexcept nogil:
     cdef Pulled result = identify(vc.shared, False)
     if result == PULLED:
-        result = read_peer(vc.shared.mailbox, target, source, size)
+        result = read_peer(vc.shared.mailbox, target, source, start, size)
     if result == PULL_REFUSED:
         vc.shared.single_copy = SINGLE_COPY_REFUSED
     return result
 
 
 cdef bint push(Btl* btl, VC* vc, uint64_t target, const char* source, size_t size) noexcept nogil:
+    cdef iovec local = iovec(<void*>source, size), remote = iovec(<void*><uintptr_t>target, size)
     if identify(vc.shared, True) != PULLED:
         return False
-    return write_process(vc.shared.mailbox.pid, target, source, size) == <ssize_t>size
+    return process_vm_writev(vc.shared.mailbox.pid, &local, 1, &remote, 1, 0) == <ssize_t>size
 
 
 cdef Shm* open_shm(Sink* sink, Node* node, uint32_t cells_per_peer, uint64_t cookie) noexcept nogil:

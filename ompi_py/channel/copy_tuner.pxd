@@ -38,12 +38,20 @@ cdef inline void count_copy(CopyTuner* tuner, size_t size) noexcept nogil:
     tuner.run += size
 
 
+cdef inline int64_t cost_of(size_t size, int64_t ns) noexcept nogil:
+    return (ns << 16) // <int64_t>size + 1
+
+
+cdef inline int64_t smoothed(int64_t known, int64_t sample) noexcept nogil:
+    """Noise only ever adds time, so a rise is believed slowly."""
+    known = known or sample
+    return (known + sample) // 2 if sample < known else known + min(sample - known, known) // 8
+
+
 cdef inline void learn(CopyTuner* tuner, int64_t sample) noexcept nogil:
     cdef int64_t* cost = tuner.cost
     cdef bint bypasses = tuner.bypasses
-    cdef int64_t known = cost[bypasses] or sample
-    # Noise only ever adds time, so a rise is believed slowly.
-    cost[bypasses] = (known + sample) // 2 if sample < known else known + min(sample - known, known) // 8
+    cost[bypasses] = smoothed(cost[bypasses], sample)
     if tuner.run <= JUDGED:
         return
     # Bypassing also slows the reader, who then reads from memory, so it has to win by a wide margin.
@@ -64,4 +72,4 @@ cdef inline void copy_tuned(CopyTuner* tuner, char* target, const char* source, 
     else:
         copy_bytes(target, source, size)
     if started:
-        learn(tuner, ((now_ns() - started) << 16) // <int64_t>size + 1)
+        learn(tuner, cost_of(size, now_ns() - started))

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef enum:
-    LAYOUT_VERSION = 11
+    LAYOUT_VERSION = 12
     LINE = 64
     CELL_SIZE = 32 << 10
     RING_LINES = 116
@@ -18,6 +18,7 @@ cdef enum:
     MOST_INLINE_PAYLOAD = FIRST_LINE_PAYLOAD + SPILL_LINES * LINE
     MOST_NODE_RANKS = 64 * 64
     IN_CELL = 1 << 15
+    SIZE_CLASSES = 5
 
 
 cdef struct Frame:
@@ -41,9 +42,14 @@ cdef struct Packet:
     char payload[FIRST_LINE_PAYLOAD]
 
 
+cdef struct ExchangeCosts:
+    uint32_t by_class[SIZE_CLASSES][2]  # For each Way of exchange_tuner.pxd, in ns per 64 KiB. 0: not known.
+
+
 cdef struct Ring:
     uint32_t consumed  # The receiver's position, in lines.
-    char padding0[124]
+    ExchangeCosts costs  # The receiver's.
+    char padding0[84]
     uint32_t polled  # The receiver is watching this ring, so the sender need not ring the doorbell.
     uint32_t wants_room  # Set by a stalled sender; cleared by the receiver, which then wakes it.
     char padding1[120]

@@ -7,6 +7,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from ompi_py.channel.cells cimport Loan
 from ompi_py.channel.copy_tuner cimport CopyTuner
+from ompi_py.channel.exchange_tuner cimport ExchangeTuner
 from ompi_py.channel.layout cimport Mailbox
 from ompi_py.channel.queue cimport Cursor, Writer
 from ompi_py.system.lists cimport ListItem
@@ -24,6 +25,7 @@ cdef struct SharedPath:
     Cursor reader
     Loan loan
     CopyTuner tuner
+    ExchangeTuner exchange_tuner
     Mailbox* mailbox
     const char* peer_cells
     uint32_t node_rank

@@ -5,6 +5,7 @@ from ompi_py.channel.copy_tuner cimport CopyTuner, copy_tuned
 from ompi_py.datatype.layout cimport Layout
 from ompi_py.kernels.copy cimport copy_bytes, move_bytes
 from ompi_py.kernels.elements cimport Reduction, combine
+from ompi_py.kernels.strided cimport Spread, without_gaps
 
 
 cdef enum:
@@ -31,6 +32,7 @@ cdef struct Reach:
 
 cdef Convertor new_convertor(char* origin, int loops, object holder)
 cdef Reach reach_of_packed(const char* address) noexcept nogil
+cdef Spread spread_of_packed(const char* address) noexcept nogil
 cdef const char* plain_address(const char* address, size_t size) noexcept nogil
 cdef void convert(char* target, const char* source, size_t size) noexcept nogil
 cdef void convert_tuned(CopyTuner* tuner, char* target, const char* source, size_t size) noexcept nogil
@@ -53,6 +55,11 @@ cdef inline Reach reach_of(const char* data, size_t size) noexcept nogil:
     if is_packed(data) and size:
         return reach_of_packed(data)
     return Reach(<uintptr_t>data, <uintptr_t>data + size)
+
+
+cdef inline Spread spread_of(const char* data) noexcept nogil:
+    """Its address is still packed, unless the bytes lie in long runs at a fixed distance."""
+    return spread_of_packed(data) if is_packed(data) else without_gaps(<uintptr_t>data)
 
 
 cdef inline bint intersect(Reach one, Reach other) noexcept nogil:

@@ -23,6 +23,7 @@ cdef enum:
     BOUNCE_WORDS = 2048  # They stay in the first-level cache.
     LEAST_BOUNCED = 1024
     SHORT_RUN = 256
+    LONG_RUN = 16 << 10  # The kernel pins a peer's runs one by one, which for shorter ones outweighs a copy.
     OPERAND_WORDS = 512
 
 
@@ -107,6 +108,16 @@ cdef inline bint is_strided(const Layout* layout) noexcept nogil:
 cdef inline Runs runs_of(const Layout* strided, bint packs) noexcept nogil:
     cdef Py_ssize_t run = strided.block_size
     return Runs(strided.count, run, run if packs else strided.stride, strided.stride if packs else run)
+
+
+cdef Spread spread_of_packed(const char* address) noexcept nogil:
+    cdef const Layout* layout = (<Convertor>slots[slot_of(address)].convertor).layout
+    cdef char* origin = (<Convertor>slots[slot_of(address)].convertor).origin
+    cdef uint64_t run = layout.block_size, position = position_of(address)
+    if not is_strided(layout) or is_packed(origin) or run < LONG_RUN or position % run:
+        return without_gaps(<uintptr_t>address)
+    origin = run_at(run_at(origin, 1, layout.offset), position // run, layout.stride)
+    return Spread(<uintptr_t>origin, run, layout.stride)
 
 
 cdef inline uint64_t block_holding(const Layout* layout, uint64_t position) noexcept nogil:

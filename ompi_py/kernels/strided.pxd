@@ -1,5 +1,6 @@
 """Strided data: equal runs of bytes at a fixed distance. Packed, they lie end to end."""
 
+from libc.stdint cimport UINT64_MAX, int64_t, uint64_t
 from libc.string cimport memmove
 
 from ompi_py.kernels.copy cimport move_bytes
@@ -10,6 +11,21 @@ cdef struct Runs:
     size_t size  # Of one run. Like the strides it is in bytes.
     Py_ssize_t target_stride
     Py_ssize_t source_stride
+
+
+cdef struct Spread:
+    # Where a message's bytes lie, in terms that another process can follow.
+    uint64_t address  # Of the first run.
+    uint64_t run
+    int64_t stride
+
+
+cdef inline Spread without_gaps(uint64_t address) noexcept nogil:
+    return Spread(address, UINT64_MAX, 0)
+
+
+cdef inline bint has_gaps(const Spread* spread) noexcept nogil:
+    return spread.run != UINT64_MAX
 
 
 cdef inline size_t span(const Runs runs, size_t stride) noexcept nogil:

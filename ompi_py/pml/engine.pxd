@@ -14,6 +14,7 @@ from ompi_py.channel.vc cimport VC
 from ompi_py.channel.waiting cimport Backoff, nudge_helper, wake
 from ompi_py.datatype.pieces cimport Pieces, free_pieces
 from ompi_py.instrument.record cimport is_recording
+from ompi_py.kernels.strided cimport Spread
 from ompi_py.pml.matching cimport Entry, MatchQueue
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed, store_relaxed64, store_release
 from ompi_py.system.caller cimport OK, Caller, Outcome, unlock
@@ -75,9 +76,9 @@ cdef enum:
 
 cdef struct RtsHeader:
     uint64_t length
-    uint64_t address
-    uint64_t request
-    uint64_t sender_is_busy  # With other long copies, so the receiver had better make this one. A whole word.
+    Spread source
+    uint32_t request
+    uint32_t sender_is_busy  # With other long copies, so the receiver had better make this one.
 
 
 cdef struct CtsHeader:
@@ -138,11 +139,12 @@ cdef struct Request:
     uint8_t is_elastic
     uint8_t is_cancelled
     uint8_t sender_is_busy
+    uint8_t way  # Of a receive whose body is on its way: a Way.
     uint16_t long_sends_over  # Of a receive: how many of `long_sends_begun` were done when it began.
     int peer  # Of a receive that is POSTED: the source's rank in the world, or ANY.
     Pieces* pieces  # Where an elastic receive lands. If they are split, `data` is NULL.
     VC* vc  # NULL for a wildcard receive that has not matched.
-    char* data  # It may be a packed address, as may an RtsHeader's.
+    char* data  # It may be a packed address, as may that of `peer_buffer`.
     uint64_t size  # Of `data`.
     uint64_t length  # Of the message.
     uint64_t moved
@@ -154,7 +156,7 @@ cdef struct Request:
     Entry entry  # Its key becomes the message's once it has matched.
     uint32_t peer_request
     uint32_t failed_pulls
-    uint64_t peer_address
+    Spread peer_buffer
     int64_t pull_after_ns
     uint64_t moving_since  # For the profile: when a body began to move, or 0. Read without the lock.
     uint32_t contents  # Of the message.

@@ -22,7 +22,7 @@ from ompi_py.pml.engine cimport INQUIRY, PEER_STATE, POSTED, RTS, SENT_DIRECT, W
 from ompi_py.pml.engine cimport complete, fail, free_request, new_request, new_uncapped_request
 from ompi_py.pml.engine cimport IS_WHOLE, WANTS_RECEIPT, note_as_moving, transport, unexpected_of
 from ompi_py.pml.matching cimport Entry, find_message, find_receive, push, remove
-from ompi_py.pml.rendezvous cimport ask_for_rest, fetch_body, refuse, take_cts
+from ompi_py.pml.rendezvous cimport ask_for_rest, fetch_body, refuse, store_body, take_cts
 from ompi_py.pml.storing cimport is_split, store, stretch_or_truncate
 from ompi_py.system.atomics cimport store_pointer, store_relaxed, store_release
 from ompi_py.system.caller cimport NO_MEMORY, OK, TRANSPORT_FAILED
@@ -328,7 +328,10 @@ cdef inline Outcome take_message(
 cdef Outcome take_fragment(Engine* engine, Request* request, const char* payload, size_t size) noexcept nogil:
     if size > request.end - request.moved:
         return TRANSPORT_FAILED
-    store(request, payload, size)
+    if request.stage == AWAITING_BODY:
+        store_body(request, payload, size)
+    else:
+        store(request, payload, size)
     if request.moved == request.end:
         if request.vc.receiving == request:
             request.vc.receiving = NULL

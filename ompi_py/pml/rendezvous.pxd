@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
 from ompi_py.btl.btl cimport Direct, Sink
 from ompi_py.channel.vc cimport VC
@@ -6,6 +6,7 @@ from ompi_py.pml.engine cimport CtsHeader, Engine, Request, RtsHeader
 
 
 cdef void ask_for_rest(Engine* engine, Request* request) noexcept nogil
+cdef void store_body(Request* request, const char* payload, uint64_t size) noexcept nogil
 cdef void fetch_body(
     Engine* engine, Request* request, const RtsHeader* rts, uint8_t flags
 ) noexcept nogil

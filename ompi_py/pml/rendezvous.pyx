@@ -7,17 +7,22 @@ piece by piece, and hands the rest back as soon as the sender waits.
 Streaming copies each byte twice, which costs little only in the caches. So the copy of a body that is likely
 to lie outside them is shared: the receiver pulls one half while the sender pushes the other.
 
-A body with gaps on either side always streams, since each rank has only its own layout.
+In an exchange, where no core is spare, `channel/exchange_tuner.pxd` chooses between streaming and pulling.
+
+A body with gaps can be pulled if they part long runs at a fixed distance, which is all that an RTS can say of
+a layout. Any other streams.
 """
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 
-from ompi_py.btl.btl cimport DIRECT_PIECE, PULLED, PULL_FAILED, Btl, Pulled
-from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED
-from ompi_py.datatype.convertor cimport either_is_packed, is_packed
+from ompi_py.btl.btl cimport DIRECT_PIECE, MOST_PULLED_RUNS, PULLED, PULL_FAILED, Btl, Pulled
+from ompi_py.channel.exchange_tuner cimport BY_PULLING, BY_STREAMING, UNTUNED, Way, choose_way, note_copy
+from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED, SharedPath
+from ompi_py.datatype.convertor cimport either_is_packed, is_packed, spread_of
 from ompi_py.datatype.pieces cimport count_filled, next_room
 from ompi_py.instrument.record cimport is_recording
+from ompi_py.kernels.strided cimport Spread, has_gaps, without_gaps
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
 from ompi_py.pml.engine cimport SENT_DIRECT, Stage, complete, counts_as_long, fail
@@ -37,19 +42,24 @@ cdef enum:
     SENDER_GRACE = 10 * MICROSECOND
     LEAST_PREFERRED_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
     MOST_BYTES_IN_CACHE = 2 << 20
+    TIMED_EVERY = 128 << 10  # Bytes of a stream.
+    LEAST_TIMED = 8 << 10
     LEAST_SHARED = 4 << 20
     LEAST_SHARED_IF_NONBLOCKING = 192 << 10  # Such messages come many at a time, from as many buffers.
 
 
-cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
-    """Even from a sender that is waiting.
+cdef inline bint either_has_gaps(const Request* receive) noexcept nogil:
+    return is_packed(receive.data) or has_gaps(&receive.peer_buffer)
 
-    While we send too, or on a packed machine, no core is spare, and one copy beats two.
-    """
+
+cdef inline bint prefers_pull(const Engine* engine, const Request* request) noexcept nogil:
+    """Even from a sender that is waiting. Where the ranks outnumber the cores, one copy beats two."""
     if engine.limits.single_copy == ALWAYS or request.vc.shared == NULL or request.flags & INVITES:
         return True
     if request.end < LEAST_PREFERRED_PULL:
         return False
+    if request.way != UNTUNED:
+        return request.way == BY_PULLING
     if engine.backoff.is_packed or request.sender_is_busy:
         return True
     if engine.backoff.spin_ns == 0 and request.end >= MOST_BYTES_IN_CACHE:
@@ -66,10 +76,10 @@ cdef inline bint can_pull(const Engine* engine, const Request* request) noexcept
     cdef const VC* vc = request.vc
     if request.moved == request.end or transport(vc).pull == NULL:
         return False
-    if either_is_packed(request.data, <void*>request.peer_address):
+    if either_is_packed(<void*>spread_of(request.data).address, <void*>request.peer_buffer.address):
         return False
     if vc.shared == NULL:
-        return True  # From ourselves.
+        return not either_has_gaps(request)  # From ourselves.
     if engine.limits.single_copy == NEVER or vc.shared.single_copy == SINGLE_COPY_REFUSED:
         return False
     return request.failed_pulls < engine.limits.pull_failures
@@ -79,12 +89,40 @@ cdef inline bint should_pull(const Engine* engine, const Request* request) noexc
     return can_pull(engine, request) and (prefers_pull(engine, request) or not sender_waits(request))
 
 
+cdef inline void tune_if_exchange(Engine* engine, Request* request) noexcept nogil:
+    cdef SharedPath* path = request.vc.shared
+    if request.way != UNTUNED or not engine.long_sends or request.flags & INVITES or path == NULL:
+        return
+    if engine.backoff.spin_ns == 0 or request.end < LEAST_PREFERRED_PULL or not can_pull(engine, request):
+        request.sender_is_busy = True  # With its next, even once it has read ours and waits.
+    else:
+        request.way = choose_way(
+            &path.exchange_tuner, &path.reader.ring.costs, &path.writer.cursor.ring.costs, request.end
+        )
+
+
+cdef inline void time_copy(const Request* request, Way way, uint64_t size, int64_t began) noexcept nogil:
+    if request.way == way and size >= LEAST_TIMED:
+        note_copy(&request.vc.shared.reader.ring.costs, request.end, way, size, now_ns() - began)
+
+
+cdef void store_body(Request* request, const char* payload, uint64_t size) noexcept nogil:
+    cdef uint64_t since_timed = (request.moved + TIMED_EVERY // 2) % TIMED_EVERY
+    cdef bint is_timed = request.way == BY_STREAMING and since_timed < size
+    cdef int64_t began = now_ns() if is_timed else 0
+    store(request, payload, size)
+    if is_timed:
+        time_copy(request, BY_STREAMING, size, began)
+
+
 cdef inline void share_if_worthwhile(Engine* engine, Request* request) noexcept nogil:
     """The receive then ends at the middle, unless the sender reports that it has left its half."""
     cdef uint64_t left = request.end - request.moved, middle = request.moved + left // 2
     if left < <uint64_t>(LEAST_SHARED if request.flags & SENDER_WAITS else LEAST_SHARED_IF_NONBLOCKING):
         return
-    if engine.long_sends or prefers_pull(engine, request) or is_split(request):
+    if engine.long_sends or request.way != UNTUNED or prefers_pull(engine, request):
+        return
+    if is_split(request) or either_has_gaps(request):
         return
     if can_pull(engine, request) and sender_waits(request):
         if invite(engine, request, middle):
@@ -142,10 +180,10 @@ cdef void fetch_body(
     """Go on with a receive that has matched an RTS and holds the bytes that came with it."""
     request.flags = flags & (SENDER_WAITS | SENT_DIRECT | WANTS_RECEIPT)
     request.peer_request = rts.request
-    request.peer_address = rts.address
+    request.peer_buffer = rts.source
     request.failed_pulls = 0
-    # In an exchange it will be busy with its next, even once it has read ours and waits.
-    request.sender_is_busy = rts.sender_is_busy != 0 or engine.long_sends != 0
+    request.sender_is_busy, request.way = rts.sender_is_busy != 0, UNTUNED
+    tune_if_exchange(engine, request)
     note_as_moving(request)
     if is_recording and (flags & SENT_DIRECT or can_pull(engine, request)):
         tell_matched(engine, request)
@@ -167,13 +205,20 @@ cdef inline void stop_for_lack_of_memory(Request* request) noexcept nogil:
 
 cdef void pull_piece(Engine* engine, Request* request) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
+    cdef Spread target = spread_of(request.data)
     cdef uint64_t size = min(request.end - request.moved, engine.limits.pull_size)
-    cdef char* room = next_room(request.pieces, &size) if is_split(request) else request.data + request.moved
-    if room == NULL:
-        stop_for_lack_of_memory(request)
-        return
-    cdef Pulled result = btl.pull(btl, request.vc, room, request.peer_address + request.moved, size)
+    size = min(size, MOST_PULLED_RUNS * min(size, target.run, request.peer_buffer.run))
+    cdef char* room
+    if is_split(request):
+        room = next_room(request.pieces, &size)
+        if room == NULL:
+            stop_for_lack_of_memory(request)
+            return
+        target.address = <uintptr_t>room - request.moved
+    cdef int64_t began = now_ns()
+    cdef Pulled result = btl.pull(btl, request.vc, &target, &request.peer_buffer, request.moved, size)
     if result == PULLED:
+        time_copy(request, BY_PULLING, size, began)
         request.moved += size
         if is_split(request) and not count_filled(request.pieces, size):
             stop_for_lack_of_memory(request)
@@ -194,7 +239,7 @@ cdef void push_piece(Engine* engine, Request* request) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
     cdef uint64_t size = min(request.end - request.moved, engine.limits.pull_size)
     cdef bint is_written = btl.push(
-        btl, request.vc, request.peer_address + request.moved, request.data + request.moved, size
+        btl, request.vc, request.peer_buffer.address + request.moved, request.data + request.moved, size
     )
     if is_written:
         request.moved += size
@@ -211,6 +256,7 @@ cdef int advance_pulls(Engine* engine) noexcept nogil:
     if request.stage == PUSHING:
         push_piece(engine, request)
         return 1
+    tune_if_exchange(engine, request)
     share_if_worthwhile(engine, request)
     if should_pull(engine, request) and (prefers_pull(engine, request) or now_ns() >= request.pull_after_ns):
         pull_piece(engine, request)
@@ -241,7 +287,7 @@ cdef void take_invitation(Engine* engine, Request* request, uint64_t address) no
     """A rank with other bodies to copy declines, since the receiver can pull sooner."""
     cdef const Request* other = NULL if is_empty(&engine.pulls) else request_of_list_item(engine.pulls.next)
     cdef bint is_free = other == NULL or (other.stage == PUSHING and other.vc == request.vc)
-    request.peer_address = address
+    request.peer_buffer = without_gaps(address)
     if is_free and transport(request.vc).push != NULL and engine.limits.single_copy != NEVER:
         start_copying(engine, request, PUSHING)
     else:

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from ompi_py.btl.btl cimport NEEDS_ANSWER, Btl
 from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
-from ompi_py.datatype.convertor cimport copy_data_tuned, is_packed
+from ompi_py.datatype.convertor cimport copy_data_tuned, is_packed, spread_of
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_CTS, BODY, CTS, DONE
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MORE, PEER_STATE, REFUSED, RTS
 from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
@@ -68,7 +68,7 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
 cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
     cdef RtsHeader rts = RtsHeader(
-        request.size, <uintptr_t>request.data, request.item.id, request.sender_is_busy
+        request.size, spread_of(request.data), request.item.id, request.sender_is_busy
     )
     cdef bint direct = (
         btl.can_send_direct != NULL

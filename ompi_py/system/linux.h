@@ -37,17 +37,4 @@ static inline void ompi_py_futex_wake_all(uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-/* Returns the bytes read, which may be fewer than asked for, or -1 with errno set. */
-static inline ssize_t ompi_py_read_process(int pid, void *target, uint64_t source, size_t size)
-{
-    struct iovec local = {target, size}, remote = {(void *)(uintptr_t)source, size};
-    return process_vm_readv(pid, &local, 1, &remote, 1, 0);
-}
-
-static inline ssize_t ompi_py_write_process(int pid, uint64_t target, const void *source, size_t size)
-{
-    struct iovec local = {(void *)source, size}, remote = {(void *)(uintptr_t)target, size};
-    return process_vm_writev(pid, &local, 1, &remote, 1, 0);
-}
-
 #endif

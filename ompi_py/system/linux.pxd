@@ -1,6 +1,7 @@
 """The clock, futexes, scheduling and copies to and from another process."""
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t
+from posix.uio cimport iovec
 
 
 cdef extern from "ompi_py/system/linux.h" nogil:
@@ -12,8 +13,12 @@ cdef extern from "ompi_py/system/linux.h" nogil:
     int64_t cpu_ns "ompi_py_cpu_ns"()  # What this thread has used. A system call, unlike now_ns.
     void futex_wait "ompi_py_futex_wait"(uint32_t* word, uint32_t expected, int64_t ns)
     void futex_wake_all "ompi_py_futex_wake_all"(uint32_t* word)
-    ssize_t read_process "ompi_py_read_process"(int pid, void* target, uint64_t source, size_t size)
-    ssize_t write_process "ompi_py_write_process"(int pid, uint64_t target, const void* source, size_t size)
+    ssize_t process_vm_readv(
+        int pid, const iovec* local, size_t locals, const iovec* remote, size_t remotes, size_t flags
+    )
+    ssize_t process_vm_writev(
+        int pid, const iovec* local, size_t locals, const iovec* remote, size_t remotes, size_t flags
+    )
 
 
 cdef extern from "<sched.h>" nogil:

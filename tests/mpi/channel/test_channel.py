@@ -127,6 +127,13 @@ def test_a_run_of_long_exchanges_stays_whole():
     assert run("long_exchanges.py")[0] == [0, 0]
 
 
+@pytest.mark.parametrize("single_copy", ["always", "auto"])
+def test_long_runs_between_gaps_stay_whole_and_can_be_copied_once(single_copy):
+    require_single_copy()
+    least, most = zip(*run("long_runs.py", pml="ob1", btl_shm_single_copy=single_copy)[0], strict=True)
+    assert min(least if single_copy == "always" else most) > 0.75
+
+
 CPU = min(os.sched_getaffinity(0))
 
 
