@@ -27,7 +27,7 @@ from suite.sizes import doubling, format_size, parse_sweep
 
 DEFAULT = ("ring", "exchange", "bw", "bibw")
 OF_A_PAIR = ("latency", "latency_persistent", "bw", "bibw", "bw_persistent", "pickled_array")
-OF_ALL_RANKS = ("ring", "exchange", "mbw_mr", "bcast", "allreduce", "allgather", "alltoall")
+OF_ALL_RANKS = ("ring", "exchange", "exchange_fresh", "mbw_mr", "bcast", "allreduce", "allgather", "alltoall")
 SIZES = doubling(1, 64 * MIB)
 HALF_STEPS = range(KIB, MIB)  # Most switches of protocol lie here, so these sizes are closer together.
 

@@ -18,17 +18,17 @@ from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 cdef enum Way:
     BY_STREAMING
     BY_PULLING
-    UNTUNED  # The message is no part of an exchange.
+    UNTUNED  # The message is no part of an exchange, or is too long to gain.
 
 
 cdef enum:
     SHORTEST_CLASS_END = 256 << 10  # Each further class ends at four times the last.
-    LEAST_PULLED_UNTIMED = 4 << 20
-    # Of so many exchanges of a class, each way gets two: the first leaves the caches as that way does.
-    TRIAL_PERIOD = 128
-    TRIAL_LENGTH = 2
-    STREAMING_TRIAL = 4
-    PULLING_TRIAL = 32  # By then the CopyTuner has found how to stream.
+    LAST_CLASS_END = SHORTEST_CLASS_END << 2 * (SIZE_CLASSES - 1)  # Longer messages have left the caches.
+    # Each way has a trial in every 256 exchanges of a class. Until the first is over we pull, as MPI does.
+    STREAMING_TRIAL = 8
+    LONGEST_STREAMING_TRIAL = 16  # A lap of the cells. Each further class needs half as many exchanges.
+    PULLING_TRIAL = 128
+    PULLING_TRIAL_LENGTH = 4  # The kernel is slow with pages that it has pinned only once or twice.
 
 
 cdef struct ExchangeTuner:
@@ -37,7 +37,7 @@ cdef struct ExchangeTuner:
 
 cdef inline int size_class(uint64_t size) noexcept nogil:
     cdef int index = 0
-    while index < SIZE_CLASSES - 1 and size >= <uint64_t>SHORTEST_CLASS_END << 2 * index:
+    while size >= <uint64_t>SHORTEST_CLASS_END << 2 * index:
         index += 1
     return index
 
@@ -52,16 +52,19 @@ cdef inline int64_t gain_by_pulling(const uint32_t* costs) noexcept nogil:
 cdef inline Way choose_way(
     ExchangeTuner* tuner, ExchangeCosts* own, const ExchangeCosts* peers, uint64_t size
 ) noexcept nogil:
+    if size >= LAST_CLASS_END:
+        return UNTUNED
     cdef int index = size_class(size), turn = tuner.exchanges[index]
-    tuner.exchanges[index] = (turn + 1) % TRIAL_PERIOD
+    tuner.exchanges[index] += 1
     cdef Way tried = BY_STREAMING if turn < PULLING_TRIAL else BY_PULLING
-    cdef int turn_of_trial = turn - (STREAMING_TRIAL if tried == BY_STREAMING else PULLING_TRIAL)
-    if turn_of_trial == 0:
+    cdef int start = STREAMING_TRIAL if tried == BY_STREAMING else PULLING_TRIAL
+    cdef int length = LONGEST_STREAMING_TRIAL >> index if tried == BY_STREAMING else PULLING_TRIAL_LENGTH
+    if turn == start:
         store_relaxed(&own.by_class[index][<int>tried], 0)
-    if 0 <= turn_of_trial < TRIAL_LENGTH:
+    if start <= turn < start + length:
         return tried
     cdef int64_t gain = gain_by_pulling(own.by_class[index]) + gain_by_pulling(peers.by_class[index])
-    return BY_PULLING if (gain > 0 if gain else size >= LEAST_PULLED_UNTIMED) else BY_STREAMING
+    return BY_PULLING if gain >= 0 else BY_STREAMING
 
 
 cdef inline void note_copy(

@@ -18,7 +18,7 @@ cdef enum:
     MOST_INLINE_PAYLOAD = FIRST_LINE_PAYLOAD + SPILL_LINES * LINE
     MOST_NODE_RANKS = 64 * 64
     IN_CELL = 1 << 15
-    SIZE_CLASSES = 5
+    SIZE_CLASSES = 4
 
 
 cdef struct Frame:

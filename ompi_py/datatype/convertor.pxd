@@ -20,6 +20,7 @@ cdef class Convertor:
     cdef Layout* loops  # Room for its own, around the layout of an item.
     cdef Layout few[FEW_LOOPS]
     cdef object holder  # Of that layout.
+    cdef bint may_move  # To a snapshot, in the middle of a send. So no peer may be told where its bytes lie.
 
     cdef int take_layout(self, const Layout* layout) except -1
 

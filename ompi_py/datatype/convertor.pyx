@@ -114,7 +114,8 @@ cdef Spread spread_of_packed(const char* address) noexcept nogil:
     cdef const Layout* layout = (<Convertor>slots[slot_of(address)].convertor).layout
     cdef char* origin = (<Convertor>slots[slot_of(address)].convertor).origin
     cdef uint64_t run = layout.block_size, position = position_of(address)
-    if not is_strided(layout) or is_packed(origin) or run < LONG_RUN or position % run:
+    cdef bint may_move = (<Convertor>slots[slot_of(address)].convertor).may_move
+    if may_move or not is_strided(layout) or is_packed(origin) or run < LONG_RUN or position % run:
         return without_gaps(<uintptr_t>address)
     origin = run_at(run_at(origin, 1, layout.offset), position // run, layout.stride)
     return Spread(<uintptr_t>origin, run, layout.stride)

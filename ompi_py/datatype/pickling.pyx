@@ -114,6 +114,7 @@ cdef Convertor gather(list chunks, Block* pickle):
         if index and members[index].count >= FULL_FRAME and not is_frame(&members[index]):
             pickle.contents = IN_PIECES
     convertor.take_layout(arena.join(members, len(chunks)))
+    convertor.may_move = True
     pickle.data, pickle.size = convertor.packed, convertor.layout.size
     return convertor
 

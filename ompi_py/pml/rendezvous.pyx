@@ -90,12 +90,13 @@ cdef inline bint should_pull(const Engine* engine, const Request* request) noexc
 
 
 cdef inline void tune_if_exchange(Engine* engine, Request* request) noexcept nogil:
+    """A sender that has not promised to wait might leave half-way through a stream, once it has ours."""
     cdef SharedPath* path = request.vc.shared
     if request.way != UNTUNED or not engine.long_sends or request.flags & INVITES or path == NULL:
         return
-    if engine.backoff.spin_ns == 0 or request.end < LEAST_PREFERRED_PULL or not can_pull(engine, request):
-        request.sender_is_busy = True  # With its next, even once it has read ours and waits.
-    else:
+    cdef bint may_stream = request.flags & SENDER_WAITS and engine.backoff.spin_ns != 0
+    request.sender_is_busy = True  # With its next, even once it has read ours and waits.
+    if may_stream and request.end >= LEAST_PREFERRED_PULL and can_pull(engine, request):
         request.way = choose_way(
             &path.exchange_tuner, &path.reader.ring.costs, &path.writer.cursor.ring.costs, request.end
         )

@@ -38,10 +38,10 @@ def share_pulled(ways):
         pytest.param(lambda rank, turn, size: SLOW_PULL if turn < 300 else QUICK_PULL, True, id="quicker"),
     ],
 )
-@pytest.mark.parametrize("size", [100 * KIB, MIB, 1 << 40])
+@pytest.mark.parametrize("size", [100 * KIB, MIB, 16 * MIB - 1])
 def test_the_cheaper_way_is_taken_but_for_trials(judge, pull, pulls, size):
-    share = share_pulled(judge(costs_with(pull), [size] * 3000)[500:])
-    assert 0 < abs(share - pulls) < 0.05
+    share = share_pulled(judge(costs_with(pull), [size] * 3000)[600:])
+    assert 0 < abs(share - pulls) < 0.07
 
 
 def test_sizes_far_apart_are_judged_apart(judge):
@@ -52,5 +52,6 @@ def test_sizes_far_apart_are_judged_apart(judge):
     assert share_pulled(ways[200::2]) < 0.05 < 0.95 < share_pulled(ways[201::2])
 
 
-def test_a_first_exchange_is_pulled_only_if_it_outgrows_the_caches(judge):
-    assert judge(lambda *_: 1, [MIB, 4 * MIB]) == [(False, False), (True, True)]
+def test_the_first_pulls_being_slow_does_not_mislead(judge):
+    ways = judge(costs_with(lambda rank, turn, size: 3 * SLOW_PULL if turn < 4 else QUICK_PULL), [MIB] * 100)
+    assert share_pulled(ways) > 0.95

@@ -4,6 +4,8 @@ import pickle
 import random
 import signal
 import warnings
+from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -120,20 +122,43 @@ def test_a_send_that_returns_early_takes_a_snapshot(world, method):
     assert request is None or request.wait() is None
 
 
-def test_a_send_that_is_interrupted_goes_on_from_a_snapshot(world):
+def send_until_interrupted(world, obj):
     def interrupt(*_):
         if current_wait():
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise InterruptedError
 
-    array, earlier = np.zeros(MIB // 4), signal.signal(signal.SIGALRM, interrupt)
+    earlier = signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     with pytest.raises(InterruptedError):
-        world.send([array, array + 1], RIGHT)
+        world.send(obj, RIGHT)
     signal.signal(signal.SIGALRM, earlier)
+
+
+def test_a_send_that_is_interrupted_goes_on_from_a_snapshot(world):
+    array = np.zeros(MIB // 4)
+    send_until_interrupted(world, [array, array + 1])
     array[:] = 7
     world.Barrier()
     assert [set(part) for part in world.recv(source=LEFT)] == [{0}, {1}]
+
+
+def frame_lengths(obj):
+    frames = []
+    pickle.Pickler(SimpleNamespace(write=frames.append), MPI.pickle.PROTOCOL).dump(obj)
+    return [len(frame) for frame in frames]
+
+
+def test_an_interrupted_pickle_of_equal_frames_is_not_read_where_it_was(world):
+    """Such frames lie at a fixed distance, as do the rows of a view, which a receiver may read in place."""
+    numbers = [Decimal(1), *(index + 0.5 for index in range(14_400))]
+    first, second = frame_lengths([*numbers, "x" * 300])
+    sent = [*numbers, "x" * (300 + first - second)]
+    assert frame_lengths(sent) == [first, first]
+    send_until_interrupted(world, sent)
+    _in_their_place = [bytes([255]) * (first - 50) for _ in range(50)]
+    world.Barrier()
+    assert world.recv(source=LEFT) == sent
 
 
 def test_long_strings_behave_as_those_that_python_makes(world):
