@@ -191,6 +191,7 @@ def test_a_program_that_fails_fails_the_command(command, stand_in, body, reason)
     assert status == 1 and reason in text and "held" not in text, text
 
 
+@pytest.mark.slow
 def test_a_program_that_hangs_is_ended_and_fails_the_command(command, stand_in, tmp_path):
     stand_in(
         f"import os; open(f'{tmp_path}/{{os.getpid()}}.pid', 'w')\n"

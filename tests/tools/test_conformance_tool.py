@@ -26,6 +26,7 @@ def judge(tmp_path, monkeypatch):
     return lambda files, **options: verdicts.judge(sessions.Session(suite, layout, files, **options))
 
 
+@pytest.mark.slow
 def test_only_what_passes_on_the_peer_is_held_against_us(judge, time_only_the_hang):
     time_only_the_hang()
     verdict = judge(["test_unloadable", "test_sample"], time_limit=1)
@@ -70,6 +71,7 @@ def judge_library(tmp_path, judge):
     return run
 
 
+@pytest.mark.slow
 def test_a_librarys_tests_are_judged_in_the_same_way(judge_library):
     verdict = judge_library()
     assert list(verdict.problems) == [
@@ -81,5 +83,6 @@ def test_a_librarys_tests_are_judged_in_the_same_way(judge_library):
     assert verdict.outcomes["part/test_sample.test_sends[2]"].traffic == {"btl shm": 2}
 
 
+@pytest.mark.slow
 def test_a_librarys_script_fails_by_its_exit_status(judge_library):
     assert "SystemExit: 1" in judge_library(pytest_options=None).problems["part/test_sample.__main__ failed"]

@@ -114,6 +114,7 @@ def every_sample():
 
 
 @pytest.mark.parametrize("sample", list(every_sample()))
+@pytest.mark.slow
 def test_a_sample_runs(sample, tmp_path):
     if isinstance(sample, Commands):
         run_commands(sample, tmp_path)

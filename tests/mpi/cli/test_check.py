@@ -88,6 +88,7 @@ def test_a_link_that_fails_for_good_is_named_and_the_other_ranks_go_on(ranks_per
 
 
 @pytest.mark.parametrize("ranks_per_node", [2, 1])
+@pytest.mark.slow
 def test_a_link_that_loses_everything_fails(ranks_per_node):
     result = check(2, "--json", mca={"ranks_per_node": ranks_per_node}, rank_env=faults_on(1, "drop", 1))
     _, links = findings(result)

@@ -15,6 +15,7 @@ HEADING = "deadlock: every rank is waiting"
 @pytest.mark.parametrize(
     "mca", [{"ranks_per_node": 2}, {"ranks_per_node": 1, "pml": "csum"}], ids=["ob1", "csum"]
 )
+@pytest.mark.slow
 def test_across_nodes_the_table_names_each_line_and_the_waits_raise(mca):
     program = PROGRAMS / "uncaught.py"
     result = run_python([program], 3, mca=mca)
@@ -28,6 +29,7 @@ def test_across_nodes_the_table_names_each_line_and_the_waits_raise(mca):
 
 
 @pytest.mark.parametrize("ranks_per_node", [2, 1])
+@pytest.mark.slow
 def test_a_program_that_catches_the_error_can_go_on_but_the_job_still_fails(ranks_per_node):
     result = run_python([PROGRAMS / "caught.py"], mca={"ranks_per_node": ranks_per_node})
     assert result.status != 0 and result.stdout == ["caught 1 2\n", "caught 0 2\n"], str(result)
@@ -52,6 +54,7 @@ def test_a_program_that_only_tries_again_is_ended_at_the_fifth_time():
     ],
     ids=["raise", "report"],
 )
+@pytest.mark.slow
 def test_nothing_raises_while_another_ranks_handler_could_end_it(mca, ending):
     with Job([PROGRAMS / "rescued.py"], 2, mca=mca) as job:
         await_text(job, "0.err", ending)

@@ -26,6 +26,7 @@ def test_every_wait_for_a_rank_that_has_exited_raises_and_what_it_sent_still_arr
     assert result.check().stdout[0] == "done\n"
 
 
+@pytest.mark.slow
 def test_an_exited_rank_that_is_slow_or_signalled_and_a_forked_child_are_waited_for():
     mca = {"on_deadlock": "abort", "btl_shm_single_copy": "never"}
     run_python([PROGRAMS / "slow_exited_peer.py"], mca=mca).check()
@@ -82,10 +83,12 @@ def test_a_deadlock_gets_one_table_and_can_end_the_job(pml):
     assert places == {rank: f"deadlock.py:{line_of(program, call)}" for rank, call in enumerate(calls)}
 
 
+@pytest.mark.slow
 def test_a_slow_rank_or_another_thread_is_no_deadlock():
     assert run_python([PROGRAMS / "no_deadlock.py"], mca={"on_deadlock": "abort"}).check().stderr == ["", ""]
 
 
+@pytest.mark.slow
 def test_a_running_thread_of_compiled_code_is_no_deadlock(tmp_path):
     subprocess.run([*CC, PROGRAMS / "worker.c", "-o", tmp_path / "worker.so"], check=True)
     run_python(
@@ -123,6 +126,7 @@ def test_sigusr1_shows_the_state_of_a_rank_that_waits_runs_or_is_in_native_mpi()
         assert "deadlock" not in job.read("0.err")
 
 
+@pytest.mark.slow
 def test_a_deadlock_that_a_handler_could_end_is_only_reported_once_and_the_handler_is_kept():
     with Job([PROGRAMS / "own_handler.py"], 1) as job:
         await_text(job, "0.err", "Set on_deadlock=abort")

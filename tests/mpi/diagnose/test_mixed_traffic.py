@@ -23,6 +23,7 @@ def hang(name, **mca):
     [(["Recv", "child", "Test", "Iprobe"], {}), (["wildcards", "Waitany", "Testall"], NODES)],
     ids=["one_node", "two_nodes"],
 )
+@pytest.mark.slow
 def test_a_receive_raises_beside_a_native_message_that_matches_and_loses_nothing(ways, mca):
     result = run_python([PROGRAMS / "native_messages.py", *ways], mca=mca).check()
     for way, line in zip(ways, result.stdout[0].splitlines(), strict=True):
@@ -42,6 +43,7 @@ def test_a_sender_that_awaits_the_answer_in_c_is_ended():
     assert "MixedTrafficError" in text and "rank 1 stays inside MPI, so the job is aborted" in text
 
 
+@pytest.mark.slow
 def test_a_receive_in_c_on_another_node_is_named_when_the_sender_has_exited():
     text = hang("c_receives", exit_grace=0.5, **NODES)[0]
     assert TABLE in text and "rank 0  has exited" in text
@@ -62,6 +64,7 @@ def test_ranks_that_could_be_waiting_for_each_other_are_ended_only_on_request():
     assert hang("c_receives_on_both", on_deadlock="abort")[0].count("MPI_Recv, called from") == 2
 
 
+@pytest.mark.slow
 def test_a_native_send_to_a_receive_that_is_only_posted():
     assert "MixedTrafficError: rank 0 waits in Recv(source=1, tag=5)" in hang("native_send_before_barrier")[0]
 
@@ -78,6 +81,7 @@ def test_an_engine_whose_thread_has_ended_takes_no_samples():
 @pytest.mark.parametrize(
     ("name", "call"), [("c_joins_a_reduction", "Allreduce"), ("c_hears_a_broadcast", "Bcast")]
 )
+@pytest.mark.slow
 def test_a_collective_in_c_is_named(name, call):
     assert f"rank 1  MPI_{call}, called from libsolver.so" in hang(name, exit_grace=0.5)[0]
 
@@ -92,6 +96,7 @@ def test_a_collective_in_c_is_named(name, call):
     ],
     ids=["Waitall", "Test", "Testall", "Waitany"],
 )
+@pytest.mark.slow
 def test_a_request_with_a_handle_whose_peer_has_none(name, rank, words):
     assert words in hang(name, exit_grace=0.5 if words == TABLE else 1000)[rank]
 
@@ -110,6 +115,7 @@ def test_the_remedy_needs_no_change_to_the_program(name):
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("a_busy_solver", "a_slow_thread")),
     ],
 )
+@pytest.mark.slow
 def test_no_false_alarm(name):
     result = run_python([PROGRAMS / "no_mixing.py", name], 3, env=launchers.napping(3), mca={"pml": "ob1"})
     assert result.check().stderr == [""] * 3

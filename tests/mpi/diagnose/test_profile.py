@@ -75,6 +75,7 @@ def test_the_programs_modules_cannot_hide_those_of_the_report(tmp_path):
     assert count_of("Barrier", result.check().stderr[0]) == 2
 
 
+@pytest.mark.slow
 def test_it_needs_no_gil_on_rank_0():
     result, report = profile(Layout(2), "stuck_with_the_gil", exit_grace="1s")
     assert result.status != 0

@@ -132,12 +132,14 @@ def test_a_link_that_loses_every_frame_fails_on_both_sides(csum):
             assert ends == {rank, rank ^ 1} or ends >= {rank, 4}, result
 
 
+@pytest.mark.slow
 def test_a_link_that_loses_every_frame_is_reported_though_all_programs_have_ended(csum):
     result = run_python([PROGRAMS / "send_and_end.py"], mca=csum, rank_env={0: LOSING})
     assert re.search("ChecksumError on rank 0: " + FAILED_LINK + "it loses every frame", result.stderr[0])
     assert result.status != 0
 
 
+@pytest.mark.slow
 def test_a_peer_that_is_stopped_or_busy_or_full_is_not_taken_for_a_lost_link(csum):
     small_pool = {2: {"OMPI_PY_MCA_pml_free_list_max": 2}}
     result = run_python([PROGRAMS / "silent_peers.py"], 3, mca=csum, rank_env=small_pool).check()

@@ -25,9 +25,11 @@ def test_senders_are_held_back_when_memory_is_short(layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.slow
 def test_the_limit_gives_way_to_a_receiver_that_waits_polls_or_is_in_native_mpi(layout):
     run_python([PROGRAM, "no_deadlock"], mca=layout.mca | {"pml_unexpected_total": "4M"}).check()
 
 
+@pytest.mark.slow
 def test_the_limit_holds_for_a_receiver_that_computes():
     run_python([PROGRAM, "held_while_computing"], mca={"pml_unexpected_total": "4M"}).check()

@@ -16,6 +16,7 @@ def play(layout, *scene, **mca):
 
 
 @pytest.mark.parametrize("layout", [ONE_NODE, NODES], ids=str)
+@pytest.mark.slow
 def test_no_rank_that_runs_python_is_cut_off(layout):
     result = play(layout, "everybody_saves", exit_grace="2s")
     assert result.status == 1, result
@@ -26,6 +27,7 @@ def test_no_rank_that_runs_python_is_cut_off(layout):
 
 
 @pytest.mark.unshared
+@pytest.mark.slow
 def test_work_after_finalize_is_not_cut_off():
     result = play(Layout(2), "saves_after_finalize")
     assert (result.status, result.stdout[0]) == (1, "saved\n"), result
@@ -46,12 +48,14 @@ def test_a_survivor_keeps_its_trace_function():
     [(ONE_NODE, "raise", 1), (NODES, "3", 3), (CHECKED, "interrupt", 130), (ONE_NODE, "finalize", 1)],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_call_that_could_involve_a_failed_rank_raises_and_no_other(layout, way, status):
     result = play(layout, "messages_learn", way)
     assert (result.status, sorted(result.stdout[0].split())) == (status, ["meanwhile", "survivor"]), result
 
 
 @pytest.mark.parametrize("layout", [ONE_NODE, NODES], ids=str)
+@pytest.mark.slow
 def test_openshmem_learns_of_a_failed_pe_in_its_polls_too(layout):
     result = play(layout, "shmem_learns")
     assert (result.status, result.stdout[0]) == (1, "learnt\n"), result
@@ -72,6 +76,7 @@ def test_polls_and_short_sends_do_not_raise_for_a_rank_that_has_merely_exited():
     ],
     ids=["exception", "finalize", "status", "exit_on_nodes", "exit"],
 )
+@pytest.mark.slow
 def test_survivors_that_wait_for_each_other_unwind(layout, way, status, words):
     result = play(layout, "wait_for_each_other", way)
     assert (result.status, result.stdout[:2]) == (status, ["unwound\n"] * 2), result
@@ -88,16 +93,19 @@ def test_a_failed_ranks_polling_thread_does_not_keep_the_others_waiting():
     assert (result.status, result.stdout[1]) == (1, "stop\n"), result
 
 
+@pytest.mark.slow
 def test_a_rank_that_waits_in_a_finally_clause_waits_for_a_slow_peer():
     assert play(Layout(2), "slow_peer_of_a_finally_clause").check().stdout[1] == "stop\n"
 
 
 @pytest.mark.parametrize("layout", [ONE_NODE, NODES], ids=str)
+@pytest.mark.slow
 def test_a_slow_survivor_is_waited_for(layout):
     assert play(layout, "slow_survivor_after_a_clean_exit").check().stdout[0] == "late\n"
 
 
 @pytest.mark.parametrize(("layout", "call"), [(ONE_NODE, "holding_the_gil"), (NODES, "native")], ids=str)
+@pytest.mark.slow
 def test_a_rank_that_is_stuck_in_a_compiled_call_is_ended_after_the_grace_time(layout, call):
     result = play(layout, "stuck", call, exit_grace="3s")
     assert (result.status, result.stdout[0]) == (1, "buffered\nunwound\n"), result
@@ -119,6 +127,7 @@ def test_a_rank_that_is_stuck_in_a_compiled_call_is_ended_after_the_grace_time(l
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_finalize_and_free_in_a_finally_clause_neither_hang_nor_hide_the_exception(layout, call, others):
     result = play(layout, "unwinds_through", call, others).check()
     assert result.stdout == ["PeerError\n", "PeerError\n", "OSError\n"]

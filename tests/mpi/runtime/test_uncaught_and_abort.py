@@ -42,11 +42,13 @@ def test_a_rank_that_fails_before_the_engine_has_started_ends_the_job():
     assert result.status != 0 and "The job ends after exit_grace=1 s" in result.stderr[1], result
 
 
+@pytest.mark.slow
 def test_the_job_ends_though_the_failed_rank_can_start_no_thread():
     result = run_python([PROGRAMS / "no_threads.py", "ompi_py"], mca=BRIEF)
     assert result.status != 0 and "can't start new thread" in result.stderr[1], result
 
 
+@pytest.mark.slow
 def test_the_job_ends_though_no_rank_lets_go_of_the_gil():
     result = run_python([PROGRAMS / "holding_the_gil.py", "ompi_py"], mca=BRIEF)
     assert result.status != 0 and "ZeroDivisionError" in result.stderr[0], result

@@ -16,6 +16,7 @@ def build_extension(folder, *cython_options):
     build_as_a_user(PROGRAMS / "loops.pyx", "oshmem_py", folder, cython_options)
 
 
+@pytest.mark.slow
 def test_an_extension_needs_only_the_installed_package(tmp_path):
     build_extension(tmp_path)
     run_python([PROGRAMS / "use_extension.py", tmp_path], 3, mca={"ranks_per_node": 2}).check()
@@ -26,12 +27,14 @@ def test_an_extension_needs_only_the_installed_package(tmp_path):
 
 
 @pytest.mark.unit
+@pytest.mark.slow
 def test_an_extension_makes_nonblocking_calls(tmp_path):
     build_as_a_user(PROGRAMS / "nonblocking.pyx", "oshmem_py", tmp_path, ())
     run_python([PROGRAMS / "use_nonblocking.py", tmp_path], 3, mca={"ranks_per_node": 2}).check()
 
 
 @pytest.mark.unit
+@pytest.mark.slow
 def test_an_extension_that_was_built_against_the_first_release_still_runs(tmp_path):
     package = tmp_path / "release" / "oshmem_py"
     for folder, name in ((package, "capi.pxd"), (package / "api", "pointers.pxd")):

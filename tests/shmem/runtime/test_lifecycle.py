@@ -111,11 +111,13 @@ def test_global_exit_from_two_pes_while_the_third_is_leaving():
     assert result.stdout == [f"from {pe}\n" for pe in range(3)], result
 
 
+@pytest.mark.slow
 def test_global_exit_ends_a_pe_that_never_lets_go_of_the_gil():
     result = run_python([PROGRAMS / "exit_with_the_gil_held.py"])
     assert (result.status, result.stdout[0]) == (9, "from 0\n"), result
 
 
+@pytest.mark.slow
 def test_global_exit_gives_up_on_stuck_streams_and_flushes_the_files_first():
     result = run_python([PROGRAMS / "exit_with_stuck_streams.py"])
     assert (result.status, result.stdout) == (6, ["from 0\n", "from 1\n"]), result
