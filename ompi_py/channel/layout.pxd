@@ -49,7 +49,7 @@ cdef struct ExchangeCosts:
 cdef struct Ring:
     uint32_t consumed  # The receiver's position, in lines.
     ExchangeCosts costs  # The receiver's.
-    char padding0[84]
+    char padding0[124 - 8 * SIZE_CLASSES]
     uint32_t polled  # The receiver is watching this ring, so the sender need not ring the doorbell.
     uint32_t wants_room  # Set by a stalled sender; cleared by the receiver, which then wakes it.
     char padding1[120]

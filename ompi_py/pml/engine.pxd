@@ -340,6 +340,7 @@ cdef struct Engine:
     ListItem stalled  # VCs with pending sends.
     ListItem pulls  # Requests that are PULLING or PUSHING, and have bytes left to copy.
     uint64_t long_sends  # Rendezvous sends not done, if `counts_as_long`: they will keep our core busy.
+    bint awaits_long_send  # The latest of them.
     uint16_t long_sends_begun  # It wraps, which at worst picks the slower way to copy.
     Pool requests
     Pool unexpected_items

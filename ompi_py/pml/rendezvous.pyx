@@ -90,11 +90,11 @@ cdef inline bint should_pull(const Engine* engine, const Request* request) noexc
 
 
 cdef inline void tune_if_exchange(Engine* engine, Request* request) noexcept nogil:
-    """A sender that has not promised to wait might leave half-way through a stream, once it has ours."""
+    """A rank that has not promised to wait might leave half-way through a stream. Then both must pull."""
     cdef SharedPath* path = request.vc.shared
     if request.way != UNTUNED or not engine.long_sends or request.flags & INVITES or path == NULL:
         return
-    cdef bint may_stream = request.flags & SENDER_WAITS and engine.backoff.spin_ns != 0
+    cdef bint may_stream = request.flags & SENDER_WAITS and engine.awaits_long_send and engine.backoff.spin_ns
     request.sender_is_busy = True  # With its next, even once it has read ours and waits.
     if may_stream and request.end >= LEAST_PREFERRED_PULL and can_pull(engine, request):
         request.way = choose_way(

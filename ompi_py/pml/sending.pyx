@@ -96,6 +96,7 @@ cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogi
         if counts_as_long(engine, request):
             engine.long_sends += 1
             engine.long_sends_begun += 1
+            engine.awaits_long_send = request.is_awaited
     return True
 
 

@@ -8,7 +8,7 @@ from ompi_py.btl cimport btl
 from ompi_py.btl.btl cimport Sink
 from ompi_py.btl.shm cimport Shm, open_shm
 from ompi_py.channel cimport doorbell, layout, queue
-from ompi_py.channel.layout cimport Frame, Packet, Ring
+from ompi_py.channel.layout cimport Frame, Mailbox, Packet, Ring
 from ompi_py.channel.node cimport Node, cells_offset
 from ompi_py.channel.segment cimport Segment
 from ompi_py.channel.vc cimport VC
@@ -70,6 +70,22 @@ cdef class Queue:
 def segment_size(uint32_t ranks, uint32_t cells):
     cdef Node node = Node(NULL, ranks, 0, cells, NULL, NULL)
     return cells_offset(&node, ranks)
+
+
+def block_offsets():
+    """Where each run of words with one writer begins, and where each whole ends."""
+    cdef Ring* ring = NULL
+    cdef Mailbox* mailbox = NULL
+    return {
+        "Ring.polled": <size_t>&ring.polled,
+        "Ring.lines": <size_t>&ring.lines[0],
+        "Ring": sizeof(Ring),
+        "Mailbox.helper_bell": <size_t>&mailbox.helper_bell,
+        "Mailbox.waiting_threads": <size_t>&mailbox.waiting_threads,
+        "Mailbox.doorbell_summary": <size_t>&mailbox.doorbell_summary,
+        "Mailbox.life_lock": <size_t>&mailbox.life_lock[0],
+        "Mailbox": sizeof(Mailbox),
+    }
 
 
 cdef struct Listener:

@@ -19,6 +19,15 @@ def channel(load_probe):
     return load_probe(Path(__file__).with_name("channel_probe.pyx"))
 
 
+def test_different_writers_share_no_pair_of_cache_lines(channel):
+    assert {name: offset for name, offset in channel.block_offsets().items() if offset % 128} == {}
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 64])
+def test_the_cells_begin_on_a_page(channel, ranks):
+    assert channel.segment_size(ranks, 0) % 4096 == 0
+
+
 class CheckedQueue:
     """Does each step on the real queue and on the model, and compares them."""
 
