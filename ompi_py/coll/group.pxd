@@ -93,6 +93,10 @@ cdef Group* find_group(uint64_t context) noexcept nogil
 cdef bint recall(const Group* group, uint64_t number, Run* run) noexcept nogil
 
 
+cdef inline bint has_two_tiers(const Group* group) noexcept nogil:
+    return 1 < group.node_count < group.size
+
+
 cdef inline int member_at(const Subgroup* among, int place) noexcept nogil:
     return place if among.members == NULL else among.members[place]
 

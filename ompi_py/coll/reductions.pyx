@@ -7,7 +7,7 @@ target is its source, or does not overlap it.
 
 from ompi_py.coll.call cimport EXSCAN, REDUCE, block_at
 from ompi_py.coll.exchanges cimport WINDOW, partner_in
-from ompi_py.coll.group cimport Group, Subgroup, Tiers, member_at, node_of
+from ompi_py.coll.group cimport Group, Subgroup, Tiers, has_two_tiers, member_at, node_of
 from ompi_py.coll.schedule cimport GATHERED, INCOMING, PLANNING, PARTIAL, add_combine, add_copy, add_receive
 from ompi_py.coll.schedule cimport add_send, add_wait, scratch
 from ompi_py.coll.stand_ins cimport StandIns, first_place, last_place, stand_in_of, stand_ins_for
@@ -23,7 +23,10 @@ cdef enum:
     PIECE_PER_MEMBER = 16 << 10
     SHORTEST_HALVED = 8 << 10
     SHORTEST_HALVED_BY_TWO = 128 << 10  # Two stand-ins send as much either way, and save only on combining.
+    # Between two nodes that is worth a second message only if the halves then go eagerly over TCP.
+    LONGEST_EAGER_OVER_TCP = 63 << 10
     SHORTEST_DEALT = 2 << 10  # A block of a reduce-scatter.
+    LEAST_TOTAL_DEALT = 48 << 10  # Where reducing within the nodes would spare the network messages.
     MOST_LEVELS = 32
 
 
@@ -111,7 +114,9 @@ cdef inline bint halves(const Schedule* schedule, StandIns stand_ins, size_t siz
         return False
     if stand_ins.count > 2:
         return True
-    return root == EVERYONE and size >= SHORTEST_HALVED_BY_TWO and schedule.group.node_count == 1
+    if schedule.group.node_count > 1:
+        return root == EVERYONE and size // 2 <= LONGEST_EAGER_OVER_TCP < size
+    return root == EVERYONE and size >= SHORTEST_HALVED_BY_TWO
 
 
 cdef const char* reduce_among(
@@ -304,7 +309,8 @@ cdef void deal_and_fold(Schedule* schedule, const Call* call) noexcept nogil:
 cdef void plan_reduce_scatter(Schedule* schedule, const Call* call) noexcept nogil:
     """The blocks lie in a row, and the call's size is their sum."""
     cdef const Group* group = schedule.group
-    if schedule.callback == NULL and call.size // group.size >= SHORTEST_DEALT:
+    cdef bint spares_network = has_two_tiers(group) and call.size < LEAST_TOTAL_DEALT
+    if schedule.callback == NULL and call.size // group.size >= SHORTEST_DEALT and not spares_network:
         deal_and_fold(schedule, call)
         return
     cdef Block own = block_at(&call.sent, group.rank)

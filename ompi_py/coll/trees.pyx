@@ -5,7 +5,7 @@ Over several nodes, short data is merged in each node, and only the nodes' leade
 
 from ompi_py.coll.call cimport block_at
 from ompi_py.coll.exchanges cimport WINDOW
-from ompi_py.coll.group cimport Group, Tiers, member_at, node_of
+from ompi_py.coll.group cimport Group, Tiers, has_two_tiers, member_at, node_of
 from ompi_py.coll.schedule cimport GATHERED, PLANNING, add_copy, add_own_part, add_receive, add_send, add_wait
 from ompi_py.coll.schedule cimport scratch
 from ompi_py.coll.stand_ins cimport StandIns, first_place, last_place, power_within, stand_in_of
@@ -23,6 +23,7 @@ cdef enum:
     MOST_FOR_DIRECT_IN_A_NODE = 8
     MOST_FOR_DIRECT = 3
     SHORTEST_IN_RING = 8 << 10
+    LEAST_TOTAL_IN_RING = 96 << 10  # Where merging within the nodes would spare the network messages.
 
 
 cdef struct Merged:
@@ -365,7 +366,8 @@ cdef void plan_allgather(Schedule* schedule, const Call* call) noexcept nogil:
         allgather_directly(schedule, call, own)
         return
     add_own_part(schedule, own.data, own.size, call.sent.data, call.sent.size)
-    if (call.size if call.received.blocks == NULL else call.size // group.size) < SHORTEST_IN_RING:
+    cdef size_t total = call.size * group.size if call.received.blocks == NULL else call.size
+    if total // group.size < SHORTEST_IN_RING or (has_two_tiers(group) and total < LEAST_TOTAL_IN_RING):
         allgather_merged(schedule, call, own)
     else:
         allgather_in_a_ring(schedule, call)

@@ -12,7 +12,7 @@ LAYOUTS = (Layout(3), Layout(4), Layout(6), Layout(5, ranks_per_node=2))
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 PERIOD = 61
 # Of a block; the whole vector has one for each rank. They lie on both sides of every change of algorithm.
-COUNTS = (1, 40, 300, 1100, 9000, 45_000)
+COUNTS = (1, 40, 300, 1100, 2500, 9000, 45_000)
 
 
 def terms(count):

@@ -75,6 +75,25 @@ def test_a_short_call_leaves_each_node_through_one_rank(operation, nodes):
     assert sorted(nodes[rank] for rank in leavers) == sorted(set(nodes))
 
 
+@pytest.mark.parametrize("operation", ["ALLGATHER", "REDUCE_SCATTER_BLOCK"])
+def test_a_few_blocks_of_some_kilobytes_cross_between_two_nodes_in_one_message(operation):
+    nodes = [0, 0, 1, 1]
+    sends = [
+        peer
+        for rank in (0, 1)
+        for step in steps_of(operation, 8 * KIB, rank, nodes)
+        for action, peer, _ in step
+        if action == "send" and nodes[peer] == 1
+    ]
+    assert len(sends) == 1
+
+
+@pytest.mark.parametrize(("size", "longest"), [(62, 62), (64, 32), (124, 62), (128, 128)])
+def test_an_allreduce_between_two_nodes_is_halved_if_that_makes_its_messages_eager(size, longest):
+    steps = steps_of("ALLREDUCE", size * KIB, 0, [0, 1])
+    assert {length for step in steps for *_, length in step} == {longest * KIB}
+
+
 def play(schedules):
     """Run them with sends that wait for their receives. Returns the ranks that are left waiting."""
     posted = collections.defaultdict(collections.deque)
@@ -105,7 +124,8 @@ def test_sends_and_receives_pair_up_without_deadlock(operation):
     for ranks in (2, 3, 7, 9, 17, 33, 37):
         for node_of in (lambda rank: 0, lambda rank: rank // 5, lambda rank: rank % 3, lambda rank: rank):
             nodes = [node_of(rank) for rank in range(ranks)]
-            for size, root in ((8, 0), (264, ranks - 1), (8 * KIB + 8, 1), (600 * KIB + 8, ranks // 2)):
+            roots = {8: 0, 264: ranks - 1, 8 * KIB + 8: 1, 80 * KIB + 8: 0, 600 * KIB + 8: ranks // 2}
+            for size, root in roots.items():
                 root *= operation.removesuffix("V") in ("BROADCAST", "REDUCE", "GATHER", "SCATTER")
                 schedules = [steps_of(operation, size, rank, nodes, root) for rank in range(ranks)]
                 assert all(schedules) and not play(schedules), (nodes, size)
