@@ -54,8 +54,9 @@ def together(comm: Intracomm, action: Callable[[], Result]) -> Result:
     if rank == comm.size:
         return result
     is_parameter, text = comm.bcast((isinstance(cause, ParameterError), str(cause) or repr(cause)), rank)
-    kind = ParameterError if is_parameter else StartupError
-    raise note_as_common(kind(f"on rank {rank}: {text}")) from cause
+    if is_parameter:  # Its text says all, and a trace of our parser would bury that.
+        raise note_as_common(ParameterError(f"on rank {rank}: {text}"))
+    raise note_as_common(StartupError(f"on rank {rank}: {text}")) from cause
 
 
 class Steps:

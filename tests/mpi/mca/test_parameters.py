@@ -327,6 +327,7 @@ def test_an_uncaught_mistake_on_one_rank_ends_the_job():
     assert result.status != 0
     for text in result.stderr:
         assert re.search("ParameterError: oshmem-py could not start.*on rank 1: .*memheap_size", text), result
+        assert text.count("Traceback") == 1, result
 
 
 @pytest.mark.parametrize(
