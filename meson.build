@@ -94,8 +94,8 @@ layers = {
   'ompi_py/instrument': ['meter', 'record', 'sites', 'sizes', 'wrapper'],
   'ompi_py/kernels': ['elements'],
   'ompi_py/pml': [
-    'create', 'csum/checker', 'matching', 'native_activity', 'notifying', 'ob1', 'overflow', 'probing',
-    'progress', 'receiving', 'rendezvous', 'sending', 'wait_reasons',
+    'create', 'csum/checker', 'direct', 'matching', 'native_activity', 'notifying', 'ob1', 'overflow',
+    'probing', 'progress', 'receiving', 'rendezvous', 'sending', 'wait_reasons',
   ],
   'ompi_py/runtime': [
     'abort', 'clocks', 'collector', 'coordinator', 'error_text', 'finalize', 'helper', 'orphans', 'quiesce',

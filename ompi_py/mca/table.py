@@ -213,7 +213,7 @@ _TUNING = (
         "pml_recv_pipeline_depth",
         Number(1, 1024),
         4,
-        "Pieces of 256 KiB that a receive takes in one single-copy transfer.",
+        "Pieces of 256 KiB in one single-copy transfer; in an exchange, eight times as many.",
     ),
     Parameter(
         "pml_rdma_put_retries_limit",

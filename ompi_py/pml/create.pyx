@@ -21,13 +21,13 @@ from ompi_py.channel.vc cimport SEND_QUEUES, VC
 from ompi_py.channel.waiting cimport backoff_for
 from ompi_py.pml.backpressure cimport reset_room
 from ompi_py.pml.csum.checker cimport check_frames
+from ompi_py.pml.direct cimport direct_done
 from ompi_py.pml.engine cimport ALWAYS, NEVER, WHERE_FASTER, Request, Unexpected, fail
 from ompi_py.pml.matching cimport Key, open_queue
 from ompi_py.pml.native_activity cimport time_idle_turns
 from ompi_py.pml.ob1 cimport Transfer, exchange
 from ompi_py.pml.progress cimport poll_once
 from ompi_py.pml.receiving cimport deliver
-from ompi_py.pml.rendezvous cimport direct_done
 from ompi_py.pml.sending cimport tell_state
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
 from ompi_py.system.caller cimport FORKED, NO_MEMORY, OK, TRANSPORT_FAILED, Caller, Outcome, lock
@@ -123,7 +123,7 @@ cdef set_limits(Engine* engine, settings):
     engine.limits.pull_failures = settings.number("pml_rdma_put_retries_limit")
     policies = {"auto": WHERE_FASTER, "always": ALWAYS, "never": NEVER}
     engine.limits.single_copy = policies[settings.word("btl_shm_single_copy")]
-    engine.allocator.keeps_blocks = settings.word("pml_allocator") == "bucket"
+    engine.allocator.keeps_blocks = engine.scratch.keeps_blocks = settings.word("pml_allocator") == "bucket"
     first, cap, growth = (settings.number(f"pml_free_list_{name}") for name in ("num", "max", "inc"))
     cdef size_t unexpected_size = sizeof(Unexpected) + engine.limits.unexpected_inline
     if not (
@@ -290,6 +290,9 @@ cdef class Pml:
             unexpected_in_use=engine.unexpected_items.in_use,
             allocations=engine.allocator.allocations,
             allocations_reused=engine.allocator.reuses,
+            scratch_allocations=engine.scratch.allocations,
+            scratch_reused=engine.scratch.reuses,
+            send_scratch_bytes=engine.send_scratch,
             cells_touched=cells_touched,
             cells_in_use=lent,
             most_cells_to_one_peer=most_lent,

@@ -345,6 +345,8 @@ cdef struct Engine:
     Pool requests
     Pool unexpected_items
     Allocator allocator
+    Allocator scratch  # For `direct.pyx`. Apart, so that its long blocks do not crowd out the frames'.
+    uint64_t send_scratch  # Bytes of it that sends hold.
     ActiveHandler active_handler
     void* active_state
     uint64_t active_context  # Of the replies to active messages. The next is that of long puts.

@@ -10,6 +10,7 @@ memory, or MPI has completed their sends.
 from libc.stdint cimport uint32_t
 
 from ompi_py.channel.vc cimport VC
+from ompi_py.datatype.convertor cimport is_packed
 from ompi_py.instrument.meter cimport note_data_moved_since, note_message
 from ompi_py.instrument.record cimport RECEIVED, SENT, is_recording
 from ompi_py.kernels.copy cimport LONG_COPY
@@ -178,6 +179,13 @@ cdef Outcome follow_short_send(
     return wait_until(engine, caller, has_no_frame_in_flight, NULL, vc, ANY_PEER, vc)  # Too late to refuse.
 
 
+cdef inline void lock_to_send(Engine* engine, Caller* caller, const Transfer* transfer) noexcept nogil:
+    """A send with gaps to another node begins by packing megabytes."""
+    if transfer.size > LONG_COPY and engine.remote != NULL and is_packed(transfer.data):
+        drop_gil(caller)
+    lock(&engine.sink.lock, caller)
+
+
 cdef Outcome start_send(
     Engine* engine, Caller* caller, const Transfer* transfer, int mode, Request** request
 ) noexcept nogil:
@@ -186,7 +194,7 @@ cdef Outcome start_send(
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     request[0] = NULL
     if outcome == OK:
-        lock(&engine.sink.lock, caller)
+        lock_to_send(engine, caller, transfer)
         frames_before = engine.counters.frames_sent
         outcome = send_under_lock(engine, transfer, mode, request)
         leave_and_listen(engine, caller, frames_before)
@@ -395,7 +403,7 @@ cdef Outcome start_both(
     cdef Outcome outcome = <Outcome>load_relaxed(&engine.failure)
     if outcome != OK:
         return outcome
-    lock(&engine.sink.lock, caller)
+    lock_to_send(engine, caller, outgoing)
     cdef VC* vc = connection(engine, outgoing.peer)
     cdef Request* first = new_request(engine) if vc != NULL else NULL
     receiving[0] = new_request(engine) if first != NULL else NULL

@@ -1,6 +1,5 @@
 from libc.stdint cimport uint8_t, uint64_t
 
-from ompi_py.btl.btl cimport Direct, Sink
 from ompi_py.channel.vc cimport VC
 from ompi_py.pml.engine cimport CtsHeader, Engine, Request, RtsHeader
 
@@ -13,4 +12,3 @@ cdef void fetch_body(
 cdef int advance_pulls(Engine* engine) noexcept nogil
 cdef void refuse(Engine* engine, VC* vc, const RtsHeader* rts) noexcept nogil
 cdef bint take_cts(Engine* engine, VC* vc, const CtsHeader* cts, uint8_t flags) noexcept nogil
-cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil

@@ -14,24 +14,23 @@ a layout. Any other streams.
 """
 
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc
 
-from ompi_py.btl.btl cimport DIRECT_PIECE, MOST_PULLED_RUNS, PULLED, PULL_FAILED, Btl, Pulled
+from ompi_py.btl.btl cimport MOST_PULLED_RUNS, PULLED, PULL_FAILED, Btl, Pulled
 from ompi_py.channel.exchange_tuner cimport BY_PULLING, BY_STREAMING, UNTUNED, Way, choose_way, note_copy
 from ompi_py.channel.vc cimport ANSWERS, BULK, SINGLE_COPY_REFUSED, SharedPath
 from ompi_py.datatype.convertor cimport either_is_packed, is_packed, spread_of
 from ompi_py.datatype.pieces cimport count_filled, next_room
 from ompi_py.instrument.record cimport is_recording
 from ompi_py.kernels.strided cimport Spread, has_gaps, without_gaps
+from ompi_py.pml.direct cimport claim_direct
 from ompi_py.pml.engine cimport ALWAYS, AWAITING_CTS, HAS_PUSHED, INVITES, MOVING_DIRECT, NEVER, PULLING
 from ompi_py.pml.engine cimport PUSHING, REFUSED, SENDER_WAITS, SENDING_BODY, SENDING_CTS, SENDING_PUSHED
-from ompi_py.pml.engine cimport SENT_DIRECT, Stage, complete, counts_as_long, fail
+from ompi_py.pml.engine cimport SENT_DIRECT, Stage, complete, counts_as_long
 from ompi_py.pml.engine cimport free_request, leave_work_behind, new_request, request_of_list_item
-from ompi_py.pml.engine cimport HAS_MATCHED, WANTS_RECEIPT, note_as_moving, start_direct, transport
+from ompi_py.pml.engine cimport HAS_MATCHED, WANTS_RECEIPT, note_as_moving, transport
 from ompi_py.pml.sending cimport enqueue, invite, tell_matched
 from ompi_py.pml.storing cimport drop_pieces, is_split, store
 from ompi_py.system.atomics cimport load_relaxed, store_relaxed
-from ompi_py.system.caller cimport NO_MEMORY
 from ompi_py.system.linux cimport MICROSECOND, now_ns
 from ompi_py.system.lists cimport append, is_empty, unlink
 from ompi_py.system.memory cimport find_item
@@ -42,6 +41,8 @@ cdef enum:
     SENDER_GRACE = 10 * MICROSECOND
     LEAST_PREFERRED_PULL = 96 << 10  # Below this the system call costs more than the copy that it saves.
     MOST_BYTES_IN_CACHE = 2 << 20
+    EXCHANGE_PIECES = 8  # At a time: a sender that stays busy will not take the rest over in between.
+    LONGEST_PULL = 1 << 30  # The kernel stops short of 2 GiB.
     TIMED_EVERY = 128 << 10  # Bytes of a stream.
     LEAST_TIMED = 8 << 10
     LEAST_SHARED = 4 << 20
@@ -143,38 +144,6 @@ cdef inline void start_copying(Engine* engine, Request* request, Stage stage) no
     leave_work_behind(engine)
 
 
-cdef inline void claim_piece(Engine* engine, Request* request, char* scratch) noexcept nogil:
-    cdef uint64_t size = min(request.length - request.moved, <uint64_t>DIRECT_PIECE)
-    start_direct(engine, request, scratch, size, request.peer_request, False)
-
-
-cdef void claim_direct(Engine* engine, Request* request) noexcept nogil:
-    """MPI must be given plain room for all of it. So one to truncate or unpack passes through scratch."""
-    if request.end == request.length and not (is_packed(request.data) or is_split(request)):
-        start_direct(engine, request, request.data, request.length, request.peer_request, False)
-        return
-    cdef char* scratch = <char*>malloc(min(request.length, <uint64_t>DIRECT_PIECE))
-    if scratch == NULL:
-        fail(engine, NO_MEMORY)
-    else:
-        claim_piece(engine, request, scratch)
-
-
-cdef void direct_done(Sink* sink, Direct* direct) noexcept nogil:
-    cdef Engine* engine = <Engine*>sink
-    cdef Request* request = <Request*>(<char*>direct - <size_t>&(<Request*>NULL).direct)
-    engine.directs_arriving -= not direct.is_send
-    if not request.flags & REFUSED:
-        store_relaxed(&engine.directs_in_flight, engine.directs_in_flight - 1)
-    if direct.data != request.data:
-        store(request, direct.data, direct.size)
-        if request.moved < request.length:
-            claim_piece(engine, request, direct.data)
-            return
-        free(direct.data)
-    complete(engine, request)
-
-
 cdef void fetch_body(
     Engine* engine, Request* request, const RtsHeader* rts, uint8_t flags
 ) noexcept nogil:
@@ -207,7 +176,8 @@ cdef inline void stop_for_lack_of_memory(Request* request) noexcept nogil:
 cdef void pull_piece(Engine* engine, Request* request) noexcept nogil:
     cdef Btl* btl = transport(request.vc)
     cdef Spread target = spread_of(request.data)
-    cdef uint64_t size = min(request.end - request.moved, engine.limits.pull_size)
+    cdef uint64_t most = engine.limits.pull_size * (EXCHANGE_PIECES if request.sender_is_busy else 1)
+    cdef uint64_t size = min(request.end - request.moved, most, <uint64_t>LONGEST_PULL)
     size = min(size, MOST_PULLED_RUNS * min(size, target.run, request.peer_buffer.run))
     cdef char* room
     if is_split(request):

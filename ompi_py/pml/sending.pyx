@@ -3,15 +3,16 @@
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
-from ompi_py.btl.btl cimport NEEDS_ANSWER, Btl
+from ompi_py.btl.btl cimport NEEDS_ANSWER
 from ompi_py.channel.vc cimport MESSAGES, SEND_QUEUES
 from ompi_py.datatype.convertor cimport copy_data_tuned, is_packed, spread_of
+from ompi_py.pml.direct cimport release_piece, send_direct, take_source
 from ompi_py.pml.engine cimport ACTIVE, ACTIVE_HEADER, AWAITING_BODY, AWAITING_CTS, BODY, CTS, DONE
 from ompi_py.pml.engine cimport HAS_EXITED, HAS_FAILED, HAS_PUSHED, INVITES, MORE, PEER_STATE, REFUSED, RTS
 from ompi_py.pml.engine cimport SENDER_WAITS, SENDING_ACTIVE, SENDING_BODY, SENDING_CTS, SENDING_EAGER
 from ompi_py.pml.engine cimport SENDING_MORE, SENDING_PUSHED, SENDING_RTS, SENT_DIRECT
 from ompi_py.pml.engine cimport WAS_HELD, CtsHeader, RtsHeader, complete, counts_as_long, leave_work_behind
-from ompi_py.pml.engine cimport HAS_MATCHED, WANTS_RECEIPT, note_backlog, request_of_list_item, start_direct
+from ompi_py.pml.engine cimport HAS_MATCHED, WANTS_RECEIPT, note_backlog, request_of_list_item
 from ompi_py.system.lists cimport ListItem, append, unlink
 
 
@@ -66,16 +67,11 @@ cdef bint send_data(Engine* engine, Request* request, Frame* frame) noexcept nog
 
 
 cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogil:
-    cdef Btl* btl = transport(request.vc)
     cdef RtsHeader rts = RtsHeader(
         request.size, spread_of(request.data), request.item.id, request.sender_is_busy
     )
-    cdef bint direct = (
-        btl.can_send_direct != NULL
-        and request.size > engine.limits.eager
-        and not is_packed(request.data)
-        and btl.can_send_direct(btl, request.vc, request.item.id)
-    )
+    cdef char* source = take_source(engine, request)
+    cdef bint direct = source != NULL
     frame.kind = RTS
     frame.flags = NEEDS_ANSWER | (SENDER_WAITS if request.is_awaited else 0) | (SENT_DIRECT if direct else 0)
     cdef uint64_t first_bytes = min(request.size, engine.limits.rts_payload)
@@ -86,11 +82,13 @@ cdef bint send_rts(Engine* engine, Request* request, Frame* frame) noexcept nogi
     if direct or request.vc.heard & WANTS_RENDEZVOUS:
         first_bytes = 0
     if not send_frame(engine, request, frame, &rts, sizeof(rts), first_bytes):
+        if direct:
+            release_piece(engine, request, source, True)
         return False
     engine.counters.rendezvous_sends += 1
     engine.counters.direct_sends += direct
     if direct:
-        start_direct(engine, request, request.data, request.size, request.item.id, True)
+        send_direct(engine, request, source)
     else:
         request.stage = AWAITING_CTS
         if counts_as_long(engine, request):

@@ -64,7 +64,7 @@ cdef inline void* find_item(const Pool* pool, uint32_t id) noexcept nogil:
 
 
 cdef enum:
-    SIZE_CLASSES = 12  # 64 B to 128 KiB.
+    SIZE_CLASSES = 17  # 64 B to 4 MiB.
 
 
 cdef struct Allocator:

@@ -93,24 +93,37 @@ cdef inline size_t class_size(int index) noexcept nogil:
     return <size_t>1 << (index + SMALLEST_BLOCK_BITS)
 
 
+cdef inline void* take_kept(Allocator* allocator, int index) noexcept nogil:
+    cdef void* block = allocator.kept[index]
+    allocator.kept[index] = (<void**>block)[0]
+    allocator.kept_bytes -= class_size(index)
+    return block
+
+
 cdef void* allocate(Allocator* allocator, size_t size) noexcept nogil:
     cdef int index = size_class(allocator, size)
     allocator.allocations += 1
     if index < 0:
         return malloc(max(size, <size_t>1))
-    cdef void* block = allocator.kept[index]
-    if block == NULL:
+    if allocator.kept[index] == NULL:
         return malloc(class_size(index))
-    allocator.kept[index] = (<void**>block)[0]
-    allocator.kept_bytes -= class_size(index)
     allocator.reuses += 1
-    return block
+    return take_kept(allocator, index)
+
+
+cdef bint make_room(Allocator* allocator, int index) noexcept nogil:
+    """For a block of this class, at the cost of the others, whose sizes may be out of use by now."""
+    cdef int other
+    for other in range(SIZE_CLASSES):
+        while other != index and allocator.kept[other] != NULL and allocator.kept_bytes >= MOST_KEPT_BYTES:
+            free(take_kept(allocator, other))
+    return allocator.kept_bytes < MOST_KEPT_BYTES
 
 
 cdef void deallocate(Allocator* allocator, void* block, size_t size) noexcept nogil:
     """Give back a block; `size` is what it was allocated with."""
     cdef int index = size_class(allocator, size)
-    if index < 0 or allocator.kept_bytes >= MOST_KEPT_BYTES:
+    if index < 0 or (allocator.kept_bytes >= MOST_KEPT_BYTES and not make_room(allocator, index)):
         free(block)
         return
     (<void**>block)[0] = allocator.kept[index]

@@ -37,6 +37,10 @@ def test_a_message_that_was_probed_and_never_received_does_not_hold_its_sender(l
     assert run(layout, "probed_only.py", "mpi4py_last").stdout[0] == "told\n"
 
 
+def test_refused_messages_of_several_pieces_do_not_hold_the_exit(layout):
+    assert run(layout, "refused_pieces.py", "mpi4py_last").stdout[0] == "told\n"
+
+
 def test_the_helper_thread_is_gone_after_finalize(layout, start):
     assert run(layout, "count_helpers.py", start).stdout == ["1 0\n"] * layout.ranks
 
