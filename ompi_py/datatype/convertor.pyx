@@ -244,7 +244,7 @@ cdef void convert(char* target, const char* source, size_t size) noexcept nogil:
         pass
     elif is_packed(target) == is_packed(source):
         convert_by_bouncing(target, source, size)
-    elif gains_by_bouncing(target if is_packed(target) else source, size):
+    elif gains_by_bouncing(<const char*>target if is_packed(target) else source, size):
         convert_by_bouncing(target, source, size)
     else:
         convert_directly(target, source, size)

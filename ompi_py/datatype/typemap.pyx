@@ -212,7 +212,7 @@ cdef Typemap completed(Typemap typemap, Item item, bint checks_types):
         typemap.size == typemap.extent
     )
     if checks_types:
-        typemap.mixed = NULL if item.signature.parts == NULL else item.signature
+        typemap.mixed = item.signature if item.signature.parts != NULL else NULL
         typemap.types = types_of_first(item.signature, 0)
     return typemap
 
