@@ -9,6 +9,8 @@ JOBS ?= auto
 # PYTEST_ARGS names a layout or a test.
 SHARE = --share-layouts $(if $(SLOW),,--without-slow)
 LAYOUT_OPTION = $(if $(filter all,$(LAYOUTS))$(findstring ::,$(PYTEST_ARGS)),,$(SHARE))
+# MPICH's UCX spins at each start while it hooks mmap, which only its caches for RDMA need. SLOW=1 keeps the hooks.
+QUICK_START = $(if $(SLOW),,UCX_MEM_EVENTS=n)
 # PML=csum runs the tests and the conformance run with checksums.
 export OMPI_PY_TEST_PML = $(PML)
 
@@ -104,12 +106,12 @@ demo: ## Run the demo on two ranks, and time us beside mpi4py on the faster MPI
 	.venv/$$1/bin/python bench/headline.py $$(printf -- '--env .venv/%s ' "$$@")
 
 test: install ## Run the tests
-	"$(BIN)"/$(PYTEST) $(LAYOUT_OPTION) $(PYTEST_ARGS)
+	$(QUICK_START) "$(BIN)"/$(PYTEST) $(LAYOUT_OPTION) $(PYTEST_ARGS)
 
 sanitize: install build/sanitize/.built ## Run the core tests under the address, undefined-behaviour and thread sanitizers
 	$(FIXED_ADDRESSES) "$(BIN)/pytest" -q tests/sanitizers/threads.py
 	$(FIXED_ADDRESSES) env $(SANITIZED) \
-		"$(BIN)/pytest" -q -p no:xdist tests/sanitizers/addresses.py $(SANITIZE_ARGS)
+		"$(BIN)"/$(PYTEST) -q tests/sanitizers/addresses.py $(SANITIZE_ARGS)
 
 conformance: $(MPIS:%=.venv/%/.installed) ## Run mpi4py's and shmem4py's own tests through the runners
 	for mpi in $(if $(filter file,$(origin MPI)),$(MPIS),$(MPI)); do \
@@ -142,7 +144,7 @@ packages: build/wheel/.built .venv/release/.tools .venv/python3.10/.interpreter 
 lint: .venv/$(MPI)/.linters ## Check style, types, stubs and the layer order
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd,$(SOURCES)) $$(find bench tests -name "*.pyx")
+	find ompi_py oshmem_py bench tests -name "*.pyx" -o -name "*.pxd" | PATH="$(BIN):$$PATH" xargs -n 40 -P "$$(nproc)" cython-lint
 	"$(BIN)/mypy"
 	cd build && "$(BIN)/stubtest" --ignore-disjoint-bases --allowlist ../tools/stubtest-allowlist.txt \
 		$(subst /,.,$(basename $(filter %.pyi,$(SOURCES))))
